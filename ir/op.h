@@ -1,0 +1,196 @@
+/* What each op is: its spelling, operands, attributes and type rule. The rows are in ops.def. */
+#ifndef IR_OP_H
+#define IR_OP_H
+
+#include "ir/type.h"
+
+#include <limits.h>
+
+#define IR_ANY_COUNT INT_MAX
+
+enum ir_opcode {
+#define OP(id, ...) IR_##id,
+#include "ir/ops.def"
+#undef OP
+};
+
+enum ir_op_trait {
+    IR_OP_SOURCE = 1 << 0,       /* Has no operands, and belongs to no program. */
+    IR_OP_ELEMENTWISE = 1 << 1,  /* Its operands broadcast to its result. */
+    IR_OP_COMMUTES = 1 << 2,     /* Its two operands can change places. */
+    IR_OP_REDUCES = 1 << 3,      /* Has `reduce` attributes. */
+    IR_OP_MOVES = 1 << 4,        /* Copies elements, and computes none. */
+    IR_OP_HOST_ONLY = 1 << 5,    /* Cannot stand in a kernel. */
+    IR_OP_DERIVED_ONLY = 1 << 6, /* Stands among the derived weights, wherever it is written. */
+    IR_OP_PORT = 1 << 7,         /* Marks the edge of a program. */
+    IR_OP_GLUE = 1 << 8,         /* Stands between programs. */
+};
+
+struct ir_ints {
+    int count;
+    int64_t at[2 * IR_MAX_RANK];
+};
+
+enum ir_gelu_mode { IR_GELU_EXACT, IR_GELU_TANH };
+enum ir_init { IR_INIT_NONE, IR_INIT_ZEROS, IR_INIT_ONES, IR_INIT_NORMAL };
+
+/* The type rule puts attributes in one form, so in a graph no axis is negative, `axes` is sorted
+ * and complete, `perm` is present, `shape` has no -1, and `pad` has a pair for every axis. */
+union ir_attrs {
+    struct {
+        const char *name;
+        struct ir_type type;
+    } input;
+    struct {
+        const char *name;
+        struct ir_type type;
+        int init;
+        double deviation;
+    } weight;
+    struct {
+        struct ir_type type;
+        const void *data;
+    } constant;
+    struct {
+        const char *name;
+    } output;
+    struct {
+        int mode;
+    } gelu;
+    struct {
+        double min, max;
+    } clip;
+    struct {
+        enum ir_dtype dtype;
+    } cast;
+    struct {
+        struct ir_ints axes;
+        bool keep_dims;
+    } reduce;
+    struct {
+        int64_t axis;
+    } softmax, concat, gather;
+    struct {
+        int64_t axis;
+        double eps;
+    } norm;
+    struct {
+        struct ir_ints strides, pad, dilations;
+        int64_t groups;
+    } conv;
+    struct {
+        bool transpose_x, transpose_y;
+    } matmul;
+    struct {
+        bool causal;
+    } sdpa; /* Query i sees keys 0 to i. */
+    struct {
+        struct ir_ints shape;
+    } reshape;
+    struct {
+        struct ir_ints perm;
+    } transpose;
+    struct {
+        struct ir_ints reps;
+    } tile;
+    struct {
+        struct ir_ints pad;
+        double value;
+    } pad;
+    struct {
+        int64_t axis, start, size;
+    } slice;
+    struct {
+        int64_t size;
+    } range;
+    /* A rank-0 `view` has width 1. A port of a host block has no surface, and 0 for its size. */
+    struct {
+        const char *name;
+        enum ir_dtype dtype;
+        struct ir_ints view;
+        int64_t width, surface_bytes;
+    } port_in;
+    struct {
+        const char *name;
+        enum ir_dtype dtype;
+        struct ir_ints shape;
+        int64_t width, surface_bytes;
+    } port_out;
+};
+
+/* How a field of union ir_attrs is stored. */
+enum ir_attr_kind {
+    IR_ATTR_INT,    /* int64_t */
+    IR_ATTR_REAL,   /* double */
+    IR_ATTR_BOOL,   /* bool */
+    IR_ATTR_INTS,   /* struct ir_ints */
+    IR_ATTR_STRING, /* const char * */
+    IR_ATTR_CHOICE, /* int, an index into `choices` */
+    IR_ATTR_DTYPE,  /* enum ir_dtype */
+    IR_ATTR_TYPE,   /* struct ir_type */
+    IR_ATTR_DATA,   /* const void *, the dense elements of a constant */
+};
+
+struct ir_attr_info {
+    const char *name;
+    enum ir_attr_kind kind;
+    size_t offset;
+    bool required;
+    const char *const *choices; /* Ends with NULL. */
+};
+
+struct ir_attr_set {
+    const struct ir_attr_info *fields;
+    int count;
+    union ir_attrs defaults;
+};
+
+struct ir_op;
+
+/* What a type rule works on. It may rewrite `attrs`, and sets `result` or `err`. */
+struct ir_inference {
+    enum ir_opcode opcode;
+    struct ir_op *const *operands;
+    int operand_count;
+    union ir_attrs *attrs;
+    struct ir_type result;
+    struct ir_error *err;
+};
+
+struct ir_op_info {
+    const char *name;
+    const char *operand_names; /* Separated by spaces. */
+    int min_operands, max_operands;
+    const struct ir_attr_set *attrs;
+    bool (*infer)(struct ir_inference *inference);
+    unsigned traits;
+    const char *summary;
+};
+
+extern const struct ir_op_info ir_op_table[];
+extern const int ir_opcode_count;
+
+bool ir_opcode_from_name(const char *name, enum ir_opcode *out_opcode);
+
+static inline bool ir_opcode_is(enum ir_opcode opcode, unsigned traits)
+{
+    return (ir_op_table[opcode].traits & traits) != 0;
+}
+
+/* The address of a field, to be read or written as its kind says. */
+static inline void *ir_attr_field(const union ir_attrs *attrs, const struct ir_attr_info *field)
+{
+    return (char *)attrs + field->offset;
+}
+
+bool ir_attr_equal(const union ir_attrs *a, const union ir_attrs *b,
+                   const struct ir_attr_info *field);
+
+/* Checks the number of operands, then runs the op's type rule. */
+bool ir_infer(struct ir_inference *inference);
+
+/* A type's shape as a list, and a list of at most IR_MAX_RANK sizes as a type. */
+struct ir_ints ir_shape_of(const struct ir_type *type);
+struct ir_type ir_type_from_shape(enum ir_dtype dtype, const struct ir_ints *shape);
+
+#endif

@@ -1,0 +1,110 @@
+#include "ir/support/arena.h"
+
+#include <stdarg.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { ALIGNMENT = 8, MIN_CHUNK_BYTES = 4096, MAX_CHUNK_BYTES = 4 << 20 };
+
+struct ir_arena_chunk {
+    struct ir_arena_chunk *next;
+};
+
+static void *fail(struct ir_arena *arena)
+{
+    arena->failed = true;
+    return NULL;
+}
+
+/* Chunks double with the arena. A request too large for one gets a chunk to itself. */
+static void *alloc_in_new_chunk(struct ir_arena *arena, size_t size_bytes)
+{
+    size_t chunk_bytes = arena->total_bytes + MIN_CHUNK_BYTES;
+    if (chunk_bytes > MAX_CHUNK_BYTES)
+        chunk_bytes = MAX_CHUNK_BYTES;
+    bool alone = size_bytes > chunk_bytes / 2;
+    if (alone)
+        chunk_bytes = size_bytes;
+
+    struct ir_arena_chunk *chunk = calloc(1, sizeof *chunk + chunk_bytes);
+    if (!chunk)
+        return fail(arena);
+    chunk->next = arena->chunks;
+    arena->chunks = chunk;
+    arena->total_bytes += chunk_bytes;
+
+    char *bytes = (char *)(chunk + 1);
+    if (!alone) {
+        arena->next = bytes + size_bytes;
+        arena->end = bytes + chunk_bytes;
+    }
+    return bytes;
+}
+
+void *ir_arena_alloc(struct ir_arena *arena, size_t size_bytes)
+{
+    if (size_bytes > SIZE_MAX / 2)
+        return fail(arena);
+    size_bytes = (size_bytes + ALIGNMENT - 1) & ~(size_t)(ALIGNMENT - 1);
+    if (!arena->next || size_bytes > (size_t)(arena->end - arena->next))
+        return alloc_in_new_chunk(arena, size_bytes);
+    void *bytes = arena->next;
+    arena->next += size_bytes;
+    return bytes;
+}
+
+void *ir_arena_array(struct ir_arena *arena, size_t count, size_t item_bytes)
+{
+    size_t size_bytes;
+    if (__builtin_mul_overflow(count, item_bytes, &size_bytes))
+        return fail(arena);
+    return ir_arena_alloc(arena, size_bytes);
+}
+
+void *ir_arena_copy(struct ir_arena *arena, const void *bytes, size_t size_bytes)
+{
+    void *copy = ir_arena_alloc(arena, size_bytes);
+    if (copy && size_bytes)
+        memcpy(copy, bytes, size_bytes);
+    return copy;
+}
+
+char *ir_arena_strndup(struct ir_arena *arena, const char *text, size_t length)
+{
+    char *copy = ir_arena_alloc(arena, length + 1);
+    if (copy && length)
+        memcpy(copy, text, length);
+    return copy;
+}
+
+char *ir_arena_strdup(struct ir_arena *arena, const char *text)
+{
+    return ir_arena_strndup(arena, text, strlen(text));
+}
+
+char *ir_arena_printf(struct ir_arena *arena, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    int length = vsnprintf(NULL, 0, format, args);
+    va_end(args);
+    char *text = length < 0 ? fail(arena) : ir_arena_alloc(arena, (size_t)length + 1);
+    if (!text)
+        return NULL;
+    va_start(args, format);
+    vsnprintf(text, (size_t)length + 1, format, args);
+    va_end(args);
+    return text;
+}
+
+void ir_arena_fini(struct ir_arena *arena)
+{
+    while (arena->chunks) {
+        struct ir_arena_chunk *chunk = arena->chunks;
+        arena->chunks = chunk->next;
+        free(chunk);
+    }
+    *arena = (struct ir_arena){0};
+}
