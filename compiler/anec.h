@@ -1,0 +1,110 @@
+/* libanec: compiles GIR, or MIL from elsewhere, for the Apple Neural Engine.
+ *
+ *     struct anec_compiler *compiler = anec_create(print_diagnostic, NULL);
+ *     bool ok = compiler && anec_define(compiler, "D", "512") &&
+ *               anec_set(compiler, ANEC_WEIGHTS, "model.safetensors") &&
+ *               anec_compile_file(compiler, "model.gir", "out/model.mil");
+ *     anec_destroy(compiler);
+ *
+ * A call that returns false or NULL has told the handler why. Strings are copied. The library has
+ * no global state: each thread may have a compiler of its own. */
+#ifndef ANEC_H
+#define ANEC_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+struct anec_compiler; /* Settings, good for any number of compiles. */
+struct anec_model;    /* One graph on its way through the compiler. */
+
+enum anec_severity { ANEC_ERROR, ANEC_WARNING, ANEC_REMARK, ANEC_NOTE };
+
+/* Valid during the call of the handler. A note belongs to the diagnostic before it. */
+struct anec_diagnostic {
+    enum anec_severity severity;
+    const char *path;      /* NULL when no file is at fault. */
+    unsigned line, column; /* From 1, or 0 for a whole file. */
+    const char *message;
+    const char *text; /* All of it ready to print, with the source line and a caret. */
+};
+
+typedef void anec_handler(void *user, const struct anec_diagnostic *diagnostic);
+
+/* The handler may be NULL. Returns NULL, in silence, when memory runs out. */
+struct anec_compiler *anec_create(anec_handler *handler, void *user);
+void anec_destroy(struct anec_compiler *compiler); /* After its models. Takes NULL. */
+
+/* Each is the `anec` flag of the same name. Those marked + add to a list. */
+enum anec_setting {
+    ANEC_GRAPH,
+    ANEC_TARGET,
+    ANEC_OPSET,
+    ANEC_ALLOW,         /* + A rule. */
+    ANEC_WEIGHTS,       /* + A safetensors file. */
+    ANEC_WEIGHT_INPUTS, /* + A pattern for weights that become inputs. */
+    ANEC_PASS,          /* + A pass to run in place of the standard ones; "" for none. */
+    ANEC_DISABLE_PASS,  /* + */
+};
+
+enum anec_switch {
+    ANEC_NO_OPTIMIZATION, /* -O0 */
+    ANEC_WARNINGS_ARE_ERRORS,
+    ANEC_REMARKS,
+    ANEC_VERIFY_EACH,
+    ANEC_VERIFY_NUMERICS,
+};
+
+bool anec_set(struct anec_compiler *compiler, enum anec_setting setting, const char *value);
+void anec_enable(struct anec_compiler *compiler, enum anec_switch which);
+
+/* Overrides a param. The value is read as the kind of thing that the param's default is. */
+bool anec_define(struct anec_compiler *compiler, const char *name, const char *value);
+
+/* Serves `import "NAME"` from memory, ahead of any file of that name. */
+bool anec_add_import(struct anec_compiler *compiler, const char *name, const char *text);
+
+/* Load, run the passes, write. `name` stands for the text in messages and anchors its imports. */
+bool anec_compile_file(struct anec_compiler *compiler, const char *path, const char *mil_path);
+bool anec_compile_string(struct anec_compiler *compiler, const char *name, const char *text,
+                         const char *mil_path);
+
+/* The same in steps. A model follows its compiler's settings as they are at each step. */
+struct anec_model *anec_load_file(struct anec_compiler *compiler, const char *path);
+struct anec_model *anec_load_text(struct anec_compiler *compiler, const char *name,
+                                  const char *text, size_t size_bytes);
+void anec_unload(struct anec_model *model); /* Takes NULL. */
+
+struct anec_pass_event {
+    const char *pass;
+    bool finished; /* False ahead of the pass. The fields below are set after it. */
+    bool changed;
+    double seconds;
+};
+
+/* May print the model as GIR or DOT. Returning false stops the run, with no diagnostic. */
+typedef bool anec_observer(void *user, struct anec_model *model,
+                           const struct anec_pass_event *event);
+
+/* The observer may be NULL. After a failure the model is good only for unloading. */
+bool anec_run_passes(struct anec_model *model, anec_observer *observer, void *user);
+
+/* Writes the MIL text, the manifest beside it and the blobs; or, on failure, nothing. */
+bool anec_write(struct anec_model *model, const char *mil_path);
+
+enum anec_format { ANEC_MIL, ANEC_GIR, ANEC_JSON, ANEC_DOT, ANEC_COST_REPORT };
+
+/* The text belongs to the model, and is valid until the next call on it. */
+const char *anec_print(struct anec_model *model, enum anec_format format);
+
+/* Names the passes in alphabetical order. False past the last. */
+bool anec_pass_at(size_t index, const char **out_name, const char **out_summary);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,22 @@
+/* Diagnostics as people read them:
+ *
+ *     net.gir:4:9: error: unknown name 'gian'; did you mean 'gain'?
+ *       y = x * gian
+ *               ^
+ *     net.gir:9:7: note: in 'scale', called here
+ *     ...
+ */
+#ifndef IR_RENDER_H
+#define IR_RENDER_H
+
+#include "ir/diag.h"
+
+const char *ir_severity_name(enum ir_severity severity);
+
+/* Appends whole lines. One that has no source starts with its severity. */
+void ir_render(const struct ir_diag *diag, struct ir_text *out);
+
+/* A `receive` for struct ir_diags, whose `user` is the FILE * to write to. */
+void ir_render_to_stream(void *stream, const struct ir_diag *diag);
+
+#endif
