@@ -1,0 +1,235 @@
+/* The runtime: loads what anec wrote, and runs it on the Neural Engine or on the CPU.
+ *
+ *   device   a back end, with the threads, programs and weight files that its models share
+ *   model    one compiled graph, with a buffer for each of its inputs and outputs
+ *   buffer   a tensor's storage, in the form that the device reads
+ *
+ * A call that can fail returns a status, and on failure fills in the caller's `err`. No call keeps
+ * a pointer that it was given unless its comment says so. A device, with its models and buffers,
+ * takes one call at a time; separate devices are independent. */
+#ifndef ANERT_H
+#define ANERT_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define ANERT_MAX_RANK 6
+
+struct anert_device;
+struct anert_model;
+struct anert_buffer;
+
+enum anert_status {
+    ANERT_OK,
+    ANERT_INVALID,        /* A bad argument, or a file that is missing or damaged. */
+    ANERT_UNAVAILABLE,    /* This machine lacks the back end. */
+    ANERT_REFUSED,        /* The back end will not take the program. */
+    ANERT_COMPILE_BUDGET, /* This process may compile no more: go on in a new one. */
+    ANERT_PROGRAM_BUDGET, /* Too many programs are loaded: use fewer at once, or try later. */
+    ANERT_NO_MEMORY,
+    ANERT_FAILED, /* The device or the system failed. */
+};
+
+struct anert_error {
+    char message[2048];
+};
+
+/* In memory: binary16 bits, float, int32_t, and one byte that is 0 or 1. */
+enum anert_dtype { ANERT_F16, ANERT_F32, ANERT_I32, ANERT_BOOL };
+
+struct anert_type {
+    enum anert_dtype dtype;
+    int rank;
+    int64_t dims[ANERT_MAX_RANK];
+};
+
+/* Devices */
+
+/* Zeroed options are the defaults. */
+struct anert_device_options {
+    const char *backend; /* "auto", "ane", "sim" or "cpu". Only "auto" ever falls back. */
+    const char *route;   /* Makes `ane` take "e5rt" or "in-memory". */
+    int threads;         /* For work on the CPU; 0 is one for each core. */
+    int max_programs;    /* Loaded at once; 0 is as many as the back end takes. */
+    bool no_reuse;       /* Ignores programs that other processes compiled. */
+    bool exact;          /* Makes `sim` a reference: fp32 arithmetic, and none of the rules. */
+    /* Optional, and kept until the device closes. */
+    void (*warn)(void *user, const char *message);
+    void *user;
+};
+
+/* The strings live as long as the device. */
+struct anert_device_info {
+    const char *backend;     /* Never "auto". */
+    const char *route;       /* NULL but for `ane`. */
+    const char *description; /* What does the arithmetic. */
+    const char *reason;      /* Why "auto" chose it, or NULL. */
+    int loaded_programs;
+    int compiles_left; /* In this process; -1 where there is no limit. */
+    /* Totals since the device was opened. Host programs count in none of the first four. */
+    uint64_t compiles, reloads, evictions, dispatches;
+    uint64_t copied_bytes; /* Between buffers, during runs. */
+    double compile_seconds;
+};
+
+/* `options` may be NULL. Close a device after destroying its models and buffers. */
+enum anert_status anert_device_open(const struct anert_device_options *options,
+                                    struct anert_device **out_device, struct anert_error *err);
+void anert_device_close(struct anert_device *device);
+struct anert_device_info anert_device_info(const struct anert_device *device);
+
+/* Models */
+
+/* Dense, row-major values for a named weight, as f16 or f32. */
+struct anert_weight {
+    const char *name;
+    struct anert_type type;
+    const void *data;
+};
+
+/* Either a safetensors file, or tensors in memory. */
+struct anert_weights {
+    const char *path;
+    const struct anert_weight *tensors;
+    size_t count;
+};
+
+/* Zeroed options are the defaults. */
+struct anert_model_options {
+    struct anert_weights weights; /* In place of those that the model was compiled with. */
+    const char *target;           /* The chip that `sim` models, in place of the manifest's. */
+    const char *const *allow;     /* Rules to lift, besides the manifest's. */
+    size_t allow_count;
+};
+
+/* `path` names a MIL file; the manifest and the weights are found beside it. `options` may be
+ * NULL. */
+enum anert_status anert_model_load(struct anert_device *device, const char *path,
+                                   const struct anert_model_options *options,
+                                   struct anert_model **out_model, struct anert_error *err);
+void anert_model_destroy(struct anert_model *model);
+
+enum anert_side { ANERT_INPUT, ANERT_OUTPUT };
+
+struct anert_tensor {
+    const char *name;
+    struct anert_type type;
+};
+
+/* The graph's signature, in declared order. Results live as long as the model; NULL is "none". */
+size_t anert_model_count(const struct anert_model *model, enum anert_side side);
+const struct anert_tensor *anert_model_tensor(const struct anert_model *model, enum anert_side side,
+                                              size_t index);
+
+/* Copy a whole dense tensor in or out. f16 and f32 stand for each other; any other `dtype` must be
+ * the tensor's. An input starts as zeros, and keeps its value from run to run. */
+enum anert_status anert_model_write(struct anert_model *model, const char *input,
+                                    enum anert_dtype dtype, const void *data, size_t size_bytes,
+                                    struct anert_error *err);
+enum anert_status anert_model_read(struct anert_model *model, const char *output,
+                                   enum anert_dtype dtype, void *data, size_t size_bytes,
+                                   struct anert_error *err);
+
+/* Returns when the outputs are complete. Allocates nothing on `cpu`. */
+enum anert_status anert_model_run(struct anert_model *model, struct anert_error *err);
+
+/* Buffers */
+
+/* The buffer that a tensor uses now. It lasts until every model has let go of it and the caller has
+ * released it, in either order. */
+enum anert_status anert_model_buffer(struct anert_model *model, enum anert_side side,
+                                     const char *name, struct anert_buffer **out_buffer,
+                                     struct anert_error *err);
+void anert_buffer_release(struct anert_buffer *buffer);
+
+/* A new buffer of zeros with the type and layout of another. */
+enum anert_status anert_buffer_create_like(const struct anert_buffer *like,
+                                           struct anert_buffer **out_buffer,
+                                           struct anert_error *err);
+
+/* Makes a tensor use a buffer of the same type, from any model. Where both are laid out alike on
+ * one device nothing is copied; otherwise a run copies it, an input only when it has changed. */
+enum anert_status anert_model_bind(struct anert_model *model, enum anert_side side,
+                                   const char *name, struct anert_buffer *buffer,
+                                   struct anert_error *err);
+
+/* Makes each run's `output` the next run's `input`, on the device. The two may trade buffers after
+ * each run, so ask for their buffers afresh. */
+enum anert_status anert_model_carry(struct anert_model *model, const char *output,
+                                    const char *input, struct anert_error *err);
+
+/* Element i of the tensor, in row-major order, is element i % row_length of row i / row_length.
+ * These rows need not be those of the tensor's shape, nor `dtype` the tensor's. */
+struct anert_view {
+    void *data;
+    enum anert_dtype dtype;
+    int64_t row_count, row_length;
+    size_t row_stride_bytes;
+};
+
+enum anert_access { ANERT_READ, ANERT_READ_WRITE };
+
+/* The device's own memory, until the buffer is unmapped. A model cannot run while one of its
+ * buffers is mapped. */
+enum anert_status anert_buffer_map(struct anert_buffer *buffer, enum anert_access access,
+                                   struct anert_view *out_view, struct anert_error *err);
+enum anert_status anert_buffer_unmap(struct anert_buffer *buffer, struct anert_error *err);
+
+/* Copy dense data to or from `count` indices of one axis, from `start`: a column of a KV cache,
+ * say. `dtype` is as for anert_model_write. */
+struct anert_slice {
+    int axis;
+    int64_t start, count;
+};
+
+/* A NULL slice is the whole tensor. */
+enum anert_status anert_buffer_write(struct anert_buffer *buffer, const struct anert_slice *slice,
+                                     enum anert_dtype dtype, const void *data, size_t size_bytes,
+                                     struct anert_error *err);
+enum anert_status anert_buffer_read(struct anert_buffer *buffer, const struct anert_slice *slice,
+                                    enum anert_dtype dtype, void *data, size_t size_bytes,
+                                    struct anert_error *err);
+
+/* New weights */
+
+/* From the cheapest way to the dearest. */
+enum anert_swap {
+    ANERT_SWAP_AUTO,      /* The cheapest that works. */
+    ANERT_SWAP_INPUTS,    /* Copies into ports; needs anec's --weight-inputs. */
+    ANERT_SWAP_RELOAD,    /* Rewrites a loaded program's blob, or recompiles where that fails. */
+    ANERT_SWAP_RECOMPILE, /* Compiles each program that holds a changed weight. */
+};
+
+/* Replaces the weights that are given, and keeps the rest. After a failure the old ones still
+ * work. `out_way` may be NULL; it receives the dearest way that was taken. */
+enum anert_status anert_model_set_weights(struct anert_model *model,
+                                          const struct anert_weights *weights, enum anert_swap way,
+                                          enum anert_swap *out_way, struct anert_error *err);
+
+/* Looking inside */
+
+/* A value that a program has just computed. Valid during the callback. */
+struct anert_value {
+    const char *function, *name, *op; /* As the MIL file has them. */
+    const char *file; /* The GIR source where the manifest names it, else the MIL. */
+    uint32_t line, column;
+    struct anert_type type;
+    const float *data; /* Dense. */
+};
+
+typedef void anert_observer(void *user, const struct anert_value *value);
+
+/* Later runs report every value that the back end can show; only `sim` shows any. Keeps both
+ * pointers. A NULL observer ends this. */
+void anert_model_observe(struct anert_model *model, anert_observer *observer, void *user);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
