@@ -27,7 +27,7 @@ SUPPORT_OBJECTS := $(call objects,testsuite/support)
 PROGRAMS := $(patsubst tools/%/main.c,$(BIN)/%,$(wildcard tools/*/main.c))
 TEST_PROGRAMS := $(patsubst testsuite/%.c,$(OUT)/test/%,$(wildcard testsuite/unit/*.c testsuite/tools/*.c))
 
-.PHONY: all test-programs clean
+.PHONY: all test-programs test clean
 .DELETE_ON_ERROR:
 .SECONDARY:
 .SUFFIXES:
@@ -67,6 +67,13 @@ $(OUT)/%.o: %.c
 	$(CC) $(ALL_CFLAGS) -MMD -MP -c -o $@ $<
 $(OUT)/%.o: $(OUT)/%.c
 	$(CC) $(ALL_CFLAGS) -MMD -MP -c -o $@ $<
+
+test: test-programs
+	testsuite/run --variant=$(VARIANT) $(TESTS)
+
+$(OUT)/compile_flags.txt: Makefile $(GRAMMARS:=.h)
+	@mkdir -p $(@D)
+	@printf '%s\n' -working-directory=$(CURDIR) $(ALL_CFLAGS) >$@
 
 clean:
 	rm -rf build
