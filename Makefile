@@ -10,7 +10,7 @@ CFLAGS ?= -O2 -g1
 flags_asan := -O1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 flags_tsan := -O1 -fsanitize=thread
 ALL_CFLAGS = -std=c11 -Wall -Wextra -D_DEFAULT_SOURCE -D_DARWIN_C_SOURCE -I. -I$(OUT) -pthread \
-	$(CPPFLAGS) $(CFLAGS) $(flags_$(VARIANT))
+	-fPIC -fvisibility=hidden $(CPPFLAGS) $(CFLAGS) $(flags_$(VARIANT))
 LIBS := -ljansson -lm -ldl
 
 sources = $(sort $(wildcard $(foreach d,$1,$d/*.c $d/*/*.c $d/*/*/*.c)))
@@ -26,6 +26,9 @@ SUPPORT_OBJECTS := $(call objects,testsuite/support)
 
 PROGRAMS := $(patsubst tools/%/main.c,$(BIN)/%,$(wildcard tools/*/main.c))
 TEST_PROGRAMS := $(patsubst testsuite/%.c,$(OUT)/test/%,$(wildcard testsuite/unit/*.c testsuite/tools/*.c))
+STANDIN_OBJECTS := $(call objects,testsuite/standin/apple)
+STANDIN := $(if $(STANDIN_OBJECTS),$(OUT)/test/libstandin.so $(OUT)/test/tools/anert-standin)
+SEAM := $(patsubst %.c,$(OUT)/%.o,$(wildcard testsuite/standin/seam.c))
 
 .PHONY: all test-programs test clean
 .DELETE_ON_ERROR:
@@ -33,14 +36,14 @@ TEST_PROGRAMS := $(patsubst testsuite/%.c,$(OUT)/test/%,$(wildcard testsuite/uni
 .SUFFIXES:
 
 all: $(PROGRAMS)
-test-programs: all $(TEST_PROGRAMS)
+test-programs: all $(TEST_PROGRAMS) $(STANDIN)
 
 $(OUT)/libanec.a: $(COMPILER_OBJECTS) $(IR_OBJECTS)
 $(OUT)/libanert.a: $(RUNTIME_OBJECTS) $(IR_OBJECTS)
 $(OUT)/libtest.a: $(SUPPORT_OBJECTS) $(IR_OBJECTS)
 $(OUT)/%.a:
 	@rm -f $@
-	$(AR) rcs $@ $^
+	$(AR) qcs $@ $^
 
 define link
 @mkdir -p $(@D)
@@ -51,7 +54,11 @@ $(BIN)/anec: $(call objects,tools/anec) $(CLI_OBJECTS) $(OUT)/libanec.a
 	$(link)
 $(BIN)/anert: $(call objects,tools/anert) $(CLI_OBJECTS) $(OUT)/libanert.a
 	$(link)
-$(OUT)/test/%: $(OUT)/testsuite/%.o $(OUT)/libtest.a $(OUT)/libanec.a $(OUT)/libanert.a
+$(OUT)/test/tools/anert-standin: $(call objects,tools/anert) $(CLI_OBJECTS) $(SEAM) $(OUT)/libanert.a
+	$(link)
+$(OUT)/test/libstandin.so: $(STANDIN_OBJECTS) $(OUT)/libanert.a
+	$(link) -shared
+$(OUT)/test/%: $(OUT)/testsuite/%.o $(SEAM) $(OUT)/libtest.a $(OUT)/libanec.a $(OUT)/libanert.a
 	$(link)
 
 $(OUT)/%.tab.c $(OUT)/%.tab.h: %.y
@@ -62,10 +69,10 @@ $(OUT)/%.lex.c: %.l
 	$(FLEX) -o $@ $<
 $(COMPILER_OBJECTS): | $(GRAMMARS:=.h)
 
-$(OUT)/%.o: %.c
+$(OUT)/%.o: %.c Makefile
 	@mkdir -p $(@D)
 	$(CC) $(ALL_CFLAGS) -MMD -MP -c -o $@ $<
-$(OUT)/%.o: $(OUT)/%.c
+$(OUT)/%.o: $(OUT)/%.c Makefile
 	$(CC) $(ALL_CFLAGS) -MMD -MP -c -o $@ $<
 
 test: test-programs
