@@ -1,0 +1,33 @@
+/* Holds MIL against the rules of ir/target/rules.def. */
+#ifndef IR_MIL_CHECK_H
+#define IR_MIL_CHECK_H
+
+#include "ir/mil/import.h"
+#include "ir/target/target.h"
+
+enum mil_check_purpose {
+    /* The compiler's last step. Every rule that the target obeys is an error, but for those that
+     * depend on values or concern speed, which are left out. */
+    MIL_CHECK_OUTPUT,
+    /* Before `sim` loads a program: the same, less the layout of ports, which `sim` imitates. */
+    MIL_CHECK_LOAD,
+    /* `anec --check`. Disputed rules and hazards are warnings, and speed gets remarks. Validity
+     * is checked in full, blobs included. */
+    MIL_CHECK_REVIEW,
+};
+
+struct mil_check_options {
+    enum mil_check_purpose purpose;
+    const struct ir_target *target;
+    bool name_chips; /* Says which chips each breach concerns, for `--target all`. */
+    struct mil_blob_reader blobs; /* Optional, and for a review only. */
+    struct ir_diags *diags;
+};
+
+/* Reports each breach with the rule's name, symptom and fix; repeats come as notes to the first.
+ * A function that is `on_host` need only be valid. False if there was an error. */
+bool mil_check_function(const struct mil_function *function,
+                        const struct mil_check_options *options);
+bool mil_check(const struct mil_program *program, const struct mil_check_options *options);
+
+#endif

@@ -1,0 +1,46 @@
+/* Turns one MIL function of static shapes into a graph, checking each declared type. */
+#ifndef IR_MIL_IMPORT_H
+#define IR_MIL_IMPORT_H
+
+#include "ir/graph.h"
+#include "ir/mil/tree.h"
+
+/* Gives the data of a blob, which must hold exactly `type`, or NULL there if its file is absent.
+ * The data need not be aligned, and must last until the call that asked for it returns. */
+struct mil_blob_reader {
+    bool (*read)(void *user, const struct mil_blob *blob, const struct mil_type *type,
+                 const void **out_data, struct ir_error *err);
+    void *user;
+};
+
+struct mil_import_options {
+    struct ir_diags *diags;
+    /* Used only for compressed constants, which become `const` ops. anec never writes those. */
+    struct mil_blob_reader blobs;
+};
+
+/* A BLOBFILE of fp16, fp32 or int32. It is not read: a `weight` op with the constant's name and
+ * type stands for it. */
+struct mil_weight {
+    struct ir_op *op;
+    struct mil_blob blob;
+};
+
+/* The graph has an `input` for each parameter and an `output` for each result, in their order and
+ * with their names, and all its other ops in one region: a host block if the function is
+ * `on_host`, else a kernel. Each statement that anec writes becomes one op, of the same name and
+ * location. The graph borrows the source alone; the rest of this borrows from the tree. */
+struct mil_import {
+    struct ir_graph *graph;
+    struct ir_region *body;
+    struct mil_weight *weights;
+    size_t weight_count;
+    const struct mil_statement **statements; /* By op id; NULL for inputs and outputs. */
+};
+
+/* False after reporting errors, with nothing to free. Otherwise the graph owns the arrays, and
+ * the caller destroys the graph. */
+bool mil_import(const struct mil_function *function, const struct mil_import_options *options,
+                struct mil_import *out_import);
+
+#endif

@@ -1,0 +1,17 @@
+/* Writes a tree as MIL text, in the dialect of the program's version. Check `out->failed`. */
+#ifndef IR_MIL_PRINT_H
+#define IR_MIL_PRINT_H
+
+#include "ir/mil/tree.h"
+
+void mil_print(struct ir_text *out, const struct mil_program *program);
+
+/* A whole program that holds one function, renamed `main`. Unless `blob_path` is NULL, it stands
+ * for the path of every BLOBFILE. */
+void mil_print_alone(struct ir_text *out, const struct mil_program *program,
+                     const struct mil_function *function, const char *blob_path);
+
+/* A type for a message, cut short if need be. */
+struct ir_spelling mil_spell_type(const struct mil_type *type);
+
+#endif
