@@ -1,0 +1,82 @@
+/* MIL's blob files: a 64-byte header, then for each blob a 64-byte record and its data. A record
+ * starts at a multiple of 64, and it is the record that a BLOBFILE offset points at. */
+#ifndef IR_FORMAT_BLOB_H
+#define IR_FORMAT_BLOB_H
+
+#include "ir/support/digest.h"
+#include "ir/support/file.h"
+#include "ir/type.h"
+
+#define IR_BLOB_HEADER_BYTES 64
+#define IR_BLOB_RECORD_BYTES 64
+#define IR_BLOB_PATH_PREFIX "@model_path/"
+
+/* The codes in the file. */
+enum ir_blob_dtype {
+    IR_BLOB_FP16 = 1,
+    IR_BLOB_FP32,
+    IR_BLOB_UINT8,
+    IR_BLOB_INT8,
+    IR_BLOB_BF16,
+    IR_BLOB_INT16,
+    IR_BLOB_UINT16,
+    IR_BLOB_INT4,
+    IR_BLOB_UINT1,
+    IR_BLOB_UINT2,
+    IR_BLOB_UINT4,
+    IR_BLOB_UINT3,
+    IR_BLOB_UINT6,
+    IR_BLOB_INT32,
+    IR_BLOB_UINT32,
+    IR_BLOB_FP8_E4M3,
+    IR_BLOB_FP8_E5M2,
+};
+
+/* The format has no bool, which is stored as uint8. */
+enum ir_blob_dtype ir_blob_dtype_of(enum ir_dtype dtype);
+
+/* From MIL's spelling, such as "fp16". */
+bool ir_blob_dtype_from_name(const char *name, enum ir_blob_dtype *out_dtype);
+
+/* A whole blob file in memory. Everything is borrowed. */
+struct ir_blob_image {
+    const char *path; /* For messages. */
+    const void *bytes;
+    size_t size_bytes;
+};
+
+/* Finds the data of `count` elements whose record is at `offset`, and checks all of it. The error
+ * names the file, and the caller adds the constant. Other writers do not always align the data. */
+bool ir_blob_find(const struct ir_blob_image *image, uint64_t offset, enum ir_blob_dtype dtype,
+                  uint64_t count, const void **out_data, struct ir_error *err);
+
+/* The part of a BLOBFILE path after "@model_path/". Fails unless it stays in the model's folder. */
+bool ir_blob_relative_path(const char *mil_path, const char **out_path, struct ir_error *err);
+
+/* The offset of the record that is added to a file of this size. */
+static inline uint64_t ir_blob_next_offset(uint64_t file_bytes)
+{
+    return (file_bytes + 63) & ~UINT64_C(63);
+}
+
+/* Writes a file front to back, and digests it on the way. Zeroed, it is safe to finalize. */
+struct ir_blob_writer {
+    struct ir_writer *file; /* Borrowed. NULL only digests. */
+    struct ir_digester *digester;
+    uint64_t size_bytes;
+};
+
+bool ir_blob_writer_init(struct ir_blob_writer *writer, struct ir_writer *file, uint32_t blob_count,
+                         struct ir_error *err);
+
+/* Starts a blob, whose record lands at ir_blob_next_offset(writer->size_bytes). */
+bool ir_blob_begin(struct ir_blob_writer *writer, enum ir_blob_dtype dtype, uint64_t count,
+                   struct ir_error *err);
+
+/* Its data, in any number of pieces. NULL stands for zeros, which are left as a hole. */
+bool ir_blob_append(struct ir_blob_writer *writer, const void *bytes, size_t size_bytes,
+                    struct ir_error *err);
+
+void ir_blob_writer_fini(struct ir_blob_writer *writer);
+
+#endif

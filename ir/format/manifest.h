@@ -1,0 +1,126 @@
+/* model.json: all that the runtime needs beside the MIL text and the blobs. docs/artifact.md gives
+ * the JSON. In a manifest that has been read every index is in range, all types agree, and each
+ * tensor is an input or is set by exactly one step, ahead of its uses. */
+#ifndef IR_FORMAT_MANIFEST_H
+#define IR_FORMAT_MANIFEST_H
+
+#include "ir/graph.h"
+#include "ir/support/digest.h"
+
+#define IR_MANIFEST_FORMAT 1
+
+/* An input or output of the model. Outputs may share a tensor, with each other or an input. */
+struct ir_manifest_value {
+    const char *name;
+    size_t tensor;
+};
+
+/* A port is rows of type.dims[rank - 1] elements. The first `width` of each row are the tensor's
+ * next elements, converted, and the rest is padding. At rank 0 the width is 1. */
+struct ir_manifest_port {
+    const char *name;    /* The port's: "i000". */
+    const char *value;   /* The GIR name of what it carries. */
+    struct ir_type type; /* As the MIL function declares it. */
+    size_t tensor;
+    int64_t width;
+    int64_t surface_bytes; /* 0 in a host program. */
+};
+
+/* Ports are in the order of the function's parameters and results. Programs may share a function.
+ */
+struct ir_manifest_program {
+    const char *function;
+    const char *name; /* Of the kernel or host block. */
+    bool on_engine;
+    struct ir_manifest_port *inputs, *outputs;
+    size_t input_count, output_count;
+    const char *locations; /* See ir_locations_find. */
+};
+
+enum ir_step_kind {
+    IR_STEP_RUN,  /* Runs `program`. */
+    IR_STEP_JOIN, /* result = `operands`, joined along `axis`. */
+    IR_STEP_PART, /* result = operands[0] from `start` on along `axis`, as long as its type says. */
+    IR_STEP_LOAD, /* result = the elements of `entry`, which has its dtype and count. */
+};
+
+struct ir_manifest_step {
+    enum ir_step_kind kind;
+    size_t program, entry, result;
+    size_t *operands, operand_count;
+    int64_t axis, start;
+};
+
+/* Where a named weight's present values came from. */
+enum ir_weight_origin { IR_WEIGHT_UNBOUND, IR_WEIGHT_FROM_INIT, IR_WEIGHT_FROM_CHECKPOINT };
+
+struct ir_manifest_weight {
+    const struct ir_op *op; /* In `derivation`; its attributes are the name, type and init. */
+    enum ir_weight_origin origin;
+};
+
+struct ir_manifest_blob {
+    const char *path; /* Under the manifest's folder: "weights/model-1f3a9c.bin". */
+    uint64_t size_bytes;
+    struct ir_digest digest;
+};
+
+/* Entries are ordered by blob, and within one by offset. */
+struct ir_manifest_entry {
+    const struct ir_op *op; /* In `derivation`. The entry is its value, in its type. */
+    size_t blob;
+    uint64_t offset; /* Of the record. */
+};
+
+/* Owns all that it points to. A zeroed manifest is safe to finalize. */
+struct ir_manifest {
+    const char *graph_name;
+    struct ir_digest mil_digest;
+    const char *target;
+    const char **allowed_rules;
+    const char **sources; /* The paths that locations refer to. */
+    size_t allowed_rule_count, source_count;
+
+    struct ir_type *tensors; /* What lives outside the programs. */
+    struct ir_manifest_value *inputs, *outputs;
+    struct ir_manifest_program *programs;
+    struct ir_manifest_step *steps;
+    size_t tensor_count, input_count, output_count, program_count, step_count;
+
+    struct ir_graph *derivation; /* Weights, constants, and ops on them in the derived region. */
+    struct ir_manifest_weight *weights;
+    struct ir_manifest_blob *blobs;
+    struct ir_manifest_entry *entries;
+    size_t weight_count, blob_count, entry_count;
+
+    struct ir_arena arena;
+};
+
+/* "out/model.json" for "out/model.mil". NULL when memory runs out. */
+char *ir_manifest_path(struct ir_arena *arena, const char *mil_path);
+
+/* On failure the error names the file and the field, and `out` is left zeroed. */
+bool ir_manifest_read(struct ir_manifest *out, const char *path, struct ir_error *err);
+
+/* Fails unless this is the text that the manifest was written with. */
+bool ir_manifest_check_mil(const struct ir_manifest *manifest, const char *mil_path,
+                           const char *text, size_t size_bytes, struct ir_error *err);
+
+/* Appends the JSON. */
+bool ir_manifest_write(const struct ir_manifest *manifest, struct ir_text *out,
+                       struct ir_error *err);
+
+void ir_manifest_fini(struct ir_manifest *manifest);
+
+struct ir_place {
+    const char *path;
+    uint32_t line, column;
+};
+
+/* Where in the GIR source a statement of a program's function came from. Statements count from 0,
+ * constants included. False when that is not known. Takes time linear in `statement`. */
+bool ir_locations_find(const struct ir_manifest *manifest,
+                       const struct ir_manifest_program *program, size_t statement,
+                       struct ir_place *out);
+
+#endif

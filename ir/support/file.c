@@ -1,0 +1,221 @@
+/* Reading and writing files. Paths and folders are in path.c. */
+#include "ir/support/file.h"
+
+#include "ir/support/text.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define TEMPORARY_PREFIX ".anec-tmp-"
+#define MAX_TRANSFER_BYTES ((size_t)1 << 30) /* macOS refuses to move 2 GiB in one call. */
+
+static bool fail_system(struct ir_error *err, const char *path, const char *action)
+{
+    return ir_fail(err, "%s: cannot %s: %s", path, action, strerror(errno));
+}
+
+static size_t transfer_bytes(size_t wanted)
+{
+    return wanted < MAX_TRANSFER_BYTES ? wanted : MAX_TRANSFER_BYTES;
+}
+
+static bool read_all(struct ir_file *out, int fd, size_t expected_bytes)
+{
+    struct ir_text text = {0};
+    bool room = ir_text_reserve(&text, expected_bytes + 1);
+    while (room) {
+        size_t wanted = transfer_bytes(text.capacity - text.length - 1);
+        ssize_t count = read(fd, text.bytes + text.length, wanted);
+        if (count == 0) {
+            *out = (struct ir_file){ir_text_string(&text), text.length, false};
+            return true;
+        }
+        if (count < 0 && errno != EINTR)
+            break;
+        text.length += count > 0 ? (size_t)count : 0;
+        room = text.length + 1 < text.capacity || ir_text_reserve(&text, 1 << 16);
+    }
+    int cause = room ? errno : ENOMEM;
+    ir_text_fini(&text);
+    errno = cause;
+    return false;
+}
+
+static bool load(struct ir_file *out, const char *path, bool map, struct ir_error *err)
+{
+    *out = (struct ir_file){0};
+    if (strcmp(path, "-") == 0)
+        return read_all(out, STDIN_FILENO, 0) || fail_system(err, "<stdin>", "read");
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return fail_system(err, path, "open");
+    struct stat status;
+    size_t size = fstat(fd, &status) == 0 && S_ISREG(status.st_mode) ? (size_t)status.st_size : 0;
+    void *bytes = map && size ? mmap(NULL, size, PROT_READ, MAP_PRIVATE, fd, 0) : MAP_FAILED;
+    if (bytes != MAP_FAILED)
+        *out = (struct ir_file){bytes, size, true};
+    bool ok = out->mapped || read_all(out, fd, size) || fail_system(err, path, "read");
+    close(fd);
+    return ok;
+}
+
+bool ir_file_read(struct ir_file *out, const char *path, struct ir_error *err)
+{
+    return load(out, path, false, err);
+}
+
+bool ir_file_map(struct ir_file *out, const char *path, struct ir_error *err)
+{
+    return load(out, path, true, err);
+}
+
+void ir_file_close(struct ir_file *file)
+{
+    if (file->mapped)
+        munmap((void *)file->bytes, file->size_bytes);
+    else
+        free((void *)file->bytes);
+    *file = (struct ir_file){0};
+}
+
+/* The temporary lies beside its target, since a rename cannot cross file systems. */
+static void open_temporary(struct ir_writer *writer)
+{
+    int folder_length = (int)(ir_path_name(writer->path) - writer->path);
+    size_t size = (size_t)folder_length + 64;
+    writer->temporary = malloc(size);
+    for (int attempt = 0; writer->temporary; attempt++) {
+        (void)snprintf(writer->temporary, size, "%.*s" TEMPORARY_PREFIX "%ld-%d", folder_length,
+                       writer->path, (long)getpid(), attempt);
+        writer->fd = open(writer->temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+        if (writer->fd >= 0 || errno != EEXIST)
+            return;
+    }
+}
+
+bool ir_is_abandoned_temporary(const char *name)
+{
+    if (strncmp(name, TEMPORARY_PREFIX, strlen(TEMPORARY_PREFIX)) != 0)
+        return false;
+    long owner = strtol(name + strlen(TEMPORARY_PREFIX), NULL, 10);
+    return owner > 0 && owner <= INT32_MAX && kill((pid_t)owner, 0) != 0 && errno == ESRCH;
+}
+
+/* A symbolic link stays, and the file behind it is replaced. */
+static char *resolve_target(const char *path)
+{
+    struct stat status;
+    char *target =
+        lstat(path, &status) == 0 && S_ISLNK(status.st_mode) ? realpath(path, NULL) : NULL;
+    return target ? target : strdup(path);
+}
+
+static void end_writer(struct ir_writer *writer)
+{
+    free(writer->path);
+    free(writer->temporary);
+    *writer = (struct ir_writer){.fd = -1};
+}
+
+bool ir_writer_open(struct ir_writer *out, const char *path, struct ir_error *err)
+{
+    bool is_stdout = strcmp(path, "-") == 0;
+    *out =
+        (struct ir_writer){.fd = -1, .path = is_stdout ? strdup("<stdout>") : resolve_target(path)};
+    if (!out->path)
+        return ir_fail_memory(err);
+    enum ir_path_kind kind = ir_path_kind(path);
+    if (is_stdout)
+        out->fd = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0);
+    else if (kind == IR_PATH_SPECIAL)
+        out->fd = open(path, O_WRONLY | O_CLOEXEC);
+    else if (kind == IR_PATH_FOLDER || !*ir_path_name(path))
+        errno = *path ? EISDIR : ENOENT;
+    else
+        open_temporary(out);
+    if (out->fd >= 0)
+        return true;
+    fail_system(err, out->path, "write");
+    end_writer(out);
+    return false;
+}
+
+bool ir_writer_write(struct ir_writer *writer, const void *bytes, size_t size_bytes,
+                     struct ir_error *err)
+{
+    for (size_t done = 0; done < size_bytes;) {
+        ssize_t count =
+            write(writer->fd, (const char *)bytes + done, transfer_bytes(size_bytes - done));
+        if (count < 0 && errno != EINTR)
+            return fail_system(err, writer->path, "write");
+        done += count > 0 ? (size_t)count : 0;
+    }
+    writer->size_bytes += size_bytes;
+    return true;
+}
+
+bool ir_writer_skip(struct ir_writer *writer, uint64_t size_bytes, struct ir_error *err)
+{
+    static const char zeros[4096];
+    uint64_t end = writer->size_bytes + size_bytes;
+    if (writer->temporary && size_bytes > sizeof zeros) {
+        if (ftruncate(writer->fd, (off_t)end) != 0 || lseek(writer->fd, 0, SEEK_END) < 0)
+            return fail_system(err, writer->path, "write");
+        writer->size_bytes = end;
+    }
+    while (writer->size_bytes < end) {
+        uint64_t left = end - writer->size_bytes;
+        if (!ir_writer_write(writer, zeros, left < sizeof zeros ? left : sizeof zeros, err))
+            return false;
+    }
+    return true;
+}
+
+bool ir_writer_set_path(struct ir_writer *writer, const char *path, struct ir_error *err)
+{
+    char *copy = strdup(path);
+    if (!copy)
+        return ir_fail_memory(err);
+    free(writer->path);
+    writer->path = copy;
+    return true;
+}
+
+bool ir_writer_commit(struct ir_writer *writer, struct ir_error *err)
+{
+    /* Network file systems report a full disk only when the file is closed. */
+    bool ok = close(writer->fd) == 0 &&
+              (!writer->temporary || rename(writer->temporary, writer->path) == 0);
+    if (!ok) {
+        fail_system(err, writer->path, "write");
+        if (writer->temporary)
+            unlink(writer->temporary);
+    }
+    end_writer(writer);
+    return ok;
+}
+
+void ir_writer_discard(struct ir_writer *writer)
+{
+    if (!writer->path)
+        return;
+    close(writer->fd);
+    if (writer->temporary)
+        unlink(writer->temporary);
+    end_writer(writer);
+}
+
+bool ir_file_write(const char *path, const void *bytes, size_t size_bytes, struct ir_error *err)
+{
+    struct ir_writer writer;
+    bool ok = ir_writer_open(&writer, path, err) &&
+              ir_writer_write(&writer, bytes, size_bytes, err) && ir_writer_commit(&writer, err);
+    ir_writer_discard(&writer);
+    return ok;
+}

@@ -1,0 +1,34 @@
+/* Works out static values from named weights, a band at a time, so that memory stays small however
+ * large the tensors are. The arithmetic is fp32, and a value is rounded to its type at the end. */
+#ifndef IR_WEIGHTS_DERIVE_H
+#define IR_WEIGHTS_DERIVE_H
+
+#include "ir/format/safetensors.h"
+#include "ir/graph.h"
+
+/* A weight's values, whole: the checkpoint's if it has them, else those of its `init`, which
+ * depend on its name alone. The checkpoint may be NULL. The caller releases `out`. */
+bool ir_weight_load(const struct ir_op *weight, const struct ir_checkpoint *checkpoint,
+                    struct ir_tensor *out, struct ir_error *err);
+
+/* Borrows its arguments. Weights come as for ir_weight_load. NULL when memory runs out. */
+struct ir_deriver *ir_deriver_create(const struct ir_graph *graph,
+                                     const struct ir_checkpoint *checkpoint);
+void ir_deriver_destroy(struct ir_deriver *deriver);
+
+/* Selects a static value of the graph for the calls below. */
+bool ir_deriver_select(struct ir_deriver *deriver, const struct ir_op *value, struct ir_error *err);
+
+/* The named weights that it depends on, one for each index, and then NULL. */
+const struct ir_op *ir_deriver_weight(const struct ir_deriver *deriver, size_t index);
+
+struct ir_byte_sink {
+    bool (*write)(void *user, const void *bytes, size_t size_bytes, struct ir_error *err);
+    void *user;
+};
+
+/* Sends its elements to the sink, in order. If it depends on a weight, then NaN, +inf and a number
+ * too large for its type are errors that name the weight; -inf passes, for the sake of masks. */
+bool ir_deriver_run(struct ir_deriver *deriver, struct ir_byte_sink sink, struct ir_error *err);
+
+#endif

@@ -1,0 +1,36 @@
+/* A model's blob files in memory, under one binding of its named weights. A store never changes:
+ * binding makes a new one, so after a failure, here or in a back end, the old one still works. */
+#ifndef IR_WEIGHTS_STORE_H
+#define IR_WEIGHTS_STORE_H
+
+#include "ir/format/blob.h"
+#include "ir/format/manifest.h"
+#include "ir/format/safetensors.h"
+
+/* Maps the files, and checks each entry's record. Borrows the manifest. NULL on failure. */
+struct ir_store *ir_store_open(const struct ir_manifest *manifest, const char *folder,
+                               struct ir_error *err);
+
+/* A store in which the checkpoint's weights replace those of `old`; the others keep their values.
+ * Fails if the checkpoint has none of the model's weights, or if an entry mixes a new weight with
+ * one whose values are gone, which it names. It keeps nothing of the checkpoint, and never writes
+ * to disk. Stores share the files that did not change, and can be destroyed in any order. */
+struct ir_store *ir_store_bind(const struct ir_store *old, const struct ir_checkpoint *checkpoint,
+                               struct ir_error *err);
+
+/* Fails, with their names, while some weights have no values. */
+bool ir_store_check_bound(const struct ir_store *store, struct ir_error *err);
+
+/* The file manifest->blobs[index]. Its `bytes` are the same pointer in two stores exactly when the
+ * binding left it alone. Weights that only feed ports are in a file that no function refers to. */
+const struct ir_blob_image *ir_store_blob(const struct ir_store *store, size_t index);
+
+/* The same by the path in the MIL text, "@model_path/...". NULL if the manifest lists none. */
+const struct ir_blob_image *ir_store_find_blob(const struct ir_store *store, const char *mil_path);
+
+/* The elements of manifest->entries[index], aligned to 64 bytes if the file was mapped. */
+const void *ir_store_entry(const struct ir_store *store, size_t index);
+
+void ir_store_destroy(struct ir_store *store);
+
+#endif
