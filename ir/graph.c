@@ -1,0 +1,230 @@
+#include "ir/graph.h"
+
+#include <assert.h>
+#include <stdlib.h>
+
+const void *ir_intern(struct ir_graph *graph, const void *bytes, size_t size_bytes)
+{
+    void *copy = ir_map_find(&graph->interned, bytes, size_bytes);
+    if (copy)
+        return copy;
+    copy = ir_arena_strndup(&graph->arena, bytes, size_bytes);
+    struct ir_map_entry *entry = copy ? ir_map_insert(&graph->interned, copy, size_bytes) : NULL;
+    if (!entry) {
+        graph->arena.failed = true;
+        return NULL;
+    }
+    return entry->value = copy;
+}
+
+/* Interning compares bytes, so these copy what counts into zeroed memory and leave the rest. */
+static void copy_type(struct ir_type *zeroed, const struct ir_type *type)
+{
+    zeroed->dtype = type->dtype;
+    zeroed->rank = type->rank;
+    memcpy(zeroed->dims, type->dims, (size_t)type->rank * sizeof *type->dims);
+}
+
+static void copy_field(struct ir_graph *graph, union ir_attrs *zeroed, const union ir_attrs *attrs,
+                       const struct ir_attr_info *field)
+{
+    void *to = ir_attr_field(zeroed, field);
+    const void *from = ir_attr_field(attrs, field);
+    switch (field->kind) {
+    case IR_ATTR_INT:
+    case IR_ATTR_REAL:
+        memcpy(to, from, sizeof(int64_t));
+        break;
+    case IR_ATTR_BOOL:
+        *(bool *)to = *(const bool *)from;
+        break;
+    case IR_ATTR_CHOICE:
+        *(int *)to = *(const int *)from;
+        break;
+    case IR_ATTR_DTYPE:
+        *(enum ir_dtype *)to = *(const enum ir_dtype *)from;
+        break;
+    case IR_ATTR_INTS: {
+        const struct ir_ints *list = from;
+        struct ir_ints *copy = to;
+        copy->count = list->count;
+        memcpy(copy->at, list->at, (size_t)list->count * sizeof *list->at);
+        break;
+    }
+    case IR_ATTR_STRING: {
+        const char *string = *(const char *const *)from;
+        *(const char **)to = ir_intern(graph, string, strlen(string));
+        break;
+    }
+    case IR_ATTR_TYPE:
+        copy_type(to, from);
+        break;
+    case IR_ATTR_DATA:
+        zeroed->constant.data =
+            ir_intern(graph, attrs->constant.data, ir_type_bytes(&attrs->constant.type));
+        break;
+    }
+}
+
+static const struct ir_type *intern_type(struct ir_graph *graph, const struct ir_type *type)
+{
+    struct ir_type plain;
+    memset(&plain, 0, sizeof plain);
+    copy_type(&plain, type);
+    return ir_intern(graph, &plain, sizeof plain);
+}
+
+static const union ir_attrs *intern_attrs(struct ir_graph *graph, const struct ir_attr_set *set,
+                                          const union ir_attrs *attrs)
+{
+    if (set->count == 0)
+        return NULL;
+    union ir_attrs plain;
+    memset(&plain, 0, sizeof plain);
+    for (int i = 0; i < set->count; i++)
+        copy_field(graph, &plain, attrs, &set->fields[i]);
+    return ir_intern(graph, &plain, sizeof plain);
+}
+
+struct ir_region *ir_region_create(struct ir_graph *graph, enum ir_region_kind kind,
+                                   const char *name, struct ir_region *before)
+{
+    struct ir_region *region = ir_arena_alloc(&graph->arena, sizeof *region);
+    if (!region || (name && !(region->name = ir_intern(graph, name, strlen(name)))))
+        return NULL;
+    region->kind = kind;
+    region->id = graph->region_id_limit++;
+    region->next = before;
+    if (before) {
+        region->prev = before->prev;
+        before->prev = region;
+    }
+    if (region->prev)
+        region->prev->next = region;
+    return region;
+}
+
+void ir_region_erase(struct ir_region *region)
+{
+    assert(!region->first && region->prev && region->next);
+    region->prev->next = region->next;
+    region->next->prev = region->prev;
+}
+
+struct ir_graph *ir_graph_create(const char *name)
+{
+    struct ir_graph *graph = calloc(1, sizeof *graph);
+    if (!graph)
+        return NULL;
+    graph->name = ir_arena_strdup(&graph->arena, name);
+    graph->outputs = ir_region_create(graph, IR_REGION_OUTPUTS, NULL, NULL);
+    graph->derived = ir_region_create(graph, IR_REGION_DERIVED, NULL, graph->outputs);
+    graph->sources = ir_region_create(graph, IR_REGION_SOURCES, NULL, graph->derived);
+
+    /* An input, so that nothing takes it for a value known at compile time. */
+    union ir_attrs attrs = {.input = {"<error>", {.dtype = IR_F16}}};
+    graph->poison = ir_op_create(graph, IR_INPUT, NULL, 0, &attrs, &attrs.input.type);
+    if (graph->arena.failed) {
+        ir_graph_destroy(graph);
+        return NULL;
+    }
+    return graph;
+}
+
+void ir_graph_destroy(struct ir_graph *graph)
+{
+    if (!graph)
+        return;
+    ir_map_fini(&graph->interned);
+    ir_arena_fini(&graph->arena);
+    free(graph);
+}
+
+void ir_use_set(struct ir_use *use, struct ir_op *value)
+{
+    if (use->value) {
+        *use->link = use->next;
+        if (use->next)
+            use->next->link = use->link;
+    }
+    use->value = value;
+    if (!value)
+        return;
+    use->next = value->uses;
+    use->link = &value->uses;
+    if (use->next)
+        use->next->link = &use->next;
+    value->uses = use;
+}
+
+struct ir_op *ir_op_create(struct ir_graph *graph, enum ir_opcode opcode,
+                           struct ir_op *const *operands, int operand_count,
+                           const union ir_attrs *attrs, const struct ir_type *type)
+{
+    struct ir_op *op =
+        ir_arena_alloc(&graph->arena, sizeof *op + (size_t)operand_count * sizeof *op->operands);
+    if (!op)
+        return NULL;
+    bool like_first = operand_count > 0 && ir_type_equal(type, operands[0]->type);
+    op->type = like_first ? operands[0]->type : intern_type(graph, type);
+    op->attrs = intern_attrs(graph, ir_op_table[opcode].attrs, attrs);
+    if (graph->arena.failed)
+        return NULL;
+    op->opcode = opcode;
+    op->id = graph->op_id_limit++;
+    op->operand_count = operand_count;
+    for (int i = 0; i < operand_count; i++) {
+        op->operands[i].user = op;
+        ir_use_set(&op->operands[i], operands[i]);
+    }
+    return op;
+}
+
+static void unlink_op(struct ir_op *op)
+{
+    if (!op->region)
+        return;
+    *(op->prev ? &op->prev->next : &op->region->first) = op->next;
+    *(op->next ? &op->next->prev : &op->region->last) = op->prev;
+    op->region = NULL;
+}
+
+void ir_op_move(struct ir_op *op, struct ir_region *region, struct ir_op *before)
+{
+    assert(op != before && (!before || before->region == region));
+    unlink_op(op);
+    op->region = region;
+    op->next = before;
+    op->prev = before ? before->prev : region->last;
+    *(op->prev ? &op->prev->next : &region->first) = op;
+    *(before ? &before->prev : &region->last) = op;
+}
+
+void ir_op_erase(struct ir_op *op)
+{
+    assert(!op->uses);
+    for (int i = 0; i < op->operand_count; i++)
+        ir_use_set(&op->operands[i], NULL);
+    unlink_op(op);
+}
+
+void ir_replace(struct ir_op *old, struct ir_op *replacement)
+{
+    if (old == replacement)
+        return;
+    while (old->uses)
+        ir_use_set(old->uses, replacement);
+    if (!replacement->name && replacement->opcode != IR_CONST)
+        replacement->name = old->name;
+}
+
+bool ir_is_splat(const struct ir_op *value, double *out_number)
+{
+    if (!value || value->opcode != IR_CONST)
+        return false;
+    /* All elements are equal exactly when the data equals itself shifted by one. */
+    const char *data = value->attrs->constant.data;
+    size_t step = ir_dtype_bytes(value->type->dtype);
+    *out_number = ir_load_element(value->type->dtype, data, 0);
+    return memcmp(data, data + step, ir_type_bytes(value->type) - step) == 0;
+}

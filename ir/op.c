@@ -1,0 +1,147 @@
+/* The op table, and the attributes of each op. */
+#include "ir/op.h"
+
+#include "ir/infer.h"
+
+#include <math.h>
+
+static const char *const gelu_modes[] = {"exact", "tanh", NULL};
+static const char *const inits[] = {"none", "zeros", "ones", "normal", NULL};
+
+/* The arguments name members, which cannot stand in parentheses. */
+/* NOLINTBEGIN(bugprone-macro-parentheses) */
+#define FIELD(set, name, kind, required, choices)                                    \
+    {                                                                                \
+#name, IR_ATTR_##kind, offsetof(union ir_attrs, set.name), required, choices \
+    }
+#define REQUIRED(set, name, kind) FIELD(set, name, kind, true, NULL)
+#define OPTIONAL(set, name, kind) FIELD(set, name, kind, false, NULL)
+#define CHOICE(set, name, choices) FIELD(set, name, CHOICE, false, choices)
+
+/* ATTRS(set, (defaults), fields...) */
+#define UNWRAP(...) __VA_ARGS__
+#define ATTRS(set, defaults, ...)                                    \
+    static const struct ir_attr_info set##_fields[] = {__VA_ARGS__}; \
+    static const struct ir_attr_set set##_attrs = {                  \
+        set##_fields, (int)IR_COUNT_OF(set##_fields), {.set = {UNWRAP defaults}}}
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+static const struct ir_attr_set none_attrs = {.count = 0};
+
+ATTRS(input, (.name = NULL), REQUIRED(input, name, STRING), REQUIRED(input, type, TYPE));
+ATTRS(weight, (.init = IR_INIT_NONE), REQUIRED(weight, name, STRING), REQUIRED(weight, type, TYPE),
+      CHOICE(weight, init, inits), OPTIONAL(weight, deviation, REAL));
+ATTRS(constant, (.data = NULL), REQUIRED(constant, type, TYPE), REQUIRED(constant, data, DATA));
+ATTRS(output, (.name = NULL), REQUIRED(output, name, STRING));
+ATTRS(gelu, (.mode = IR_GELU_EXACT), CHOICE(gelu, mode, gelu_modes));
+ATTRS(clip, (.min = -INFINITY, .max = INFINITY), OPTIONAL(clip, min, REAL),
+      OPTIONAL(clip, max, REAL));
+ATTRS(cast, (.dtype = IR_F32), REQUIRED(cast, dtype, DTYPE));
+ATTRS(reduce, (.keep_dims = true), OPTIONAL(reduce, axes, INTS), OPTIONAL(reduce, keep_dims, BOOL));
+ATTRS(softmax, (.axis = -1), OPTIONAL(softmax, axis, INT));
+ATTRS(norm, (.axis = 1, .eps = 1e-5), OPTIONAL(norm, axis, INT), OPTIONAL(norm, eps, REAL));
+ATTRS(conv, (.strides = {2, {1, 1}}, .pad = {4, {0}}, .dilations = {2, {1, 1}}, .groups = 1),
+      OPTIONAL(conv, strides, INTS), OPTIONAL(conv, pad, INTS), OPTIONAL(conv, dilations, INTS),
+      OPTIONAL(conv, groups, INT));
+ATTRS(matmul, (.transpose_x = false), OPTIONAL(matmul, transpose_x, BOOL),
+      OPTIONAL(matmul, transpose_y, BOOL));
+ATTRS(sdpa, (.causal = false), OPTIONAL(sdpa, causal, BOOL));
+ATTRS(reshape, (.shape = {0}), REQUIRED(reshape, shape, INTS));
+ATTRS(transpose, (.perm = {0}), OPTIONAL(transpose, perm, INTS));
+ATTRS(tile, (.reps = {0}), REQUIRED(tile, reps, INTS));
+ATTRS(pad, (.value = 0), REQUIRED(pad, pad, INTS), OPTIONAL(pad, value, REAL));
+ATTRS(slice, (.start = 0), REQUIRED(slice, axis, INT), REQUIRED(slice, start, INT),
+      REQUIRED(slice, size, INT));
+ATTRS(concat, (.axis = 0), REQUIRED(concat, axis, INT));
+ATTRS(gather, (.axis = 0), OPTIONAL(gather, axis, INT));
+ATTRS(range, (.size = 0), REQUIRED(range, size, INT));
+ATTRS(port_in, (.dtype = IR_F16), REQUIRED(port_in, name, STRING), OPTIONAL(port_in, dtype, DTYPE),
+      REQUIRED(port_in, view, INTS), REQUIRED(port_in, width, INT),
+      OPTIONAL(port_in, surface_bytes, INT));
+ATTRS(port_out, (.dtype = IR_F16), REQUIRED(port_out, name, STRING),
+      OPTIONAL(port_out, dtype, DTYPE), REQUIRED(port_out, shape, INTS),
+      REQUIRED(port_out, width, INT), OPTIONAL(port_out, surface_bytes, INT));
+
+const struct ir_op_info ir_op_table[] = {
+#define OP(id, name, operands, fewest, most, attrs, rule, traits, summary) \
+    [IR_##id] = {name, operands, fewest, most, &attrs##_attrs, ir_infer_##rule, traits, summary},
+#include "ir/ops.def"
+#undef OP
+};
+
+const int ir_opcode_count = (int)IR_COUNT_OF(ir_op_table);
+
+bool ir_opcode_from_name(const char *name, enum ir_opcode *out_opcode)
+{
+    for (int i = 0; i < ir_opcode_count; i++) {
+        if (*name == *ir_op_table[i].name && strcmp(name, ir_op_table[i].name) == 0) {
+            *out_opcode = (enum ir_opcode)i;
+            return true;
+        }
+    }
+    return false;
+}
+
+bool ir_attr_equal(const union ir_attrs *a, const union ir_attrs *b,
+                   const struct ir_attr_info *field)
+{
+    const void *x = ir_attr_field(a, field), *y = ir_attr_field(b, field);
+    switch (field->kind) {
+    case IR_ATTR_INT:
+    case IR_ATTR_REAL:
+        return memcmp(x, y, sizeof(int64_t)) == 0;
+    case IR_ATTR_BOOL:
+        return *(const bool *)x == *(const bool *)y;
+    case IR_ATTR_INTS: {
+        const struct ir_ints *p = x, *q = y;
+        return p->count == q->count && memcmp(p->at, q->at, (size_t)p->count * sizeof *p->at) == 0;
+    }
+    case IR_ATTR_STRING: {
+        const char *p = *(const char *const *)x, *q = *(const char *const *)y;
+        return p == q || (p && q && strcmp(p, q) == 0);
+    }
+    case IR_ATTR_CHOICE:
+        return *(const int *)x == *(const int *)y;
+    case IR_ATTR_DTYPE:
+        return *(const enum ir_dtype *)x == *(const enum ir_dtype *)y;
+    case IR_ATTR_TYPE:
+        return ir_type_equal(x, y);
+    case IR_ATTR_DATA:
+        break;
+    }
+    return ir_type_equal(&a->constant.type, &b->constant.type) && a->constant.data &&
+           b->constant.data &&
+           memcmp(a->constant.data, b->constant.data, ir_type_bytes(&a->constant.type)) == 0;
+}
+
+static bool check_operand_count(struct ir_inference *in, const struct ir_op_info *info)
+{
+    int fewest = info->min_operands, most = info->max_operands, found = in->operand_count;
+    if (found >= fewest && found <= most)
+        return true;
+    if (fewest == most || most == IR_ANY_COUNT)
+        return ir_refuse(in, "takes %s%d operand%s, found %d", fewest == most ? "" : "at least ",
+                         fewest, fewest == 1 ? "" : "s", found);
+    return ir_refuse(in, "takes %d to %d operands, found %d", fewest, most, found);
+}
+
+bool ir_infer(struct ir_inference *in)
+{
+    const struct ir_op_info *info = &ir_op_table[in->opcode];
+    return check_operand_count(in, info) && info->infer(in) && ir_type_check(&in->result, in->err);
+}
+
+struct ir_ints ir_shape_of(const struct ir_type *type)
+{
+    struct ir_ints shape = {.count = type->rank};
+    memcpy(shape.at, type->dims, (size_t)type->rank * sizeof *type->dims);
+    return shape;
+}
+
+struct ir_type ir_type_from_shape(enum ir_dtype dtype, const struct ir_ints *shape)
+{
+    struct ir_type type = {.dtype = dtype, .rank = shape->count};
+    for (int i = 0; i < shape->count && i < IR_MAX_RANK; i++)
+        type.dims[i] = shape->at[i];
+    return type;
+}
