@@ -87,6 +87,9 @@ struct rt_call {
 
 struct rt_backend {
     const char *name;
+    /* Its programs never borrow the blob, so one whose own weights are unchanged can stay loaded
+     * when the file is replaced. */
+    bool copies_weights;
 
     /* ANERT_UNAVAILABLE when this machine lacks the device, with the reason in `err`. A device
      * that opens has passed whatever known-answer test it needs. */
