@@ -1,88 +1,215 @@
-# Builds anec. Objects go under build/<variant>/; the release programs land in build/bin/.
+# Builds anec; docs/building.md describes the targets and variables. Objects go under
+# build/<variant>/, and the release programs land in build/bin/. Works with GNU make 3.81.
 VARIANT ?= release
 OUT := build/$(VARIANT)
 BIN := $(if $(filter release,$(VARIANT)),build/bin,$(OUT)/bin)
 
-FLEX ?= flex
-BISON ?= bison
+BACKEND ?= sim
+ORACLE_ENV ?= build/python/oracle
+LINT_ENV ?= build/python/lint
+ZIG_ENV ?= build/python/zig
 
-CFLAGS ?= -O2 -g1
-flags_asan := -O1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
-flags_tsan := -O1 -fsanitize=thread
-ALL_CFLAGS = -std=c11 -Wall -Wextra -D_DEFAULT_SOURCE -D_DARWIN_C_SOURCE -I. -I$(OUT) -pthread \
-	-fPIC -fvisibility=hidden $(CPPFLAGS) $(CFLAGS) $(flags_$(VARIANT))
-LIBS := -ljansson -lm -ldl
-
-sources = $(sort $(wildcard $(foreach d,$1,$d/*.c $d/*/*.c $d/*/*/*.c)))
-objects = $(patsubst %.c,$(OUT)/%.o,$(call sources,$1))
-
-GRAMMARS := $(patsubst %.y,$(OUT)/%.tab,$(wildcard compiler/*/*.y))
-SCANNERS := $(patsubst %.l,$(OUT)/%.lex,$(wildcard compiler/*/*.l))
-IR_OBJECTS := $(call objects,ir)
-COMPILER_OBJECTS := $(call objects,passes compiler) $(GRAMMARS:=.o) $(SCANNERS:=.o)
-RUNTIME_OBJECTS := $(call objects,runtime)
-CLI_OBJECTS := $(call objects,tools/cli)
-SUPPORT_OBJECTS := $(call objects,testsuite/support)
-
-PROGRAMS := $(patsubst tools/%/main.c,$(BIN)/%,$(wildcard tools/*/main.c))
-TEST_PROGRAMS := $(patsubst testsuite/%.c,$(OUT)/test/%,$(wildcard testsuite/unit/*.c testsuite/tools/*.c))
-STANDIN_OBJECTS := $(call objects,testsuite/standin/apple)
-STANDIN := $(if $(STANDIN_OBJECTS),$(OUT)/test/libstandin.so $(OUT)/test/tools/anert-standin)
-SEAM := $(patsubst %.c,$(OUT)/%.o,$(wildcard testsuite/standin/seam.c))
-
-.PHONY: all test-programs test clean
+.PHONY: all test-programs demo test test-asan test-oracle bench lint format check-macos \
+	check-arm64 clean
 .DELETE_ON_ERROR:
-.SECONDARY:
 .SUFFIXES:
 
-all: $(PROGRAMS)
-test-programs: all $(TEST_PROGRAMS) $(STANDIN)
+# Tools and flags
 
-$(OUT)/libanec.a: $(COMPILER_OBJECTS) $(IR_OBJECTS)
-$(OUT)/libanert.a: $(RUNTIME_OBJECTS) $(IR_OBJECTS)
-$(OUT)/libtest.a: $(SUPPORT_OBJECTS) $(IR_OBJECTS)
+FLEX ?= $(shell tools/setup/locate flex)
+BISON ?= $(shell tools/setup/locate bison)
+
+CFLAGS ?= -O2 -g1
+LIBS := -ljansson -lm -ldl
+TOKENIZER_LIBS := -lpcre2-8 -lutf8proc
+
+# Where the libraries are, when the compiler does not look there by itself.
+PREFIX_OF_LIBS := $(if $(filter Darwin,$(shell uname -s)),$(shell brew --prefix 2>/dev/null))
+
+ifeq ($(VARIANT),asan)
+VARIANT_FLAGS := -O1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+else ifeq ($(VARIANT),tsan)
+VARIANT_FLAGS := -O1 -fsanitize=thread
+else ifeq ($(VARIANT),macos)
+ZIG := $(ZIG_ENV)/bin/python -m ziglang
+override CC := $(ZIG) cc -target aarch64-macos
+override AR := $(ZIG) ar
+export ZIG_LOCAL_CACHE_DIR := $(OUT)/zig-cache
+PREFIX_OF_LIBS := $(OUT)/libraries
+else ifeq ($(VARIANT),arm64)
+override CC := aarch64-linux-gnu-gcc
+override AR := aarch64-linux-gnu-ar
+PREFIX_OF_LIBS := $(OUT)/libraries
+VARIANT_LDFLAGS := -Wl,-rpath,$(abspath $(PREFIX_OF_LIBS))/lib
+EMULATOR := qemu-aarch64 -L /usr/aarch64-linux-gnu
+endif
+
+ALL_CPPFLAGS = -D_DEFAULT_SOURCE -D_DARWIN_C_SOURCE -I. -I$(OUT) $(CPPFLAGS) \
+	$(PREFIX_OF_LIBS:%=-isystem %/include)
+ALL_CFLAGS = -std=c11 -Wall -Wextra -pthread -fPIC -fvisibility=hidden $(CFLAGS) $(VARIANT_FLAGS)
+ALL_LDFLAGS = $(LDFLAGS) $(PREFIX_OF_LIBS:%=-L%/lib) $(VARIANT_LDFLAGS)
+
+# What is built from what
+
+under = $(sort $(wildcard $(foreach d,$1,$d/*.$2 $d/*/*.$2 $d/*/*/*.$2)))
+objects = $(patsubst %.c,$(OUT)/%.o,$(call under,$1,c))
+
+GRAMMARS := $(patsubst %.y,$(OUT)/%.tab,$(call under,compiler,y))
+SCANNERS := $(patsubst %.l,$(OUT)/%.lex,$(call under,compiler,l))
+IR_OBJECTS := $(call objects,ir)
+COMPILER_OBJECTS := $(call objects,passes compiler) $(GRAMMARS:=.o) $(SCANNERS:=.o)
+ANELM_OBJECTS := $(call objects,tools/anelm)
+EMBEDDED_GIR := $(OUT)/tools/anelm/gir_files.inc
+
+COMPILER := $(OUT)/libanec.a
+RUNTIME := $(OUT)/libanert.a
+CLI := $(OUT)/libcli.a
+ANELM := $(OUT)/libanelm.a
+
+parts_of_anec := $(call objects,tools/anec) $(CLI) $(COMPILER)
+parts_of_anert := $(call objects,tools/anert) $(CLI) $(RUNTIME)
+parts_of_anelm := $(ANELM_OBJECTS) $(CLI) $(COMPILER) $(RUNTIME)
+
+# Linked ahead of the runtime, the seam replaces the one object that opens Apple's frameworks.
+SEAM := $(patsubst %.c,$(OUT)/%.o,$(wildcard testsuite/standin/seam.c))
+STANDIN_OBJECTS := $(call objects,testsuite/standin/apple)
+
+NAMES := $(patsubst tools/%/main.c,%,$(wildcard tools/*/main.c))
+PROGRAMS := $(NAMES:%=$(BIN)/%)
+STANDIN_PROGRAMS := $(patsubst %,$(OUT)/test/tools/%-standin,$(filter-out anec,$(NAMES)))
+TEST_PROGRAMS := $(patsubst testsuite/%.c,$(OUT)/test/%,$(call under,testsuite/unit testsuite/tools,c))
+EXAMPLE_PROGRAMS := $(patsubst %.c,$(OUT)/%,$(call under,examples,c))
+
+all: $(PROGRAMS)
+test-programs: all $(TEST_PROGRAMS) $(STANDIN_PROGRAMS) $(EXAMPLE_PROGRAMS) \
+	$(if $(STANDIN_OBJECTS),$(OUT)/test/libstandin.so)
+
+# Libraries and programs
+
+$(COMPILER): $(COMPILER_OBJECTS) $(IR_OBJECTS)
+$(RUNTIME): $(call objects,runtime) $(IR_OBJECTS)
+$(CLI): $(call objects,tools/cli)
+$(ANELM): $(filter-out %/main.o,$(ANELM_OBJECTS))
+$(OUT)/libtest.a: $(call objects,testsuite/support)
 $(OUT)/%.a:
 	@rm -f $@
 	$(AR) qcs $@ $^
 
+# A program for another processor gets a script in its place that runs it under the emulator.
 define link
 @mkdir -p $(@D)
-$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
+$(CC) $(ALL_CFLAGS) $(ALL_LDFLAGS) -o $@$(if $(EMULATOR),.elf) $^ \
+	$(if $(filter $(ANELM) $(ANELM_OBJECTS),$^),$(TOKENIZER_LIBS)) $(LIBS)
+$(if $(EMULATOR),@printf '#!/bin/sh\nexec $(EMULATOR) "$$0.elf" "$$@"\n' >$@ && chmod +x $@)
 endef
 
-$(BIN)/anec: $(call objects,tools/anec) $(CLI_OBJECTS) $(OUT)/libanec.a
+.SECONDEXPANSION:
+$(PROGRAMS): $(BIN)/%: $$(parts_of_$$*)
 	$(link)
-$(BIN)/anert: $(call objects,tools/anert) $(CLI_OBJECTS) $(OUT)/libanert.a
+$(STANDIN_PROGRAMS): $(OUT)/test/tools/%-standin: $(SEAM) $$(parts_of_$$*)
 	$(link)
-$(OUT)/test/tools/anert-standin: $(call objects,tools/anert) $(CLI_OBJECTS) $(SEAM) $(OUT)/libanert.a
+$(TEST_PROGRAMS): $(OUT)/test/%: $(OUT)/testsuite/%.o $(SEAM) $(OUT)/libtest.a $(ANELM) $(CLI) \
+		$(COMPILER) $(RUNTIME)
 	$(link)
-$(OUT)/test/libstandin.so: $(STANDIN_OBJECTS) $(OUT)/libanert.a
-	$(link) -shared
-$(OUT)/test/%: $(OUT)/testsuite/%.o $(SEAM) $(OUT)/libtest.a $(OUT)/libanec.a $(OUT)/libanert.a
+$(EXAMPLE_PROGRAMS): %: %.o $(COMPILER) $(RUNTIME)
 	$(link)
+$(OUT)/test/libstandin.so: $(STANDIN_OBJECTS) $(RUNTIME)
+	@mkdir -p $(@D)
+	$(CC) $(ALL_CFLAGS) $(ALL_LDFLAGS) -shared -o $@ $^ $(LIBS)
 
-$(OUT)/%.tab.c $(OUT)/%.tab.h: %.y
+# Objects and generated sources
+
+define compile
+@mkdir -p $(@D)
+$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) $(if $(WERROR),$(if $(filter testsuite/%,$<),,-Werror)) \
+	-MMD -MP -c -o $@ $<
+endef
+
+$(OUT)/%.o: %.c $(OUT)/configured
+	$(compile)
+$(OUT)/%.o: $(OUT)/%.c $(OUT)/configured
+	$(compile)
+
+.SECONDARY: $(GRAMMARS:=.c) $(SCANNERS:=.c)
+$(COMPILER_OBJECTS): | $(GRAMMARS:=.h)
+$(OUT)/%.tab.c $(OUT)/%.tab.h: %.y $(OUT)/configured
 	@mkdir -p $(@D)
 	$(BISON) -Wall --defines=$(OUT)/$*.tab.h -o $(OUT)/$*.tab.c $<
-$(OUT)/%.lex.c: %.l
+$(OUT)/%.lex.c: %.l $(OUT)/configured
 	@mkdir -p $(@D)
 	$(FLEX) -o $@ $<
-$(COMPILER_OBJECTS): | $(GRAMMARS:=.h)
 
-$(OUT)/%.o: %.c Makefile
+$(ANELM_OBJECTS): | $(EMBEDDED_GIR)
+$(EMBEDDED_GIR): tools/setup/embed $(call under,tools/anelm,gir)
 	@mkdir -p $(@D)
-	$(CC) $(ALL_CFLAGS) -MMD -MP -c -o $@ $<
-$(OUT)/%.o: $(OUT)/%.c Makefile
-	$(CC) $(ALL_CFLAGS) -MMD -MP -c -o $@ $<
+	$^ >$@
 
-test: test-programs
-	testsuite/run --variant=$(VARIANT) $(TESTS)
-
-$(OUT)/compile_flags.txt: Makefile $(GRAMMARS:=.h)
+# Stops the build with a list of what is missing. A change to this file rebuilds everything.
+$(OUT)/configured: Makefile
+	@$(REQUIRE) build
 	@mkdir -p $(@D)
-	@printf '%s\n' -working-directory=$(CURDIR) $(ALL_CFLAGS) >$@
+	@touch $@
+
+-include $(call under,$(OUT)/* $(OUT)/*/*,d)
+
+# Targets that install what they lack, and then build with every core
+
+REQUIRE = CC='$(CC) $(ALL_CPPFLAGS)' FLEX='$(FLEX)' BISON='$(BISON)' tools/setup/require
+INSTALL_MISSING = $(REQUIRE) --install
+PARALLEL = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell getconf _NPROCESSORS_ONLN))
+
+demo:
+	@$(INSTALL_MISSING) build
+	@$(MAKE) $(PARALLEL) -s all
+	$(BIN)/anec examples/first.gir -o build/demo/model.mil
+	$(BIN)/anert run build/demo/model.mil --random
+
+test:
+	@$(INSTALL_MISSING) build test
+	@$(MAKE) $(PARALLEL) -s test-programs
+	testsuite/run --variant=$(VARIANT) --backend=$(BACKEND) $(TESTS)
+
+test-asan:
+	@$(MAKE) --no-print-directory VARIANT=asan test
+
+test-oracle: $(ORACLE_ENV)/oracle.installed
+	@$(INSTALL_MISSING) build
+	@$(MAKE) $(PARALLEL) -s test-programs
+	cd testsuite/oracle && $(abspath $(ORACLE_ENV))/bin/python -m pytest $(TESTS)
+
+bench: $(ORACLE_ENV)/oracle.installed
+	@$(INSTALL_MISSING) build
+	@$(MAKE) $(PARALLEL) -s all
+	$(ORACLE_ENV)/bin/python tools/bench/run.py $(ONLY)
+
+lint format: $(LINT_ENV)/lint.installed
+	@$(INSTALL_MISSING) build lint
+	PATH="$(abspath $(LINT_ENV))/bin:$$PATH" tools/lint/run $(if $(filter format,$@),--fix) $(FILES)
+
+check-macos: $(ZIG_ENV)/zig.installed
+	@$(INSTALL_MISSING) build
+	tools/setup/macos-libraries build/macos/libraries
+	@$(MAKE) $(PARALLEL) -s VARIANT=macos WERROR=1 all
+	@ls build/macos/bin/*
+
+check-arm64:
+	@$(INSTALL_MISSING) build test arm64
+	tools/setup/arm64-libraries build/arm64/libraries
+	@$(MAKE) --no-print-directory VARIANT=arm64 WERROR=1 TESTS='$(or $(TESTS),$(ARM64_TESTS))' test
+
+ARM64_TESTS = $(wildcard $(addprefix testsuite/,ane cpu unit/ane* unit/cpu*))
+
+# A Python environment, with the packages of tools/setup/python/NAME.txt.
+%.installed: tools/setup/python/$$(notdir $$*).txt
+	@$(INSTALL_MISSING) python
+	@echo "Installing the Python packages of $< in $(@D)"
+	@test -x $(@D)/bin/pip || python3 -m venv $(@D)
+	@$(@D)/bin/pip install --quiet --requirement $<
+	@touch $@
+
+# For clang-tidy and clangd.
+$(OUT)/compile_flags.txt: Makefile $(GRAMMARS:=.h) $(EMBEDDED_GIR)
+	@printf '%s\n' '-working-directory=$(CURDIR)' $(ALL_CPPFLAGS) $(ALL_CFLAGS) >$@
 
 clean:
-	rm -rf build
-
--include $(shell find $(OUT) -name '*.d' 2>/dev/null)
+	rm -rf $(filter-out build/python,$(wildcard build/*))
