@@ -45,7 +45,9 @@ struct mil_scalar_info {
 
 extern const struct mil_scalar_info mil_scalar_table[MIL_SCALAR_COUNT];
 
-enum mil_type_kind { MIL_TENSOR, MIL_STATE, MIL_LIST, MIL_DICT, MIL_TUPLE };
+enum mil_type_kind { MIL_TENSOR, MIL_STATE, MIL_LIST, MIL_DICT, MIL_TUPLE, MIL_TYPE_KIND_COUNT };
+
+extern const char *const mil_type_kind_names[MIL_TYPE_KIND_COUNT];
 
 /* `T` and `tensor<T, []>` are one type. A list has its length as its one dim. */
 struct mil_type {
@@ -173,7 +175,9 @@ bool mil_is_constant(const struct mil_statement *statement);
 int64_t mil_type_count(const struct mil_type *type);
 bool mil_type_equal(const struct mil_type *a, const struct mil_type *b);
 
+bool mil_scalar_from_name(const char *name, size_t length, enum mil_scalar *out_scalar);
 enum mil_scalar mil_scalar_of(enum ir_dtype dtype);
+bool mil_scalar_to_ir(enum mil_scalar scalar, enum ir_dtype *out_dtype);
 
 /* The IR's type for a tensor of static shape. Every integer type becomes i32. */
 bool mil_type_to_ir(const struct mil_type *type, struct ir_type *out_type, struct ir_error *err);
