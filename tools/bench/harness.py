@@ -1,0 +1,79 @@
+"""What benchmarks share: interleaved runs, medians, and ratios to a peer in the same run."""
+
+from __future__ import annotations
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+ROOT = Path(__file__).resolve().parents[2]
+BIN = ROOT / "build" / "bin"
+THREADS = int(os.environ.get("THREADS", 0)) or os.cpu_count() or 1
+
+# One measurement, by name of the quantity.
+Sample = Mapping[str, float]
+
+
+class Process(NamedTuple):
+    seconds: float
+    peak_mib: float
+    stdout: str
+
+
+def run(*command: object) -> Process:
+    """Runs a command to its end, and raises if it fails."""
+    launcher = [sys.executable, "-S", str(Path(__file__).with_name("launch.py"))]
+    result = subprocess.run([*launcher, *map(str, command)], stdout=subprocess.PIPE, check=True)
+    return Process(**json.loads(result.stdout))
+
+
+def median_seconds(work: Callable[[], object], repeats: int) -> float:
+    """Times a call in this process, after one to warm up."""
+    work()
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)
+
+
+def interleave(contenders: Mapping[str, Callable[[], Sample]], rounds: int) -> dict[str, Sample]:
+    """Each contender's medians. They take turns, so a change in the machine's load hits all."""
+    samples: dict[str, list[Sample]] = {name: [] for name in contenders}
+    for _ in range(rounds):
+        for name, measure in contenders.items():
+            samples[name].append(measure())
+    return {
+        name: {key: statistics.median(sample[key] for sample in taken) for key in taken[0]}
+        for name, taken in samples.items()
+    }
+
+
+def report(
+    medians: Mapping[str, Sample],
+    quantity: str,
+    ours: str,
+    peer: str,
+    *,
+    higher_is_better: bool = False,
+    target: float | None = None,
+) -> None:
+    """Prints one quantity for two contenders, and a ratio that is above 1 where ours is better."""
+    our_value, peer_value = medians[ours][quantity], medians[peer][quantity]
+    ratio = our_value / peer_value if higher_is_better else peer_value / our_value
+    line = f"  {quantity}: {ours} {our_value:.4g}, {peer} {peer_value:.4g}; ratio {ratio:.2f}"
+    if target is not None:
+        line += f" (target {target:g}: {'met' if ratio >= target else 'MISSED'})"
+    print(line, flush=True)
+
+
+def require(job: str) -> None:
+    """Installs the system packages of a job in tools/setup/require."""
+    subprocess.run([ROOT / "tools/setup/require", "--install", job], check=True)
