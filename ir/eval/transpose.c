@@ -1,0 +1,100 @@
+/* Transposes, on raw storage and in tiles, so that both sides are touched a cache line at a time.
+ */
+#include "ir/eval/family.h"
+#include "ir/eval/simd.h"
+
+enum { TILE = 64 };
+
+struct axis {
+    int64_t size, from_stride, to_stride;
+};
+
+/* Rows that lie a power of two apart evict each other, so they are first copied side by side. */
+IR_INLINE void transpose_tile(char *to, int64_t to_stride, const char *from, int64_t from_stride,
+                              int64_t rows, int64_t columns, int64_t bytes)
+{
+    char tile[TILE * TILE * 4];
+    for (int64_t r = 0; r < rows; r++)
+        memcpy(tile + r * TILE * bytes, from + r * from_stride * bytes, (size_t)(columns * bytes));
+    for (int64_t c = 0; c < columns; c++, to += to_stride * bytes) {
+#pragma GCC unroll 8
+        for (int64_t r = 0; r < rows; r++)
+            memcpy(to + r * bytes, tile + (r * TILE + c) * bytes, (size_t)bytes);
+    }
+}
+
+void ir_transpose_matrix(void *to, int64_t to_stride, const void *from, int64_t from_stride,
+                         int64_t rows, int64_t columns, size_t element_bytes)
+{
+    int64_t bytes = (int64_t)element_bytes;
+    for (int64_t c = 0; c < columns; c += TILE) {
+        for (int64_t r = 0; r < rows; r += TILE) {
+            char *target = (char *)to + (c * to_stride + r) * bytes;
+            const char *source = (const char *)from + (r * from_stride + c) * bytes;
+            int64_t height = ir_eval_min(rows - r, TILE), width = ir_eval_min(columns - c, TILE);
+            if (bytes == 4)
+                transpose_tile(target, to_stride, source, from_stride, height, width, 4);
+            else if (bytes == 2)
+                transpose_tile(target, to_stride, source, from_stride, height, width, 2);
+            else
+                transpose_tile(target, to_stride, source, from_stride, height, width, 1);
+        }
+    }
+}
+
+/* The result's axes from the innermost out, less those of size 1, and with those that stay
+ * neighbours merged. Returns how many there are. */
+static int merge_axes(const struct ir_type *from, const struct ir_ints *perm, struct axis *axes)
+{
+    int count = 0;
+    int64_t to_stride = 1;
+    for (int i = from->rank - 1; i >= 0; i--) {
+        int source = (int)perm->at[i];
+        struct axis axis = {from->dims[source], ir_type_span(from, source + 1, from->rank),
+                            to_stride};
+        to_stride *= axis.size;
+        if (count && axis.from_stride == axes[count - 1].from_stride * axes[count - 1].size)
+            axes[count - 1].size *= axis.size;
+        else if (axis.size > 1)
+            axes[count++] = axis;
+    }
+    return count;
+}
+
+bool ir_eval_transpose(const struct ir_eval_call *call)
+{
+    const struct ir_tensor *x = &call->operands[0];
+    struct axis axes[IR_MAX_RANK] = {0};
+    int count = merge_axes(&x->type, &call->op->attrs->transpose.perm, axes);
+    if (count <= 1) {
+        *call->out = ir_tensor_view(x, call->op->type, 0);
+        return true;
+    }
+    if (!ir_eval_create(call, x->storage))
+        return false;
+
+    /* Each step moves the result's innermost axis and the operand's, which may be the same. */
+    int dense = 0;
+    while (axes[dense].from_stride != 1)
+        dense++;
+    size_t bytes = ir_storage_bytes(x->storage);
+    int64_t steps = ir_tensor_count(x) / axes[0].size / (dense ? axes[dense].size : 1);
+    for (int64_t step = 0; step < steps; step++) {
+        char *to = call->out->data;
+        const char *from = x->data;
+        int64_t rest = step;
+        for (int i = 1; i < count; i++) {
+            if (i == dense)
+                continue;
+            to += (size_t)(rest % axes[i].size * axes[i].to_stride) * bytes;
+            from += (size_t)(rest % axes[i].size * axes[i].from_stride) * bytes;
+            rest /= axes[i].size;
+        }
+        if (dense)
+            ir_transpose_matrix(to, axes[dense].to_stride, from, axes[0].from_stride, axes[0].size,
+                                axes[dense].size, bytes);
+        else
+            memcpy(to, from, (size_t)axes[0].size * bytes);
+    }
+    return true;
+}
