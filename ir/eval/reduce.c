@@ -12,7 +12,12 @@ static double larger(double a, double b)
     return a > b || isnan(a) ? a : b;
 }
 
-static void accumulate(double *totals, int64_t step, const float *x, int64_t count, bool is_max)
+static double wrap(double sum)
+{
+    return (int32_t)(uint32_t)(int64_t)fmod(sum, 0x1p32);
+}
+
+static void accumulate(double *totals, int64_t step, const double *x, int64_t count, bool is_max)
 {
     if (step) {
         for (int64_t i = 0; i < count; i++)
@@ -25,6 +30,19 @@ static void accumulate(double *totals, int64_t step, const float *x, int64_t cou
     *totals = total;
 }
 
+static void read_doubles(const struct ir_tensor *x, int64_t first, int64_t count, double *out)
+{
+    if (x->type.dtype == IR_I32) {
+        for (int64_t i = 0; i < count; i++)
+            out[i] = ir_tensor_get(x, first + i);
+        return;
+    }
+    float block[BLOCK_COUNT];
+    ir_tensor_read(x, first, count, IR_STORE_F32, block);
+    for (int64_t i = 0; i < count; i++)
+        out[i] = block[i];
+}
+
 /* A result that keeps its axes broadcasts to the operand, which says where each element belongs. */
 static void reduce_into(double *totals, const struct ir_tensor *x, const struct ir_ints *axes,
                         bool is_max)
@@ -35,10 +53,10 @@ static void reduce_into(double *totals, const struct ir_tensor *x, const struct 
     struct ir_broadcast_map map = ir_broadcast_map(&kept, &x->type);
     int64_t total = ir_tensor_count(x);
     for (int64_t at = 0; at < total;) {
-        float block[BLOCK_COUNT];
+        double block[BLOCK_COUNT];
         struct ir_run run = ir_broadcast_run(&map, at);
         int64_t count = ir_eval_min(run.count, BLOCK_COUNT);
-        ir_tensor_read(x, at, count, IR_STORE_F32, block);
+        read_doubles(x, at, count, block);
         accumulate(totals + run.first, run.step, block, count, is_max);
         at += count;
     }
@@ -47,7 +65,8 @@ static void reduce_into(double *totals, const struct ir_tensor *x, const struct 
 bool ir_eval_reduce(const struct ir_eval_call *call)
 {
     const struct ir_op *op = call->op;
-    if (!ir_eval_create(call, IR_STORE_F32))
+    bool is_float = ir_dtype_is_float(op->type->dtype);
+    if (!ir_eval_create(call, is_float ? IR_STORE_F32 : IR_STORE_I32))
         return false;
     int64_t count = ir_type_count(op->type);
     double *totals = calloc((size_t)count, sizeof *totals);
@@ -59,9 +78,8 @@ bool ir_eval_reduce(const struct ir_eval_call *call)
 
     reduce_into(totals, &call->operands[0], &op->attrs->reduce.axes, is_max);
     int64_t divisor = op->opcode == IR_REDUCE_MEAN ? ir_tensor_count(call->operands) / count : 1;
-    float *out = call->out->data;
     for (int64_t i = 0; i < count; i++)
-        out[i] = (float)(totals[i] / (double)divisor);
+        ir_tensor_set(call->out, i, is_float ? totals[i] / (double)divisor : wrap(totals[i]));
     free(totals);
     return true;
 }
