@@ -35,9 +35,6 @@ enum ir_blob_dtype {
 /* The format has no bool, which is stored as uint8. */
 enum ir_blob_dtype ir_blob_dtype_of(enum ir_dtype dtype);
 
-/* From MIL's spelling, such as "fp16". */
-bool ir_blob_dtype_from_name(const char *name, enum ir_blob_dtype *out_dtype);
-
 /* A whole blob file in memory. Everything is borrowed. */
 struct ir_blob_image {
     const char *path; /* For messages. */

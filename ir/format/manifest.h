@@ -67,7 +67,10 @@ struct ir_manifest_blob {
 
 /* Entries are ordered by blob, and within one by offset. */
 struct ir_manifest_entry {
-    const struct ir_op *op; /* In `derivation`. The entry is its value, in its type. */
+    struct ir_type type;
+    /* In `derivation`: the entry is this op's elements, converted. NULL for an entry that depends
+     * on no named weight, and so never changes. */
+    const struct ir_op *op;
     size_t blob;
     uint64_t offset; /* Of the record. */
 };
@@ -116,6 +119,17 @@ struct ir_place {
     const char *path;
     uint32_t line, column;
 };
+
+/* Builds one program's `locations`, a statement at a time. Start it zeroed. */
+struct ir_locations {
+    struct ir_text text;
+    size_t source;
+    uint32_t line, column;
+};
+
+/* `source` is an index into the manifest's sources. Line 0 is nowhere. */
+void ir_locations_add(struct ir_locations *locations, size_t source, uint32_t line,
+                      uint32_t column);
 
 /* Where in the GIR source a statement of a program's function came from. Statements count from 0,
  * constants included. False when that is not known. Takes time linear in `statement`. */

@@ -27,8 +27,10 @@ struct ir_byte_sink {
     void *user;
 };
 
-/* Sends its elements to the sink, in order. If it depends on a weight, then NaN, +inf and a number
- * too large for its type are errors that name the weight; -inf passes, for the sake of masks. */
-bool ir_deriver_run(struct ir_deriver *deriver, struct ir_byte_sink sink, struct ir_error *err);
+/* Sends its elements to the sink, as `dtype`. If it depends on a weight, then NaN, +inf and a
+ * number too large for `dtype` are errors that name the weight; -inf passes, for the sake of masks.
+ */
+bool ir_deriver_run(struct ir_deriver *deriver, enum ir_dtype dtype, struct ir_byte_sink sink,
+                    struct ir_error *err);
 
 #endif

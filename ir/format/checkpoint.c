@@ -1,0 +1,111 @@
+/* Looking tensors up in a checkpoint, and explaining why one will not do. */
+#include "ir/format/safetensors.h"
+#include "ir/support/suggest.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+bool ir_checkpoint_add_alias(struct ir_checkpoint *checkpoint, const char *name,
+                             const struct ir_named_array *tensor, struct ir_error *err)
+{
+    struct ir_named_array copy = *tensor;
+    struct ir_named_array *slot = ir_map_get(&checkpoint->by_name, name);
+    copy.name = slot ? slot->name : ir_arena_strdup(&checkpoint->arena, name);
+    if (!slot) {
+        slot = ir_arena_alloc(&checkpoint->arena, sizeof *slot);
+        if (!slot || !copy.name || !ir_map_put(&checkpoint->by_name, copy.name, slot) ||
+            !ir_vec_push(&checkpoint->tensors, slot))
+            return ir_fail_memory(err);
+    }
+    *slot = copy;
+    return true;
+}
+
+const struct ir_named_array *ir_checkpoint_find(const struct ir_checkpoint *checkpoint,
+                                                const char *name)
+{
+    return ir_map_get(&checkpoint->by_name, name);
+}
+
+/* Whether `longer` is `shorter` behind a prefix such as "transformer.". */
+static bool adds_prefix(const char *longer, const char *shorter)
+{
+    size_t extra = strlen(longer) - strlen(shorter);
+    return strlen(longer) > strlen(shorter) && strcmp(longer + extra, shorter) == 0 &&
+           strchr("./", longer[extra - 1]);
+}
+
+const char *ir_checkpoint_suggest(const struct ir_checkpoint *checkpoint, const char *name)
+{
+    struct ir_suggestion suggestion = {.typed = name};
+    size_t length = strlen(name);
+    for (size_t i = 0; i < checkpoint->tensors.count; i++) {
+        const char *candidate = checkpoint->tensors.items[i]->name;
+        bool adds_suffix =
+            strncmp(candidate, name, length) == 0 && strcmp(candidate + length, ".weight") == 0;
+        if (adds_suffix || adds_prefix(candidate, name) || adds_prefix(name, candidate))
+            return candidate;
+        ir_suggest(&suggestion, candidate);
+    }
+    return suggestion.best;
+}
+
+static bool fail_missing(const struct ir_checkpoint *checkpoint, const char *name,
+                         struct ir_error *err)
+{
+    const char *suggestion = ir_checkpoint_suggest(checkpoint, name);
+    if (suggestion)
+        return ir_fail(err, "there is no tensor named '%s'; did you mean '%s'?", name, suggestion);
+    return ir_fail(err, "there is no tensor named '%s'", name);
+}
+
+static bool is_transposed(const struct ir_array *array, const struct ir_type *type)
+{
+    struct ir_type reversed = *type;
+    for (int axis = 0; axis < type->rank; axis++)
+        reversed.dims[axis] = type->dims[type->rank - 1 - axis];
+    return ir_array_fits(array, &reversed);
+}
+
+/* Integers are not taken for floats: they are most likely quantized, and lack their scales. */
+static bool check_fit(const struct ir_named_array *tensor, const struct ir_type *type,
+                      struct ir_error *err)
+{
+    const struct ir_array *array = &tensor->array;
+    bool is_float =
+        array->encoding.kind == IR_NUMBER_FLOAT || array->encoding.kind == IR_NUMBER_BFLOAT;
+    if (!array->encoding.bytes || is_float != ir_dtype_is_float(type->dtype))
+        return ir_fail(err, "tensor '%s' has dtype %s, but the weight is %s, which needs %s",
+                       tensor->name, tensor->dtype, ir_spell_type(type).text,
+                       ir_dtype_is_float(type->dtype) ? "F32, F16, BF16 or F64"
+                                                      : "integers or BOOL");
+    return ir_array_fits(array, type) ||
+           ir_fail(err, "tensor '%s' has shape %s, but the weight is %s%s", tensor->name,
+                   ir_spell_list(array->dims, array->rank).text, ir_spell_type(type).text,
+                   is_transposed(array, type) ? "; declare it as stored, and apply transpose()"
+                                              : "");
+}
+
+const struct ir_named_array *ir_checkpoint_require(const struct ir_checkpoint *checkpoint,
+                                                   const char *name, const struct ir_type *type,
+                                                   struct ir_error *err)
+{
+    const struct ir_named_array *tensor = ir_checkpoint_find(checkpoint, name);
+    if (tensor ? check_fit(tensor, type, err) : fail_missing(checkpoint, name, err))
+        return tensor;
+    const char *path = tensor ? tensor->path : checkpoint->path;
+    if (path)
+        ir_error_prefix(err, "%s", path);
+    return NULL;
+}
+
+void ir_checkpoint_fini(struct ir_checkpoint *checkpoint)
+{
+    for (size_t i = 0; i < checkpoint->files.count; i++)
+        ir_file_close(&checkpoint->files.items[i]);
+    free(checkpoint->files.items);
+    free((void *)checkpoint->tensors.items);
+    ir_map_fini(&checkpoint->by_name);
+    ir_arena_fini(&checkpoint->arena);
+    *checkpoint = (struct ir_checkpoint){0};
+}

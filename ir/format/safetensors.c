@@ -1,0 +1,308 @@
+/* A safetensors file is an 8-byte length, a JSON header of that length, and the data:
+ *
+ *   {"w": {"dtype": "F16", "shape": [2, 3], "data_offsets": [0, 12]}, "__metadata__": {...}}
+ *
+ * A sharded checkpoint adds an index, whose "weight_map" gives each tensor's file. */
+#include "ir/format/safetensors.h"
+
+#include "ir/format/bytes.h"
+#include "ir/format/json.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#define LENGTH_BYTES 8
+#define DATA_ALIGNMENT 64
+#define METADATA_KEY "__metadata__"
+#define WRITE_ELEMENTS (INT64_C(1) << 17)
+
+/* The first rows are in the order of enum ir_storage. */
+static const struct {
+    const char *name;
+    enum ir_number_kind kind;
+    size_t bytes;
+} dtypes[] = {
+    [IR_STORE_F16] = {"F16", IR_NUMBER_FLOAT, 2},
+    [IR_STORE_F32] = {"F32", IR_NUMBER_FLOAT, 4},
+    [IR_STORE_I32] = {"I32", IR_NUMBER_SIGNED, 4},
+    [IR_STORE_BOOL] = {"BOOL", IR_NUMBER_BOOL, 1},
+    [IR_STORE_BF16] = {"BF16", IR_NUMBER_BFLOAT, 2},
+    {"F64", IR_NUMBER_FLOAT, 8},
+    {"I8", IR_NUMBER_SIGNED, 1},
+    {"I16", IR_NUMBER_SIGNED, 2},
+    {"I64", IR_NUMBER_SIGNED, 8},
+    {"U8", IR_NUMBER_UNSIGNED, 1},
+    {"U16", IR_NUMBER_UNSIGNED, 2},
+    {"U32", IR_NUMBER_UNSIGNED, 4},
+    {"U64", IR_NUMBER_UNSIGNED, 8},
+};
+
+/* A dtype that we do not know is an error only in a tensor that is used. */
+static struct ir_encoding encoding_of(const char *dtype)
+{
+    for (size_t i = 0; i < IR_COUNT_OF(dtypes); i++) {
+        if (strcmp(dtypes[i].name, dtype) == 0)
+            return (struct ir_encoding){dtypes[i].kind, dtypes[i].bytes, false};
+    }
+    return (struct ir_encoding){0};
+}
+
+bool ir_checkpoint_add_tensor(struct ir_checkpoint *checkpoint, const char *name,
+                              const struct ir_tensor *tensor, struct ir_error *err)
+{
+    const char *dtype = dtypes[tensor->storage].name;
+    struct ir_named_array named = {
+        .dtype = dtype,
+        .array = {.encoding = encoding_of(dtype), .rank = tensor->type.rank, .data = tensor->data},
+    };
+    memcpy(named.array.dims, tensor->type.dims, sizeof tensor->type.dims);
+    return ir_checkpoint_add_alias(checkpoint, name, &named, err);
+}
+
+static bool read_array(const json_t *json, const char *data, size_t data_bytes,
+                       struct ir_named_array *out, struct ir_error *err)
+{
+    struct ir_ints shape;
+    struct ir_ints range;
+    if (!ir_json_string(json, "dtype", &out->dtype, err) ||
+        !ir_json_ints(json, "shape", &shape, err) ||
+        !ir_json_ints(json, "data_offsets", &range, err))
+        return false;
+    if (range.count != 2 || range.at[0] < 0 || range.at[1] < range.at[0])
+        return ir_fail(err, "'data_offsets' must be a start and an end");
+    if ((uint64_t)range.at[1] > data_bytes)
+        return ir_fail(
+            err, "the file is cut off: the data ends after %zu bytes, and this needs %" PRId64,
+            data_bytes, range.at[1]);
+    out->array = (struct ir_array){encoding_of(out->dtype), shape.count, {0}, data + range.at[0]};
+    memcpy(out->array.dims, shape.at, sizeof shape.at);
+    int64_t count = ir_array_count(&out->array);
+    int64_t size = range.at[1] - range.at[0];
+    int64_t element_bytes = (int64_t)out->array.encoding.bytes;
+    return (count >= 0 && (!element_bytes || count * element_bytes == size)) ||
+           ir_fail(err, "%" PRId64 " bytes do not match dtype %s and shape %s", size, out->dtype,
+                   ir_spell_list(shape.at, shape.count).text);
+}
+
+static bool fail_foreign(const struct ir_file *file, struct ir_error *err)
+{
+    static const struct {
+        const char *magic, *what;
+    } others[] = {
+        {"PK\3\4", "a zip archive, such as a PyTorch or .npz file"},
+        {"\x80\2", "a Python pickle"},
+        {"GGUF", "a GGUF file"},
+        {"\x93NUMPY", "a .npy file"},
+        {"<", "a web page"},
+    };
+    if (ir_is_lfs_pointer(file->bytes, file->size_bytes))
+        return ir_fail(err, IR_LFS_POINTER_MESSAGE);
+    for (size_t i = 0; i < IR_COUNT_OF(others); i++) {
+        if (ir_starts_with(file->bytes, file->size_bytes, others[i].magic))
+            return ir_fail(err, "not a safetensors file: it looks like %s", others[i].what);
+    }
+    return ir_fail(err, "not a safetensors file%s", file->size_bytes ? "" : ": it is empty");
+}
+
+static bool read_tensors(struct ir_checkpoint *checkpoint, const struct ir_file *file,
+                         const char *path, struct ir_error *err)
+{
+    if (file->size_bytes <= LENGTH_BYTES || file->bytes[LENGTH_BYTES] != '{')
+        return fail_foreign(file, err);
+    uint64_t header_bytes = ir_load_le(file->bytes, LENGTH_BYTES);
+    if (header_bytes > file->size_bytes - LENGTH_BYTES)
+        return ir_fail(err, "the file is cut off: it has %zu bytes, and its header takes %" PRIu64,
+                       file->size_bytes, header_bytes);
+    json_error_t error;
+    json_t *header =
+        json_loadb(file->bytes + LENGTH_BYTES, header_bytes, JSON_REJECT_DUPLICATES, &error);
+    if (!header)
+        return ir_fail(err, "the header is not valid JSON: %s", error.text);
+
+    size_t start = LENGTH_BYTES + header_bytes;
+    bool ok = true;
+    for (void *at = json_object_iter(header); ok && at; at = json_object_iter_next(header, at)) {
+        const char *name = json_object_iter_key(at);
+        if (strcmp(name, METADATA_KEY) == 0)
+            continue;
+        struct ir_named_array tensor = {.path = path};
+        ok = (read_array(json_object_iter_value(at), file->bytes + start, file->size_bytes - start,
+                         &tensor, err) ||
+              ir_fail_in(err, "tensor '%s'", name)) &&
+             ((tensor.dtype = ir_arena_strdup(&checkpoint->arena, tensor.dtype)) ||
+              ir_fail_memory(err)) &&
+             ir_checkpoint_add_alias(checkpoint, name, &tensor, err);
+    }
+    json_decref(header);
+    return ok;
+}
+
+/* `path` lives as long as the checkpoint, here and below. */
+static bool add_file(struct ir_checkpoint *checkpoint, const char *path, struct ir_error *err)
+{
+    struct ir_file file;
+    if (!path)
+        return ir_fail_memory(err);
+    if (!ir_file_map(&file, path, err))
+        return false;
+    if (!ir_vec_push(&checkpoint->files, file)) {
+        ir_file_close(&file);
+        return ir_fail_memory(err);
+    }
+    return read_tensors(checkpoint, &file, path, err) || ir_fail_in(err, "%s", path);
+}
+
+static bool add_shards(struct ir_checkpoint *checkpoint, json_t *weight_map, const char *folder,
+                       struct ir_error *err)
+{
+    struct ir_map added = {0};
+    bool ok = json_is_object(weight_map) ||
+              ir_fail(err, "not an index of safetensors shards: it has no 'weight_map'");
+    for (void *at = json_object_iter(weight_map); ok && at;
+         at = json_object_iter_next(weight_map, at)) {
+        const char *name = json_object_iter_key(at);
+        const char *shard = json_string_value(json_object_iter_value(at));
+        if (!shard || !ir_path_is_confined(shard))
+            ok =
+                ir_fail(err, "the shard of tensor '%s' must be a file in the index's folder", name);
+        else if (!ir_map_get(&added, shard))
+            ok = (ir_map_put(&added, shard, at) || ir_fail_memory(err)) &&
+                 (add_file(checkpoint, ir_path_join(&checkpoint->arena, folder, shard), err) ||
+                  ir_fail_in(err, "a shard is missing or damaged"));
+        ok = ok && (ir_checkpoint_find(checkpoint, name) ||
+                    ir_fail(err, "tensor '%s' is not in its shard, %s", name, shard));
+    }
+    ir_map_fini(&added);
+    return ok;
+}
+
+static bool add_index(struct ir_checkpoint *checkpoint, const char *path, struct ir_error *err)
+{
+    json_t *index = ir_json_read_file(path, err);
+    bool ok = index && (add_shards(checkpoint, json_object_get(index, "weight_map"),
+                                   ir_path_folder(&checkpoint->arena, path), err) ||
+                        ir_fail_in(err, "%s", path));
+    json_decref(index);
+    return ok;
+}
+
+/* The file that stands for a folder: the first of these that it holds exactly one of. */
+static const char *choose_in_folder(struct ir_arena *arena, const char *folder,
+                                    struct ir_error *err)
+{
+    static const struct {
+        const char *text;
+        bool is_suffix;
+    } patterns[] = {
+        {"model.safetensors", false},
+        {"model.safetensors.index.json", false},
+        {".safetensors.index.json", true},
+        {".safetensors", true},
+    };
+    const char **names;
+    if (!ir_list_folder(arena, folder, &names, err))
+        return NULL;
+    size_t count = 0;
+    for (size_t i = 0; i < IR_COUNT_OF(patterns) && !count; i++) {
+        const char *match = NULL;
+        for (const char **name = names; *name; name++) {
+            if (patterns[i].is_suffix ? ir_path_has_suffix(*name, patterns[i].text)
+                                      : strcmp(*name, patterns[i].text) == 0) {
+                match = *name;
+                count++;
+            }
+        }
+        if (count == 1)
+            return match;
+    }
+    ir_error_set(err, "%s: the folder holds %s", folder,
+                 count ? "several safetensors files and no one index; name the file"
+                       : "no safetensors file");
+    return NULL;
+}
+
+bool ir_checkpoint_add_path(struct ir_checkpoint *checkpoint, const char *path,
+                            struct ir_error *err)
+{
+    struct ir_arena *arena = &checkpoint->arena;
+    if (ir_path_kind(path) == IR_PATH_FOLDER) {
+        const char *name = choose_in_folder(arena, path, err);
+        if (!name)
+            return false;
+        path = ir_path_join(arena, path, name);
+    } else {
+        path = ir_arena_strdup(arena, path);
+    }
+    if (!path)
+        return ir_fail_memory(err);
+    if (!checkpoint->path)
+        checkpoint->path = path;
+    return ir_path_has_suffix(path, ".json") ? add_index(checkpoint, path, err)
+                                             : add_file(checkpoint, path, err);
+}
+
+/* transformers loads a file only if its metadata names a framework that it knows. */
+static json_t *make_header(const struct ir_safetensors_item *items, size_t count)
+{
+    json_t *header = json_pack("{s{ss}}", METADATA_KEY, "format", "pt");
+    int64_t range[2] = {0, 0};
+    for (size_t i = 0; header && i < count; i++) {
+        const struct ir_type *type = &items[i].tensor.type;
+        range[0] = range[1];
+        range[1] += ir_type_count(type) * (int64_t)ir_storage_bytes(items[i].storage);
+        json_t *item = json_pack("{ss so so}", "dtype", dtypes[items[i].storage].name, "shape",
+                                 ir_json_from_ints(type->dims, type->rank), "data_offsets",
+                                 ir_json_from_ints(range, 2));
+        header = ir_json_with(header, items[i].name, item);
+    }
+    return header;
+}
+
+bool ir_safetensors_begin(struct ir_writer *writer, const struct ir_safetensors_item *items,
+                          size_t count, struct ir_error *err)
+{
+    json_t *header = make_header(items, count);
+    bool distinct = !header || json_object_size(header) == count + 1;
+    struct ir_text text = {0};
+    ir_text_printf(&text, "%*s", LENGTH_BYTES, "");
+    ir_json_append(&text, header);
+    ir_text_printf(&text, "%*s", (int)(-text.length % DATA_ALIGNMENT), "");
+    bool ok = ir_json_check_written(&text, err) &&
+              (distinct || ir_fail(err, "%s: two tensors have one name", writer->path));
+    if (ok)
+        ir_store_le(text.bytes, LENGTH_BYTES, text.length - LENGTH_BYTES);
+    ok = ok && ir_writer_write(writer, text.bytes, text.length, err);
+    ir_text_fini(&text);
+    return ok;
+}
+
+bool ir_tensor_write(struct ir_writer *writer, const struct ir_tensor *tensor,
+                     enum ir_storage storage, struct ir_error *err)
+{
+    if (storage == tensor->storage)
+        return ir_writer_write(writer, tensor->data, ir_tensor_bytes(tensor), err);
+    size_t element_bytes = ir_storage_bytes(storage);
+    void *piece = malloc(WRITE_ELEMENTS * element_bytes);
+    bool ok = piece || ir_fail_memory(err);
+    for (int64_t first = 0, total = ir_tensor_count(tensor); ok && first < total;
+         first += WRITE_ELEMENTS) {
+        int64_t count = total - first < WRITE_ELEMENTS ? total - first : WRITE_ELEMENTS;
+        ir_tensor_read(tensor, first, count, storage, piece);
+        ok = ir_writer_write(writer, piece, (size_t)count * element_bytes, err);
+    }
+    free(piece);
+    return ok;
+}
+
+bool ir_safetensors_write(const char *path, const struct ir_safetensors_item *items, size_t count,
+                          struct ir_error *err)
+{
+    struct ir_writer writer;
+    bool ok =
+        ir_writer_open(&writer, path, err) && ir_safetensors_begin(&writer, items, count, err);
+    for (size_t i = 0; ok && i < count; i++)
+        ok = ir_tensor_write(&writer, &items[i].tensor, items[i].storage, err);
+    ok = ok && ir_writer_commit(&writer, err);
+    ir_writer_discard(&writer);
+    return ok;
+}
