@@ -36,6 +36,7 @@ override CC := $(ZIG) cc -target aarch64-macos
 override AR := $(ZIG) ar
 export ZIG_LOCAL_CACHE_DIR := $(OUT)/zig-cache
 PREFIX_OF_LIBS := $(OUT)/libraries
+VARIANT_FLAGS := -UNDEBUG
 else ifeq ($(VARIANT),arm64)
 override CC := aarch64-linux-gnu-gcc
 override AR := aarch64-linux-gnu-ar
@@ -66,9 +67,8 @@ RUNTIME := $(OUT)/libanert.a
 CLI := $(OUT)/libcli.a
 ANELM := $(OUT)/libanelm.a
 
-parts_of_anec := $(call objects,tools/anec) $(CLI) $(COMPILER)
-parts_of_anert := $(call objects,tools/anert) $(CLI) $(RUNTIME)
-parts_of_anelm := $(ANELM_OBJECTS) $(CLI) $(COMPILER) $(RUNTIME)
+ANERT_PARTS := $(call objects,tools/anert) $(CLI) $(RUNTIME)
+ANELM_PARTS := $(ANELM_OBJECTS) $(CLI) $(COMPILER) $(RUNTIME)
 
 # Linked ahead of the runtime, the seam replaces the one object that opens Apple's frameworks.
 SEAM := $(patsubst %.c,$(OUT)/%.o,$(wildcard testsuite/standin/seam.c))
@@ -103,10 +103,12 @@ $(CC) $(ALL_CFLAGS) $(ALL_LDFLAGS) -o $@$(if $(EMULATOR),.elf) $^ \
 $(if $(EMULATOR),@printf '#!/bin/sh\nexec $(EMULATOR) "$$0.elf" "$$@"\n' >$@ && chmod +x $@)
 endef
 
-.SECONDEXPANSION:
-$(PROGRAMS): $(BIN)/%: $$(parts_of_$$*)
-	$(link)
-$(STANDIN_PROGRAMS): $(OUT)/test/tools/%-standin: $(SEAM) $$(parts_of_$$*)
+$(BIN)/anec: $(call objects,tools/anec) $(CLI) $(COMPILER)
+$(BIN)/anert: $(ANERT_PARTS)
+$(BIN)/anelm: $(ANELM_PARTS)
+$(OUT)/test/tools/anert-standin: $(SEAM) $(ANERT_PARTS)
+$(OUT)/test/tools/anelm-standin: $(SEAM) $(ANELM_PARTS)
+$(PROGRAMS) $(STANDIN_PROGRAMS):
 	$(link)
 $(TEST_PROGRAMS): $(OUT)/test/%: $(OUT)/testsuite/%.o $(SEAM) $(OUT)/libtest.a $(ANELM) $(CLI) \
 		$(COMPILER) $(RUNTIME)
@@ -199,8 +201,11 @@ check-arm64:
 
 ARM64_TESTS = $(wildcard $(addprefix testsuite/,ane cpu unit/ane* unit/cpu*))
 
-# A Python environment, with the packages of tools/setup/python/NAME.txt.
-%.installed: tools/setup/python/$$(notdir $$*).txt
+# Python environments.
+$(ORACLE_ENV)/oracle.installed: tools/setup/python/oracle.txt
+$(LINT_ENV)/lint.installed: tools/setup/python/lint.txt
+$(ZIG_ENV)/zig.installed: tools/setup/python/zig.txt
+$(ORACLE_ENV)/oracle.installed $(LINT_ENV)/lint.installed $(ZIG_ENV)/zig.installed:
 	@$(INSTALL_MISSING) python
 	@echo "Installing the Python packages of $< in $(@D)"
 	@test -x $(@D)/bin/pip || python3 -m venv $(@D)
