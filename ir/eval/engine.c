@@ -12,6 +12,20 @@ enum {
     F16_SIGN = 0x8000,
 };
 
+/* M1 is the only chip known to round ties to even or to flush denormals. `generic` goes with the
+ * others there, since a flush would cost training its small gradients on no better evidence. */
+struct ir_arithmetic ir_engine_arithmetic(const struct ir_target *target)
+{
+    /* Lifting a rule stops the compiler steering round a fault, and does not mend the chip. */
+    struct ir_target chip = {.chip = target->chip};
+    return (struct ir_arithmetic){
+        .engine = true,
+        .ties_away = target->chip != IR_CHIP_M1,
+        .flush_denormals = target->chip == IR_CHIP_M1,
+        .slice_overflows = ir_target_obeys(&chip, IR_RULE_SLICE_OFFSET),
+    };
+}
+
 /* An fp16 tie has its lowest fp32 bit clear. Setting that bit moves a tie away from zero and takes
  * no other number past one, so the processor's rounding does the rest. */
 static void prepare_block(int32_t *words, int32_t nudge)

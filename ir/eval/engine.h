@@ -3,11 +3,14 @@
 #define IR_EVAL_ENGINE_H
 
 #include "ir/eval/eval.h"
+#include "ir/target/target.h"
 
 #define IR_ENGINE_SUM_LIMIT 32760.0F /* The least sum that rounds to 32768. */
 #define IR_ENGINE_SLICE_LIMIT 4094.0
 #define IR_ENGINE_LOG_OF_ZERO (-45440.0F)
 #define IR_F16_MIN_NORMAL 0x1p-14F
+
+struct ir_arithmetic ir_engine_arithmetic(const struct ir_target *target);
 
 /* Turns results into the engine's: rounded by its tie rule, with NaN and -0 as +0. */
 void ir_engine_round(const struct ir_arithmetic *arithmetic, uint16_t *to, const float *from,

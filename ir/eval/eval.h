@@ -37,6 +37,10 @@ struct ir_evaluation {
     bool (*observe)(void *user, const struct ir_op *op, const struct ir_tensor *operands,
                     const struct ir_tensor *value, struct ir_error *err);
     void *user;
+    /* May put another tensor in a value's place before anything reads it. Optional, like the two
+     * above. */
+    bool (*alter)(void *user, const struct ir_op *op, struct ir_tensor *value,
+                  struct ir_error *err);
 };
 
 /* Runs the graph in order, and frees each value after its last use. Sources and derived weights

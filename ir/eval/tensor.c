@@ -112,3 +112,13 @@ int64_t ir_tensor_find_nonfinite(const struct ir_tensor *tensor)
             return i;
     return -1;
 }
+
+struct ir_spelling ir_spell_index(const struct ir_type *type, int64_t index)
+{
+    int64_t indices[IR_MAX_RANK] = {0};
+    for (int axis = type->rank - 1; axis >= 0; axis--) {
+        indices[axis] = index % type->dims[axis];
+        index /= type->dims[axis];
+    }
+    return ir_spell_list(indices, type->rank);
+}

@@ -68,4 +68,7 @@ static inline void ir_tensor_read(const struct ir_tensor *tensor, int64_t first,
 /* The index of the first infinity or NaN, or -1. */
 int64_t ir_tensor_find_nonfinite(const struct ir_tensor *tensor);
 
+/* An element's position as a list of indices, such as [0, 7, 0, 3]. */
+struct ir_spelling ir_spell_index(const struct ir_type *type, int64_t index);
+
 #endif

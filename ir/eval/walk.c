@@ -41,6 +41,8 @@ static bool step(struct walk *walk, const struct ir_op *op)
             return ir_fail_memory(walk->err);
     if (!compute(walk, op, &slot->value))
         return false;
+    if (evaluation->alter && !evaluation->alter(evaluation->user, op, &slot->value, walk->err))
+        return false;
     if (evaluation->observe &&
         !evaluation->observe(evaluation->user, op, walk->operands.items, &slot->value, walk->err))
         return false;

@@ -1,0 +1,66 @@
+/* Says where an infinity comes from. The engine never gives NaN, so one that is not caught where it
+ * appears can turn into a plausible number further on. */
+#include "runtime/sim/sim.h"
+
+#include <math.h>
+
+static bool holds_positive_infinity(const struct ir_tensor *tensor, int64_t first)
+{
+    for (int64_t i = first, count = ir_tensor_count(tensor); i < count; i++)
+        if (!(ir_tensor_get(tensor, i) < INFINITY))
+            return true;
+    return false;
+}
+
+static bool feeds_only_softmax(const struct ir_op *op)
+{
+    return ir_has_one_use(op) && op->uses->user->opcode == IR_SOFTMAX;
+}
+
+static double largest_magnitude(const struct ir_tensor *tensors, int count)
+{
+    double largest = 0;
+    for (int k = 0; k < count; k++)
+        for (int64_t i = 0, size = ir_tensor_count(&tensors[k]); i < size; i++)
+            largest = fmax(largest, fabs(ir_tensor_get(&tensors[k], i)));
+    return largest;
+}
+
+static const char *cause_of(enum ir_opcode opcode)
+{
+    if (opcode == IR_MATMUL || opcode == IR_LINEAR || opcode == IR_CONV)
+        return "a result or a partial sum reaches 32768 [product-overflow]";
+    if (opcode == IR_SLICE)
+        return "a slice that starts inside the last axis cannot hold more than 4094 [slice-offset]";
+    return "the result is beyond 65504 [fp16-range]";
+}
+
+bool sim_find_overflow(const struct ir_op *op, const struct ir_tensor *operands,
+                       const struct ir_tensor *value, struct ir_error *out_warning)
+{
+    int64_t first = ir_tensor_find_nonfinite(value);
+    if (first < 0)
+        return false;
+    /* -inf is how masks are written, so it is suspect only where arithmetic makes it. */
+    bool may_be_mask = feeds_only_softmax(op) || op->opcode == IR_PAD;
+    bool inherited = false;
+    for (int i = 0; i < op->operand_count; i++) {
+        if (ir_tensor_find_nonfinite(&operands[i]) < 0)
+            continue;
+        inherited = true;
+        if (ir_operand(op, i)->opcode == IR_INPUT && holds_positive_infinity(value, first) &&
+            holds_positive_infinity(&operands[i], 0)) {
+            ir_error_set(out_warning,
+                         "overflow ahead of '%s': port '%s' holds NaN or a number beyond 65504 "
+                         "[fp16-range]",
+                         ir_op_table[op->opcode].name, ir_operand(op, i)->attrs->input.name);
+            return true;
+        }
+    }
+    if (inherited || (may_be_mask && !holds_positive_infinity(value, first)))
+        return false;
+    ir_error_set(out_warning, "overflow in '%s', on operands up to %g: %s",
+                 ir_op_table[op->opcode].name, largest_magnitude(operands, op->operand_count),
+                 cause_of(op->opcode));
+    return true;
+}
