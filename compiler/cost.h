@@ -1,0 +1,26 @@
+/* --report: what each program of a graph costs, and an estimate of its time on each chip. */
+#ifndef COMPILER_COST_H
+#define COMPILER_COST_H
+
+#include "ir/graph.h"
+#include "ir/target/target.h"
+
+struct cost {
+    int64_t op_count;
+    double flops;
+    double weight_bytes, port_bytes;
+    double largest_operand_bytes; /* Of the values that exist only at run time. */
+};
+
+/* False when memory runs out. */
+bool cost_of_program(const struct ir_graph *graph, const struct ir_region *program,
+                     struct cost *out);
+
+/* For one call on a real chip, which `generic` is not. docs/debugging.md gives the error. */
+double cost_estimate_seconds(const struct cost *cost, enum ir_chip chip);
+
+/* Appends the report on a graph that is prepared for emission. Sets `out->failed` when memory
+ * runs out. */
+void cost_report(const struct ir_graph *graph, const struct ir_target *target, struct ir_text *out);
+
+#endif
