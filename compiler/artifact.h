@@ -17,6 +17,7 @@ struct artifact_options {
      * or `partial_weights` leaves it to be bound at load. */
     const struct ir_checkpoint *weights;
     bool partial_weights;
+    uint64_t blob_limit_bytes; /* Where a new blob file starts; 0 for the engine's 2 GB. */
     struct ir_diags *diags;
 };
 

@@ -155,15 +155,38 @@ bool ir_blob_relative_path(const char *mil_path, const char **out_path, struct i
            ir_fail(err, "the blob path '%s' must stay inside the model's folder", mil_path);
 }
 
+void ir_blob_put_header(void *image, uint32_t blob_count)
+{
+    char *header = memset(image, 0, IR_BLOB_HEADER_BYTES);
+    ir_store_le(header + HEADER_COUNT, 4, blob_count);
+    ir_store_le(header + HEADER_VERSION, 4, VERSION);
+}
+
+static size_t format_record(char *record, uint64_t offset, enum ir_blob_dtype dtype, uint64_t count)
+{
+    uint64_t size = data_bytes(dtype, count);
+    memset(record, 0, IR_BLOB_RECORD_BYTES);
+    ir_store_le(record + RECORD_SENTINEL, 4, SENTINEL);
+    ir_store_le(record + RECORD_DTYPE, 4, dtype);
+    ir_store_le(record + RECORD_SIZE, 8, size);
+    ir_store_le(record + RECORD_DATA, 8, offset + IR_BLOB_RECORD_BYTES);
+    ir_store_le(record + RECORD_SPARE_BITS, 8, size * 8 - count * dtypes[dtype].bits);
+    return size;
+}
+
+size_t ir_blob_put_record(void *image, uint64_t offset, enum ir_blob_dtype dtype, uint64_t count)
+{
+    return format_record((char *)image + offset, offset, dtype, count);
+}
+
 bool ir_blob_writer_init(struct ir_blob_writer *writer, struct ir_writer *file, uint32_t blob_count,
                          struct ir_error *err)
 {
     *writer = (struct ir_blob_writer){.file = file, .digester = ir_digester_create()};
     if (!writer->digester)
         return ir_fail_memory(err);
-    char header[IR_BLOB_HEADER_BYTES] = {0};
-    ir_store_le(header + HEADER_COUNT, 4, blob_count);
-    ir_store_le(header + HEADER_VERSION, 4, VERSION);
+    char header[IR_BLOB_HEADER_BYTES];
+    ir_blob_put_header(header, blob_count);
     return ir_blob_append(writer, header, sizeof header, err);
 }
 
@@ -173,13 +196,7 @@ bool ir_blob_begin(struct ir_blob_writer *writer, enum ir_blob_dtype dtype, uint
     char gap_and_record[2 * IR_BLOB_RECORD_BYTES] = {0};
     uint64_t offset = ir_blob_next_offset(writer->size_bytes);
     size_t gap = offset - writer->size_bytes;
-    uint64_t size = data_bytes(dtype, count);
-    char *record = gap_and_record + gap;
-    ir_store_le(record + RECORD_SENTINEL, 4, SENTINEL);
-    ir_store_le(record + RECORD_DTYPE, 4, dtype);
-    ir_store_le(record + RECORD_SIZE, 8, size);
-    ir_store_le(record + RECORD_DATA, 8, offset + IR_BLOB_RECORD_BYTES);
-    ir_store_le(record + RECORD_SPARE_BITS, 8, size * 8 - count * dtypes[dtype].bits);
+    format_record(gap_and_record + gap, offset, dtype, count);
     return ir_blob_append(writer, gap_and_record, gap + IR_BLOB_RECORD_BYTES, err);
 }
 

@@ -56,6 +56,11 @@ static inline uint64_t ir_blob_next_offset(uint64_t file_bytes)
     return (file_bytes + 63) & ~UINT64_C(63);
 }
 
+/* For a file that is built in memory, whose gaps the caller zeroes. The second returns the size
+ * of the data, which belongs just after the record. */
+void ir_blob_put_header(void *image, uint32_t blob_count);
+size_t ir_blob_put_record(void *image, uint64_t offset, enum ir_blob_dtype dtype, uint64_t count);
+
 /* Writes a file front to back, and digests it on the way. Zeroed, it is safe to finalize. */
 struct ir_blob_writer {
     struct ir_writer *file; /* Borrowed. NULL only digests. */

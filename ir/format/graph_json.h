@@ -1,6 +1,6 @@
 /* Graphs as JSON, driven by the op table. An op is an object such as
  *
- *   {"op": "transpose", "operands": [0], "attrs": {"perm": [1, 0]}, "type": "f16[8, 4]"}
+ *   {"op": "transpose", "operands": [0], "attrs": {"perm": [1, 0]}}
  *
  * whose operands are the positions of earlier ops. Numbers that JSON lacks are the strings "inf",
  * "-inf" and "nan", and a constant's data is its little-endian bytes in hexadecimal. */
@@ -12,7 +12,7 @@
 struct json_t;
 
 /* Appends {"graph": NAME, "regions": [{"kind", "name", "ops"}]}, one op to a line, with each op's
- * position, name and location. It holds one op's JSON at a time. */
+ * position, type, name and location. It holds one op's JSON at a time. */
 bool ir_graph_write_json(const struct ir_graph *graph, struct ir_text *out, struct ir_error *err);
 
 /* `positions` is indexed by op id. NULL when memory runs out. */

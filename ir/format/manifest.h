@@ -75,6 +75,11 @@ struct ir_manifest_entry {
     uint64_t offset; /* Of the record. */
 };
 
+/* How the JSON spells the enums. Each list ends with NULL. */
+extern const char *const ir_device_names[]; /* By `on_engine`. */
+extern const char *const ir_step_names[];
+extern const char *const ir_weight_origin_names[];
+
 /* Owns all that it points to. A zeroed manifest is safe to finalize. */
 struct ir_manifest {
     const char *graph_name;
@@ -109,9 +114,13 @@ bool ir_manifest_read(struct ir_manifest *out, const char *path, struct ir_error
 bool ir_manifest_check_mil(const struct ir_manifest *manifest, const char *mil_path,
                            const char *text, size_t size_bytes, struct ir_error *err);
 
-/* Appends the JSON. */
+/* Appends the JSON. Of `derivation` it writes the ops that entries need, and `weights` must list
+ * the weights among those, in their order. */
 bool ir_manifest_write(const struct ir_manifest *manifest, struct ir_text *out,
                        struct ir_error *err);
+
+/* For each op id of `derivation`, whether an entry needs the op. The caller frees the array. */
+bool *ir_manifest_needed_ops(const struct ir_manifest *manifest);
 
 void ir_manifest_fini(struct ir_manifest *manifest);
 

@@ -7,9 +7,21 @@
 #include "ir/format/manifest.h"
 #include "ir/format/safetensors.h"
 
-/* Maps the files, and checks each entry's record. Borrows the manifest. NULL on failure. */
+/* Stores that are opened in one pool map a file that they share only once. A zeroed pool is empty.
+ * It outlives its stores and their held images, and serves one thread at a time. */
+struct ir_store_pool {
+    struct ir_store_file *first;
+};
+
+/* Maps the files, and checks each entry's record. Borrows the manifest. `pool` may be NULL.
+ * NULL on failure. */
 struct ir_store *ir_store_open(const struct ir_manifest *manifest, const char *folder,
-                               struct ir_error *err);
+                               struct ir_store_pool *pool, struct ir_error *err);
+
+/* The same for a manifest with one blob file, whose bytes come from malloc. Takes them over, even
+ * on failure. */
+struct ir_store *ir_store_adopt(const struct ir_manifest *manifest, void *bytes,
+                                struct ir_error *err);
 
 /* A store in which the checkpoint's weights replace those of `old`; the others keep their values.
  * Fails if the checkpoint has none of the model's weights, or if an entry mixes a new weight with
@@ -27,6 +39,10 @@ const struct ir_blob_image *ir_store_blob(const struct ir_store *store, size_t i
 
 /* The same by the path in the MIL text, "@model_path/...". NULL if the manifest lists none. */
 const struct ir_blob_image *ir_store_find_blob(const struct ir_store *store, const char *mil_path);
+
+/* Keeps an image from those two alive, past its store and manifest, until it is dropped. */
+void ir_store_hold(const struct ir_blob_image *image);
+void ir_store_drop(const struct ir_blob_image *image);
 
 /* The elements of manifest->entries[index], aligned to 64 bytes if the file was mapped. */
 const void *ir_store_entry(const struct ir_store *store, size_t index);

@@ -1,0 +1,107 @@
+/* What reading and writing a manifest share, and its source locations. */
+#include "ir/format/manifest.h"
+
+#include "ir/support/file.h"
+
+#include <stdlib.h>
+
+const char *const ir_device_names[] = {"host", "engine", NULL};
+const char *const ir_step_names[] = {"run", "join", "part", "load", NULL};
+const char *const ir_weight_origin_names[] = {"unbound", "init", "checkpoint", NULL};
+
+char *ir_manifest_path(struct ir_arena *arena, const char *mil_path)
+{
+    size_t length = strlen(mil_path) - (ir_path_has_suffix(mil_path, ".mil") ? strlen(".mil") : 0);
+    return ir_arena_printf(arena, "%.*s.json", (int)length, mil_path);
+}
+
+bool ir_manifest_check_mil(const struct ir_manifest *manifest, const char *mil_path,
+                           const char *text, size_t size_bytes, struct ir_error *err)
+{
+    return strcmp(ir_digest_of(text, size_bytes).hex, manifest->mil_digest.hex) == 0 ||
+           ir_fail(err,
+                   "%s: the text does not match the digest in its manifest: it was edited, or "
+                   "the two come from different compiles; compile again",
+                   mil_path);
+}
+
+bool *ir_manifest_needed_ops(const struct ir_manifest *manifest)
+{
+    bool *needed = calloc(manifest->derivation->op_id_limit + 1, sizeof *needed);
+    if (!needed)
+        return NULL;
+    for (size_t i = 0; i < manifest->entry_count; i++) {
+        if (manifest->entries[i].op)
+            needed[manifest->entries[i].op->id] = true;
+    }
+    ir_for_each_op_reverse (op, manifest->derivation->derived) {
+        for (int i = 0; needed[op->id] && i < op->operand_count; i++)
+            needed[ir_operand(op, i)->id] = true;
+    }
+    return needed;
+}
+
+void ir_manifest_fini(struct ir_manifest *manifest)
+{
+    if (manifest->derivation)
+        ir_graph_destroy(manifest->derivation);
+    ir_arena_fini(&manifest->arena);
+    *manifest = (struct ir_manifest){0};
+}
+
+/* A statement is "-" if it has no place, "=" if it has the last place given, and otherwise
+ * "LINE:COLUMN;", with "SOURCE@" in front where the file changes. */
+void ir_locations_add(struct ir_locations *locations, size_t source, uint32_t line, uint32_t column)
+{
+    struct ir_text *text = &locations->text;
+    if (!line ||
+        (source == locations->source && line == locations->line && column == locations->column)) {
+        ir_text_putc(text, line ? '=' : '-');
+        return;
+    }
+    if (source != locations->source) {
+        ir_text_int(text, (int64_t)source);
+        ir_text_putc(text, '@');
+    }
+    ir_text_int(text, line);
+    ir_text_putc(text, ':');
+    ir_text_int(text, column);
+    ir_text_putc(text, ';');
+    locations->source = source;
+    locations->line = line;
+    locations->column = column;
+}
+
+/* Returns what follows the place, or NULL if the text is not one. */
+static const char *read_place(const char *at, size_t *source, struct ir_place *place)
+{
+    char *end;
+    unsigned long number = strtoul(at, &end, 10);
+    if (*end == '@') {
+        *source = number;
+        number = strtoul(end + 1, &end, 10);
+    }
+    if (*end != ':')
+        return NULL;
+    place->line = (uint32_t)number;
+    place->column = (uint32_t)strtoul(end + 1, &end, 10);
+    return *end == ';' ? end + 1 : NULL;
+}
+
+bool ir_locations_find(const struct ir_manifest *manifest,
+                       const struct ir_manifest_program *program, size_t statement,
+                       struct ir_place *out)
+{
+    *out = (struct ir_place){0};
+    const char *at = program->locations;
+    size_t source = 0;
+    bool placed = false;
+    for (size_t i = 0; at && i <= statement; i++) {
+        placed = *at != '-';
+        at = *at == '-' || *at == '=' ? at + 1 : read_place(at, &source, out);
+    }
+    if (!at || !placed || !out->line || source >= manifest->source_count)
+        return false;
+    out->path = manifest->sources[source];
+    return true;
+}

@@ -1,0 +1,197 @@
+/* Writes a manifest with one item of each list to a line. Only one item exists as JSON at a time.
+ */
+#include "ir/format/graph_json.h"
+#include "ir/format/json.h"
+#include "ir/format/manifest.h"
+
+#include <stdlib.h>
+
+#define ITEM_INDENT 4
+
+struct writer {
+    const struct ir_manifest *manifest;
+    struct ir_text *out;
+    uint32_t *positions; /* In the list "derivation", by op id. */
+};
+
+static json_t *with_int(json_t *object, const char *key, uint64_t value)
+{
+    return ir_json_with(object, key, json_integer((json_int_t)value));
+}
+
+static void write_key(struct writer *w, const char *key)
+{
+    ir_text_printf(w->out, ",\n  \"%s\": ", key);
+}
+
+static void write_member(struct writer *w, const char *key, json_t *value)
+{
+    write_key(w, key);
+    ir_json_append(w->out, value);
+}
+
+static void write_labels(struct writer *w, const char *key, const char *const *labels, size_t count)
+{
+    json_t *list = json_array();
+    for (size_t i = 0; i < count; i++)
+        list = ir_json_with_item(list, ir_json_from_label(labels[i]));
+    write_member(w, key, list);
+}
+
+static void write_list(struct writer *w, const char *key, size_t count,
+                       json_t *(*item)(const struct writer *w, size_t index))
+{
+    write_key(w, key);
+    ir_text_putc(w->out, '[');
+    for (size_t i = 0; i < count; i++)
+        ir_json_append_line(w->out, i, ITEM_INDENT, item(w, i));
+    ir_text_putc(w->out, ']');
+}
+
+static json_t *value_json(const struct writer *w, const struct ir_manifest_value *value)
+{
+    json_t *json = ir_json_with_type(json_pack("{ss}", "name", value->name),
+                                     &w->manifest->tensors[value->tensor]);
+    return with_int(json, "tensor", value->tensor);
+}
+
+static json_t *input_json(const struct writer *w, size_t index)
+{
+    return value_json(w, &w->manifest->inputs[index]);
+}
+
+static json_t *output_json(const struct writer *w, size_t index)
+{
+    return value_json(w, &w->manifest->outputs[index]);
+}
+
+static json_t *tensor_json(const struct writer *w, size_t index)
+{
+    return ir_json_with_type(json_object(), &w->manifest->tensors[index]);
+}
+
+static void write_ports(struct writer *w, const char *key, const struct ir_manifest_port *ports,
+                        size_t count)
+{
+    ir_text_printf(w->out, ",\n     \"%s\": [", key);
+    for (size_t i = 0; i < count; i++) {
+        json_t *json = json_pack("{ss so}", "port", ports[i].name, "value",
+                                 ir_json_from_label(ports[i].value));
+        json = ir_json_with_type(json, &ports[i].type);
+        json = with_int(json, "surface_bytes", (uint64_t)ports[i].surface_bytes);
+        json = with_int(json, "width", (uint64_t)ports[i].width);
+        ir_json_append_line(w->out, i, ITEM_INDENT + 3, with_int(json, "tensor", ports[i].tensor));
+    }
+    ir_text_putc(w->out, ']');
+}
+
+static void write_programs(struct writer *w)
+{
+    write_key(w, "programs");
+    ir_text_putc(w->out, '[');
+    for (size_t i = 0; i < w->manifest->program_count; i++) {
+        const struct ir_manifest_program *program = &w->manifest->programs[i];
+        ir_text_puts(w->out, i ? ",\n    {\"function\": " : "\n    {\"function\": ");
+        ir_json_append(w->out, json_string(program->function));
+        ir_text_printf(w->out,
+                       ", \"device\": \"%s\", \"name\": ", ir_device_names[program->on_engine]);
+        ir_json_append(w->out, ir_json_from_label(program->name));
+        write_ports(w, "inputs", program->inputs, program->input_count);
+        write_ports(w, "outputs", program->outputs, program->output_count);
+        ir_text_puts(w->out, ",\n     \"locations\": ");
+        ir_json_append(w->out, json_string(program->locations));
+        ir_text_putc(w->out, '}');
+    }
+    ir_text_putc(w->out, ']');
+}
+
+static json_t *step_json(const struct writer *w, size_t index)
+{
+    const struct ir_manifest_step *step = &w->manifest->steps[index];
+    json_t *json = json_pack("{ss}", "step", ir_step_names[step->kind]);
+    if (step->kind == IR_STEP_RUN)
+        return with_int(json, "program", step->program);
+    json = with_int(json, "result", step->result);
+    if (step->kind == IR_STEP_LOAD)
+        return with_int(json, "entry", step->entry);
+    json_t *operands = json_array();
+    for (size_t i = 0; i < step->operand_count; i++)
+        operands = ir_json_with_item(operands, json_integer((json_int_t)step->operands[i]));
+    json = with_int(ir_json_with(json, "operands", operands), "axis", (uint64_t)step->axis);
+    return step->kind == IR_STEP_PART ? with_int(json, "start", (uint64_t)step->start) : json;
+}
+
+static json_t *weight_json(const struct writer *w, size_t index)
+{
+    const struct ir_manifest_weight *weight = &w->manifest->weights[index];
+    return json_pack("{ss ss}", "name", weight->op->attrs->weight.name, "origin",
+                     ir_weight_origin_names[weight->origin]);
+}
+
+static json_t *blob_json(const struct writer *w, size_t index)
+{
+    const struct ir_manifest_blob *blob = &w->manifest->blobs[index];
+    return json_pack("{ss sI ss}", "path", blob->path, "bytes", (json_int_t)blob->size_bytes,
+                     "digest", blob->digest.hex);
+}
+
+static json_t *entry_json(const struct writer *w, size_t index)
+{
+    const struct ir_manifest_entry *entry = &w->manifest->entries[index];
+    json_t *json = with_int(with_int(json_object(), "blob", entry->blob), "offset", entry->offset);
+    json = ir_json_with_type(json, &entry->type);
+    return entry->op ? with_int(json, "derivation", w->positions[entry->op->id]) : json;
+}
+
+static void write_derivation(struct writer *w, const bool *needed)
+{
+    const struct ir_graph *graph = w->manifest->derivation;
+    const struct ir_region *regions[] = {graph->sources, graph->derived};
+    uint32_t count = 0;
+    write_key(w, "derivation");
+    ir_text_putc(w->out, '[');
+    for (size_t i = 0; i < IR_COUNT_OF(regions); i++) {
+        ir_for_each_op (op, regions[i]) {
+            if (!needed[op->id])
+                continue;
+            ir_json_append_line(w->out, count, ITEM_INDENT, ir_op_to_json(op, w->positions));
+            w->positions[op->id] = count++;
+        }
+    }
+    ir_text_putc(w->out, ']');
+}
+
+static void write_all(struct writer *w, const bool *needed)
+{
+    const struct ir_manifest *m = w->manifest;
+    ir_text_printf(w->out, "{\n  \"format\": %d", IR_MANIFEST_FORMAT);
+    write_member(w, "graph", ir_json_from_label(m->graph_name));
+    write_member(w, "mil_digest", json_string(m->mil_digest.hex));
+    write_member(w, "target", json_string(m->target));
+    write_labels(w, "allowed_rules", m->allowed_rules, m->allowed_rule_count);
+    write_labels(w, "sources", m->sources, m->source_count);
+    write_list(w, "inputs", m->input_count, input_json);
+    write_list(w, "outputs", m->output_count, output_json);
+    write_list(w, "tensors", m->tensor_count, tensor_json);
+    write_programs(w);
+    write_list(w, "schedule", m->step_count, step_json);
+    write_list(w, "weights", m->weight_count, weight_json);
+    write_derivation(w, needed);
+    write_list(w, "blobs", m->blob_count, blob_json);
+    write_list(w, "entries", m->entry_count, entry_json);
+    ir_text_puts(w->out, "\n}\n");
+}
+
+bool ir_manifest_write(const struct ir_manifest *manifest, struct ir_text *out,
+                       struct ir_error *err)
+{
+    struct writer w = {manifest, out,
+                       calloc(manifest->derivation->op_id_limit + 1, sizeof(uint32_t))};
+    bool *needed = ir_manifest_needed_ops(manifest);
+    bool ok = (w.positions && needed) || ir_fail_memory(err);
+    if (ok)
+        write_all(&w, needed);
+    free(needed);
+    free(w.positions);
+    return ok && ir_json_check_written(out, err);
+}

@@ -1,0 +1,178 @@
+#include "ir/weights/box.h"
+
+struct ir_box ir_box_whole(const struct ir_type *type)
+{
+    struct ir_box box = {.rank = type->rank};
+    memcpy(box.size, type->dims, sizeof box.size);
+    return box;
+}
+
+struct ir_type ir_box_type(const struct ir_box *box, enum ir_dtype dtype)
+{
+    struct ir_type type = {.dtype = dtype, .rank = box->rank};
+    memcpy(type.dims, box->size, sizeof type.dims);
+    return type;
+}
+
+int64_t ir_box_count(const struct ir_box *box)
+{
+    int64_t count = 1;
+    for (int axis = 0; axis < box->rank; axis++)
+        count *= box->size[axis];
+    return count;
+}
+
+void ir_box_cover(struct ir_box *box, const struct ir_box *other)
+{
+    for (int axis = 0; axis < box->rank; axis++) {
+        int64_t end = box->start[axis] + box->size[axis];
+        int64_t other_end = other->start[axis] + other->size[axis];
+        if (other->start[axis] < box->start[axis])
+            box->start[axis] = other->start[axis];
+        box->size[axis] = (end > other_end ? end : other_end) - box->start[axis];
+    }
+}
+
+/* A reshape falls into groups of axes, [first, end) on each side, that hold the same elements.
+ * Both sides of a group start with an axis longer than 1. */
+struct group {
+    int first, end;
+};
+
+static bool next_group(const struct ir_type *a, struct group *in_a, const struct ir_type *b,
+                       struct group *in_b)
+{
+    for (in_a->first = in_a->end; in_a->first < a->rank && a->dims[in_a->first] == 1;)
+        in_a->first++;
+    for (in_b->first = in_b->end; in_b->first < b->rank && b->dims[in_b->first] == 1;)
+        in_b->first++;
+    if (in_a->first == a->rank)
+        return false;
+    in_a->end = in_a->first + 1;
+    in_b->end = in_b->first + 1;
+    for (;;) {
+        int64_t lead =
+            ir_type_span(a, in_a->first, in_a->end) - ir_type_span(b, in_b->first, in_b->end);
+        if (lead == 0)
+            return true;
+        (lead < 0 ? in_a : in_b)->end++;
+    }
+}
+
+static int64_t greatest_common_divisor(int64_t a, int64_t b)
+{
+    while (b) {
+        int64_t rest = a % b;
+        a = b;
+        b = rest;
+    }
+    return a;
+}
+
+/* Widens a box of a reshape until, in each group, it is a range of the first axis on both sides.
+ * Returns the same elements as a box of the operand. */
+static struct ir_box widen_reshape(const struct ir_op *op, struct ir_box *box)
+{
+    const struct ir_type *from = ir_operand(op, 0)->type;
+    struct ir_box source = ir_box_whole(from);
+    struct group ours = {0};
+    struct group theirs = {0};
+    while (next_group(op->type, &ours, from, &theirs)) {
+        int64_t our_step = ir_type_span(op->type, ours.first + 1, ours.end);
+        int64_t their_step = ir_type_span(from, theirs.first + 1, theirs.end);
+        int64_t unit = our_step / greatest_common_divisor(our_step, their_step) * their_step;
+        int64_t start = box->start[ours.first] * our_step / unit * unit;
+        int64_t end =
+            ((box->start[ours.first] + box->size[ours.first]) * our_step + unit - 1) / unit * unit;
+        for (int axis = ours.first + 1; axis < ours.end; axis++) {
+            box->start[axis] = 0;
+            box->size[axis] = op->type->dims[axis];
+        }
+        box->start[ours.first] = start / our_step;
+        box->size[ours.first] = (end - start) / our_step;
+        source.start[theirs.first] = start / their_step;
+        source.size[theirs.first] = (end - start) / their_step;
+    }
+    return source;
+}
+
+struct ir_box ir_box_widen(const struct ir_op *op, const struct ir_box *wanted)
+{
+    struct ir_box box = *wanted;
+    if (op->opcode == IR_RESHAPE)
+        widen_reshape(op, &box);
+    else if (op->opcode != IR_WEIGHT && op->opcode != IR_TRANSPOSE && op->opcode != IR_SLICE &&
+             !ir_opcode_is(op->opcode, IR_OP_ELEMENTWISE))
+        box = ir_box_whole(op->type);
+    return box;
+}
+
+struct ir_box ir_box_of_operand(const struct ir_op *op, int operand, const struct ir_box *box)
+{
+    struct ir_box source = *box;
+    if (op->opcode == IR_RESHAPE)
+        return widen_reshape(op, &source);
+    if (op->opcode == IR_SLICE) {
+        source.start[op->attrs->slice.axis] += op->attrs->slice.start;
+        return source;
+    }
+    source = ir_box_whole(ir_operand(op, operand)->type);
+    bool transposes = op->opcode == IR_TRANSPOSE;
+    if (!transposes && !ir_opcode_is(op->opcode, IR_OP_ELEMENTWISE))
+        return source;
+    for (int axis = 0; axis < box->rank; axis++) {
+        int64_t theirs =
+            transposes ? op->attrs->transpose.perm.at[axis] : axis - (box->rank - source.rank);
+        if (theirs >= 0 && source.size[theirs] > 1) {
+            source.start[theirs] = box->start[axis];
+            source.size[theirs] = box->size[axis];
+        }
+    }
+    return source;
+}
+
+struct ir_runs ir_runs_start(const struct ir_box *box, const struct ir_box *within)
+{
+    struct ir_runs runs = {.count = 1, .length = 1};
+    int64_t stride = 1;
+    for (int axis = box->rank - 1; axis >= 0; axis--) {
+        runs.first += (box->start[axis] - within->start[axis]) * stride;
+        if (runs.length == stride) {
+            runs.length *= box->size[axis];
+        } else {
+            runs.size[runs.outer_rank] = box->size[axis];
+            runs.stride[runs.outer_rank++] = stride;
+            runs.count *= box->size[axis];
+        }
+        stride *= within->size[axis];
+    }
+    return runs;
+}
+
+void ir_runs_next(struct ir_runs *runs)
+{
+    for (int i = 0; i < runs->outer_rank; i++) {
+        runs->first += runs->stride[i];
+        if (++runs->index[i] < runs->size[i])
+            return;
+        runs->first -= runs->size[i] * runs->stride[i];
+        runs->index[i] = 0;
+    }
+}
+
+bool ir_box_crop(const struct ir_tensor *from, const struct ir_box *within,
+                 const struct ir_box *box, struct ir_tensor *out, struct ir_error *err)
+{
+    struct ir_type type = ir_box_type(box, from->type.dtype);
+    struct ir_runs runs = ir_runs_start(box, within);
+    if (runs.count == 1) {
+        *out = ir_tensor_view(from, &type, runs.first);
+        return true;
+    }
+    if (!ir_tensor_create(out, &type, from->storage, err))
+        return false;
+    for (int64_t i = 0; i < runs.count; i++, ir_runs_next(&runs))
+        ir_tensor_read(from, runs.first, runs.length, out->storage,
+                       ir_tensor_address(out, i * runs.length));
+    return true;
+}

@@ -1,0 +1,270 @@
+/* A value is produced in bands that fit the processor's cache. For each band, a backward sweep
+ * finds the box of every op that the band needs, and a forward sweep evaluates the ops on those
+ * boxes. An op that can only be evaluated whole, such as matmul, is kept for the bands to come. */
+#include "ir/weights/derive.h"
+
+#include "ir/eval/eval.h"
+#include "ir/weights/box.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#define BAND_ELEMENTS (INT64_C(1) << 17)
+/* Past this, a box is worked out whole and once, in place of nearly whole for every band. */
+#define MAX_BOX_ELEMENTS (16 * BAND_ELEMENTS)
+
+struct node {
+    const struct ir_op *op;
+    struct ir_box box;
+    struct ir_tensor value; /* The elements of `box`, or empty. */
+    size_t pending_uses;    /* In this band. */
+    bool kept;              /* It is whole, and later bands read it too. */
+};
+
+struct visit {
+    const struct ir_op *op;
+    int next_operand;
+};
+
+struct ir_deriver {
+    const struct ir_checkpoint *checkpoint;
+    uint32_t *slots;           /* By op id: 1 more than the index of its node, or 0. */
+    IR_VEC(struct node) nodes; /* Operands first, and the selected value last. */
+    IR_VEC(const struct ir_op *) weights;
+    IR_VEC(struct visit) stack;
+    IR_VEC(struct ir_tensor) operands;
+    void *band; /* In the form that the sink takes. */
+};
+
+struct ir_deriver *ir_deriver_create(const struct ir_graph *graph,
+                                     const struct ir_checkpoint *checkpoint)
+{
+    struct ir_deriver *d = calloc(1, sizeof *d);
+    if (!d)
+        return NULL;
+    d->checkpoint = checkpoint;
+    d->slots = calloc(graph->op_id_limit + 1, sizeof *d->slots);
+    d->band = malloc(BAND_ELEMENTS * sizeof(float));
+    if (d->slots && d->band)
+        return d;
+    ir_deriver_destroy(d);
+    return NULL;
+}
+
+void ir_deriver_destroy(struct ir_deriver *d)
+{
+    if (!d)
+        return;
+    free(d->slots);
+    free(d->nodes.items);
+    free((void *)d->weights.items);
+    free(d->stack.items);
+    free(d->operands.items);
+    free(d->band);
+    free(d);
+}
+
+static struct node *node_of(const struct ir_deriver *d, const struct ir_op *op)
+{
+    return &d->nodes.items[d->slots[op->id] - 1];
+}
+
+bool ir_deriver_select(struct ir_deriver *d, const struct ir_op *value, struct ir_error *err)
+{
+    for (size_t i = 0; i < d->nodes.count; i++)
+        d->slots[d->nodes.items[i].op->id] = 0;
+    d->nodes.count = d->weights.count = d->stack.count = 0;
+
+    bool ok = ir_vec_push(&d->stack, (struct visit){value, 0});
+    while (ok && d->stack.count) {
+        struct visit *top = &d->stack.items[d->stack.count - 1];
+        const struct ir_op *op = top->op;
+        const struct ir_op *operand = ir_operand(op, top->next_operand++);
+        if (operand) {
+            ok = d->slots[operand->id] || ir_vec_push(&d->stack, (struct visit){operand, 0});
+            continue;
+        }
+        d->stack.count--;
+        ok = (op->opcode != IR_WEIGHT || ir_vec_push(&d->weights, op)) &&
+             ir_vec_push(&d->nodes, (struct node){.op = op});
+        d->slots[op->id] = ok ? (uint32_t)d->nodes.count : 0;
+    }
+    return ok || ir_fail_memory(err);
+}
+
+const struct ir_op *ir_deriver_weight(const struct ir_deriver *d, size_t index)
+{
+    return index < d->weights.count ? d->weights.items[index] : NULL;
+}
+
+static bool is_whole(const struct node *node)
+{
+    return ir_box_count(&node->box) == ir_type_count(node->op->type);
+}
+
+static void request(struct node *node, const struct ir_box *box)
+{
+    if (node->pending_uses++ || node->kept)
+        ir_box_cover(&node->box, box);
+    else
+        node->box = *box;
+}
+
+static void plan_band(struct ir_deriver *d, const struct ir_box *band)
+{
+    request(&d->nodes.items[d->nodes.count - 1], band);
+    for (size_t i = d->nodes.count; i-- > 0;) {
+        struct node *node = &d->nodes.items[i];
+        if (!node->pending_uses || node->kept)
+            continue;
+        node->box = ir_box_widen(node->op, &node->box);
+        if (ir_box_count(&node->box) > MAX_BOX_ELEMENTS && node->op->opcode != IR_WEIGHT)
+            node->box = ir_box_whole(node->op->type);
+        for (int j = 0; j < node->op->operand_count; j++) {
+            struct ir_box box = ir_box_of_operand(node->op, j, &node->box);
+            request(node_of(d, ir_operand(node->op, j)), &box);
+        }
+    }
+}
+
+/* Gives a box of a node to one of its readers, which may come again in the next band. */
+static bool take(struct node *node, const struct ir_box *box, bool comes_again,
+                 struct ir_tensor *out, struct ir_error *err)
+{
+    bool ok = ir_box_crop(&node->value, &node->box, box, out, err);
+    node->kept |= comes_again && is_whole(node);
+    if (--node->pending_uses == 0 && !node->kept)
+        ir_tensor_release(&node->value);
+    return ok;
+}
+
+static bool apply(struct ir_deriver *d, struct node *node, struct ir_error *err)
+{
+    const struct ir_op *op = node->op;
+    struct ir_type type = ir_box_type(&node->box, op->type->dtype);
+    if (op->opcode == IR_WEIGHT)
+        return ir_weight_load_box(op, d->checkpoint, &node->box, &node->value, err);
+    if (op->opcode == IR_RESHAPE || op->opcode == IR_SLICE) {
+        /* Choosing the operand's box has done the work. */
+        node->value = ir_tensor_view(&d->operands.items[0], &type, 0);
+        return true;
+    }
+    struct ir_op on_box = {.opcode = op->opcode,
+                           .operand_count = op->operand_count,
+                           .type = &type,
+                           .attrs = op->attrs};
+    return ir_eval_op(&on_box, d->operands.items, NULL, &node->value, err);
+}
+
+static bool evaluate(struct ir_deriver *d, struct node *node, struct ir_error *err)
+{
+    bool ok = true;
+    for (int i = 0; ok && i < node->op->operand_count; i++) {
+        struct ir_box box = ir_box_of_operand(node->op, i, &node->box);
+        ok = (ir_vec_push(&d->operands, (struct ir_tensor){0}) || ir_fail_memory(err)) &&
+             take(node_of(d, ir_operand(node->op, i)), &box, !is_whole(node), &d->operands.items[i],
+                  err);
+    }
+    ok = ok && apply(d, node, err);
+    while (d->operands.count)
+        ir_tensor_release(&d->operands.items[--d->operands.count]);
+    return ok;
+}
+
+static void name_selection(const struct ir_deriver *d, struct ir_text *out)
+{
+    enum { MAX_NAMED = 4 };
+    bool computed = d->weights.count > 1;
+    for (size_t i = 0; i < d->nodes.count; i++)
+        computed |= !ir_opcode_is(d->nodes.items[i].op->opcode, IR_OP_SOURCE | IR_OP_MOVES);
+    ir_text_printf(out, "%sweight%s", computed ? "a value derived from " : "",
+                   d->weights.count > 1 ? "s" : "");
+    for (size_t i = 0; i < d->weights.count && i < MAX_NAMED; i++)
+        ir_text_printf(out, "%s '%s'", i ? "," : "", d->weights.items[i]->attrs->weight.name);
+    if (d->weights.count > MAX_NAMED)
+        ir_text_printf(out, " and %zu more", d->weights.count - MAX_NAMED);
+}
+
+static bool fail_value(const struct ir_deriver *d, double value, enum ir_dtype dtype,
+                       struct ir_error *err)
+{
+    struct ir_text subject = {0};
+    name_selection(d, &subject);
+    if (isnan(value))
+        ir_error_set(err, "%s holds NaN", ir_text_string(&subject));
+    else
+        ir_error_set(err, "%s holds %.9g, which overflows %s", ir_text_string(&subject), value,
+                     dtype == IR_F16 ? "fp16: it is out of the range -65504 to 65504" : "fp32");
+    ir_text_fini(&subject);
+    return false;
+}
+
+static bool check_range(const struct ir_deriver *d, const struct ir_tensor *exact,
+                        const struct ir_tensor *stored, struct ir_error *err)
+{
+    if (!d->weights.count || !ir_dtype_is_float(stored->type.dtype))
+        return true;
+    int64_t count = ir_tensor_count(stored);
+    for (int64_t i = ir_tensor_find_nonfinite(stored); i >= 0 && i < count; i++) {
+        if (!isfinite(ir_tensor_get(stored, i)) && ir_tensor_get(exact, i) != -INFINITY)
+            return fail_value(d, ir_tensor_get(exact, i), stored->type.dtype, err);
+    }
+    return true;
+}
+
+static bool emit_band(struct ir_deriver *d, const struct ir_box *band, enum ir_dtype dtype,
+                      struct ir_byte_sink sink, struct ir_error *err)
+{
+    plan_band(d, band);
+    for (size_t i = 0; i < d->nodes.count; i++) {
+        struct node *node = &d->nodes.items[i];
+        if (node->pending_uses && !node->kept && !evaluate(d, node, err))
+            return false;
+    }
+    struct ir_tensor exact;
+    if (!take(&d->nodes.items[d->nodes.count - 1], band, true, &exact, err))
+        return false;
+    struct ir_type type = ir_box_type(band, dtype);
+    struct ir_tensor stored = ir_tensor_borrow(&type, ir_storage_of(dtype), d->band);
+    ir_tensor_read(&exact, 0, ir_tensor_count(&exact), stored.storage, d->band);
+    bool ok = check_range(d, &exact, &stored, err) &&
+              sink.write(sink.user, d->band, ir_tensor_bytes(&stored), err);
+    ir_tensor_release(&exact);
+    return ok;
+}
+
+/* The longest box of at most BAND_ELEMENTS adjacent elements that starts at `first`. */
+static struct ir_box band_at(const struct ir_type *type, int64_t first)
+{
+    struct ir_box band = ir_box_whole(type);
+    for (int axis = 0; axis < type->rank; axis++) {
+        int64_t step = ir_type_span(type, axis + 1, type->rank);
+        int64_t fitting = BAND_ELEMENTS / step;
+        band.start[axis] = first / step % type->dims[axis];
+        if (fitting) {
+            int64_t left = type->dims[axis] - band.start[axis];
+            band.size[axis] = fitting < left ? fitting : left;
+            break;
+        }
+        band.size[axis] = 1;
+    }
+    return band;
+}
+
+bool ir_deriver_run(struct ir_deriver *d, enum ir_dtype dtype, struct ir_byte_sink sink,
+                    struct ir_error *err)
+{
+    const struct ir_type *type = d->nodes.items[d->nodes.count - 1].op->type;
+    bool ok = true;
+    for (int64_t first = 0; ok && first < ir_type_count(type);) {
+        struct ir_box band = band_at(type, first);
+        ok = emit_band(d, &band, dtype, sink, err);
+        first += ir_box_count(&band);
+    }
+    for (size_t i = 0; i < d->nodes.count; i++) {
+        struct node *node = &d->nodes.items[i];
+        ir_tensor_release(&node->value);
+        *node = (struct node){.op = node->op};
+    }
+    return ok;
+}
