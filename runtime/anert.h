@@ -112,13 +112,29 @@ struct anert_model_options {
 enum anert_status anert_model_load(struct anert_device *device, const char *path,
                                    const struct anert_model_options *options,
                                    struct anert_model **out_model, struct anert_error *err);
+
+/* A model of MIL text alone, as is a file that has no manifest: its tensors are the ports of
+ * `main`, and its weights are the BLOBFILE constants, by name. `name` is for messages. */
+enum anert_status anert_model_load_text(struct anert_device *device, const char *name,
+                                        const char *text, size_t size_bytes,
+                                        const struct anert_model_options *options,
+                                        struct anert_model **out_model, struct anert_error *err);
+
 void anert_model_destroy(struct anert_model *model);
+
+struct anert_model_info {
+    bool has_manifest;
+    size_t kernels, host_programs;
+};
+
+struct anert_model_info anert_model_info(const struct anert_model *model);
 
 enum anert_side { ANERT_INPUT, ANERT_OUTPUT };
 
 struct anert_tensor {
     const char *name;
     struct anert_type type;
+    bool needs_f16_range; /* An input that the engine would receive as fp16. */
 };
 
 /* The graph's signature, in declared order. Results live as long as the model; NULL is "none". */

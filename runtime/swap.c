@@ -1,0 +1,189 @@
+/* A swap is a transaction. It makes a new store, then gets each program that reads a changed weight
+ * ready beside or in place of the old one, and only then moves the model over, which cannot fail.
+ * Weights that are ports need no program: the next run copies them in. */
+#include "runtime/swap.h"
+
+#include "runtime/type.h"
+
+#include <stdlib.h>
+
+/* What becomes of one launch. */
+struct change {
+    struct rt_revision revision;
+    struct rt_loaded *replacement; /* NULL if its program stays as it is. */
+    bool reloaded;
+};
+
+struct swap {
+    struct anert_model *model;
+    struct ir_store *store;
+    struct change *changes; /* For each launch. */
+    enum anert_swap way, taken;
+};
+
+static bool add_weight(struct ir_checkpoint *checkpoint, const struct anert_weight *weight,
+                       struct ir_error *err)
+{
+    if (!weight->name || !weight->data)
+        return ir_fail(err, "a weight lacks its name or its data");
+    struct ir_type type = rt_ir_type(&weight->type);
+    if ((unsigned)type.dtype > IR_BOOL)
+        return ir_fail(err, "weight '%s': %d is not an element type", weight->name, type.dtype);
+    if (!ir_type_check(&type, err))
+        return ir_fail_in(err, "weight '%s'", weight->name);
+    struct ir_tensor tensor = ir_tensor_borrow(&type, ir_storage_of(type.dtype), weight->data);
+    return ir_checkpoint_add_tensor(checkpoint, weight->name, &tensor, err);
+}
+
+struct ir_store *rt_bind_weights(const struct ir_store *old, const struct anert_weights *weights,
+                                 struct ir_error *err)
+{
+    struct ir_checkpoint checkpoint = {0};
+    bool ok = !weights->path || ir_checkpoint_add_path(&checkpoint, weights->path, err);
+    for (size_t i = 0; ok && i < weights->count; i++)
+        ok = add_weight(&checkpoint, &weights->tensors[i], err);
+    struct ir_store *store = ok ? ir_store_bind(old, &checkpoint, err) : NULL;
+    ir_checkpoint_fini(&checkpoint);
+    return store;
+}
+
+/* A program may be rewritten only if all that use it, or are about to, want the same new weights.
+ */
+static bool is_private(const struct swap *swap, size_t index)
+{
+    const struct rt_launch *launch = &swap->model->launches[index];
+    for (const struct rt_launch *user = launch->loaded->users; user; user = user->next_user) {
+        if (user->model != launch->model || user->blob != launch->blob)
+            return false;
+    }
+    for (size_t i = 0; i < index; i++) {
+        if (swap->changes[i].replacement == launch->loaded)
+            return false;
+    }
+    return true;
+}
+
+static enum anert_status choose_reload(const struct swap *swap, size_t index, bool *out_reload,
+                                       struct ir_error *err)
+{
+    struct anert_device *device = swap->model->device;
+    const struct rt_launch *launch = &swap->model->launches[index];
+    *out_reload = swap->way != ANERT_SWAP_RECOMPILE && launch->processor->backend->reload &&
+                  launch->loaded && is_private(swap, index) &&
+                  !rt_cache_find(device, &swap->changes[index].revision.key);
+    if (!*out_reload || launch->processor != &device->engine)
+        return ANERT_OK;
+    return rt_probe_reload(device, out_reload, err);
+}
+
+static void note_way(struct swap *swap, size_t index, enum anert_swap way)
+{
+    /* Loading a host program again costs next to nothing, however it is done. */
+    if (swap->model->launches[index].source.host)
+        way = ANERT_SWAP_RELOAD;
+    if (way > swap->taken)
+        swap->taken = way;
+}
+
+static bool was_reloaded(const struct swap *swap, const struct rt_loaded *loaded, size_t before)
+{
+    for (size_t i = 0; i < before; i++) {
+        if (swap->changes[i].reloaded && swap->changes[i].replacement == loaded)
+            return true;
+    }
+    return false;
+}
+
+static enum anert_status prepare(struct swap *swap, size_t index, struct ir_error *err)
+{
+    struct rt_launch *launch = &swap->model->launches[index];
+    struct change *change = &swap->changes[index];
+    if (!rt_launch_revision(launch, swap->store, &change->revision, err))
+        return ANERT_INVALID;
+    if (strcmp(change->revision.key.hex, launch->revision.key.hex) == 0)
+        return ANERT_OK;
+    if (swap->way == ANERT_SWAP_INPUTS)
+        return rt_fail(err, ANERT_INVALID,
+                       "the new weights are compiled into '%s'; to make them inputs, compile the "
+                       "model with --weight-inputs",
+                       launch->source.function->name);
+    bool reload;
+    enum anert_status status = choose_reload(swap, index, &reload, err);
+    if (status != ANERT_OK)
+        return status;
+    if (reload) {
+        status = rt_cache_reload(launch, &change->revision, err);
+        change->reloaded = status == ANERT_OK;
+        change->replacement = launch->loaded;
+    } else {
+        status = rt_cache_load(launch, &change->revision, &change->replacement, err);
+        reload = was_reloaded(swap, change->replacement, index);
+    }
+    note_way(swap, index, reload ? ANERT_SWAP_RELOAD : ANERT_SWAP_RECOMPILE);
+    return status;
+}
+
+/* A program that will not take its old weights back is unloaded, and the next run loads it anew. */
+static void roll_back(const struct swap *swap)
+{
+    for (size_t i = 0; i < swap->model->launch_count; i++) {
+        struct rt_launch *launch = &swap->model->launches[i];
+        struct ir_error ignored;
+        if (swap->changes[i].reloaded && launch->loaded)
+            rt_cache_reload(launch, &launch->revision, &ignored);
+    }
+}
+
+/* Leaves the old store in the swap. */
+static void commit(struct swap *swap)
+{
+    struct anert_model *model = swap->model;
+    struct ir_store *old = model->artifact.store;
+    for (size_t i = 0; i < model->launch_count; i++) {
+        model->launches[i].revision = swap->changes[i].revision;
+        if (swap->changes[i].replacement)
+            rt_cache_assign(&model->launches[i], swap->changes[i].replacement);
+    }
+    for (size_t i = 0; i < model->actions.count; i++) {
+        struct rt_action *action = &model->actions.items[i];
+        if (action->kind == RT_ACTION_FILL)
+            action->stale |=
+                ir_store_entry(old, action->entry) != ir_store_entry(swap->store, action->entry);
+    }
+    model->artifact.store = swap->store;
+    swap->store = old;
+}
+
+static enum anert_status transact(struct swap *swap, struct ir_error *err)
+{
+    swap->changes = calloc(swap->model->launch_count + 1, sizeof *swap->changes);
+    if (!swap->changes)
+        return rt_fail_memory(err);
+    rt_model_begin(swap->model);
+    enum anert_status status = ANERT_OK;
+    for (size_t i = 0; status == ANERT_OK && i < swap->model->launch_count; i++)
+        status = prepare(swap, i, err);
+    if (status == ANERT_OK)
+        commit(swap);
+    else
+        roll_back(swap);
+    rt_cache_sweep(swap->model->device);
+    free(swap->changes);
+    return status;
+}
+
+enum anert_status anert_model_set_weights(struct anert_model *model,
+                                          const struct anert_weights *weights, enum anert_swap way,
+                                          enum anert_swap *out_way, struct anert_error *err)
+{
+    struct ir_error cause;
+    struct swap swap = {.model = model, .way = way, .taken = ANERT_SWAP_INPUTS};
+    swap.store = rt_bind_weights(model->artifact.store, weights, &cause);
+    if (!swap.store)
+        return rt_report(ANERT_INVALID, &cause, err);
+    enum anert_status status = transact(&swap, &cause);
+    ir_store_destroy(swap.store);
+    if (status == ANERT_OK && out_way)
+        *out_way = swap.taken;
+    return rt_report(status, &cause, err);
+}
