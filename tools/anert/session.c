@@ -1,0 +1,197 @@
+#include "tools/anert/session.h"
+
+#include "ir/format/npy.h"
+#include "ir/support/file.h"
+#include "ir/target/target.h"
+#include "runtime/type.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#define FIELD(name) offsetof(struct session_options, name)
+
+static const char *const backend_names[] = {"auto", "ane", "sim", "cpu"};
+static const char *const route_names[] = {NULL, "e5rt", "in-memory"};
+
+const struct cli_flag session_device_flags[] = {
+    {"--backend", "auto|ane|sim|cpu", CLI_CHOICE, FIELD(backend),
+     "Where kernels run; auto is the engine if it works, else cpu."},
+    {"--route", "auto|e5rt|in-memory", CLI_CHOICE, FIELD(route), "How ane reaches the engine."},
+    {"--threads", "N", CLI_COUNT, FIELD(threads), "Threads for the CPU; by default one a core."},
+    {"--no-reuse", NULL, CLI_SWITCH, FIELD(no_reuse),
+     "Compile afresh what another process has compiled for the engine."},
+    {0},
+};
+
+const struct cli_flag session_model_flags[] = {
+    {"--weights", "FILE", CLI_STRING, FIELD(weights),
+     "Safetensors to use in place of the compiled weights."},
+    {"--target", "CHIP", CLI_STRING, FIELD(target),
+     "The chip that sim models: generic, or m1 to m5."},
+    {"--allow", "RULE", CLI_NAMES, FIELD(allow), "Lift one of the engine's rules in sim."},
+    {0},
+};
+
+const struct cli_flag session_input_flags[] = {
+    {"--input", "NAME=FILE.npy", CLI_LIST, FIELD(inputs), "The values of one input."},
+    {"--random", NULL, CLI_SWITCH, FIELD(random), "Random values for the inputs that have none."},
+    {"--seed", "N", CLI_COUNT, FIELD(seed), "The seed of those values; 0 by default."},
+    {0},
+};
+
+int session_check_usage(const struct session *session)
+{
+    const struct session_options *options = session->options;
+    struct ir_error err;
+    enum ir_chip chip;
+    enum ir_rule rule;
+    if (options->target && !ir_chip_from_name(options->target, &chip, &err))
+        return cli_usage_error(session->command, "%s", err.message);
+    for (size_t i = 0; i < options->allow.count; i++) {
+        if (!ir_rule_from_name(options->allow.items[i], &rule, &err))
+            return cli_usage_error(session->command, "%s", err.message);
+    }
+    for (size_t i = 0; i < options->inputs.count; i++) {
+        const char *equals = strchr(options->inputs.items[i], '=');
+        if (!equals || !equals[1])
+            return cli_usage_error(session->command, "--input takes NAME=FILE.npy, found '%s'",
+                                   options->inputs.items[i]);
+    }
+    if (options->route && options->backend != SESSION_AUTO && options->backend != SESSION_ANE)
+        return cli_usage_error(session->command, "--route is for the ane back end, not for %s",
+                               backend_names[options->backend]);
+    return CLI_SUCCESS;
+}
+
+bool session_check(const struct session *session, enum anert_status status,
+                   const struct anert_error *err)
+{
+    if (status != ANERT_OK)
+        cli_error(session->command, "%s", err->message);
+    return status == ANERT_OK;
+}
+
+static void print_warning(void *user, const char *message)
+{
+    const struct session *session = user;
+    fprintf(stderr, "%s: warning: %s\n", session->command, message);
+}
+
+bool session_open(struct session *session)
+{
+    const struct session_options *given = session->options;
+    struct anert_device_options options = {
+        .backend = backend_names[session->exact ? SESSION_SIM : given->backend],
+        .route = session->exact ? NULL : route_names[given->route],
+        .threads = given->threads < INT_MAX ? (int)given->threads : INT_MAX,
+        .no_reuse = given->no_reuse,
+        .exact = session->exact,
+        .warn = print_warning,
+        .user = session,
+    };
+    struct anert_error err;
+    if (!session_check(session, anert_device_open(&options, &session->device, &err), &err))
+        return false;
+    if (session->exact)
+        return true;
+    struct anert_device_info info = anert_device_info(session->device);
+    fprintf(stderr, "%s: back end %s (%s)%s%s\n", session->command, info.backend, info.description,
+            info.reason ? ", because " : "", info.reason ? info.reason : "");
+    return true;
+}
+
+bool session_load(struct session *session, const char *path)
+{
+    const struct session_options *given = session->options;
+    struct anert_model_options options = {.weights = {.path = given->weights},
+                                          .target = given->target,
+                                          .allow = given->allow.items,
+                                          .allow_count = given->allow.count};
+    struct anert_error err;
+    if (!session_check(session,
+                       anert_model_load(session->device, path, &options, &session->model, &err),
+                       &err))
+        return false;
+    if (!session->exact && !anert_model_info(session->model).has_manifest)
+        fprintf(stderr, "%s: %s has no manifest, so its tensors are the MIL function's ports\n",
+                session->command, path);
+    return true;
+}
+
+bool session_write_inputs(const struct session *session, const struct ir_tensor *inputs)
+{
+    struct anert_error err;
+    enum anert_status status = ANERT_OK;
+    size_t count = anert_model_count(session->model, ANERT_INPUT);
+    for (size_t i = 0; status == ANERT_OK && i < count; i++) {
+        const char *name = anert_model_tensor(session->model, ANERT_INPUT, i)->name;
+        status = anert_model_write(session->model, name, (enum anert_dtype)inputs[i].storage,
+                                   inputs[i].data, ir_tensor_bytes(&inputs[i]), &err);
+    }
+    return session_check(session, status, &err);
+}
+
+bool session_run(const struct session *session)
+{
+    struct anert_error err;
+    return session_check(session, anert_model_run(session->model, &err), &err);
+}
+
+bool session_read_output(const struct session *session, size_t index, struct ir_tensor *out)
+{
+    const struct anert_tensor *output = anert_model_tensor(session->model, ANERT_OUTPUT, index);
+    struct ir_type type = rt_ir_type(&output->type);
+    enum ir_dtype dtype = type.dtype == IR_F16 ? IR_F32 : type.dtype;
+    struct ir_error cause;
+    if (!ir_tensor_create(out, &type, ir_storage_of(dtype), &cause)) {
+        cli_error(session->command, "%s", cause.message);
+        return false;
+    }
+    struct anert_error err;
+    enum anert_status status =
+        anert_model_read(session->model, output->name, (enum anert_dtype)dtype, out->data,
+                         ir_tensor_bytes(out), &err);
+    if (status != ANERT_OK)
+        ir_tensor_release(out);
+    return session_check(session, status, &err);
+}
+
+/* A leading dot would hide the file, and the Finder shows a colon as a slash. */
+static void append_file_name(struct ir_text *path, const char *name)
+{
+    for (const char *at = name; *at; at++) {
+        unsigned char c = (unsigned char)*at;
+        if (c < ' ' || c == 0x7f || strchr("%/\\:", c) || (c == '.' && at == name))
+            ir_text_printf(path, "%%%02X", c);
+        else
+            ir_text_putc(path, *at);
+    }
+}
+
+bool session_save(const struct session *session, const char *folder, const char *name,
+                  const struct ir_tensor *tensor)
+{
+    struct ir_text path = {0};
+    ir_text_printf(&path, "%s/", folder);
+    append_file_name(&path, name);
+    ir_text_puts(&path, ".npy");
+    struct ir_error err;
+    bool ok = (!path.failed || ir_fail_memory(&err)) && ir_make_folders(folder, NULL, &err) &&
+              ir_npy_write(ir_text_string(&path), tensor, &err);
+    if (!ok)
+        cli_error(session->command, "%s", err.message);
+    ir_text_fini(&path);
+    return ok;
+}
+
+void session_fini(struct session *session)
+{
+    for (size_t i = 0; i < session->input_count; i++)
+        ir_tensor_release(&session->inputs[i]);
+    free(session->inputs);
+    anert_model_destroy(session->model);
+    anert_device_close(session->device);
+    *session = (struct session){
+        .command = session->command, .options = session->options, .exact = session->exact};
+}
