@@ -77,7 +77,8 @@ static const char *misplacement(const struct ir_op *op)
     if (ir_opcode_is(op->opcode, IR_OP_SOURCE) != (kind == IR_REGION_SOURCES) ||
         (op->opcode == IR_OUTPUT) != (kind == IR_REGION_OUTPUTS))
         return "is in the wrong region";
-    if (ir_opcode_is(op->opcode, IR_OP_GLUE) != (kind == IR_REGION_GLUE))
+    if (ir_opcode_is(op->opcode, IR_OP_GLUE) != (kind == IR_REGION_GLUE) &&
+        kind != IR_REGION_DERIVED)
         return kind == IR_REGION_GLUE ? "must stand in a kernel or a host block"
                                       : "runs between programs, so it cannot stand in a block";
     if (ir_opcode_is(op->opcode, IR_OP_PORT) && !ir_region_is_program(op->region))

@@ -12,8 +12,7 @@ struct pass {
     const char *summary;
     /* Runs at -O0 too, where it does only what legality and right results need. */
     bool required;
-    /* One of the two. `rewrite` is offered each op that computes, in order, with the builder
-     * ahead of it, and returns the value to use in its place or NULL. */
+    /* One of the two. `rewrite` is run by pass_rewrite, in passes/pass.h. */
     void (*run)(struct pass_context *cx);
     struct ir_op *(*rewrite)(struct pass_context *cx, struct ir_op *op);
 };
@@ -42,6 +41,9 @@ struct pass_options {
     struct ir_diags *diags;
     bool optimize;    /* False for -O0, which skips the passes that are not required. */
     bool verify_each; /* Verifies the graph after every pass. */
+    /* Shell patterns for the weights that kernels are to take through ports. */
+    const char *const *weight_inputs;
+    size_t weight_input_count;
     /* Optional, for dumps, timing and numeric checks. Returning false stops the run. */
     bool (*before)(void *user, const struct pass_event *event);
     bool (*after)(void *user, const struct pass_event *event);

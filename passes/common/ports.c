@@ -1,0 +1,190 @@
+#include "passes/common/ports.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { MAX_JOIN_NESTING = 16 };
+
+struct ordered_port {
+    uint64_t position;
+    struct ir_op *op;
+};
+
+struct ir_op *pass_copy(struct pass_context *cx, struct ir_op *value)
+{
+    if (value->type->dtype == IR_BOOL)
+        return ir_cast(cx->b, ir_cast(cx->b, value, IR_F16), IR_BOOL);
+    return ir_with_number(cx->b, IR_MUL, value, 1);
+}
+
+static bool fits_a_kernel(const struct pass_context *cx, const struct ir_op *value)
+{
+    for (int i = 0; i < value->type->rank; i++)
+        if (value->type->dims[i] > ir_target_max_axis(cx->target))
+            return false;
+    return value->type->dtype == IR_F16 && value->type->rank <= IR_MAX_ENGINE_RANK &&
+           !ir_is_static(value);
+}
+
+/* MIL has no empty program, so a graph that computes nothing copies its first output. */
+static void ensure_a_program(struct pass_context *cx)
+{
+    ir_for_each_region (region, cx->graph)
+        if (ir_region_is_program(region) && region->first)
+            return;
+    struct ir_op *output = cx->graph->outputs->first;
+    if (!output)
+        return;
+    struct ir_op *value = ir_operand(output, 0);
+    ir_build_before(cx->b, output);
+    cx->b->before = NULL;
+    cx->b->region =
+        ir_region_create(cx->graph, fits_a_kernel(cx, value) ? IR_REGION_KERNEL : IR_REGION_HOST,
+                         "main", cx->graph->outputs);
+    if (cx->b->region)
+        ir_use_set(&output->operands[0], pass_copy(cx, value));
+    cx->changed = true;
+}
+
+struct ir_op *pass_port_in(struct pass_context *cx, struct ir_region *program, struct ir_op *value)
+{
+    struct ir_op *port = pass_table_get(&cx->notes, value);
+    if (port && port->region == program)
+        return port;
+    struct ir_builder b = {cx->graph, cx->b->diags, program, program->first, value->loc};
+    union ir_attrs attrs = {.port_in = {"i0", value->type->dtype, ir_shape_of(value->type),
+                                        pass_row_width(value->type), 0}};
+    port = ir_build(&b, IR_PORT_IN, &value, 1, &attrs);
+    pass_table_set(cx, &cx->notes, value, port);
+    cx->changed = true;
+    return port;
+}
+
+static struct ir_op *port_out(struct pass_context *cx, struct ir_op *value)
+{
+    struct ir_op *port = pass_table_get(&cx->notes, value);
+    if (port)
+        return port;
+    struct ir_builder b = {cx->graph, cx->b->diags, value->region, NULL, value->loc};
+    union ir_attrs attrs = {.port_out = {"o0", value->type->dtype, ir_shape_of(value->type),
+                                         pass_row_width(value->type), 0}};
+    port = ir_build(&b, IR_PORT_OUT, &value, 1, &attrs);
+    port->name = value->name;
+    pass_table_set(cx, &cx->notes, value, port);
+    cx->changed = true;
+    return port;
+}
+
+/* Gives the values that an op reads from other programs a way out of them. */
+static void open_exits_for(struct pass_context *cx, struct ir_op *op, int join_depth)
+{
+    for (int i = 0; i < op->operand_count; i++) {
+        struct ir_op *value = ir_operand(op, i);
+        if (value->region == op->region && value->opcode != IR_JOIN)
+            continue;
+        if (value->opcode == IR_JOIN && join_depth > 0 && !pass_table_get(&cx->notes, value)) {
+            pass_table_set(cx, &cx->notes, value, value);
+            open_exits_for(cx, value, join_depth - 1);
+        } else if (value->region && ir_region_is_program(value->region) &&
+                   value->opcode != IR_PORT_OUT) {
+            ir_use_set(&op->operands[i], port_out(cx, value));
+        }
+    }
+}
+
+static void open_entries(struct pass_context *cx, struct ir_region *program)
+{
+    ir_for_each_op (op, program) {
+        for (int i = 0; i < op->operand_count && op->opcode != IR_PORT_IN; i++) {
+            struct ir_op *value = ir_operand(op, i);
+            if (value->region != program && !ir_is_static(value))
+                ir_use_set(&op->operands[i], pass_port_in(cx, program, value));
+        }
+    }
+}
+
+void pass_amend_port(struct pass_context *cx, struct ir_op *port, const union ir_attrs *attrs)
+{
+    ir_build_before(cx->b, port);
+    struct ir_op *operand = ir_operand(port, 0);
+    ir_replace(port, ir_build(cx->b, port->opcode, &operand, 1, attrs));
+    ir_op_erase(port);
+    cx->changed = true;
+}
+
+static int by_position(const void *a, const void *b)
+{
+    uint64_t x = ((const struct ordered_port *)a)->position;
+    uint64_t y = ((const struct ordered_port *)b)->position;
+    return (x > y) - (x < y);
+}
+
+/* The engine binds ports in the sorted order of their names, so all have as many digits. */
+static void name_port(struct pass_context *cx, struct ir_op *port, size_t index, size_t count)
+{
+    int digits = snprintf(NULL, 0, "%03zu", count - 1);
+    char name[48];
+    snprintf(name, sizeof name, "%c%0*zu", port->opcode == IR_PORT_IN ? 'i' : 'o',
+             digits < 20 ? digits : 20, index);
+    union ir_attrs attrs = *port->attrs;
+    const char **field = port->opcode == IR_PORT_IN ? &attrs.port_in.name : &attrs.port_out.name;
+    if (strcmp(*field, name) != 0) {
+        *field = name;
+        pass_amend_port(cx, port, &attrs);
+    }
+}
+
+/* Inputs go in the order of their values' definitions; outputs stay as they were opened. */
+static void order_ports(struct pass_context *cx, struct ir_region *program, enum ir_opcode opcode,
+                        const uint32_t *positions)
+{
+    IR_VEC(struct ordered_port) ports = {0};
+    ir_for_each_op (op, program) {
+        if (op->opcode != opcode)
+            continue;
+        uint64_t source = opcode == IR_PORT_IN ? positions[ir_operand(op, 0)->id] : 0;
+        if (!ir_vec_push(&ports, (struct ordered_port){source << 32 | ports.count, op}))
+            pass_out_of_memory(cx);
+    }
+    if (ports.count)
+        qsort(ports.items, ports.count, sizeof *ports.items, by_position);
+    for (size_t i = 0; i < ports.count; i++) {
+        size_t index = opcode == IR_PORT_IN ? ports.count - 1 - i : i;
+        struct ir_op *port = ports.items[index].op;
+        if (port != program->first || opcode == IR_PORT_OUT)
+            ir_op_move(port, program, opcode == IR_PORT_IN ? program->first : NULL);
+        name_port(cx, port, index, ports.count);
+    }
+    free(ports.items);
+}
+
+void pass_order_ports(struct pass_context *cx)
+{
+    uint32_t *positions = pass_alloc(cx, cx->graph->op_id_limit, sizeof *positions), count = 0;
+    if (!positions || cx->graph->arena.failed)
+        return;
+    /* The caller's inputs come before any weight that has a port. */
+    ir_for_each_region (region, cx->graph)
+        ir_for_each_op (op, region)
+            positions[op->id] = count++ | (ir_is_static(op) ? UINT32_C(1) << 31 : 0);
+    ir_for_each_region (region, cx->graph)
+        if (ir_region_is_program(region))
+            order_ports(cx, region, IR_PORT_IN, positions);
+    ir_for_each_region (region, cx->graph)
+        if (ir_region_is_program(region))
+            order_ports(cx, region, IR_PORT_OUT, positions);
+}
+
+void pass_open_ports(struct pass_context *cx)
+{
+    ensure_a_program(cx);
+    ir_for_each_op (output, cx->graph->outputs)
+        open_exits_for(cx, output, MAX_JOIN_NESTING);
+    ir_for_each_region (region, cx->graph)
+        ir_for_each_op (op, region)
+            open_exits_for(cx, op, 0);
+    ir_for_each_region (region, cx->graph)
+        if (ir_region_is_program(region))
+            open_entries(cx, region);
+    pass_order_ports(cx);
+}

@@ -1,0 +1,29 @@
+/* Port ops, which mark each value that crosses the edge of a program. */
+#ifndef PASSES_COMMON_PORTS_H
+#define PASSES_COMMON_PORTS_H
+
+#include "passes/pass.h"
+
+/* Gives every run-time value that crosses an edge a port of its own type and shape, if it has
+ * none, and orders the ports. A graph with no program gets one. */
+void pass_open_ports(struct pass_context *cx);
+
+/* Makes each program start with its port_in ops and end with its port_out ops, named in the order
+ * in which the caller declares the values. */
+void pass_order_ports(struct pass_context *cx);
+
+/* A port for `value` at the start of a program, to be named by pass_open_ports. */
+struct ir_op *pass_port_in(struct pass_context *cx, struct ir_region *program, struct ir_op *value);
+
+/* Replaces a port op with one that has other attributes but the same type. */
+void pass_amend_port(struct pass_context *cx, struct ir_op *port, const union ir_attrs *attrs);
+
+/* The same value from an op that computes, built at the cursor. */
+struct ir_op *pass_copy(struct pass_context *cx, struct ir_op *value);
+
+static inline int64_t pass_row_width(const struct ir_type *type)
+{
+    return type->rank ? type->dims[type->rank - 1] : 1;
+}
+
+#endif

@@ -1,0 +1,15 @@
+/* Forms of the norms and of softmax whose every step stays within fp16. */
+#ifndef PASSES_COMMON_STABLE_H
+#define PASSES_COMMON_STABLE_H
+
+#include "passes/pass.h"
+
+/* Each returns plain ops, built at the cursor, that compute what the op does. */
+struct ir_op *pass_lower_rms_norm(struct pass_context *cx, const struct ir_op *norm);
+struct ir_op *pass_lower_layer_norm(struct pass_context *cx, const struct ir_op *norm);
+struct ir_op *pass_lower_softmax(struct pass_context *cx, const struct ir_op *softmax);
+
+/* The logarithm of a softmax, whose small results would underflow before the log saw them. */
+struct ir_op *pass_lower_log_softmax(struct pass_context *cx, const struct ir_op *softmax);
+
+#endif

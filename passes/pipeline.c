@@ -1,0 +1,103 @@
+/* The standard order of the passes, and the manager that runs any order. */
+#include "ir/verify.h"
+#include "passes/pass.h"
+
+#include <stdlib.h>
+#include <time.h>
+
+static const struct pass *const registry[] = {
+#define PASS(id) &pass_##id,
+#include "passes/passes.def"
+#undef PASS
+};
+
+/* clang-format off */
+static const struct pass *const standard[] = {
+    /* Tidy the source, so that patterns have one form. */
+    &pass_dce, &pass_simplify, &pass_cse, &pass_fold_weights,
+    /* Rewrite what the user wrote, while it can still be recognised. */
+    &pass_concat_elim, &pass_gelu_decompose, &pass_rmsnorm_fuse, &pass_wot_fuse,
+    /* Come down to the engine's types, ops and sizes. */
+    &pass_narrow_types, &pass_decompose, &pass_fold_weights, &pass_legalize, &pass_tile,
+    &pass_simplify, &pass_cse,
+    /* Shape the ports. That adds ops, which must be legal and tidy too. */
+    &pass_weight_ports, &pass_iosurface_uniform, &pass_legalize, &pass_simplify, &pass_cse,
+    &pass_dce, &pass_assign_ports,
+};
+/* clang-format on */
+
+const struct pass_list pass_registry = {registry, IR_COUNT_OF(registry)};
+const struct pass_list pass_standard_pipeline = {standard, IR_COUNT_OF(standard)};
+
+const struct pass *pass_find(const char *name)
+{
+    for (size_t i = 0; i < IR_COUNT_OF(registry); i++)
+        if (strcmp(registry[i]->name, name) == 0)
+            return registry[i];
+    return NULL;
+}
+
+static double now_seconds(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
+static void erase_empty_regions(struct ir_graph *graph)
+{
+    for (struct ir_region *region = graph->derived->next; region != graph->outputs;
+         region = region->next)
+        if (!region->first)
+            ir_region_erase(region);
+}
+
+static bool run_one(struct pass_event *event, const struct pass_options *options)
+{
+    struct ir_graph *graph = event->graph;
+    struct ir_builder b = {.graph = graph, .diags = options->diags, .region = graph->derived};
+    struct pass_context cx = {event->pass, options, options->target,
+                              graph,       .b = &b, .first_new_id = graph->op_id_limit};
+    int errors_before = options->diags->error_count;
+
+    double start = now_seconds();
+    if (event->pass->run)
+        event->pass->run(&cx);
+    else
+        pass_rewrite(&cx, event->pass->rewrite);
+    erase_empty_regions(graph);
+    ir_arena_fini(&cx.scratch);
+    free(cx.dying.items);
+    event->seconds = now_seconds() - start;
+    event->changed = cx.changed;
+
+    if (graph->arena.failed)
+        ir_report(options->diags, IR_ERROR, graph->loc, "out of memory");
+    else if (options->diags->error_count == errors_before && options->verify_each)
+        ir_verify(graph, options->diags);
+    if (options->diags->error_count == errors_before)
+        return true;
+    ir_report(options->diags, IR_NOTE, (struct ir_loc){0}, "in pass '%s'", event->pass->name);
+    return false;
+}
+
+bool pass_run(struct ir_graph *graph, struct pass_list list, const struct pass_options *options)
+{
+    for (size_t i = 0; i < list.count; i++) {
+        struct pass_event event = {.pass = list.passes[i], .position = i, .graph = graph};
+        if (!options->optimize && !event.pass->required)
+            continue;
+        if ((options->before && !options->before(options->user, &event)) ||
+            !run_one(&event, options) || (options->after && !options->after(options->user, &event)))
+            return false;
+    }
+    return true;
+}
+
+bool pass_prepare_for_emission(struct ir_graph *graph, const struct pass_options *options)
+{
+    static const struct pass *const last[] = {&pass_dce, &pass_assign_ports};
+    struct pass_options unobserved = *options;
+    unobserved.before = unobserved.after = NULL;
+    return pass_run(graph, (struct pass_list){last, IR_COUNT_OF(last)}, &unobserved);
+}
