@@ -1,0 +1,24 @@
+/* softmax(q k * scale + mask) v, a block of queries at a time, so that the scores stay in the
+ * cache. Keys that the mask hides from the whole block are never read, nor are their values. */
+#ifndef RUNTIME_CPU_ATTENTION_H
+#define RUNTIME_CPU_ATTENTION_H
+
+#include "runtime/cpu/machine.h"
+#include "runtime/cpu/node.h"
+
+/* The node's inputs, with the same batch axes. */
+enum {
+    CPU_QUERIES, /* [queries, size] */
+    CPU_KEYS,    /* [size, keys] */
+    CPU_VALUES,  /* [keys, value size] */
+    CPU_MASK,    /* Broadcasts to [queries, keys], and may be left out. */
+};
+
+/* As [queries, value size]. */
+struct cpu_view cpu_attention_result(struct cpu_node *node);
+
+/* False when memory runs out. */
+bool cpu_attention_reserve(struct cpu_machine *machine, const struct cpu_node *node);
+void cpu_attention_run(struct cpu_node *node, const struct cpu_frame *frame);
+
+#endif

@@ -1,0 +1,127 @@
+#include "runtime/cpu/build.h"
+
+#include <string.h>
+
+struct cpu_node *cpu_node_create(struct cpu_builder *b, enum cpu_node_kind kind,
+                                 struct cpu_shape dims, const struct cpu_view *inputs, int count)
+{
+    struct cpu_node *node = ir_arena_alloc(b->arena, sizeof *node + (size_t)count * sizeof *inputs);
+    if (!node) {
+        node = b->stand_in;
+        count = 0;
+    }
+    *node = (struct cpu_node){.kind = kind,
+                              .dtype = IR_F32,
+                              .dims = dims,
+                              .axis = CPU_NONE,
+                              .port = CPU_NONE,
+                              .previous = b->last,
+                              .input_count = count};
+    if (count)
+        memcpy(node->inputs, inputs, (size_t)count * sizeof *inputs);
+    return b->last = node;
+}
+
+struct cpu_view cpu_number(struct cpu_builder *b, double number)
+{
+    float value = (float)number;
+    struct cpu_node *node = cpu_node_create(b, CPU_NODE_SOURCE, CPU_SHAPE(1), NULL, 0);
+    node->constant = ir_arena_copy(b->arena, &value, sizeof value);
+    return cpu_view_of(node);
+}
+
+void cpu_broadcast(struct cpu_view *views, int count, int end)
+{
+    for (int axis = 0; axis < end; axis++) {
+        int64_t size = 1;
+        for (int i = 0; i < count; i++)
+            size = cpu_max(size, views[i].dims.at[axis]);
+        for (int i = 0; i < count; i++)
+            views[i].dims.at[axis] = size;
+    }
+}
+
+/* An i32 passes through fp32 memory as bits, so no node but a port or a constant needs a type. */
+struct cpu_view cpu_map(struct cpu_builder *b, enum cpu_function function,
+                        const struct cpu_view *inputs, int count)
+{
+    struct cpu_view views[3];
+    memcpy(views, inputs, (size_t)count * sizeof *inputs);
+    cpu_broadcast(views, count, CPU_RANK);
+    struct cpu_node *node = cpu_node_create(b, CPU_NODE_MAP, views[0].dims, views, count);
+    node->function = function;
+    for (int i = 0; i < count && node->axis == CPU_NONE; i++) {
+        const struct cpu_node *input = views[i].node;
+        if (input->kind != CPU_NODE_CONCAT && cpu_shape_equal(&input->dims, &node->dims) &&
+            cpu_view_is_plain(&views[i])) {
+            node->axis = input->axis;
+            node->extent = input->extent;
+        }
+    }
+    return cpu_view_of(node);
+}
+
+struct cpu_view cpu_unary(struct cpu_builder *b, enum cpu_function function, struct cpu_view x)
+{
+    return cpu_map(b, function, &x, 1);
+}
+
+struct cpu_view cpu_binary(struct cpu_builder *b, enum cpu_function function, struct cpu_view x,
+                           struct cpu_view y)
+{
+    return cpu_map(b, function, (struct cpu_view[]){x, y}, 2);
+}
+
+struct cpu_view cpu_with_number(struct cpu_builder *b, enum cpu_function function,
+                                struct cpu_view x, double number)
+{
+    return cpu_binary(b, function, x, cpu_number(b, number));
+}
+
+struct cpu_view cpu_fold(struct cpu_builder *b, enum cpu_function function, struct cpu_view x,
+                         int axis)
+{
+    if (x.dims.at[axis] == 1)
+        return x;
+    struct cpu_node *node = cpu_node_create(b, CPU_NODE_FOLD, x.dims, &x, 1);
+    node->function = function;
+    node->axis = axis;
+    node->extent = x.dims.at[axis];
+    node->dims.at[axis] = 1;
+    return cpu_view_of(node);
+}
+
+struct cpu_view cpu_reshape(struct cpu_builder *b, struct cpu_view x, struct cpu_shape dims)
+{
+    if (!cpu_view_reshape(&x, dims)) {
+        x = cpu_unary(b, CPU_COPY, x);
+        cpu_view_reshape(&x, dims);
+    }
+    return x;
+}
+
+struct cpu_view cpu_concat(struct cpu_builder *b, const struct cpu_view *inputs, int count,
+                           int axis)
+{
+    if (count == 1)
+        return inputs[0];
+    struct cpu_node *node = cpu_node_create(b, CPU_NODE_CONCAT, inputs[0].dims, inputs, count);
+    node->axis = axis;
+    for (int i = 1; i < count; i++)
+        node->dims.at[axis] += inputs[i].dims.at[axis];
+    return cpu_view_of(node);
+}
+
+struct cpu_view cpu_pad(struct cpu_builder *b, struct cpu_view x, int axis, int64_t before,
+                        int64_t after, struct cpu_view filler)
+{
+    struct cpu_view parts[3];
+    int count = 0;
+    filler.dims = x.dims;
+    if (before)
+        parts[count++] = cpu_view_slice(filler, axis, 0, before);
+    parts[count++] = x;
+    if (after)
+        parts[count++] = cpu_view_slice(filler, axis, 0, after);
+    return cpu_concat(b, parts, count, axis);
+}

@@ -1,0 +1,281 @@
+/* A product takes one of two routes.
+ *
+ * Blocked, where arithmetic is the limit. The threads first pack strips of the right operand,
+ * which is usually the activations. Then each task takes a block of rows of the left one, usually
+ * the weights, and widens it to fp32 a piece at a time, so no copy of the weights is ever kept.
+ *
+ * Streamed, where the left operand has few rows and memory is the limit. Each task reads some
+ * columns of the right operand once, straight into registers. */
+#include "runtime/cpu/gemm.h"
+
+#include <string.h>
+
+enum {
+    RESULT_STRIDE = CPU_STRIP_COLS + CPU_PANEL_COLS,
+    PACK_ROWS = 64,                   /* In one task of packing. */
+    WAVE_FLOATS = 1 << 20,            /* Strips are packed this much at a time, */
+    STRIP_FLOATS = 1 << 22,           /* and are made narrower to stay within this. */
+    STREAM_DEPTH = 4096,              /* Of the left operand, widened at a time. */
+    STREAM_TASK_ELEMENTS = 48 * 1024, /* Of the right operand. */
+};
+
+struct blocks {
+    float result[CPU_BLOCK_ROWS * RESULT_STRIDE];
+    float left[CPU_BLOCK_ROWS * CPU_BLOCK_STRIDE];
+    union {
+        float right[CPU_BLOCK_DEPTH * CPU_STRIP_COLS];
+        float few_rows[CPU_FEW_ROWS * (STREAM_DEPTH + CPU_LANES)];
+    };
+};
+
+/* The results are cut into strips of columns, numbered through the whole batch. */
+struct job {
+    const struct cpu_machine *machine;
+    const struct cpu_product *product;
+    int64_t strip_cols;
+    int64_t first_strip; /* Of those that are packed now. */
+};
+
+static struct blocks *blocks_of(const struct cpu_machine *machine, int thread)
+{
+    return (struct blocks *)cpu_scratch(machine, CPU_AREA_BLOCKS, thread);
+}
+
+bool cpu_block_reserve(struct cpu_machine *machine)
+{
+    return cpu_reserve(machine, CPU_AREA_BLOCKS, sizeof(struct blocks) / sizeof(float));
+}
+
+/* Packs `rows` rows, from `row` on, of a block that is `depth` deep. */
+static void pack(const struct cpu_kernels *kernels, float *block, int64_t depth,
+                 struct cpu_matrix b, int64_t row, int64_t rows, int64_t cols)
+{
+    int64_t width = kernels->panel_cols;
+    for (int64_t col = 0; col < cols; col += width)
+        kernels->load(cpu_tile_of(block + col * depth + row * width, width),
+                      cpu_matrix_at(b, row, col), rows, cpu_min(width, cols - col));
+}
+
+static bool can_stream(struct cpu_matrix b, struct cpu_sizes sizes)
+{
+    return sizes.rows <= CPU_FEW_ROWS && (b.row_stride == 1 || b.col_stride == 1);
+}
+
+static void stream(const struct cpu_kernels *kernels, struct blocks *blocks, struct cpu_tile c,
+                   struct cpu_matrix a, struct cpu_matrix b, struct cpu_sizes sizes, bool add)
+{
+    for (int64_t row = 0; row < sizes.rows && !add; row++)
+        memset(cpu_tile_at(c, row, 0).data, 0,
+               (size_t)cpu_round_up(sizes.cols, CPU_LANES) * sizeof(float));
+    for (int64_t k = 0; k < sizes.depth; k += STREAM_DEPTH) {
+        int64_t depth = cpu_min(STREAM_DEPTH, sizes.depth - k);
+        struct cpu_tile left =
+            cpu_tile_of(blocks->few_rows, cpu_round_up(depth, CPU_LANES) + CPU_LANES);
+        kernels->load(left, cpu_matrix_at(a, 0, k), sizes.rows, depth);
+        kernels->stream(c, left, cpu_matrix_at(b, k, 0), sizes.rows, sizes.cols, depth);
+    }
+}
+
+void cpu_block_multiply(const struct cpu_machine *machine, int thread, struct cpu_tile c,
+                        struct cpu_matrix a, struct cpu_matrix b, struct cpu_sizes sizes, bool add)
+{
+    const struct cpu_kernels *kernels = machine->kernels;
+    struct blocks *blocks = blocks_of(machine, thread);
+    if (can_stream(b, sizes)) {
+        stream(kernels, blocks, c, a, b, sizes, add);
+        return;
+    }
+    for (int64_t k = 0; k < sizes.depth; k += CPU_BLOCK_DEPTH) {
+        int64_t depth = cpu_min(CPU_BLOCK_DEPTH, sizes.depth - k);
+        kernels->load(cpu_tile_of(blocks->left, CPU_BLOCK_STRIDE), cpu_matrix_at(a, 0, k),
+                      sizes.rows, depth);
+        for (int64_t col = 0; col < sizes.cols; col += CPU_PANEL_COLS) {
+            int64_t cols = cpu_min(CPU_PANEL_COLS, sizes.cols - col);
+            pack(kernels, blocks->right, depth, cpu_matrix_at(b, k, col), 0, depth, cols);
+            kernels->multiply(cpu_tile_at(c, 0, col), blocks->left, blocks->right, sizes.rows, cols,
+                              depth, add || k > 0, (struct cpu_prefetch){0});
+        }
+    }
+}
+
+/* A strip, and the parts of the operands that it comes from. */
+static struct cpu_piece open_strip(const struct job *job, int64_t strip, struct cpu_matrix *out_a,
+                                   struct cpu_matrix *out_b)
+{
+    const struct cpu_product *product = job->product;
+    int64_t per_batch = cpu_div_up(product->sizes.cols, job->strip_cols);
+    struct cpu_piece piece = {.batch = strip / per_batch,
+                              .col = strip % per_batch * job->strip_cols,
+                              .rows = product->sizes.rows};
+    piece.cols = cpu_min(job->strip_cols, product->sizes.cols - piece.col);
+    product->operands(product->user, piece.batch, out_a, out_b);
+    *out_b = cpu_matrix_at(*out_b, 0, piece.col);
+    return piece;
+}
+
+static void stream_task(const void *argument, int64_t strip, int thread)
+{
+    const struct job *job = argument;
+    struct cpu_matrix a, b;
+    struct cpu_piece piece = open_strip(job, strip, &a, &b);
+    struct cpu_sizes sizes = {piece.rows, piece.cols, job->product->sizes.depth};
+    struct blocks *blocks = blocks_of(job->machine, thread);
+    struct cpu_tile result = cpu_tile_of(blocks->result, RESULT_STRIDE);
+    stream(job->machine->kernels, blocks, result, a, b, sizes, false);
+    job->product->finish(job->product->user, &piece, result, thread);
+}
+
+static void run_streamed(struct job *job, struct cpu_matrix b)
+{
+    const struct cpu_product *product = job->product;
+    int64_t cols = cpu_round_up(cpu_div_up(STREAM_TASK_ELEMENTS, product->sizes.depth), CPU_LANES);
+    job->strip_cols = b.row_stride == 1 ? cpu_min(cols, CPU_STRIP_COLS) : CPU_STRIP_COLS;
+    cpu_pool_run(job->machine->pool, stream_task, job,
+                 product->batches * cpu_div_up(product->sizes.cols, job->strip_cols));
+}
+
+/* The packed block that starts `k` rows down a strip. */
+static float *packed_block(const struct job *job, int64_t strip_in_wave, int64_t k)
+{
+    return cpu_scratch(job->machine, CPU_AREA_PACKED, 0) +
+           (strip_in_wave * job->product->sizes.depth + k) * job->strip_cols;
+}
+
+static void pack_task(const void *argument, int64_t index, int thread)
+{
+    (void)thread;
+    const struct job *job = argument;
+    int64_t depth = job->product->sizes.depth;
+    int64_t per_strip = cpu_div_up(depth, PACK_ROWS);
+    int64_t strip = index / per_strip, row = index % per_strip * PACK_ROWS;
+    int64_t k = row - row % CPU_BLOCK_DEPTH;
+    struct cpu_matrix a, b;
+    struct cpu_piece piece = open_strip(job, job->first_strip + strip, &a, &b);
+    pack(job->machine->kernels, packed_block(job, strip, k), cpu_min(CPU_BLOCK_DEPTH, depth - k),
+         cpu_matrix_at(b, k, 0), row - k, cpu_min(PACK_ROWS, depth - row), piece.cols);
+}
+
+/* The memory under the block of `a` that starts at column `k`, if there is one. */
+static struct cpu_prefetch block_memory(struct cpu_matrix a, int64_t rows, int64_t k, int64_t depth)
+{
+    if (k >= depth || (a.col_stride != 1 && a.row_stride != 1))
+        return (struct cpu_prefetch){0};
+    const char *first = cpu_matrix_at(a, 0, k).data;
+    int64_t size = cpu_element_bytes(a.dtype), cols = cpu_min(CPU_BLOCK_DEPTH, depth - k);
+    if (a.col_stride == 1)
+        return (struct cpu_prefetch){first, rows, cols * size, a.row_stride * size};
+    return (struct cpu_prefetch){first, cols, rows * size, a.col_stride * size};
+}
+
+static void multiply_task(const void *argument, int64_t index, int thread)
+{
+    const struct job *job = argument;
+    const struct cpu_kernels *kernels = job->machine->kernels;
+    struct cpu_sizes sizes = job->product->sizes;
+    int64_t per_strip = cpu_div_up(sizes.rows, CPU_BLOCK_ROWS);
+    int64_t strip = index / per_strip;
+    struct cpu_matrix a, b;
+    struct cpu_piece piece = open_strip(job, job->first_strip + strip, &a, &b);
+    piece.row = index % per_strip * CPU_BLOCK_ROWS;
+    piece.rows = cpu_min(CPU_BLOCK_ROWS, sizes.rows - piece.row);
+    a = cpu_matrix_at(a, piece.row, 0);
+
+    struct blocks *blocks = blocks_of(job->machine, thread);
+    struct cpu_tile result = cpu_tile_of(blocks->result, RESULT_STRIDE);
+    for (int64_t k = 0; k < sizes.depth; k += CPU_BLOCK_DEPTH) {
+        int64_t depth = cpu_min(CPU_BLOCK_DEPTH, sizes.depth - k);
+        kernels->load(cpu_tile_of(blocks->left, CPU_BLOCK_STRIDE), cpu_matrix_at(a, 0, k),
+                      piece.rows, depth);
+        kernels->multiply(result, blocks->left, packed_block(job, strip, k), piece.rows, piece.cols,
+                          depth, k > 0, block_memory(a, piece.rows, k + depth, sizes.depth));
+    }
+    job->product->finish(job->product->user, &piece, result, thread);
+}
+
+static int64_t packed_strip_cols(struct cpu_sizes sizes)
+{
+    int64_t fitting = STRIP_FLOATS / sizes.depth / CPU_PANEL_COLS * CPU_PANEL_COLS;
+    int64_t widest = cpu_min(CPU_STRIP_COLS, cpu_max(fitting, CPU_PANEL_COLS));
+    return cpu_round_up(cpu_div_up(sizes.cols, cpu_div_up(sizes.cols, widest)), CPU_PANEL_COLS);
+}
+
+static int64_t strips_in_wave(int64_t batches, struct cpu_sizes sizes)
+{
+    int64_t cols = packed_strip_cols(sizes);
+    return cpu_min(batches * cpu_div_up(sizes.cols, cols),
+                   cpu_max(1, WAVE_FLOATS / (cols * sizes.depth)));
+}
+
+static void run_blocked(struct job *job)
+{
+    struct cpu_sizes sizes = job->product->sizes;
+    job->strip_cols = packed_strip_cols(sizes);
+    int64_t total = job->product->batches * cpu_div_up(sizes.cols, job->strip_cols);
+    int64_t wave = strips_in_wave(job->product->batches, sizes);
+    for (; job->first_strip < total; job->first_strip += wave) {
+        int64_t strips = cpu_min(wave, total - job->first_strip);
+        struct cpu_pool *pool = job->machine->pool;
+        cpu_pool_run(pool, pack_task, job, strips * cpu_div_up(sizes.depth, PACK_ROWS));
+        cpu_pool_run(pool, multiply_task, job, strips * cpu_div_up(sizes.rows, CPU_BLOCK_ROWS));
+    }
+}
+
+bool cpu_product_reserve(struct cpu_machine *machine, int64_t batches, struct cpu_sizes sizes)
+{
+    int64_t packed = strips_in_wave(batches, sizes) * packed_strip_cols(sizes) * sizes.depth;
+    return cpu_block_reserve(machine) && cpu_reserve(machine, CPU_AREA_PACKED, packed);
+}
+
+void cpu_product_run(const struct cpu_machine *machine, const struct cpu_product *product)
+{
+    struct job job = {.machine = machine, .product = product};
+    struct cpu_matrix a, b;
+    product->operands(product->user, 0, &a, &b);
+    if (can_stream(b, product->sizes))
+        run_streamed(&job, b);
+    else
+        run_blocked(&job);
+}
+
+struct gemm {
+    const struct cpu_machine *machine;
+    struct cpu_matrix c, a, b;
+    bool add;
+};
+
+static void gemm_operands(const void *user, int64_t batch, struct cpu_matrix *out_a,
+                          struct cpu_matrix *out_b)
+{
+    (void)batch;
+    const struct gemm *gemm = user;
+    *out_a = gemm->a;
+    *out_b = gemm->b;
+}
+
+static void gemm_finish(const void *user, const struct cpu_piece *piece, struct cpu_tile result,
+                        int thread)
+{
+    const struct gemm *gemm = user;
+    const struct cpu_kernels *kernels = gemm->machine->kernels;
+    struct cpu_matrix c = cpu_matrix_at(gemm->c, piece->row, piece->col);
+    if (gemm->add) {
+        struct cpu_tile old = cpu_tile_of(blocks_of(gemm->machine, thread)->right, RESULT_STRIDE);
+        kernels->load(old, c, piece->rows, piece->cols);
+        cpu_map_pair(kernels, CPU_ADD, result, old, piece->rows, piece->cols);
+    }
+    kernels->store(c, result, piece->rows, piece->cols);
+}
+
+bool cpu_gemm(struct cpu_machine *machine, struct cpu_matrix c, struct cpu_matrix a,
+              struct cpu_matrix b, struct cpu_sizes sizes, bool add)
+{
+    if (cpu_product_prefers_transpose(sizes))
+        return cpu_gemm(machine, cpu_matrix_transposed(c), cpu_matrix_transposed(b),
+                        cpu_matrix_transposed(a),
+                        (struct cpu_sizes){sizes.cols, sizes.rows, sizes.depth}, add);
+    if (!cpu_product_reserve(machine, 1, sizes))
+        return false;
+    struct gemm gemm = {machine, c, a, b, add};
+    cpu_product_run(machine, &(struct cpu_product){1, sizes, gemm_operands, gemm_finish, &gemm});
+    return true;
+}

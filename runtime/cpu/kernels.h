@@ -1,0 +1,100 @@
+/* The inner loops. They are written once, in kernels/, and compiled for each instruction set. */
+#ifndef RUNTIME_CPU_KERNELS_H
+#define RUNTIME_CPU_KERNELS_H
+
+#include "runtime/cpu/matrix.h"
+
+/* What `multiply` works on. Every set's panel sizes divide CPU_BLOCK_ROWS and CPU_PANEL_COLS. */
+#define CPU_BLOCK_ROWS 48
+#define CPU_BLOCK_DEPTH 256
+#define CPU_BLOCK_STRIDE (CPU_BLOCK_DEPTH + CPU_LANES) /* Spreads the rows over the cache's sets. */
+#define CPU_PANEL_COLS 32
+
+/* Elementwise functions. */
+enum cpu_function {
+    CPU_COPY,
+    CPU_ADD,
+    CPU_SUB,
+    CPU_MUL,
+    CPU_DIV,
+    CPU_MAXIMUM,
+    CPU_MINIMUM,
+    CPU_GREATER,
+    CPU_EQUAL,
+    CPU_SELECT,
+    CPU_NEG,
+    CPU_ABS,
+    CPU_EXP,
+    CPU_SQRT,
+    CPU_RSQRT,
+    CPU_TANH,
+    CPU_SIGMOID,
+    CPU_ROUND_TO_F16,
+    /* The rest are rare, and go one element at a time. */
+    CPU_POW,
+    CPU_LOG,
+    CPU_ERF,
+    CPU_SIN,
+    CPU_COS,
+    CPU_INT_ADD,
+    CPU_INT_SUB,
+    CPU_INT_MUL,
+    CPU_INT_GREATER,
+    CPU_INT_EQUAL,
+    CPU_INT_TO_FLOAT,
+    CPU_FLOAT_TO_INT,
+};
+
+/* Memory that `multiply` asks for while it computes: `count` runs of bytes, `stride_bytes` apart. */
+struct cpu_prefetch {
+    const char *first;
+    int64_t count, run_bytes, stride_bytes;
+};
+
+struct cpu_kernels {
+    const char *name;
+    int panel_cols;
+
+    /* Between a matrix and a tile. They touch no element of the matrix beyond those named. */
+    void (*load)(struct cpu_tile to, struct cpu_matrix from, int64_t rows, int64_t cols);
+    void (*store)(struct cpu_matrix to, struct cpu_tile from, int64_t rows, int64_t cols);
+
+    /* `to` may be one of the three operands, of which the function reads as many as it takes. */
+    void (*map)(enum cpu_function function, struct cpu_tile to, const struct cpu_tile *operands,
+                int64_t rows, int64_t cols);
+
+    /* With CPU_ADD or CPU_MAXIMUM. `fold_rows` leaves one row; `fold_cols` leaves a splat tile. */
+    void (*fold_rows)(enum cpu_function function, struct cpu_tile to, struct cpu_tile from,
+                      int64_t rows, int64_t cols);
+    void (*fold_cols)(enum cpu_function function, struct cpu_tile to, struct cpu_tile from,
+                      int64_t rows, int64_t cols);
+
+    /* Along each row, in place. */
+    void (*softmax)(struct cpu_tile tile, int64_t rows, int64_t cols);
+
+    /* c = a b, or with `add` c += a b. `a` is a block, with rows CPU_BLOCK_STRIDE apart. `b` is
+     * `depth` rows of `panel_cols`, then the same for the next columns. It rounds `rows` and
+     * `cols` up, to divisors of CPU_BLOCK_ROWS and CPU_PANEL_COLS. */
+    void (*multiply)(struct cpu_tile c, const float *a, const float *b, int64_t rows, int64_t cols,
+                     int64_t depth, bool add, struct cpu_prefetch next);
+
+    /* c += a b for a few rows, reading `b` where it is and only once. `b` holds floats, and one
+     * of its strides is 1. */
+    void (*stream)(struct cpu_tile c, struct cpu_tile a, struct cpu_matrix b, int64_t rows,
+                   int64_t cols, int64_t depth);
+};
+
+/* x = function(x, y). */
+static inline void cpu_map_pair(const struct cpu_kernels *kernels, enum cpu_function function,
+                                struct cpu_tile x, struct cpu_tile y, int64_t rows, int64_t cols)
+{
+    kernels->map(function, x, (struct cpu_tile[]){x, y, y}, rows, cols);
+}
+
+/* The sets that this processor can run, fastest first; NULL past the last. */
+const struct cpu_kernels *cpu_kernels_available(int index);
+
+/* The set that ANERT_CPU_KERNELS names, or the fastest. NULL if that name is not available. */
+const struct cpu_kernels *cpu_kernels_choose(struct ir_error *err);
+
+#endif

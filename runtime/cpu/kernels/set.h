@@ -1,0 +1,19 @@
+/* Makes a kernel set from the vector layer that the including file defines; see sets.h. */
+#include "runtime/cpu/kernels/vector.h"
+
+#include "runtime/cpu/kernels/elementwise.h"
+#include "runtime/cpu/kernels/products.h"
+#include "runtime/cpu/kernels/transfer.h"
+
+const struct cpu_kernels SET = {
+    .name = SET_NAME,
+    .panel_cols = PANEL_COLS,
+    .load = load,
+    .store = store,
+    .map = map,
+    .fold_rows = fold_rows,
+    .fold_cols = fold_cols,
+    .softmax = softmax,
+    .multiply = multiply,
+    .stream = stream,
+};

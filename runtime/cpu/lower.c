@@ -1,0 +1,169 @@
+/* Lowers the ops that move and reduce, and hands on the others. */
+#include "runtime/cpu/lower.h"
+
+#include <float.h>
+
+struct cpu_view cpu_lower_data(struct cpu_builder *b, const struct ir_type *type, const void *data,
+                               bool may_borrow)
+{
+    struct cpu_node *node =
+        cpu_node_create(b, CPU_NODE_SOURCE, cpu_shape_from(type->dims, type->rank), NULL, 0);
+    bool borrow = may_borrow && (uintptr_t)data % ir_dtype_bytes(type->dtype) == 0;
+    node->dtype = type->dtype;
+    node->constant = borrow ? data : ir_arena_copy(b->arena, data, ir_type_bytes(type));
+    return cpu_view_of(node);
+}
+
+static struct cpu_view lower_transpose(const struct ir_op *op, struct cpu_view x)
+{
+    int order[CPU_RANK] = {0, 1, 2, 3, 4, 5};
+    for (int axis = 0; axis < op->type->rank; axis++)
+        order[cpu_axis_of(op, axis)] = cpu_axis_of(op, op->attrs->transpose.perm.at[axis]);
+    return cpu_view_permute(x, order);
+}
+
+/* Each axis in turn gets a neighbour of stride 0, and is merged with it. */
+static struct cpu_view lower_tile(struct cpu_builder *b, const struct ir_op *op, struct cpu_view x)
+{
+    struct cpu_shape tiled = cpu_shape_of(op);
+    for (int axis = 0; axis < CPU_RANK; axis++) {
+        struct cpu_shape dims = x.dims;
+        dims.at[axis] = tiled.at[axis];
+        if (x.dims.at[axis] == 1 || x.dims.at[axis] == tiled.at[axis]) {
+            x.dims = dims;
+            continue;
+        }
+        int64_t repeats = tiled.at[axis] / x.dims.at[axis];
+        x = cpu_reshape(b, x,
+                        CPU_SHAPE(cpu_shape_span(&x.dims, 0, axis), 1,
+                                  cpu_shape_span(&x.dims, axis, CPU_RANK)));
+        x.dims.at[CPU_ROWS] = repeats;
+        x = cpu_reshape(b, x, dims);
+    }
+    return x;
+}
+
+static struct cpu_view lower_pad(struct cpu_builder *b, const struct ir_op *op, struct cpu_view x)
+{
+    struct cpu_view filler = cpu_number(b, op->attrs->pad.value);
+    if (!ir_dtype_is_float(op->type->dtype)) {
+        int32_t element;
+        ir_store_element(op->type->dtype, &element, 0, op->attrs->pad.value);
+        filler = cpu_lower_data(b, &(struct ir_type){.dtype = op->type->dtype}, &element, false);
+    }
+    const int64_t *pairs = op->attrs->pad.pad.at;
+    for (int64_t axis = 0; axis < op->type->rank; axis++)
+        x = cpu_pad(b, x, cpu_axis_of(op, axis), pairs[2 * axis], pairs[2 * axis + 1], filler);
+    return x;
+}
+
+static struct cpu_view lower_concat(struct cpu_builder *b, const struct ir_op *op)
+{
+    struct cpu_view *parts = ir_arena_array(b->arena, (size_t)op->operand_count, sizeof *parts);
+    if (!parts)
+        return cpu_view_of(cpu_node_create(b, CPU_NODE_SOURCE, cpu_shape_of(op), NULL, 0));
+    for (int i = 0; i < op->operand_count; i++)
+        parts[i] = cpu_operand(b, op, i);
+    return cpu_concat(b, parts, op->operand_count, cpu_axis_of(op, op->attrs->concat.axis));
+}
+
+static struct cpu_view lower_gather(struct cpu_builder *b, const struct ir_op *op,
+                                    struct cpu_view table)
+{
+    int axis = cpu_axis_of(ir_operand(op, 0), op->attrs->gather.axis);
+    struct cpu_view ids = cpu_operand(b, op, 1);
+    struct cpu_view inputs[2];
+    inputs[0] = cpu_reshape(b, table,
+                            CPU_SHAPE(cpu_shape_span(&table.dims, 0, axis), table.dims.at[axis],
+                                      cpu_shape_span(&table.dims, axis + 1, CPU_RANK)));
+    inputs[1] = cpu_reshape(b, ids, CPU_SHAPE(cpu_shape_count(&ids.dims)));
+    return cpu_view_of(cpu_node_create(b, CPU_NODE_GATHER, cpu_shape_of(op), inputs, 2));
+}
+
+static struct cpu_view mean(struct cpu_builder *b, struct cpu_view x, int axis)
+{
+    return cpu_with_number(b, CPU_DIV, cpu_fold(b, CPU_ADD, x, axis), (double)x.dims.at[axis]);
+}
+
+static struct cpu_view lower_reduce(struct cpu_builder *b, const struct ir_op *op,
+                                    struct cpu_view x)
+{
+    const struct ir_ints *axes = &op->attrs->reduce.axes;
+    for (int i = axes->count - 1; i >= 0; i--) {
+        int axis = cpu_axis_of(ir_operand(op, 0), axes->at[i]);
+        if (op->opcode == IR_REDUCE_MEAN)
+            x = mean(b, x, axis);
+        else
+            x = cpu_fold(b, op->opcode == IR_REDUCE_MAX ? CPU_MAXIMUM : CPU_ADD, x, axis);
+    }
+    return cpu_reshape(b, x, cpu_shape_of(op));
+}
+
+static struct cpu_view lower_softmax(struct cpu_builder *b, struct cpu_view x, int axis)
+{
+    x = cpu_with_number(b, CPU_MAXIMUM, x, -FLT_MAX); /* Makes a row of -inf uniform. */
+    x = cpu_unary(b, CPU_EXP, cpu_binary(b, CPU_SUB, x, cpu_fold(b, CPU_MAXIMUM, x, axis)));
+    return cpu_binary(b, CPU_DIV, x, cpu_fold(b, CPU_ADD, x, axis));
+}
+
+static struct cpu_view lower_norm(struct cpu_builder *b, const struct ir_op *op, struct cpu_view x)
+{
+    int axis = cpu_axis_of(op, op->attrs->norm.axis);
+    if (op->opcode == IR_LAYER_NORM)
+        x = cpu_binary(b, CPU_SUB, x, mean(b, x, axis));
+    struct cpu_view power = mean(b, cpu_binary(b, CPU_MUL, x, x), axis);
+    power = cpu_with_number(b, CPU_ADD, power, op->attrs->norm.eps);
+    x = cpu_binary(b, CPU_MUL, x, cpu_unary(b, CPU_RSQRT, power));
+
+    struct cpu_shape along = CPU_SHAPE(1);
+    along.at[axis] = x.dims.at[axis];
+    for (int i = 1; i < op->operand_count; i++)
+        x = cpu_binary(b, i == 1 ? CPU_MUL : CPU_ADD, x,
+                       cpu_reshape(b, cpu_operand(b, op, i), along));
+    return x;
+}
+
+struct cpu_view cpu_lower(struct cpu_builder *b, const struct ir_op *op)
+{
+    if (ir_opcode_is(op->opcode, IR_OP_ELEMENTWISE))
+        return cpu_lower_elementwise(b, op);
+    struct cpu_view x = op->operand_count ? cpu_operand(b, op, 0) : (struct cpu_view){0};
+    switch (op->opcode) {
+    case IR_CONST:
+        return cpu_lower_data(b, op->type, op->attrs->constant.data, false);
+    case IR_REDUCE_SUM:
+    case IR_REDUCE_MEAN:
+    case IR_REDUCE_MAX:
+        return lower_reduce(b, op, x);
+    case IR_SOFTMAX:
+        return lower_softmax(b, x, cpu_axis_of(op, op->attrs->softmax.axis));
+    case IR_RMS_NORM:
+    case IR_LAYER_NORM:
+        return lower_norm(b, op, x);
+    case IR_CONV:
+        return cpu_lower_conv(b, op);
+    case IR_MATMUL:
+        return cpu_lower_matmul(b, op);
+    case IR_LINEAR:
+        return cpu_lower_linear(b, op);
+    case IR_SDPA:
+        return cpu_lower_sdpa(b, op);
+    case IR_RESHAPE:
+        return cpu_reshape(b, x, cpu_shape_of(op));
+    case IR_TRANSPOSE:
+        return lower_transpose(op, x);
+    case IR_TILE:
+        return lower_tile(b, op, x);
+    case IR_PAD:
+        return lower_pad(b, op, x);
+    case IR_SLICE:
+        return cpu_view_slice(x, cpu_axis_of(op, op->attrs->slice.axis), op->attrs->slice.start,
+                              op->attrs->slice.size);
+    case IR_CONCAT:
+        return lower_concat(b, op);
+    case IR_GATHER:
+        return lower_gather(b, op, x);
+    default:
+        return (struct cpu_view){0};
+    }
+}

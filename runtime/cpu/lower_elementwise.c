@@ -1,0 +1,128 @@
+/* Lowers elementwise ops. Those with no function of their own are spelled out, which costs little
+ * once the pieces are fused. */
+#include "runtime/cpu/lower.h"
+
+#include <math.h>
+
+/* CPU_COPY where there is none. */
+static enum cpu_function function_for(enum ir_opcode opcode, bool integers)
+{
+    static const enum cpu_function functions[][2] = {
+        [IR_ADD] = {CPU_ADD, CPU_INT_ADD},
+        [IR_SUB] = {CPU_SUB, CPU_INT_SUB},
+        [IR_MUL] = {CPU_MUL, CPU_INT_MUL},
+        [IR_GREATER] = {CPU_GREATER, CPU_INT_GREATER},
+        [IR_EQUAL] = {CPU_EQUAL, CPU_INT_EQUAL},
+        [IR_DIV] = {CPU_DIV},
+        [IR_POW] = {CPU_POW},
+        [IR_MAXIMUM] = {CPU_MAXIMUM},
+        [IR_MINIMUM] = {CPU_MINIMUM},
+        [IR_SELECT] = {CPU_SELECT},
+        [IR_NEG] = {CPU_NEG},
+        [IR_ABS] = {CPU_ABS},
+        [IR_EXP] = {CPU_EXP},
+        [IR_LOG] = {CPU_LOG},
+        [IR_SQRT] = {CPU_SQRT},
+        [IR_RSQRT] = {CPU_RSQRT},
+        [IR_TANH] = {CPU_TANH},
+        [IR_SIGMOID] = {CPU_SIGMOID},
+        [IR_ERF] = {CPU_ERF},
+        [IR_SIN] = {CPU_SIN},
+        [IR_COS] = {CPU_COS},
+    };
+    return opcode < IR_COUNT_OF(functions) ? functions[opcode][integers] : CPU_COPY;
+}
+
+static struct cpu_view choose(struct cpu_builder *b, struct cpu_view condition,
+                              struct cpu_view if_true, struct cpu_view if_false)
+{
+    return cpu_map(b, CPU_SELECT, (struct cpu_view[]){condition, if_true, if_false}, 3);
+}
+
+static struct cpu_view integer_extreme(struct cpu_builder *b, bool maximum, struct cpu_view x,
+                                       struct cpu_view y)
+{
+    struct cpu_view greater = cpu_binary(b, CPU_INT_GREATER, x, y);
+    return maximum ? choose(b, greater, x, y) : choose(b, greater, y, x);
+}
+
+/* The float 0 has the bits of the i32 0. */
+static struct cpu_view integer_negation(struct cpu_builder *b, struct cpu_view x)
+{
+    return cpu_binary(b, CPU_INT_SUB, cpu_number(b, 0), x);
+}
+
+static struct cpu_view lower_gelu(struct cpu_builder *b, struct cpu_view x, int mode)
+{
+    struct cpu_view odd;
+    if (mode == IR_GELU_TANH) {
+        struct cpu_view factor = cpu_with_number(b, CPU_MUL, cpu_binary(b, CPU_MUL, x, x), 0.044715);
+        odd = cpu_binary(b, CPU_MUL, x, cpu_with_number(b, CPU_ADD, factor, 1));
+        odd = cpu_unary(b, CPU_TANH, cpu_with_number(b, CPU_MUL, odd, sqrt(2 / M_PI)));
+    } else {
+        odd = cpu_unary(b, CPU_ERF, cpu_with_number(b, CPU_MUL, x, M_SQRT1_2));
+    }
+    struct cpu_view half = cpu_with_number(b, CPU_MUL, x, 0.5);
+    return cpu_binary(b, CPU_MUL, half, cpu_with_number(b, CPU_ADD, odd, 1));
+}
+
+static struct cpu_view lower_cast(struct cpu_builder *b, struct cpu_view x, enum ir_dtype from,
+                                  enum ir_dtype to)
+{
+    if (from == IR_I32 && to != IR_I32)
+        x = cpu_unary(b, CPU_INT_TO_FLOAT, x);
+    switch (to) {
+    case IR_F16:
+        return cpu_unary(b, CPU_ROUND_TO_F16, x);
+    case IR_I32:
+        return from == IR_I32 ? x : cpu_unary(b, CPU_FLOAT_TO_INT, x);
+    case IR_BOOL:
+        return cpu_with_number(b, CPU_EQUAL, cpu_with_number(b, CPU_EQUAL, x, 0), 0);
+    case IR_F32:
+        break;
+    }
+    return x;
+}
+
+struct cpu_view cpu_lower_elementwise(struct cpu_builder *b, const struct ir_op *op)
+{
+    struct cpu_view inputs[3] = {0};
+    for (int i = 0; i < op->operand_count; i++)
+        inputs[i] = cpu_operand(b, op, i);
+    struct cpu_view x = inputs[0], y = inputs[1];
+    enum ir_dtype dtype = ir_operand(op, 0)->type->dtype;
+
+    double exponent;
+    if (op->opcode == IR_POW && ir_is_splat(ir_operand(op, 1), &exponent) && exponent == 2) {
+        x.dims = cpu_shape_of(op);
+        return cpu_binary(b, CPU_MUL, x, x);
+    }
+    enum cpu_function function = function_for(op->opcode, dtype == IR_I32);
+    if (function != CPU_COPY)
+        return cpu_map(b, function, inputs, op->operand_count);
+
+    switch (op->opcode) {
+    case IR_LESS:
+        return cpu_binary(b, function_for(IR_GREATER, dtype == IR_I32), y, x);
+    case IR_MAXIMUM:
+    case IR_MINIMUM:
+        return integer_extreme(b, op->opcode == IR_MAXIMUM, x, y);
+    case IR_NEG:
+        return integer_negation(b, x);
+    case IR_ABS:
+        return integer_extreme(b, true, x, integer_negation(b, x));
+    case IR_RELU:
+        return cpu_with_number(b, CPU_MAXIMUM, x, 0);
+    case IR_SILU:
+        return cpu_binary(b, CPU_MUL, x, cpu_unary(b, CPU_SIGMOID, x));
+    case IR_GELU:
+        return lower_gelu(b, x, op->attrs->gelu.mode);
+    case IR_CLIP:
+        x = cpu_with_number(b, CPU_MAXIMUM, x, op->attrs->clip.min);
+        return cpu_with_number(b, CPU_MINIMUM, x, op->attrs->clip.max);
+    case IR_CAST:
+        return lower_cast(b, x, dtype, op->type->dtype);
+    default:
+        return (struct cpu_view){0};
+    }
+}

@@ -1,0 +1,97 @@
+#include "runtime/cpu/plan.h"
+
+#include "runtime/cpu/attention.h"
+#include "runtime/cpu/gather.h"
+#include "runtime/cpu/lower.h"
+#include "runtime/cpu/steps.h"
+
+#include <stdlib.h>
+
+static struct cpu_view bind_port(struct cpu_node *node, const struct cpu_binding *binding)
+{
+    node->port = binding->port;
+    node->dtype = binding->dtype;
+    return cpu_view_of(node);
+}
+
+static bool lower_op(struct cpu_builder *b, const struct ir_op *op,
+                     const struct cpu_binding *bindings, struct ir_error *err)
+{
+    struct cpu_view *value = &b->values[op->id];
+    if (op->opcode == IR_INPUT)
+        *value = bind_port(cpu_node_create(b, CPU_NODE_SOURCE, cpu_shape_of(op), NULL, 0),
+                           &bindings[op->id]);
+    else if (op->opcode == IR_WEIGHT)
+        *value = cpu_lower_data(b, op->type, bindings[op->id].data, true);
+    else
+        *value = cpu_lower(b, op);
+    if (!value->node)
+        return ir_fail(err, "the cpu back end cannot run '%s'", ir_op_table[op->opcode].name);
+
+    /* An output is a copy into its port. Made now, it fuses with what computes the value. */
+    ir_for_each_use (use, op)
+        if (use->user->opcode == IR_OUTPUT)
+            bind_port(cpu_unary(b, CPU_COPY, *value).node, &bindings[use->user->id]);
+    return true;
+}
+
+static bool lower_graph(struct cpu_builder *b, const struct ir_graph *graph,
+                        const struct cpu_binding *bindings, struct ir_error *err)
+{
+    ir_for_each_region (region, graph)
+        ir_for_each_op (op, region)
+            if (op->opcode != IR_OUTPUT && !lower_op(b, op, bindings, err))
+                return false;
+    return true;
+}
+
+static bool reserve(struct cpu_plan *plan, struct cpu_machine *machine)
+{
+    for (const struct cpu_step *step = plan->steps; step; step = step->next) {
+        if (step->sweep && !cpu_sweep_reserve(machine, step->sweep))
+            return false;
+        if (step->node && step->node->kind == CPU_NODE_ATTENTION &&
+            !cpu_attention_reserve(machine, step->node))
+            return false;
+    }
+    return cpu_reserve(machine, CPU_AREA_VALUES, cpu_place(&plan->arena, plan->steps));
+}
+
+bool cpu_plan_init(struct cpu_plan *plan, struct cpu_machine *machine, const struct ir_graph *graph,
+                   const struct cpu_binding *bindings, struct ir_error *err)
+{
+    *plan = (struct cpu_plan){0};
+    struct ir_arena *arena = &plan->arena;
+    struct cpu_builder b = {.arena = arena,
+                            .stand_in = ir_arena_alloc(arena, sizeof *b.stand_in),
+                            .values = calloc(graph->op_id_limit, sizeof *b.values)};
+    arena->failed |= !b.values;
+    bool lowered = !arena->failed && lower_graph(&b, graph, bindings, err);
+    free(b.values);
+    if (lowered && !arena->failed)
+        plan->steps = cpu_fuse(arena, b.last);
+    if (lowered && !arena->failed && !reserve(plan, machine))
+        arena->failed = true;
+    return arena->failed ? ir_fail_memory(err) : lowered;
+}
+
+void cpu_plan_fini(struct cpu_plan *plan)
+{
+    ir_arena_fini(&plan->arena);
+    plan->steps = NULL;
+}
+
+bool cpu_plan_run(const struct cpu_plan *plan, const struct cpu_machine *machine,
+                  void *const *ports, struct ir_error *err)
+{
+    struct cpu_frame frame = {machine, ports};
+    for (const struct cpu_step *step = plan->steps; step; step = step->next) {
+        if (step->sweep)
+            cpu_sweep_run(step->sweep, &frame);
+        else if (step->node->kind == CPU_NODE_ATTENTION)
+            cpu_attention_run(step->node, &frame);
+        else if (!cpu_gather_run(step->node, &frame, err))
+            return false;
+    }
+    return true;
+}

@@ -1,0 +1,180 @@
+#ifndef _GNU_SOURCE
+#define _GNU_SOURCE /* NOLINT: for sched_getaffinity. */
+#endif
+#include "runtime/cpu/pool.h"
+
+#include <pthread.h>
+#include <sched.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* A waiting thread spins for some microseconds, which covers the gap between two steps of a
+ * program; then offers its core to others for a few hundred more; then sleeps. */
+enum { SPINS = 1000, YIELDS = 500 };
+
+struct waiters {
+    pthread_cond_t woken;
+    atomic_int count;
+};
+
+struct worker {
+    struct cpu_pool *pool;
+    pthread_t id;
+    int thread;
+};
+
+struct cpu_pool {
+    /* The job. A worker reads it only while it holds a task, when the job cannot end. */
+    cpu_task *task;
+    const void *job;
+    int64_t count;
+
+    _Atomic int64_t unclaimed, unfinished;
+    atomic_bool closing;
+    pthread_mutex_t lock;
+    struct waiters for_work, for_end;
+    int worker_count;
+    struct worker workers[];
+};
+
+int cpu_core_count(void)
+{
+#ifdef __linux__
+    cpu_set_t cores;
+    if (sched_getaffinity(0, sizeof cores, &cores) == 0)
+        return CPU_COUNT(&cores);
+#endif
+    long online = sysconf(_SC_NPROCESSORS_ONLN);
+    return online > 0 ? (int)online : 1;
+}
+
+static void relax(void)
+{
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("isb");
+#endif
+}
+
+static void wait_until(struct cpu_pool *pool, struct waiters *waiters,
+                       bool (*ready)(struct cpu_pool *pool))
+{
+    for (int attempt = 0; attempt < SPINS + YIELDS; attempt++) {
+        if (ready(pool))
+            return;
+        if (attempt < SPINS)
+            relax();
+        else
+            sched_yield();
+    }
+    pthread_mutex_lock(&pool->lock);
+    waiters->count++;
+    if (!ready(pool))
+        pthread_cond_wait(&waiters->woken, &pool->lock);
+    waiters->count--;
+    pthread_mutex_unlock(&pool->lock);
+}
+
+/* The atomics are sequentially consistent, so either this sees a waiter, or the waiter sees the
+ * change that came before this. */
+static void wake(struct cpu_pool *pool, struct waiters *waiters)
+{
+    if (waiters->count == 0)
+        return;
+    pthread_mutex_lock(&pool->lock);
+    pthread_cond_broadcast(&waiters->woken);
+    pthread_mutex_unlock(&pool->lock);
+}
+
+static bool has_work(struct cpu_pool *pool)
+{
+    return pool->unclaimed > 0 || pool->closing;
+}
+
+static bool has_ended(struct cpu_pool *pool)
+{
+    return pool->unfinished == 0;
+}
+
+static void run_tasks(struct cpu_pool *pool, int thread)
+{
+    int64_t left = pool->unclaimed;
+    while (left > 0) {
+        if (!atomic_compare_exchange_weak(&pool->unclaimed, &left, left - 1))
+            continue;
+        pool->task(pool->job, pool->count - left, thread);
+        if (--pool->unfinished == 0)
+            wake(pool, &pool->for_end);
+        left = pool->unclaimed;
+    }
+}
+
+static void *work(void *argument)
+{
+    const struct worker *worker = argument;
+    struct cpu_pool *pool = worker->pool;
+    while (!pool->closing) {
+        run_tasks(pool, worker->thread);
+        wait_until(pool, &pool->for_work, has_work);
+    }
+    return NULL;
+}
+
+struct cpu_pool *cpu_pool_create(int thread_count, struct ir_error *err)
+{
+    struct cpu_pool *pool = calloc(1, sizeof *pool + (size_t)thread_count * sizeof(struct worker));
+    if (!pool) {
+        (void)ir_fail_memory(err);
+        return NULL;
+    }
+    pthread_mutex_init(&pool->lock, NULL);
+    pthread_cond_init(&pool->for_work.woken, NULL);
+    pthread_cond_init(&pool->for_end.woken, NULL);
+    for (int thread = 1; thread < thread_count; thread++) {
+        struct worker *worker = &pool->workers[pool->worker_count];
+        *worker = (struct worker){.pool = pool, .thread = thread};
+        int code = pthread_create(&worker->id, NULL, work, worker);
+        if (code != 0) {
+            ir_error_set(err, "cannot start %d threads: %s", thread_count, strerror(code));
+            cpu_pool_destroy(pool);
+            return NULL;
+        }
+        pool->worker_count++;
+    }
+    return pool;
+}
+
+void cpu_pool_destroy(struct cpu_pool *pool)
+{
+    if (!pool)
+        return;
+    pool->closing = true;
+    wake(pool, &pool->for_work);
+    for (int i = 0; i < pool->worker_count; i++)
+        pthread_join(pool->workers[i].id, NULL);
+    pthread_cond_destroy(&pool->for_work.woken);
+    pthread_cond_destroy(&pool->for_end.woken);
+    pthread_mutex_destroy(&pool->lock);
+    free(pool);
+}
+
+void cpu_pool_run(struct cpu_pool *pool, cpu_task *task, const void *job, int64_t count)
+{
+    if (count <= 1 || pool->worker_count == 0) {
+        for (int64_t index = 0; index < count; index++)
+            task(job, index, 0);
+        return;
+    }
+    pool->task = task;
+    pool->job = job;
+    pool->count = count;
+    pool->unfinished = count;
+    pool->unclaimed = count;
+    wake(pool, &pool->for_work);
+    run_tasks(pool, 0);
+    while (!has_ended(pool))
+        wait_until(pool, &pool->for_end, has_ended);
+}

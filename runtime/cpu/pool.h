@@ -1,0 +1,23 @@
+/* Threads that share out numbered tasks. The caller works too, and tasks are claimed one at a
+ * time, so a thread that has lost its core delays only the task that it holds. */
+#ifndef RUNTIME_CPU_POOL_H
+#define RUNTIME_CPU_POOL_H
+
+#include "ir/support/error.h"
+
+#include <stdint.h>
+
+/* `thread` is below the pool's thread count, and is for choosing scratch memory alone. */
+typedef void cpu_task(const void *job, int64_t index, int thread);
+
+/* The cores that this process may use. */
+int cpu_core_count(void);
+
+/* `thread_count` includes the caller. NULL on failure. */
+struct cpu_pool *cpu_pool_create(int thread_count, struct ir_error *err);
+void cpu_pool_destroy(struct cpu_pool *pool);
+
+/* Returns once tasks 0 to count - 1 have run. One call at a time, and none from within a task. */
+void cpu_pool_run(struct cpu_pool *pool, cpu_task *task, const void *job, int64_t count);
+
+#endif
