@@ -5,8 +5,8 @@
 #include <math.h>
 
 /* A key is hidden from a query where its mask lies this far below the query's largest. Its weight
- * is then exactly 0, unless scores differ by nearly half of fp16's range. */
-#define HIDDEN_GAP 30000.0F
+ * is then exactly 0, unless the scores themselves differ by about as much. */
+#define HIDDEN_GAP 20000.0F
 
 enum { GRAIN = CPU_PANEL_COLS }; /* Keys are skipped in groups of this many. */
 

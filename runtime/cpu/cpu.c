@@ -1,9 +1,6 @@
 /* The cpu back end: imports a MIL function, and plans it over the blob as that is mapped. */
-#include "ir/diag_error.h"
-#include "ir/format/blob.h"
-#include "ir/mil/import.h"
-#include "runtime/backend.h"
 #include "runtime/cpu/plan.h"
+#include "runtime/import.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -46,26 +43,6 @@ static void cpu_close(struct rt_device *device)
     free(device);
 }
 
-static bool find_blob(const struct rt_blob *file, const struct mil_blob *blob,
-                      enum ir_blob_dtype dtype, int64_t count, const void **out_data,
-                      struct ir_error *err)
-{
-    struct ir_blob_image image = {blob->path, file->bytes, file->size_bytes};
-    return ir_blob_find(&image, blob->offset, dtype, (uint64_t)count, out_data, err);
-}
-
-static bool bind_weights(struct cpu_binding *bindings, const struct mil_import *import,
-                         const struct rt_blob *file, struct ir_error *err)
-{
-    for (size_t i = 0; i < import->weight_count; i++) {
-        const struct ir_op *op = import->weights[i].op;
-        if (!find_blob(file, &import->weights[i].blob, ir_blob_dtype_of(op->type->dtype),
-                       ir_type_count(op->type), &bindings[op->id].data, err))
-            return ir_fail_in(err, "constant '%s'", op->attrs->weight.name);
-    }
-    return true;
-}
-
 static void bind_ports(struct cpu_binding *bindings, struct rt_layout *layouts,
                        const struct ir_graph *graph, const struct rt_source *source)
 {
@@ -99,8 +76,11 @@ static enum anert_status plan_program(struct program *program, struct cpu_machin
 
     program->base.layouts = layouts;
     bind_ports(bindings, layouts, graph, source);
-    if (!bind_weights(bindings, import, &source->blob, err))
-        return ANERT_INVALID;
+    for (size_t i = 0; i < import->weight_count; i++) {
+        const struct mil_weight *weight = &import->weights[i];
+        if (!rt_find_weight(source, weight, &bindings[weight->op->id].data, err))
+            return ANERT_INVALID;
+    }
     if (!cpu_plan_init(&program->plan, machine, graph, bindings, err))
         return program->plan.arena.failed ? ANERT_NO_MEMORY : ANERT_REFUSED;
     return ANERT_OK;
@@ -118,10 +98,8 @@ static void cpu_unload(struct rt_device *device, struct rt_program *base)
 static enum anert_status cpu_load(struct rt_device *device, const struct rt_source *source,
                                   struct rt_program **out_program, struct ir_error *err)
 {
-    struct ir_diags diags = ir_diags_into_error(err);
-    struct mil_import_options options = {.diags = &diags};
     struct mil_import import;
-    if (!mil_import(source->function, &options, &import))
+    if (!rt_import(source, &import, err))
         return ANERT_REFUSED;
 
     struct program *program = calloc(1, sizeof *program);

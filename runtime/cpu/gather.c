@@ -34,9 +34,7 @@ bool cpu_gather_run(struct cpu_node *node, const struct cpu_frame *frame, struct
         memcpy(&id, cpu_matrix_at(ids, 0, i).data, sizeof id);
         if (id < 0 || id >= entries)
             return ir_fail(err,
-                           "'gather' got id %" PRId32 " at position %" PRId64
-                           ", but its table has ids 0 to %" PRId64,
-                           id, i, entries - 1);
+                           "gather: id %" PRId32 " at position %" PRId64 " is out of range; the table has %" PRId64 " entries", id, i, entries);
         for (int64_t batch = 0; batch < outer; batch++)
             copy_row(frame->machine->kernels,
                      cpu_matrix_at(cpu_view_matrix(&result, frame, batch), i, 0),

@@ -34,6 +34,7 @@ enum cpu_function {
     CPU_POW,
     CPU_LOG,
     CPU_ERF,
+    CPU_ERFC,
     CPU_SIN,
     CPU_COS,
     CPU_INT_ADD,

@@ -2,6 +2,7 @@
  * once the pieces are fused. */
 #include "runtime/cpu/lower.h"
 
+#include <float.h>
 #include <math.h>
 
 /* CPU_COPY where there is none. */
@@ -52,18 +53,21 @@ static struct cpu_view integer_negation(struct cpu_builder *b, struct cpu_view x
     return cpu_binary(b, CPU_INT_SUB, cpu_number(b, 0), x);
 }
 
+/* Both forms avoid 1 + tanh and 1 + erf, which cancel for negative x. */
 static struct cpu_view lower_gelu(struct cpu_builder *b, struct cpu_view x, int mode)
 {
-    struct cpu_view odd;
+    struct cpu_view gate;
+    x = cpu_with_number(b, CPU_MAXIMUM, x, -FLT_MAX); /* So that -inf gives 0. */
     if (mode == IR_GELU_TANH) {
-        struct cpu_view factor = cpu_with_number(b, CPU_MUL, cpu_binary(b, CPU_MUL, x, x), 0.044715);
-        odd = cpu_binary(b, CPU_MUL, x, cpu_with_number(b, CPU_ADD, factor, 1));
-        odd = cpu_unary(b, CPU_TANH, cpu_with_number(b, CPU_MUL, odd, sqrt(2 / M_PI)));
+        double slope = 2 * sqrt(2 / M_PI);
+        gate = cpu_with_number(b, CPU_MUL, cpu_binary(b, CPU_MUL, x, x), slope * 0.044715);
+        gate = cpu_binary(b, CPU_MUL, x, cpu_with_number(b, CPU_ADD, gate, slope));
+        gate = cpu_unary(b, CPU_SIGMOID, gate);
     } else {
-        odd = cpu_unary(b, CPU_ERF, cpu_with_number(b, CPU_MUL, x, M_SQRT1_2));
+        gate = cpu_unary(b, CPU_ERFC, cpu_with_number(b, CPU_MUL, x, -M_SQRT1_2));
+        gate = cpu_with_number(b, CPU_MUL, gate, 0.5);
     }
-    struct cpu_view half = cpu_with_number(b, CPU_MUL, x, 0.5);
-    return cpu_binary(b, CPU_MUL, half, cpu_with_number(b, CPU_ADD, odd, 1));
+    return cpu_binary(b, CPU_MUL, x, gate);
 }
 
 static struct cpu_view lower_cast(struct cpu_builder *b, struct cpu_view x, enum ir_dtype from,

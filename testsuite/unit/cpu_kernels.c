@@ -1,0 +1,142 @@
+// RUN: %self
+/* Every kernel set that this processor runs, against plain loops in double precision. Operands
+ * are allocated at their exact sizes, so a sanitizer sees any read past a ragged edge. */
+#include "ir/eval/random.h"
+#include "ir/support/fp16.h"
+#include "runtime/cpu/gemm.h"
+#include "testsuite/support/check.h"
+
+#include <float.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+static struct cpu_matrix random_matrix(struct ir_random *random, int64_t rows, int64_t cols)
+{
+    struct cpu_matrix m = {.dtype = ir_random_below(random, 2) ? IR_F16 : IR_F32};
+    int64_t step = ir_random_below(random, 8) ? 1 : 2, gap = ir_random_below(random, 3);
+    bool by_rows = ir_random_below(random, 2);
+    m.row_stride = by_rows ? cols * step + gap : step;
+    m.col_stride = by_rows ? step : rows * step + gap;
+    int64_t count = (rows - 1) * m.row_stride + (cols - 1) * m.col_stride + 1;
+    REQUIRE((m.data = malloc((size_t)count * ir_dtype_bytes(m.dtype))));
+    for (int64_t i = 0; i < count; i++)
+        ir_store_element(m.dtype, m.data, i, 2 * ir_random_uniform(random) - 1);
+    return m;
+}
+
+static double *values_of(struct cpu_matrix m, int64_t rows, int64_t cols)
+{
+    double *values = calloc((size_t)(rows * cols), sizeof *values);
+    REQUIRE(values);
+    for (int64_t i = 0; i < rows * cols; i++)
+        values[i] = ir_load_element(m.dtype, cpu_matrix_at(m, i / cols, i % cols).data, 0);
+    return values;
+}
+
+static void check_gemm(struct cpu_machine *machine, struct ir_random *random, struct cpu_sizes n)
+{
+    struct cpu_matrix a = random_matrix(random, n.rows, n.depth);
+    struct cpu_matrix b = random_matrix(random, n.depth, n.cols);
+    struct cpu_matrix c = random_matrix(random, n.rows, n.cols);
+    bool add = ir_random_below(random, 2);
+    double *left = values_of(a, n.rows, n.depth), *right = values_of(b, n.depth, n.cols);
+    double *before = values_of(c, n.rows, n.cols);
+    REQUIRE(cpu_gemm(machine, c, a, b, n, add));
+    double *after = values_of(c, n.rows, n.cols);
+
+    for (int64_t i = 0; i < n.rows * n.cols; i++) {
+        double sum = add ? before[i] : 0, magnitude = 1;
+        for (int64_t k = 0; k < n.depth; k++) {
+            double term = left[i / n.cols * n.depth + k] * right[k * n.cols + i % n.cols];
+            sum += term;
+            magnitude += fabs(term);
+        }
+        double rounding = c.dtype == IR_F16 ? fabs(sum) * 0x1p-11 : 0;
+        if (!CHECK_NEAR(after[i], sum, rounding + 4 * FLT_EPSILON * magnitude)) {
+            printf("%s, %d x %d x %d\n", machine->kernels->name, (int)n.rows, (int)n.cols,
+                   (int)n.depth);
+            break;
+        }
+    }
+    void *owned[] = {a.data, b.data, c.data, left, right, before, after};
+    for (size_t i = 0; i < IR_COUNT_OF(owned); i++)
+        free(owned[i]);
+}
+
+static void test_gemm(struct cpu_machine *machine)
+{
+    static const int64_t small[] = {1, 2, 3, 5, 8, 12, 13, 16, 17, 31, 33, 49};
+    static const struct cpu_sizes large[] = {
+        {97, 35, 257}, {13, 300, 70}, {1, 515, 300}, {300, 1, 515}, {3, 9, 4200}, {14, 13, 700},
+    };
+    struct ir_random random = ir_random_start(1, "gemm");
+    for (int i = 0; i < 200; i++) {
+        int64_t sizes[3];
+        for (int axis = 0; axis < 3; axis++)
+            sizes[axis] = small[ir_random_below(&random, IR_COUNT_OF(small))];
+        check_gemm(machine, &random, (struct cpu_sizes){sizes[0], sizes[1], sizes[2]});
+    }
+    for (size_t i = 0; i < 4 * IR_COUNT_OF(large); i++)
+        check_gemm(machine, &random, large[i % IR_COUNT_OF(large)]);
+}
+
+static float apply(const struct cpu_kernels *kernels, enum cpu_function function, float x, float y)
+{
+    float left[CPU_LANES] = {x}, right[CPU_LANES] = {y};
+    cpu_map_pair(kernels, function, cpu_tile_of(left, 0), cpu_tile_of(right, 0), 1, 1);
+    return left[0];
+}
+
+static void check_relative(float actual, double expected)
+{
+    CHECK_NEAR(actual, expected, 5 * FLT_EPSILON * fabs(expected));
+}
+
+static void test_functions(const struct cpu_kernels *kernels)
+{
+    for (int i = -4000; i <= 4000; i++) {
+        float x = 86 * powf((float)i / 4000, 3);
+        check_relative(apply(kernels, CPU_EXP, x, 0), exp((double)x));
+        check_relative(apply(kernels, CPU_TANH, x, 0), tanh((double)x));
+        check_relative(apply(kernels, CPU_SIGMOID, x, 0), 1 / (1 + exp((double)-x)));
+        CHECK(apply(kernels, CPU_ROUND_TO_F16, x, 0) == ir_f16_round(x));
+    }
+    check_relative(apply(kernels, CPU_EXP, 88.7F, 0), exp((double)88.7F));
+    CHECK(apply(kernels, CPU_EXP, 88.8F, 0) == INFINITY);
+    CHECK(apply(kernels, CPU_EXP, INFINITY, 0) == INFINITY);
+    CHECK(apply(kernels, CPU_EXP, -INFINITY, 0) == 0);
+    CHECK(apply(kernels, CPU_TANH, INFINITY, 0) == 1);
+    CHECK(apply(kernels, CPU_TANH, -INFINITY, 0) == -1);
+    CHECK(apply(kernels, CPU_SIGMOID, -INFINITY, 0) == 0);
+    CHECK(apply(kernels, CPU_ROUND_TO_F16, 65520, 0) == INFINITY);
+
+    /* Training finds an overflow by its NaNs, so nothing may swallow one. */
+    CHECK(isnan(apply(kernels, CPU_EXP, NAN, 0)) && isnan(apply(kernels, CPU_TANH, NAN, 0)));
+    for (enum cpu_function function = CPU_MAXIMUM; function <= CPU_MINIMUM; function++)
+        CHECK(isnan(apply(kernels, function, NAN, 1)) && isnan(apply(kernels, function, 1, NAN)));
+}
+
+static void test_override(void)
+{
+    struct ir_error err;
+    setenv("ANERT_CPU_KERNELS", "portable", 1);
+    CHECK_STRING(cpu_kernels_choose(&err)->name, "portable");
+    setenv("ANERT_CPU_KERNELS", "sse", 1);
+    CHECK(!cpu_kernels_choose(&err));
+    CHECK_CONTAINS(err.message, "ANERT_CPU_KERNELS is 'sse', but this processor runs only: ");
+    unsetenv("ANERT_CPU_KERNELS");
+}
+
+int main(void)
+{
+    test_override();
+    struct cpu_machine machine;
+    struct ir_error err;
+    REQUIRE(cpu_machine_init(&machine, 2, &err));
+    for (int set = 0; (machine.kernels = cpu_kernels_available(set)); set++) {
+        test_gemm(&machine);
+        test_functions(machine.kernels);
+    }
+    cpu_machine_fini(&machine);
+    return check_status();
+}
