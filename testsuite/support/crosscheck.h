@@ -1,0 +1,34 @@
+/* Takes one GIR text through the whole toolchain, and holds every stage to the source's results:
+ * the graph after each pass, that graph printed and parsed again, and the emitted files on each
+ * back end. The text may give values in comments; see annotations.h. */
+#ifndef TESTSUITE_SUPPORT_CROSSCHECK_H
+#define TESTSUITE_SUPPORT_CROSSCHECK_H
+
+#include "compiler/gir/gir.h"
+#include "passes/pipeline.h"
+
+struct crosscheck {
+    struct gir_options gir;
+    struct ir_target target;
+    struct pass_list passes;
+    bool no_optimization;
+    /* The passes are a whole pipeline: running it again changes nothing, and it also compiles a
+     * dump from halfway. */
+    bool whole_pipeline;
+    const char *const *backends;
+    size_t backend_count;
+    uint64_t seed;
+
+    struct ir_text *log; /* Optional: receives warnings, and the outputs if `print` is set. */
+    bool print;
+
+    /* Running totals of output elements, and of those that rounding leaves stable enough to check.
+     */
+    int64_t element_count, checked_count;
+};
+
+/* The error starts with the stage that failed. */
+bool crosscheck_run(struct crosscheck *check, const char *path, const char *text,
+                    struct ir_error *err);
+
+#endif

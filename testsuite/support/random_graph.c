@@ -1,0 +1,200 @@
+/* Grows a graph a recipe at a time. Each new op is evaluated at once, and a recipe is taken back if
+ * it is invalid or makes a value that fp16 could not be expected to carry. */
+#include "testsuite/support/random_graph.h"
+
+#include "ir/eval/eval.h"
+#include "ir/verify.h"
+#include "testsuite/support/check.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { MOST_ELEMENTS = 80000, OVERSIZED = 16384 + 5, MOST_STEPS = 14 };
+static const double largest_value = 100;
+
+int64_t generator_size(struct generator *g)
+{
+    static const int64_t sizes[] = {1, 1, 1, 2, 2, 3, 3, 4, 4, 5, 6, 7, 8, 12, 17, 32, 33};
+    return sizes[generator_below(g, IR_COUNT_OF(sizes))];
+}
+
+static const char *new_name(struct generator *g, const char *stem)
+{
+    return ir_arena_printf(&g->b.graph->arena, "%s%d", stem, g->name_count++);
+}
+
+static struct ir_op *new_input(struct generator *g, struct ir_type type)
+{
+    return ir_input(&g->b, new_name(g, "x"), &type);
+}
+
+struct ir_op *generator_weight(struct generator *g, struct ir_type type)
+{
+    union ir_attrs attrs = {.weight = {.name = new_name(g, "w."), .type = type}};
+    return ir_build(&g->b, IR_WEIGHT, NULL, 0, &attrs);
+}
+
+static struct ir_op *new_constant(struct generator *g, struct ir_type type)
+{
+    static const double splats[] = {0, 1, 1, -1, 2, 0.5};
+    struct ir_tensor values;
+    struct ir_error err;
+    REQUIRE(ir_tensor_create(&values, &type, ir_storage_of(type.dtype), &err));
+    ir_random_fill(&g->random, &values, 1);
+    if (generator_one_in(g, 2)) {
+        double splat = splats[generator_below(g, ir_dtype_is_float(type.dtype) ? 6 : 2)];
+        for (int64_t i = 0; i < ir_tensor_count(&values); i++)
+            ir_tensor_set(&values, i, splat);
+    }
+    struct ir_op *constant = ir_constant(&g->b, &type, values.data);
+    ir_tensor_release(&values);
+    return constant;
+}
+
+struct ir_op *generator_operand(struct generator *g, struct ir_type type)
+{
+    struct ir_error err;
+    if (!ir_type_check(&type, &err) || ir_type_count(&type) > MOST_ELEMENTS)
+        return g->b.graph->poison;
+    for (size_t i = g->pool.count; i-- > 0;)
+        if (ir_type_equal(g->pool.items[i]->type, &type) && generator_one_in(g, 2))
+            return g->pool.items[i];
+    if (ir_type_count(&type) <= 64 && generator_one_in(g, 4))
+        return new_constant(g, type);
+    return generator_one_in(g, 2) && ir_dtype_is_float(type.dtype) ? generator_weight(g, type)
+                                                                   : new_input(g, type);
+}
+
+static struct ir_type random_type(struct generator *g)
+{
+    static const int ranks[] = {0, 1, 1, 2, 2, 2, 3, 3, 4, 4, 4, 4, 4, 4, 4, 4, 5, 6};
+    struct ir_type type = {generator_one_in(g, 5) ? IR_F32 : IR_F16, .rank = 0};
+    bool oversized = generator_one_in(g, 25);
+    do {
+        type.rank = ranks[generator_below(g, IR_COUNT_OF(ranks))];
+        for (int axis = 0; axis < type.rank; axis++)
+            type.dims[axis] = generator_size(g);
+        if (type.rank == 4 && generator_one_in(g, 2))
+            type.dims[0] = type.dims[2] = 1;
+    } while (ir_type_count(&type) > (oversized ? 2 : 1500));
+    if (oversized && type.rank)
+        type.dims[generator_below(g, type.rank)] = OVERSIZED;
+    return type;
+}
+
+static bool is_tame(const struct ir_tensor *value)
+{
+    for (int64_t i = 0, count = ir_tensor_count(value); i < count; i++)
+        if (!(fabs(ir_tensor_get(value, i)) <= largest_value))
+            return false;
+    return true;
+}
+
+static bool evaluate(struct generator *g, const struct ir_op *op)
+{
+    struct ir_error err;
+    struct ir_tensor operands[8], *value = &g->values.items[op->id];
+    if (ir_type_count(op->type) > MOST_ELEMENTS)
+        return false;
+    if (op->opcode == IR_INPUT || op->opcode == IR_WEIGHT) {
+        const struct ir_tensor *source = numerics_source(&g->numerics, op, &err);
+        REQUIRE(source);
+        *value = ir_tensor_share(source);
+        return true;
+    }
+    for (int i = 0; i < op->operand_count; i++)
+        operands[i] = g->values.items[ir_operand(op, i)->id];
+    return ir_eval_op(op, operands, NULL, value, &err) &&
+           (op->opcode == IR_CONST || is_tame(value));
+}
+
+/* Evaluates the ops from `first_id` on, or erases them all. */
+static bool settle(struct generator *g, uint32_t first_id, bool ok)
+{
+    struct ir_graph *graph = g->b.graph;
+    struct ir_region *regions[] = {graph->sources, graph->derived, g->b.region};
+    while (g->values.count < graph->op_id_limit)
+        REQUIRE(ir_vec_push(&g->values, (struct ir_tensor){0}));
+    ok = ok && ir_verify_placement(graph, &g->diags);
+    for (size_t i = 0; i < IR_COUNT_OF(regions); i++)
+        ir_for_each_op (op, regions[i])
+            ok = ok && (op->id < first_id || g->values.items[op->id].data || evaluate(g, op));
+    for (size_t i = IR_COUNT_OF(regions); !ok && i-- > 0;)
+        ir_for_each_op_reverse (op, regions[i])
+            if (op->id >= first_id)
+                ir_op_erase(op);
+    return ok;
+}
+
+/* Mostly the newest value, so that chains grow long. */
+static struct ir_op *choose_value(struct generator *g)
+{
+    if (!g->pool.count || generator_one_in(g, 12))
+        return generator_one_in(g, 4) ? generator_weight(g, random_type(g))
+                                      : new_input(g, random_type(g));
+    size_t back = generator_one_in(g, 3) ? (size_t)generator_below(g, (int64_t)g->pool.count) : 0;
+    return g->pool.items[g->pool.count - 1 - back];
+}
+
+static void grow(struct generator *g)
+{
+    for (int attempt = 0; attempt < 20; attempt++) {
+        uint32_t first_id = g->b.graph->op_id_limit;
+        struct ir_op *x = choose_value(g);
+        if (!ir_dtype_is_float(x->type->dtype))
+            x = ir_cast(&g->b, x, IR_F16);
+        g->diags.error_count = 0;
+        struct ir_op *y = generator_recipes[generator_below(g, generator_recipe_count)](g, x);
+        if (!settle(g, first_id, y != g->b.graph->poison && !g->diags.error_count))
+            continue;
+        /* An inner value that gets a second reader is the near miss of a fusion. */
+        struct ir_op *inner = y->operand_count ? ir_operand(y, 0) : x;
+        if (generator_one_in(g, 4))
+            REQUIRE(ir_vec_push(&g->pool, inner));
+        REQUIRE(ir_vec_push(&g->pool, y));
+        return;
+    }
+}
+
+static void start_program(struct generator *g)
+{
+    bool host = generator_one_in(g, 4);
+    if (g->b.region && !g->b.region->first)
+        ir_region_erase(g->b.region);
+    g->b.region = ir_region_create(g->b.graph, host ? IR_REGION_HOST : IR_REGION_KERNEL,
+                                   new_name(g, host ? "h" : "k"), g->b.graph->outputs);
+    REQUIRE(g->b.region);
+}
+
+static void add_outputs(struct generator *g)
+{
+    for (size_t i = 0; i < g->pool.count; i++) {
+        struct ir_op *value = g->pool.items[i];
+        if (!value->uses || i + 1 == g->pool.count || generator_one_in(g, 8))
+            ir_output(&g->b, new_name(g, "y"), value);
+    }
+}
+
+struct ir_graph *random_graph(uint64_t seed)
+{
+    struct generator g = {.random = ir_random_start(seed, "graph"), .numerics.seed = seed};
+    g.b = (struct ir_builder){.graph = ir_graph_create("main"), .diags = &g.diags};
+    REQUIRE(g.b.graph);
+    start_program(&g);
+    for (int steps = 1 + generator_below(&g, MOST_STEPS); steps > 0 || !g.pool.count; steps--) {
+        if (generator_one_in(&g, 5))
+            start_program(&g);
+        grow(&g);
+    }
+    add_outputs(&g);
+    if (!g.b.region->first)
+        ir_region_erase(g.b.region);
+
+    for (size_t i = 0; i < g.values.count; i++)
+        ir_tensor_release(&g.values.items[i]);
+    free(g.values.items);
+    free(g.pool.items);
+    numerics_fini(&g.numerics);
+    return g.b.graph;
+}
