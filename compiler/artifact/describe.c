@@ -176,7 +176,7 @@ static void describe_op(struct describer *d, const struct ir_op *op)
     else if (op->opcode == IR_OUTPUT)
         m->outputs[m->output_count++] =
             (struct ir_manifest_value){op->attrs->output.name, tensor_of(d, ir_operand(op, 0))};
-    else if (ir_opcode_is(op->opcode, IR_OP_GLUE))
+    else if (op->region->kind == IR_REGION_GLUE)
         describe_glue(d, op);
 }
 

@@ -292,7 +292,7 @@ static bool is_loaded(const struct ir_op *value)
 {
     ir_for_each_use (use, value) {
         enum ir_opcode user = use->user->opcode;
-        if (user == IR_PORT_IN || user == IR_OUTPUT || ir_opcode_is(user, IR_OP_GLUE))
+        if (user == IR_PORT_IN || user == IR_OUTPUT || use->user->region->kind == IR_REGION_GLUE)
             return ir_is_static(value);
     }
     return false;

@@ -200,8 +200,7 @@ static bool read_opcode(const json_t *json, enum ir_opcode *out, struct ir_error
         return false;
     if (!ir_opcode_from_name(name, out))
         return ir_fail(err, "there is no op named '%s'", name);
-    return (*out != IR_INPUT && *out != IR_OUTPUT &&
-            !ir_opcode_is(*out, IR_OP_PORT | IR_OP_GLUE)) ||
+    return (*out != IR_INPUT && *out != IR_OUTPUT && !ir_opcode_is(*out, IR_OP_PORT)) ||
            ir_fail(err, "'%s' cannot take part in a weight's derivation", name);
 }
 

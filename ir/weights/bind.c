@@ -44,8 +44,9 @@ static bool add_fresh_weights(struct binding *b, struct ir_store *store)
                 return false;
             store->origins[i] = IR_WEIGHT_FROM_CHECKPOINT;
         } else if (store->origins[i] == IR_WEIGHT_UNBOUND && !store->hint) {
-            ir_checkpoint_require(b->fresh, name, weight->type, b->err);
-            store->hint = ir_arena_strdup(&store->arena, b->err->message);
+            struct ir_error why;
+            ir_checkpoint_require(b->fresh, name, weight->type, &why);
+            store->hint = ir_arena_strdup(&store->arena, why.message);
         }
     }
     if (b->values.tensors.count)
