@@ -71,36 +71,32 @@ static void render_heading(struct ir_loc loc, enum ir_severity severity, struct 
     ir_text_printf(out, "%s: ", ir_severity_name(severity));
 }
 
-static void end_message(struct ir_loc loc, struct ir_text *out)
+void ir_note_calls(const struct ir_diag *diag, void (*receive)(void *, const struct ir_diag *),
+                   void *user)
 {
-    ir_text_putc(out, '\n');
-    if (loc.source && loc.source->text && loc.line && loc.line <= loc.source->line_count &&
-        loc.column)
-        render_excerpt(loc, out);
-}
-
-static void render_calls(const struct ir_call *innermost, struct ir_text *out)
-{
-    int count = 0, index = 0;
+    const struct ir_call *innermost = diag->severity == IR_NOTE ? NULL : diag->loc.call;
+    int hidden = -2 * SHOWN_CALLS_AT_EACH_END, position = -SHOWN_CALLS_AT_EACH_END;
     for (const struct ir_call *call = innermost; call; call = call->site.call)
-        count++;
-    int hidden = count - 2 * SHOWN_CALLS_AT_EACH_END;
-    for (const struct ir_call *call = innermost; call; call = call->site.call, index++) {
-        int position = index - SHOWN_CALLS_AT_EACH_END;
+        hidden++;
+    for (const struct ir_call *call = innermost; call; call = call->site.call, position++) {
+        char message[256];
+        struct ir_diag note = {IR_NOTE, call->site, message};
         if (hidden < 2 || position < 0 || position >= hidden) {
-            render_heading(call->site, IR_NOTE, out);
-            ir_text_printf(out, "in '%s', called here", call->callee);
-            end_message(call->site, out);
+            snprintf(message, sizeof message, "in '%.200s', called here", call->callee);
+            receive(user, &note);
         } else if (position == 0) {
-            render_heading(call->site, IR_NOTE, out);
-            ir_text_printf(out, "%d calls are not shown\n", hidden);
+            snprintf(message, sizeof message, "%d calls are not shown", hidden);
+            note.loc.column = 0;
+            receive(user, &note);
         }
     }
 }
 
-void ir_render(const struct ir_diag *diag, struct ir_text *out)
+void ir_render_alone(void *text, const struct ir_diag *diag)
 {
-    render_heading(diag->loc, diag->severity, out);
+    struct ir_text *out = text;
+    struct ir_loc loc = diag->loc;
+    render_heading(loc, diag->severity, out);
     for (const char *line = diag->message; *line;) {
         size_t length = strcspn(line, "\n");
         append_visible(out, line, line + length);
@@ -108,9 +104,16 @@ void ir_render(const struct ir_diag *diag, struct ir_text *out)
         if (*line)
             ir_text_putc(out, *line++);
     }
-    end_message(diag->loc, out);
-    if (diag->severity != IR_NOTE)
-        render_calls(diag->loc.call, out);
+    ir_text_putc(out, '\n');
+    if (loc.source && loc.source->text && loc.line && loc.line <= loc.source->line_count &&
+        loc.column)
+        render_excerpt(loc, out);
+}
+
+void ir_render(const struct ir_diag *diag, struct ir_text *out)
+{
+    ir_render_alone(out, diag);
+    ir_note_calls(diag, ir_render_alone, out);
 }
 
 void ir_render_to_stream(void *stream, const struct ir_diag *diag)
