@@ -24,4 +24,8 @@ struct ir_graph *gir_load_text(const char *path, const char *text, size_t size_b
 struct ir_graph *gir_load_file(const char *path, const struct gir_options *options,
                                struct ir_diags *diags);
 
+/* Checks every graph in the text, of which there may be none; or the one that `options` names. */
+bool gir_check_text(const char *path, const char *text, size_t size_bytes,
+                    const struct gir_options *options, struct ir_diags *diags);
+
 #endif

@@ -1,0 +1,69 @@
+/* A file and its imports, parsed: the trees, and what each name means. */
+#ifndef COMPILER_GIR_UNIT_H
+#define COMPILER_GIR_UNIT_H
+
+#include "compiler/gir/gir.h"
+#include "compiler/gir/report.h"
+#include "compiler/gir/tree.h"
+#include "compiler/gir/value.h"
+#include "ir/support/vec.h"
+
+struct gir_place {
+    const struct gir_node *node; /* NULL for none. */
+    const struct ir_source *source;
+};
+
+struct gir_param {
+    struct gir_place declared;
+    const char *override; /* From the caller, or NULL. */
+    enum { GIR_UNEVALUATED, GIR_EVALUATING, GIR_EVALUATED } state;
+    struct gir_value value;
+};
+
+/* One for each distinct name, so that looking a name up costs nothing after the scanner. */
+struct gir_symbol {
+    const char *name;
+    struct gir_value value; /* Its binding, which counts in `frame` alone. */
+    uint32_t frame;
+    struct gir_meanings *meanings; /* NULL for most. */
+};
+
+/* What a name stands for where it is not bound, and when it is called. */
+struct gir_meanings {
+    struct gir_param *param;
+    struct gir_value predefined;
+    struct gir_place func;
+    const struct gir_builtin *builtin;
+    const struct ir_op_info *op;
+};
+
+struct gir_unit {
+    const struct gir_options *options;
+    struct gir_reporter reporter;
+    struct ir_arena *sources; /* Outlives the unit. */
+    struct ir_arena arena;    /* Trees, symbols and values. */
+    struct ir_map symbols, files;
+    const struct ir_source *root;
+    const struct gir_node *items; /* Of the root. */
+    IR_VEC(struct gir_param *) params;
+    uint32_t frame_count;
+};
+
+/* Parses the text and all that it imports, and applies the defines. False after an error. */
+bool gir_unit_load(struct gir_unit *unit, const char *path, const char *text, size_t size_bytes);
+void gir_unit_fini(struct gir_unit *unit);
+
+/* Copies the text into `sources`. NULL after an error. */
+const struct ir_source *gir_add_source(struct gir_unit *unit, const char *path, const char *text,
+                                       size_t size_bytes);
+
+/* Each returns NULL when memory runs out, and gir_meanings passes that on. */
+struct gir_symbol *gir_intern(struct gir_unit *unit, const char *name, size_t length);
+struct gir_meanings *gir_meanings(struct gir_unit *unit, struct gir_symbol *symbol);
+
+/* The nearest name among the symbols that `accept` takes, or NULL. */
+const char *gir_nearest(const struct gir_unit *unit, const char *typed,
+                        bool (*accept)(const struct gir_symbol *symbol, uint32_t frame),
+                        uint32_t frame);
+
+#endif
