@@ -97,11 +97,25 @@ bool anec_write(struct anec_model *model, const char *mil_path);
 
 enum anec_format { ANEC_MIL, ANEC_GIR, ANEC_JSON, ANEC_DOT, ANEC_COST_REPORT };
 
-/* The text belongs to the model, and is valid until the next call on it. */
+/* The text belongs to the model, and is valid until the next call on it. All but GIR and DOT give
+ * the graph its ports first, as anec_write does, if the passes have not. */
 const char *anec_print(struct anec_model *model, enum anec_format format);
+
+enum anec_scrutiny {
+    ANEC_SYNTAX, /* The grammar; for GIR also names and types, in every graph. */
+    ANEC_RULES,  /* The target's rules: on MIL as it stands, and on what GIR compiles to. */
+};
+
+/* Reports what is wrong, and writes nothing. */
+bool anec_check_file(struct anec_compiler *compiler, const char *path, enum anec_scrutiny scrutiny);
+bool anec_check_text(struct anec_compiler *compiler, const char *name, const char *text,
+                     size_t size_bytes, enum anec_scrutiny scrutiny);
 
 /* Names the passes in alphabetical order. False past the last. */
 bool anec_pass_at(size_t index, const char **out_name, const char **out_summary);
+
+/* Whether there is such a pass. If not, the error suggests one. */
+bool anec_check_pass_name(struct anec_compiler *compiler, const char *name);
 
 #ifdef __cplusplus
 }
