@@ -17,6 +17,8 @@ struct mil_import_options {
     struct ir_diags *diags;
     /* Used only for compressed constants, which become `const` ops. anec never writes those. */
     struct mil_blob_reader blobs;
+    /* Where the file is absent, such a constant becomes a `weight` that `weights` does not list. */
+    bool allow_absent_blobs;
 };
 
 /* A BLOBFILE of fp16, fp32 or int32. It is not read: a `weight` op with the constant's name and
@@ -42,5 +44,10 @@ struct mil_import {
  * the caller destroys the graph. */
 bool mil_import(const struct mil_function *function, const struct mil_import_options *options,
                 struct mil_import *out_import);
+
+/* Imports for the sake of the type rules alone, and tells `fault` of each statement that breaks
+ * one. What cannot be imported is taken at its declared type. False when memory runs out. */
+bool mil_check_types(const struct mil_function *function,
+                     void (*fault)(void *user, struct ir_loc loc, const char *message), void *user);
 
 #endif

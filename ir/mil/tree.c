@@ -12,7 +12,7 @@
 
 const struct mil_op_info mil_op_table[MIL_OPCODE_COUNT] = {
     [MIL_UNKNOWN_OP] = {"", 0, IR_ALL_CHIPS, NULL},
-#define MIL_OP(id, name, opset, chip, parameters) [MIL_##id] = {name, opset, FROM_##chip, parameters},
+#define MIL_OP(id, name, opset, chip, import, parameters) [MIL_##id] = {name, opset, FROM_##chip, parameters},
 #include "ir/mil/ops.def"
 #undef MIL_OP
 };
@@ -43,6 +43,34 @@ const struct mil_scalar_info mil_scalar_table[MIL_SCALAR_COUNT] = {
 };
 
 const char *const mil_type_kind_names[MIL_TYPE_KIND_COUNT] = {"tensor", "state", "list", "dict", "tuple"};
+
+bool mil_next_parameter(const char **cursor, struct mil_parameter *out_parameter)
+{
+    const char *at = *cursor;
+    if (!at || !*at)
+        return false;
+    size_t length = strcspn(at, " !?");
+    *out_parameter =
+        (struct mil_parameter){.has_default = at[length] == '!', .optional = at[length] == '?'};
+    memcpy(out_parameter->name, at, length);
+    for (at += length; *at && *at != ' '; at++) {
+        if (*at == '@')
+            out_parameter->first_opset = (int)strtol(at + 1, NULL, 10);
+    }
+    *cursor = *at ? at + 1 : at;
+    return true;
+}
+
+bool mil_find_parameter(enum mil_opcode opcode, const char *name,
+                        struct mil_parameter *out_parameter)
+{
+    const char *cursor = mil_op_table[opcode].parameters;
+    while (mil_next_parameter(&cursor, out_parameter)) {
+        if (strcmp(out_parameter->name, name) == 0)
+            return true;
+    }
+    return false;
+}
 
 void mil_program_destroy(struct mil_program *program)
 {

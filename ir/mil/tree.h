@@ -26,6 +26,17 @@ struct mil_op_info {
 
 extern const struct mil_op_info mil_op_table[MIL_OPCODE_COUNT];
 
+struct mil_parameter {
+    char name[32];
+    bool has_default, optional;
+    int first_opset;
+};
+
+/* Reads the next entry of an op's `parameters`, and moves `cursor` on. False at the end. */
+bool mil_next_parameter(const char **cursor, struct mil_parameter *out_parameter);
+bool mil_find_parameter(enum mil_opcode opcode, const char *name,
+                        struct mil_parameter *out_parameter);
+
 enum mil_scalar {
     MIL_FP16, MIL_FP32, MIL_FP64, MIL_BF16, MIL_FP8E4M3FN, MIL_FP8E5M2,
     MIL_INT4, MIL_INT8, MIL_INT16, MIL_INT32, MIL_INT64,

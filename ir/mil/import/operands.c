@@ -1,0 +1,317 @@
+/* Reads the parameters of a statement, as tensors or as numbers that are known now. */
+#include "ir/mil/import/importer.h"
+#include "ir/support/fp16.h"
+
+#include <inttypes.h>
+
+void *mil_scratch(struct mil_importer *im, int64_t count, size_t item_bytes)
+{
+    void *memory = ir_arena_array(&im->scratch, count > 0 ? (size_t)count : 1, item_bytes);
+    if (!memory)
+        mil_reject(im, MIL_UNSUPPORTED, "out of memory");
+    return memory;
+}
+
+struct ir_op *mil_built(struct mil_importer *im, struct ir_op *op)
+{
+    if (op == im->b.graph->poison) /* The builder has given its reason, unless memory ran out. */
+        mil_reject(im, MIL_UNSUPPORTED, "out of memory");
+    return op;
+}
+
+static const struct mil_var *defined(struct mil_importer *im, const struct mil_var *var)
+{
+    if (!var->type)
+        mil_reject(im, MIL_MALFORMED, "'%s' is not defined", var->name);
+    return var;
+}
+
+const struct mil_var *mil_required(struct mil_importer *im, const char *name)
+{
+    uint32_t count;
+    const struct mil_arg *arg = mil_find_arg(im->statement, name, &count);
+    if (!arg)
+        mil_reject(im, MIL_MALFORMED, "'%s' needs its parameter '%s'", im->statement->op_name, name);
+    if (count > 1)
+        mil_reject(im, MIL_INVALID, "'%s' takes one operand, found %u", name, count);
+    return defined(im, arg->var);
+}
+
+static struct ir_type convert_type(struct mil_importer *im, const struct mil_type *type)
+{
+    struct ir_type converted;
+    struct ir_error err;
+    if (!mil_type_to_ir(type, &converted, &err))
+        mil_reject(im, MIL_UNSUPPORTED, "%s", err.message);
+    return converted;
+}
+
+struct ir_type mil_result_type(struct mil_importer *im, uint32_t index)
+{
+    if (index >= im->statement->result_count)
+        mil_reject(im, MIL_INVALID, "'%s' gives more results than the %u that are declared",
+                   im->statement->op_name, im->statement->result_count);
+    return convert_type(im, im->statement->results[index].type);
+}
+
+static const char *name_of(const struct mil_importer *im, const struct mil_var *var)
+{
+    return var->name                     ? var->name
+           : im->statement->result_count ? im->statement->results[0].name
+                                         : "constant";
+}
+
+static void read_blob(struct mil_importer *im, const struct mil_var *var, struct mil_elements *out)
+{
+    const struct mil_blob_reader *reader = im->options ? &im->options->blobs : NULL;
+    const void *data = NULL;
+    struct ir_error err;
+    if (reader && reader->read && !reader->read(reader->user, &var->value->blob, var->type, &data, &err))
+        mil_reject(im, MIL_INVALID, "constant '%s': %s", name_of(im, var), err.message);
+    out->bytes = data;
+    out->absent = !data;
+}
+
+/* A constant is not what its statement declares. The checker says so at that statement. */
+static void check_constant(struct mil_importer *im, const struct mil_var *var)
+{
+    const struct mil_value *value = var->value;
+    int64_t count = mil_type_count(var->type);
+    if (value->kind != MIL_NUMBERS && value->kind != MIL_BLOB)
+        mil_reject(im, MIL_INVALID, "expected numbers, found %s", mil_spell_type(var->type).text);
+    if (!mil_type_equal(value->type, var->type) || count < 0 ||
+        (value->kind == MIL_NUMBERS && (int64_t)value->count != count))
+        mil_reject(im, MIL_MALFORMED, "the value of '%s' does not fit its type, %s",
+                   name_of(im, var), mil_spell_type(var->type).text);
+}
+
+struct mil_elements mil_elements_of(struct mil_importer *im, const struct mil_var *var)
+{
+    struct mil_elements elements = {var->type, mil_type_count(var->type),
+                                    .stored_as = var->type->scalar};
+    if (var->value) {
+        check_constant(im, var);
+        if (var->value->kind == MIL_NUMBERS)
+            elements.numbers = var->value->numbers;
+        else if (mil_scalar_table[elements.stored_as].kind != MIL_FLOATING ||
+                 elements.stored_as == MIL_FP16 || elements.stored_as == MIL_FP32)
+            read_blob(im, var, &elements);
+        else
+            mil_reject(im, MIL_UNSUPPORTED, "cannot read %s", mil_spell_type(var->type).text);
+        return elements;
+    }
+    const struct ir_op *op = mil_value_of(im, var);
+    elements.absent = op->opcode == IR_WEIGHT;
+    if (op->opcode == IR_CONST)
+        elements.bytes = op->attrs->constant.data;
+    else if (!elements.absent)
+        mil_reject(im, MIL_UNSUPPORTED, "'%s' is known only at run time", var->name);
+    elements.stored_as = mil_scalar_of(op->type->dtype);
+    return elements;
+}
+
+/* Blobs are little-endian, and pack small integers from the lowest bit up. */
+double mil_element(const struct mil_elements *elements, int64_t index)
+{
+    if (elements->numbers)
+        return elements->numbers[index];
+    const struct mil_scalar_info *info = &mil_scalar_table[elements->stored_as];
+    int64_t first_bit = index * info->bits;
+    uint64_t bits = 0;
+    for (int64_t byte = (first_bit + info->bits - 1) / 8; byte >= first_bit / 8; byte--)
+        bits = bits << 8 | elements->bytes[byte];
+    bits = bits >> (first_bit % 8) & (UINT64_MAX >> (64 - info->bits));
+
+    if (elements->stored_as == MIL_FP16)
+        return ir_f16_to_float((uint16_t)bits);
+    if (elements->stored_as == MIL_FP32) {
+        float number;
+        memcpy(&number, &(uint32_t){(uint32_t)bits}, sizeof number);
+        return number;
+    }
+    bool negative = info->kind == MIL_SIGNED && bits >> (info->bits - 1);
+    return (double)bits - (negative ? ldexp(1, info->bits) : 0);
+}
+
+static struct ir_op *new_weight(struct mil_importer *im, const struct mil_var *var)
+{
+    /* No name in MIL has a '#'. */
+    const char *name = var->name ? var->name
+                                 : ir_arena_printf(&im->scratch, "%s#%u", name_of(im, var), var->id);
+    union ir_attrs attrs = {.weight = {name, convert_type(im, var->type)}};
+    return mil_built(im, ir_build(&im->b, IR_WEIGHT, NULL, 0, &attrs));
+}
+
+/* A named weight in place of a constant whose blob file is absent. */
+struct ir_op *mil_stand_in(struct mil_importer *im, const struct mil_var *var)
+{
+    if (im->options && !im->options->allow_absent_blobs)
+        mil_reject(im, MIL_UNSUPPORTED, "the blob file of '%s' is absent", name_of(im, var));
+    return new_weight(im, var);
+}
+
+static struct ir_op *import_constant(struct mil_importer *im, const struct mil_var *var)
+{
+    check_constant(im, var);
+    struct ir_type type = convert_type(im, var->type);
+    if (var->value->kind == MIL_BLOB && var->type->scalar == mil_scalar_of(type.dtype)) {
+        struct mil_weight weight = {new_weight(im, var), var->value->blob};
+        if (!ir_vec_push(&im->weights, weight))
+            mil_reject(im, MIL_UNSUPPORTED, "out of memory");
+        return weight.op;
+    }
+    struct mil_elements elements = mil_elements_of(im, var);
+    if (elements.absent)
+        return mil_stand_in(im, var);
+    void *data = mil_scratch(im, elements.count, ir_dtype_bytes(type.dtype));
+    for (int64_t i = 0; i < elements.count; i++)
+        ir_store_element(type.dtype, data, i, mil_element(&elements, i));
+    return mil_built(im, ir_constant(&im->b, &type, data));
+}
+
+/* A constant becomes an op only when it is used as a tensor, so parameters leave none behind. */
+struct ir_op *mil_value_of(struct mil_importer *im, const struct mil_var *var)
+{
+    struct ir_op **value = &im->values[defined(im, var)->id];
+    if (!*value && var->value) {
+        *value = import_constant(im, var);
+        if (var->def) {
+            (*value)->loc = var->def->loc;
+            (*value)->name = ir_arena_strdup(&im->b.graph->arena, var->name);
+        }
+    }
+    if (!*value)
+        mil_reject(im, MIL_DEPENDENT, "'%s' was not imported", var->name);
+    im->read_integers |= !ir_dtype_is_float((*value)->type->dtype);
+    return *value;
+}
+
+struct ir_op *mil_tensor(struct mil_importer *im, const char *name)
+{
+    return mil_value_of(im, mil_required(im, name));
+}
+
+struct ir_op **mil_tensors(struct mil_importer *im, const char *name, int *out_count)
+{
+    uint32_t count;
+    const struct mil_arg *args = mil_find_arg(im->statement, name, &count);
+    if (!args)
+        mil_required(im, name);
+    struct ir_op **values = (struct ir_op **)mil_scratch(im, count, sizeof(void *));
+    for (uint32_t i = 0; i < count; i++)
+        values[i] = mil_value_of(im, args[i].var);
+    *out_count = (int)count;
+    return values;
+}
+
+struct ir_op *mil_weight_for(struct mil_importer *im, const char *name, const struct ir_op *x)
+{
+    if (!mil_operand(im->statement, name))
+        return NULL;
+    struct ir_op *weight = mil_tensor(im, name);
+    if (im->opset >= 17 && ir_is_static(weight) && ir_dtype_is_float(weight->type->dtype))
+        return mil_built(im, ir_cast(&im->b, weight, x->type->dtype));
+    return weight;
+}
+
+static struct mil_elements known_elements(struct mil_importer *im, const char *name)
+{
+    struct mil_elements elements = mil_elements_of(im, mil_required(im, name));
+    if (elements.absent)
+        mil_reject(im, MIL_UNSUPPORTED, "'%s' comes from a blob file that is absent", name);
+    return elements;
+}
+
+/* Whether a parameter is absent, and MIL has a meaning for that. */
+static bool may_default(const struct mil_importer *im, const char *name)
+{
+    struct mil_parameter parameter;
+    return !mil_operand(im->statement, name) &&
+           mil_find_parameter(im->statement->opcode, name, &parameter) &&
+           (parameter.has_default || parameter.optional);
+}
+
+double mil_real(struct mil_importer *im, const char *name, double otherwise)
+{
+    if (may_default(im, name))
+        return otherwise;
+    struct mil_elements elements = known_elements(im, name);
+    if (elements.count != 1)
+        mil_reject(im, MIL_INVALID, "'%s' must be one number, found %s", name,
+                   mil_spell_type(elements.type).text);
+    return mil_element(&elements, 0);
+}
+
+int64_t mil_whole(struct mil_importer *im, double number)
+{
+    if (!(number >= INT32_MIN && number <= INT32_MAX) || number != floor(number))
+        mil_reject(im, MIL_INVALID, "expected an int32, found %g", number);
+    return (int64_t)number;
+}
+
+int64_t mil_int(struct mil_importer *im, const char *name, int64_t otherwise)
+{
+    return mil_whole(im, mil_real(im, name, (double)otherwise));
+}
+
+struct ir_ints mil_ints(struct mil_importer *im, const char *name)
+{
+    struct ir_ints ints = {0};
+    if (may_default(im, name))
+        return ints;
+    struct mil_elements elements = known_elements(im, name);
+    if (elements.count > (int64_t)IR_COUNT_OF(ints.at))
+        mil_reject(im, MIL_UNSUPPORTED, "'%s' has %" PRId64 " entries", name, elements.count);
+    for (; ints.count < elements.count; ints.count++)
+        ints.at[ints.count] = mil_whole(im, mil_element(&elements, ints.count));
+    return ints;
+}
+
+struct ir_ints mil_ints_of(struct mil_importer *im, const char *name, int count, int64_t otherwise)
+{
+    struct ir_ints ints = mil_ints(im, name);
+    if (mil_operand(im->statement, name) && ints.count != count)
+        mil_reject(im, MIL_INVALID, "'%s' needs %d entries in '%s', found %s",
+                   im->statement->op_name, count, name, ir_spell_list(ints.at, ints.count).text);
+    while (ints.count < count)
+        ints.at[ints.count++] = otherwise;
+    return ints;
+}
+
+int mil_axis(struct mil_importer *im, int64_t axis, int rank)
+{
+    if (axis < -rank || axis >= rank)
+        mil_reject(im, MIL_INVALID, "'%s' has no axis %" PRId64 " among %d", im->statement->op_name,
+                   axis, rank);
+    return (int)(axis < 0 ? axis + rank : axis);
+}
+
+int mil_choice(struct mil_importer *im, const char *name, const char *const *choices)
+{
+    if (!mil_operand(im->statement, name))
+        return 0;
+    mil_required(im, name);
+    const char *given = mil_string(im->statement, name);
+    if (!given)
+        mil_reject(im, MIL_INVALID, "'%s' must be a constant string", name);
+    for (int i = 0; choices[i]; i++) {
+        if (strcmp(choices[i], given) == 0)
+            return i;
+    }
+    mil_reject(im, MIL_INVALID, "'%s' has no %s \"%s\"", im->statement->op_name, name, given);
+}
+
+void mil_need_rank(struct mil_importer *im, const struct ir_op *x, int least, int most)
+{
+    if (x->type->rank < least || x->type->rank > most)
+        mil_reject(im, x->type->rank < least ? MIL_INVALID : MIL_UNSUPPORTED,
+                   "'%s' needs at %s %d axes, found %s", im->statement->op_name,
+                   x->type->rank < least ? "least" : "most", x->type->rank < least ? least : most,
+                   ir_spell_type(x->type).text);
+}
+
+void mil_need_unroll(struct mil_importer *im, int64_t pieces)
+{
+    if (pieces > MIL_MAX_UNROLL)
+        mil_reject(im, MIL_UNSUPPORTED, "it would unroll into more than %d pieces", MIL_MAX_UNROLL);
+}
