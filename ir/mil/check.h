@@ -14,6 +14,15 @@ enum mil_check_purpose {
     /* `anec --check`. Disputed rules and hazards are warnings, and speed gets remarks. Validity
      * is checked in full, blobs included. */
     MIL_CHECK_REVIEW,
+    /* Before a repair: only whether it is MIL at all, in the ways that the importer does not see. */
+    MIL_CHECK_VALIDITY,
+};
+
+/* Counts of breaches, repeats included. */
+struct mil_check_totals {
+    size_t invalid, refused, disputed, hazards;
+    size_t unread_blobs; /* Their files are absent. */
+    unsigned refusing_chips, doubtful_chips;
 };
 
 struct mil_check_options {
@@ -22,6 +31,7 @@ struct mil_check_options {
     bool name_chips; /* Says which chips each breach concerns, for `--target all`. */
     struct mil_blob_reader blobs; /* Optional, and for a review only. */
     struct ir_diags *diags;
+    struct mil_check_totals *totals; /* Optional; added to. */
 };
 
 /* Reports each breach with the rule's name, symptom and fix; repeats come as notes to the first.

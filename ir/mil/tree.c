@@ -9,6 +9,7 @@
 #define FROM_M2 (IR_ALL_CHIPS & ~IR_CHIPS_UP_TO(IR_CHIP_M1))
 #define FROM_M3 (IR_ALL_CHIPS & ~IR_CHIPS_UP_TO(IR_CHIP_M2))
 #define FROM_NONE 0
+#define FROM_UNTESTED MIL_CHIPS_UNTESTED
 
 const struct mil_op_info mil_op_table[MIL_OPCODE_COUNT] = {
     [MIL_UNKNOWN_OP] = {"", 0, IR_ALL_CHIPS, NULL},

@@ -8,6 +8,7 @@
 #include "ir/type.h"
 
 #define MIL_UNKNOWN_DIM (-1)
+#define MIL_CHIPS_UNTESTED 1U /* In place of a set of chips, for an op that nobody reports on. */
 
 enum mil_opcode {
     MIL_UNKNOWN_OP,

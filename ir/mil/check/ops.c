@@ -1,0 +1,277 @@
+/* The ops, and the runs of ops, that the engine refuses or gets wrong. */
+#include "ir/mil/check/checker.h"
+
+#include <inttypes.h>
+
+#define MAX_ARGMAX_SIZE 2048
+#define FIRST_FAULTY_SCALE 1024 /* reshape-scale */
+#define SLOW_BRANCH_COUNT 12    /* compile-time */
+
+static enum mil_opcode producer(const struct mil_var *var)
+{
+    return var && var->def ? var->def->opcode : MIL_UNKNOWN_OP;
+}
+
+static bool is_reduction(enum mil_opcode opcode)
+{
+    return opcode >= MIL_REDUCE_SUM && opcode <= MIL_REDUCE_LOG_SUM_EXP;
+}
+
+/* Whether a value is inline, with every element equal to `number`. */
+static bool is_all(const struct mil_value *value, double number)
+{
+    if (!value || value->kind != MIL_NUMBERS)
+        return false;
+    for (size_t i = 0; i < value->count; i++) {
+        if (value->numbers[i] != number)
+            return false;
+    }
+    return true;
+}
+
+/* `factor` is a constant operand of the current `mul`. */
+static void check_scaling(struct mil_checker *c, const struct mil_var *x, const struct mil_var *factor)
+{
+    if (!x || !factor || !factor->value)
+        return;
+    enum mil_opcode source = producer(x);
+    if (is_reduction(source) && is_all(factor->value, 0))
+        mil_breach(c, IR_RULE_ZERO_SCALE, "the result of '%s' is multiplied by 0", x->def->op_name);
+    if ((source == MIL_FLOOR || source == MIL_CEIL || source == MIL_ROUND) &&
+        mil_type_count(factor->type) == 1)
+        mil_breach(c, IR_RULE_ROUND_SCALE, "the result of '%s' is multiplied by a scalar",
+                   x->def->op_name);
+}
+
+static bool is_faulty_scale(const struct mil_var *x, const struct mil_var *factor)
+{
+    const struct mil_value *value = factor ? factor->value : NULL;
+    if (producer(x) != MIL_RESHAPE || !value || value->type->rank != 4)
+        return false;
+    int64_t channels = value->type->dims[1];
+    return channels >= FIRST_FAULTY_SCALE && channels == mil_type_count(value->type) &&
+           !(value->kind == MIL_NUMBERS && value->count && is_all(value, value->numbers[0]));
+}
+
+static void check_reshape(struct mil_checker *c)
+{
+    const struct mil_var *source = mil_operand(c->statement, "x");
+    if (producer(source) == MIL_MUL) {
+        const struct mil_var *x = mil_operand(source->def, "x"), *y = mil_operand(source->def, "y");
+        if (is_faulty_scale(x, y) || is_faulty_scale(y, x))
+            mil_breach(c, IR_RULE_RESHAPE_SCALE, "a scale by channel stands between two reshapes");
+    } else if (source && source->def && !source->value && mil_is_constant(source->def)) {
+        mil_breach(c, IR_RULE_INT8_WEIGHTS, "the result of '%s' is reshaped", source->def->op_name);
+    }
+}
+
+static void check_activation(struct mil_checker *c)
+{
+    const struct mil_var *x = mil_operand(c->statement, "x");
+    if (producer(x) == MIL_SQUARE && x->type->rank > 0 && x->type->dims[x->type->rank - 1] % 128 > 64)
+        mil_breach(c, IR_RULE_SQUARE_ACTIVATION, "'%s' reads a 'square' of %s", c->statement->op_name,
+                   mil_spell_type(x->type).text);
+}
+
+static bool is_last_axis(const struct mil_statement *statement, const struct mil_type *type)
+{
+    double axis = mil_number(statement, "axis", 0);
+    return type && (axis == -1 || axis == type->rank - 1);
+}
+
+static double last_entry(const struct mil_statement *statement, const char *name)
+{
+    const struct mil_value *list = mil_numbers(statement, name);
+    return list && list->count ? list->numbers[list->count - 1] : 0;
+}
+
+static bool slices_at_offset(const struct mil_statement *statement)
+{
+    if (statement->opcode == MIL_SPLIT)
+        return statement->result_count > 1 && is_last_axis(statement, mil_operand_type(statement, "x", 1));
+    return (statement->opcode == MIL_SLICE_BY_SIZE || statement->opcode == MIL_SLICE_BY_INDEX) &&
+           last_entry(statement, "begin") != 0 && last_entry(statement, "begin_mask") == 0;
+}
+
+static void check_concat(struct mil_checker *c)
+{
+    const struct mil_statement *statement = c->statement;
+    mil_breach(c, IR_RULE_CONCAT, "the program has a 'concat'");
+    uint32_t count;
+    const struct mil_arg *values = mil_find_arg(statement, "values", &count);
+    if (count >= SLOW_BRANCH_COUNT)
+        mil_breach(c, IR_RULE_COMPILE_TIME, "'concat' joins %u branches", count);
+    /* Whoever lifts the rule against concat has taken this narrower one along with it. */
+    if (ir_target_allows(c->options->target, IR_RULE_CONCAT) ||
+        !is_last_axis(statement, mil_operand_type(statement, "values", 1)))
+        return;
+    for (uint32_t i = 0; i < count; i++) {
+        if (values[i].var->def && slices_at_offset(values[i].var->def)) {
+            mil_breach(c, IR_RULE_LAST_AXIS_CONCAT, "'concat' joins slices of the last axis");
+            return;
+        }
+    }
+}
+
+static void check_pad(struct mil_checker *c)
+{
+    const struct mil_value *pad = mil_numbers(c->statement, "pad");
+    const char *mode = mil_string(c->statement, "mode");
+    for (size_t i = 0; pad && i + 4 < pad->count; i++) {
+        if (pad->numbers[i] != 0) {
+            mil_breach(c, IR_RULE_PAD_AXES, "'pad' changes an axis before the last two");
+            return;
+        }
+    }
+    if (mode && strcmp(mode, "reflect") == 0)
+        mil_breach_on(c, IR_RULE_PAD_AXES, IR_CHIP_BIT(IR_CHIP_M1), "'pad' reflects");
+}
+
+static void check_argmax(struct mil_checker *c)
+{
+    const struct mil_type *x = mil_operand_type(c->statement, "x", 1);
+    double axis = mil_number(c->statement, "axis", -1);
+    if (!x || !(axis >= -x->rank && axis < x->rank))
+        return;
+    int64_t size = x->dims[(int)(axis < 0 ? axis + x->rank : axis)];
+    if (size > MAX_ARGMAX_SIZE)
+        mil_breach(c, IR_RULE_ARGMAX_LIMIT, "'%s' looks at %" PRId64 " elements",
+                   c->statement->op_name, size);
+}
+
+static void check_sum(struct mil_checker *c)
+{
+    const struct mil_var *x = mil_operand(c->statement, "x");
+    if (producer(x) == MIL_SQUARE ||
+        (producer(x) == MIL_MUL && mil_operand(x->def, "x") == mil_operand(x->def, "y")))
+        mil_breach(c, IR_RULE_FP16_RANGE, "this sum of squares overflows if an element reaches 256");
+    const struct mil_type *type = mil_operand_type(c->statement, "x", 4);
+    if (type && type->rank == 4 && type->dims[1] > 1 && type->dims[2] == 1 && type->dims[3] == 1 &&
+        is_all(mil_numbers(c->statement, "axes"), 1))
+        mil_breach(c, IR_RULE_CHANNEL_REDUCE, "'%s' reduces the channels of %s",
+                   c->statement->op_name, mil_spell_type(type).text);
+}
+
+static void check_matmul(struct mil_checker *c)
+{
+    const struct mil_var *x = mil_operand(c->statement, "transpose_x");
+    const struct mil_var *y = mil_operand(c->statement, "transpose_y");
+    if ((x && !x->name) || (y && !y->name))
+        mil_breach(c, IR_RULE_NAMED_FLAGS, "a transpose flag of 'matmul' is written in place");
+    mil_check_product_rank(c);
+}
+
+static void check_int8(struct mil_checker *c)
+{
+    const struct mil_value *zero_point = mil_numbers(c->statement, "zero_point");
+    const struct mil_type *scale = mil_operand_type(c->statement, "scale", 1);
+    if (zero_point && !is_all(zero_point, 0))
+        mil_breach(c, IR_RULE_INT8_WEIGHTS, "the zero point is not 0");
+    if (scale && mil_type_count(scale) > 1)
+        mil_breach(c, IR_RULE_CHANNEL_SCALE, "the scale is %s", mil_spell_type(scale).text);
+}
+
+static void check_results(struct mil_checker *c)
+{
+    const struct mil_statement *statement = c->statement;
+    /* The engine holds these ops' indices in fp16. */
+    bool finds_indices = statement->opcode >= MIL_REDUCE_ARGMAX && statement->opcode <= MIL_ARGSORT;
+    for (uint32_t i = 0; i < statement->result_count; i++) {
+        const struct mil_var *var = &statement->results[i];
+        const struct mil_scalar_info *scalar = &mil_scalar_table[var->type->scalar];
+        mil_check_shape(c, var);
+        if ((scalar->kind == MIL_SIGNED || scalar->kind == MIL_UNSIGNED) && scalar->bits > 8 &&
+            !c->is_static[var->id] && !finds_indices)
+            mil_breach(c, IR_RULE_INTEGER_MATH, "'%s' gives %s", statement->op_name,
+                       mil_spell_type(var->type).text);
+        if (var->value && var->value->kind != MIL_BLOB && var->use_count == 0)
+            mil_breach(c, IR_RULE_UNUSED_CONST, "constant '%s' is never used", var->name);
+    }
+}
+
+void mil_check_op(struct mil_checker *c)
+{
+    const struct mil_statement *statement = c->statement;
+    const char *name = statement->op_name;
+    unsigned chips = mil_op_table[statement->opcode].chips;
+    if (chips == MIL_CHIPS_UNTESTED)
+        mil_breach(c, IR_RULE_UNTESTED_OP, "no report says whether the engine has '%s'", name);
+    else if (chips != IR_ALL_CHIPS)
+        mil_breach_on(c, IR_RULE_UNSUPPORTED_OP, ~chips, "the chip has no '%s'", name);
+    check_results(c);
+
+    switch (statement->opcode) {
+    case MIL_MUL:
+        check_scaling(c, mil_operand(statement, "x"), mil_operand(statement, "y"));
+        check_scaling(c, mil_operand(statement, "y"), mil_operand(statement, "x"));
+        break;
+    case MIL_GELU:
+        mil_breach(c, IR_RULE_GELU, "the program has a 'gelu'");
+        check_activation(c);
+        break;
+    case MIL_RELU:
+    case MIL_TANH:
+    case MIL_SIGMOID:
+    case MIL_SILU:
+    case MIL_EXP:
+    case MIL_ERF:
+        check_activation(c);
+        break;
+    case MIL_CONV:
+    case MIL_CONV_TRANSPOSE:
+        mil_check_conv(c);
+        break;
+    case MIL_MATMUL:
+    case MIL_LINEAR:
+        check_matmul(c);
+        break;
+    case MIL_SDPA:
+        if (mil_operand(statement, "attn_mask"))
+            mil_breach(c, IR_RULE_SDPA_MASK, "'%s' has a mask", name);
+        break;
+    case MIL_REDUCE_SUM:
+    case MIL_REDUCE_MEAN:
+        check_sum(c);
+        break;
+    case MIL_REDUCE_ARGMAX:
+    case MIL_REDUCE_ARGMIN:
+        check_argmax(c);
+        break;
+    case MIL_RESHAPE:
+        check_reshape(c);
+        break;
+    case MIL_CONCAT:
+        check_concat(c);
+        break;
+    case MIL_SPLIT:
+    case MIL_SLICE_BY_INDEX:
+    case MIL_SLICE_BY_SIZE:
+        if (slices_at_offset(statement))
+            mil_breach(c, IR_RULE_SLICE_OFFSET, "'%s' starts inside the last axis", name);
+        break;
+    case MIL_PAD:
+        check_pad(c);
+        break;
+    case MIL_GATHER:
+    case MIL_GATHER_ALONG_AXIS:
+        mil_breach(c, IR_RULE_GATHER, "the program has a '%s'", name);
+        break;
+    case MIL_AFFINE_DEQUANTIZE:
+        check_int8(c);
+        break;
+    case MIL_LOGICAL_AND:
+    case MIL_LOGICAL_OR:
+    case MIL_CUMSUM:
+    case MIL_BLOCKWISE:
+        mil_breach(c, IR_RULE_DOUBTFUL_OP, "the program has a '%s'", name);
+        break;
+    case MIL_READ_STATE:
+    case MIL_WRITE_STATE:
+    case MIL_COND:
+    case MIL_WHILE_LOOP:
+        mil_breach(c, IR_RULE_CONTROL_FLOW, "the program has a '%s'", name);
+        break;
+    default:
+        break;
+    }
+}
