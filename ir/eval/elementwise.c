@@ -19,6 +19,15 @@ union block {
         for (int i = group, lane = 0; lane < LANES; lane++, i++) \
     x[i] = (expression)
 
+/* Several times as fast as glibc's tanhf, and as accurate. */
+static float hyperbolic_tangent(float x)
+{
+    if (fabsf(x) < 1e-4F)
+        return x;
+    double decay = exp(-2.0 * fabsf(x));
+    return copysignf((float)((1 - decay) / (1 + decay)), x);
+}
+
 static float gelu(double x, int mode)
 {
     if (x == -INFINITY)
@@ -41,7 +50,7 @@ static void apply_unary(const struct ir_eval_call *call, float *x, int count)
     case IR_LOG:     EACH(x[i] == 0 ? log_of_zero : logf(x[i])); break;
     case IR_SQRT:    EACH(sqrtf(x[i])); break;
     case IR_RSQRT:   EACH(1 / sqrtf(x[i])); break;
-    case IR_TANH:    EACH(tanhf(x[i])); break;
+    case IR_TANH:    EACH(hyperbolic_tangent(x[i])); break;
     case IR_SIGMOID: EACH(1 / (1 + expf(-x[i]))); break;
     case IR_RELU:    EACH(x[i] < 0 ? 0 : x[i]); break;
     case IR_SILU:    EACH(x[i] / (1 + expf(-x[i]))); break;

@@ -9,6 +9,21 @@ struct axis {
     int64_t size, from_stride, to_stride;
 };
 
+typedef uint32_t words __attribute__((vector_size(16), aligned(1), may_alias));
+
+IR_INLINE void transpose_four_words(char *to, int64_t to_bytes, const char *from,
+                                    int64_t from_bytes)
+{
+    words a = *(const words *)from, b = *(const words *)(from + from_bytes);
+    words c = *(const words *)(from + 2 * from_bytes), d = *(const words *)(from + 3 * from_bytes);
+    words ab_low = {a[0], b[0], a[1], b[1]}, ab_high = {a[2], b[2], a[3], b[3]};
+    words cd_low = {c[0], d[0], c[1], d[1]}, cd_high = {c[2], d[2], c[3], d[3]};
+    *(words *)to = (words){ab_low[0], ab_low[1], cd_low[0], cd_low[1]};
+    *(words *)(to + to_bytes) = (words){ab_low[2], ab_low[3], cd_low[2], cd_low[3]};
+    *(words *)(to + 2 * to_bytes) = (words){ab_high[0], ab_high[1], cd_high[0], cd_high[1]};
+    *(words *)(to + 3 * to_bytes) = (words){ab_high[2], ab_high[3], cd_high[2], cd_high[3]};
+}
+
 /* Rows that lie a power of two apart evict each other, so they are first copied side by side. */
 IR_INLINE void transpose_tile(char *to, int64_t to_stride, const char *from, int64_t from_stride,
                               int64_t rows, int64_t columns, int64_t bytes)
@@ -16,6 +31,13 @@ IR_INLINE void transpose_tile(char *to, int64_t to_stride, const char *from, int
     char tile[TILE * TILE * 4];
     for (int64_t r = 0; r < rows; r++)
         memcpy(tile + r * TILE * bytes, from + r * from_stride * bytes, (size_t)(columns * bytes));
+    if (bytes == 4 && rows % 4 == 0 && columns % 4 == 0) {
+        for (int64_t c = 0; c < columns; c += 4)
+            for (int64_t r = 0; r < rows; r += 4)
+                transpose_four_words(to + (c * to_stride + r) * bytes, to_stride * bytes,
+                                     tile + (r * TILE + c) * bytes, TILE * bytes);
+        return;
+    }
     for (int64_t c = 0; c < columns; c++, to += to_stride * bytes) {
 #pragma GCC unroll 8
         for (int64_t r = 0; r < rows; r++)

@@ -2,8 +2,8 @@
  * weights as they are at that moment. */
 #include "ir/diag_error.h"
 #include "ir/eval/engine.h"
-#include "ir/format/blob.h"
 #include "ir/mil/check.h"
+#include "runtime/import.h"
 #include "runtime/sim/sim.h"
 
 #include <stdlib.h>
@@ -80,31 +80,14 @@ static void warn_of_port_order(const struct sim_device *device, const struct rt_
     }
 }
 
-static bool find_blob(const struct rt_blob *file, const struct mil_blob *blob,
-                      enum ir_blob_dtype dtype, int64_t count, const void **out_data,
-                      struct ir_error *err)
-{
-    struct ir_blob_image image = {blob->path, file->bytes, file->size_bytes};
-    return ir_blob_find(&image, blob->offset, dtype, (uint64_t)count, out_data, err);
-}
-
-static bool read_blob(void *user, const struct mil_blob *blob, const struct mil_type *type,
-                      const void **out_data, struct ir_error *err)
-{
-    enum ir_blob_dtype dtype = (enum ir_blob_dtype)mil_scalar_table[type->scalar].blob_code;
-    return find_blob(user, blob, dtype, mil_type_count(type), out_data, err);
-}
-
-static bool copy_weight(struct sim_program *program, const struct rt_blob *file,
+static bool copy_weight(struct sim_program *program, const struct rt_source *source,
                         const struct mil_weight *weight, struct ir_error *err)
 {
     const struct ir_type *type = weight->op->type;
     struct ir_tensor *copy = &program->ops[weight->op->id].weight;
     const void *data;
-    if (!find_blob(file, &weight->blob, ir_blob_dtype_of(type->dtype), ir_type_count(type), &data,
-                   err))
-        return ir_fail_in(err, "constant '%s'", weight->op->attrs->weight.name);
-    if (!ir_tensor_create(copy, type, ir_storage_of(type->dtype), err))
+    if (!rt_find_weight(source, weight, &data, err) ||
+        !ir_tensor_create(copy, type, ir_storage_of(type->dtype), err))
         return false;
     memcpy(copy->data, data, ir_tensor_bytes(copy));
     if (program->arithmetic.engine && type->dtype == IR_F16)
@@ -140,11 +123,8 @@ static struct rt_layout layout_of(const struct ir_type *type, bool exact)
 static enum anert_status build(struct sim_program *program, const struct rt_source *source,
                                struct ir_error *err)
 {
-    struct ir_diags diags = ir_diags_into_error(err);
-    struct rt_blob file = source->blob;
-    struct mil_import_options options = {&diags, {read_blob, &file}};
     struct mil_import import;
-    if (!mil_import(source->function, &options, &import))
+    if (!rt_import(source, &import, err))
         return ANERT_REFUSED;
 
     struct ir_graph *graph = program->graph = import.graph;
@@ -158,7 +138,7 @@ static enum anert_status build(struct sim_program *program, const struct rt_sour
     program->base = (struct rt_program){layouts, .compiled = true};
     index_ops(program, &import);
     for (size_t i = 0; i < import.weight_count; i++)
-        if (!copy_weight(program, &file, &import.weights[i], err))
+        if (!copy_weight(program, source, &import.weights[i], err))
             return ANERT_INVALID;
     return ANERT_OK;
 }
