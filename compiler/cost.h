@@ -7,7 +7,7 @@
 
 /* Of the estimate, on the published timings that gave none of its constants. A test keeps it true.
  */
-#define COST_MEDIAN_ERROR_PERCENT 0
+#define COST_MEDIAN_ERROR_PERCENT 28
 
 struct cost {
     int64_t op_count;

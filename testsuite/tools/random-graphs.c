@@ -1,0 +1,201 @@
+/* The property test: crosschecks seeded random graphs, and cuts down any that fails. */
+#include "ir/print.h"
+#include "ir/verify.h"
+#include "testsuite/support/crosscheck.h"
+#include "testsuite/support/random_graph.h"
+#include "tools/cli/cli.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+struct options {
+    int64_t first, count;
+    bool print, no_shrinking;
+};
+
+static const struct cli_flag flags[] = {
+    {"--first", "SEED", CLI_COUNT, offsetof(struct options, first), "where to start (default: 0)"},
+    {"--count", "N", CLI_COUNT, offsetof(struct options, count), "how many graphs (default: 100)"},
+    {"--print", NULL, CLI_SWITCH, offsetof(struct options, print), "print each before its check"},
+    {"--no-shrinking", NULL, CLI_SWITCH, offsetof(struct options, no_shrinking),
+     "report failures without their graphs"},
+    {0},
+};
+
+static const struct cli_command command = {
+    .name = "random-graphs",
+    .operands = "",
+    .summary = "Checks that passes and back ends keep the results of random graphs.",
+    .groups = (const struct cli_group[]){{"options", flags}, {0}},
+};
+
+/* Seeds take turns at the settings, with the default ones most often. */
+static void configure(struct crosscheck *check, uint64_t seed)
+{
+    check->seed = seed;
+    check->no_optimization = seed % 5 == 4;
+    check->target = (struct ir_target){.chip = seed % 2 ? (enum ir_chip)(seed / 2 % 6) : 0};
+    if (seed % 7 == 6) {
+        ir_target_allow(&check->target, IR_RULE_CONCAT);
+        ir_target_allow(&check->target, IR_RULE_GELU);
+    }
+}
+
+static void print_case(const struct crosscheck *check, struct ir_text *text)
+{
+    printf("// check-numbers --seed=%" PRIu64 " --target=%s%s%s\n%s\n", check->seed,
+           ir_chip_name(check->target.chip), check->no_optimization ? " -O0" : "",
+           check->target.allowed ? " --allow=concat,gelu" : "", ir_text_string(text));
+    fflush(stdout);
+}
+
+static void erase_unused(struct ir_graph *graph)
+{
+    for (struct ir_region *region = graph->outputs->prev, *prev; region; region = prev) {
+        prev = region->prev;
+        ir_for_each_op_reverse (op, region)
+            if (!op->uses)
+                ir_op_erase(op);
+        if (ir_region_is_program(region) && !region->first)
+            ir_region_erase(region);
+    }
+}
+
+enum cut { CUT_TO_INPUT, CUT_TO_OPERAND, CUT_AFTER, CUT_COUNT };
+
+static bool cut_at(struct ir_builder *b, struct ir_op *op, enum cut cut)
+{
+    struct ir_graph *graph = b->graph;
+    if (op->opcode == IR_OUTPUT && cut == CUT_AFTER && graph->outputs->first->next) {
+        ir_op_erase(op);
+    } else if (op->opcode == IR_OUTPUT || !op->operand_count) {
+        return false;
+    } else if (cut == CUT_TO_INPUT) {
+        const char *name =
+            ir_arena_printf(&graph->arena, "cut%" PRIu32 "_%" PRIu32, op->id, graph->op_id_limit);
+        ir_replace(op, ir_input(b, name, op->type));
+    } else if (cut == CUT_TO_OPERAND && ir_operand(op, 0)->type == op->type) {
+        ir_replace(op, ir_operand(op, 0));
+    } else if (cut == CUT_AFTER) {
+        ir_for_each_op (output, graph->outputs)
+            ir_op_erase(output);
+        ir_output(b, "y", op);
+    }
+    return true;
+}
+
+static int count_work(const struct ir_graph *graph)
+{
+    int count = 0;
+    for (const struct ir_region *region = graph->derived; region; region = region->next)
+        ir_for_each_op (op, region)
+            count++;
+    return count;
+}
+
+/* Prints the graph after one numbered cut, if that makes it smaller. False past the last cut. */
+static bool print_smaller(struct ir_text *text, uint32_t number, struct ir_text *out)
+{
+    struct ir_diags diags = {0};
+    struct ir_graph *graph = gir_load_text("", ir_text_string(text), text->length, NULL, &diags);
+    if (!graph)
+        return false;
+    struct ir_builder b = {.graph = graph, .diags = &diags};
+    struct ir_op *place = NULL;
+    ir_for_each_region (region, graph)
+        ir_for_each_op (op, region)
+            place = op->id == number / CUT_COUNT ? op : place;
+    bool more = number / CUT_COUNT < graph->op_id_limit;
+    int before = count_work(graph);
+    if (place && cut_at(&b, place, (enum cut)(number % CUT_COUNT))) {
+        erase_unused(graph);
+        if (count_work(graph) < before && ir_verify_placement(graph, &diags))
+            ir_print(graph, out);
+    }
+    ir_graph_destroy(graph);
+    return more;
+}
+
+/* Keeps each cut after which the same stage still fails. */
+static void shrink(struct crosscheck check, struct ir_text *text, struct ir_error *err)
+{
+    for (uint32_t number = 0, more = true; more; number++) {
+        struct ir_text smaller = {0};
+        struct ir_error other;
+        more = print_smaller(text, number, &smaller);
+        if (smaller.length &&
+            !crosscheck_run(&check, "random.gir", ir_text_string(&smaller), &other) &&
+            strncmp(other.message, err->message, strcspn(err->message, ":") + 1) == 0) {
+            ir_text_fini(text);
+            *text = smaller;
+            *err = other;
+            number = UINT32_MAX;
+        } else {
+            ir_text_fini(&smaller);
+        }
+    }
+}
+
+static bool check_seed(const struct options *options, struct crosscheck *check, bool *seen)
+{
+    struct ir_text text = {0};
+    struct ir_graph *graph = random_graph(check->seed);
+    ir_for_each_region (region, graph)
+        ir_for_each_op (op, region)
+            seen[op->opcode] = true;
+    ir_print(graph, &text);
+    ir_graph_destroy(graph);
+    if (options->print)
+        print_case(check, &text);
+
+    struct ir_error err;
+    bool ok = crosscheck_run(check, "random.gir", ir_text_string(&text), &err);
+    if (!ok && !options->no_shrinking)
+        shrink(*check, &text, &err);
+    if (!ok)
+        printf("seed %" PRIu64 " fails in %s\n", check->seed, err.message);
+    if (!ok && !options->no_shrinking)
+        print_case(check, &text);
+    ir_text_fini(&text);
+    return ok;
+}
+
+static int check_seeds(const struct options *options)
+{
+    static const char *const backends[] = {"sim", "cpu"};
+    struct crosscheck check = {
+        .passes = pass_standard_pipeline,
+        .whole_pipeline = true,
+        .backends = backends,
+        .backend_count = IR_COUNT_OF(backends),
+    };
+    bool *seen = calloc((size_t)ir_opcode_count, sizeof *seen);
+    if (!seen)
+        return cli_error(command.name, "out of memory");
+    int failures = 0;
+    for (int64_t seed = options->first; seed < options->first + options->count; seed++) {
+        configure(&check, (uint64_t)seed);
+        failures += !check_seed(options, &check, seen);
+    }
+    printf("%d of %" PRId64 " graphs fail\n", failures, options->count);
+    printf("%.0f%% of output elements were checked\n",
+           100.0 * (double)check.checked_count / (double)check.element_count);
+    printf("ops that no graph had:");
+    for (int opcode = 0; opcode < ir_opcode_count; opcode++)
+        if (!seen[opcode])
+            printf(" %s", ir_op_table[opcode].name);
+    printf("\n");
+    free(seen);
+    return failures ? CLI_FAILURE : CLI_SUCCESS;
+}
+
+int main(int argc, char **argv)
+{
+    struct options options = {.count = 100};
+    struct cli_arguments arguments;
+    if (cli_parse(&command, argc, argv, &options, &arguments))
+        arguments.exit_code = check_seeds(&options);
+    ir_arena_fini(&arguments.arena);
+    return cli_finish(command.name, arguments.exit_code);
+}
