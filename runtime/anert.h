@@ -129,6 +129,10 @@ struct anert_model_info {
 
 struct anert_model_info anert_model_info(const struct anert_model *model);
 
+/* The floating-point operations that one run's kernels stand for, host programs aside. */
+enum anert_status anert_model_flops(const struct anert_model *model, double *out_flops,
+                                    struct anert_error *err);
+
 enum anert_side { ANERT_INPUT, ANERT_OUTPUT };
 
 struct anert_tensor {

@@ -74,15 +74,6 @@ static bool evict_one(struct anert_device *device)
     return true;
 }
 
-static struct rt_source source_of(const struct rt_launch *launch,
-                                  const struct rt_revision *revision)
-{
-    struct rt_source source = launch->source;
-    if (revision->image)
-        source.blob = (struct rt_blob){revision->image->bytes, revision->image->size_bytes};
-    return source;
-}
-
 static enum anert_status load_with_room(struct rt_launch *launch, const struct rt_source *source,
                                         struct rt_program **out_program, struct ir_error *err)
 {
@@ -107,7 +98,7 @@ static enum anert_status add_program(struct rt_launch *launch, const struct rt_r
     struct rt_loaded *loaded = calloc(1, sizeof *loaded);
     if (!loaded)
         return rt_fail_memory(err);
-    struct rt_source source = source_of(launch, revision);
+    struct rt_source source = rt_launch_source(launch, revision);
     enum anert_status status = load_with_room(launch, &source, &loaded->program, err);
     if (status != ANERT_OK) {
         free(loaded);
@@ -177,7 +168,7 @@ enum anert_status rt_cache_reload(struct rt_launch *launch, const struct rt_revi
     struct rt_loaded *loaded = launch->loaded;
     for (struct rt_launch *user = loaded->users; user; user = user->next_user)
         rt_launch_unbind(user);
-    struct rt_source source = source_of(launch, revision);
+    struct rt_source source = rt_launch_source(launch, revision);
     const struct rt_processor *processor = launch->processor;
     enum anert_status status =
         processor->backend->reload(processor->device, loaded->program, &source, err);

@@ -117,6 +117,15 @@ bool rt_launch_revision(const struct rt_launch *launch, const struct ir_store *s
                                   err);
 }
 
+struct rt_source rt_launch_source(const struct rt_launch *launch,
+                                  const struct rt_revision *revision)
+{
+    struct rt_source source = launch->source;
+    if (revision->image)
+        source.blob = (struct rt_blob){revision->image->bytes, revision->image->size_bytes};
+    return source;
+}
+
 static void release_binding(const struct rt_launch *launch, struct rt_binding *binding)
 {
     const struct rt_processor *processor = launch->processor;

@@ -52,6 +52,9 @@ enum anert_status rt_launch_init(struct rt_launch *launch, struct anert_model *m
 bool rt_launch_revision(const struct rt_launch *launch, const struct ir_store *store,
                         struct rt_revision *out, struct ir_error *err);
 
+struct rt_source rt_launch_source(const struct rt_launch *launch,
+                                  const struct rt_revision *revision);
+
 /* Runs the loaded program on the buffers that its slots have now. */
 enum anert_status rt_launch_run(struct rt_launch *launch, struct ir_error *err);
 

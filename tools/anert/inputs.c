@@ -4,7 +4,6 @@
 #include "ir/support/fp16.h"
 #include "ir/support/suggest.h"
 #include "ir/support/text.h"
-#include "runtime/type.h"
 #include "tools/anert/session.h"
 
 #include <inttypes.h>
@@ -23,7 +22,7 @@ static void list_inputs(const struct session *session, bool missing_only, struct
 {
     size_t listed = 0;
     for (size_t i = 0; i < session->input_count; i++) {
-        struct ir_type type = rt_ir_type(&input_at(session, i)->type);
+        struct ir_type type = session_type(input_at(session, i));
         if ((!missing_only || !session->inputs[i].data) && listed++ < MAX_LISTED)
             ir_text_printf(out, "%s'%s' (%s)", listed > 1 ? ", " : "", input_at(session, i)->name,
                            ir_spell_type(&type).text);
@@ -96,7 +95,7 @@ static bool read_input(struct session *session, const char *argument, struct ir_
     const struct anert_tensor *input = input_at(session, index);
     if (session->inputs[index].data)
         return ir_fail(err, "input '%s' is given twice", input->name);
-    struct ir_type type = rt_ir_type(&input->type);
+    struct ir_type type = session_type(input);
     struct ir_tensor values;
     if (!ir_npy_read_as(path, &type, &values, err))
         return ir_fail_in(err, "input '%s'", input->name);
@@ -121,7 +120,7 @@ static bool make_up_input(struct session *session, size_t index, struct ir_error
     if (!session->options->random)
         return fail_missing(session, err);
     const struct anert_tensor *input = input_at(session, index);
-    struct ir_type type = rt_ir_type(&input->type);
+    struct ir_type type = session_type(input);
     if (!ir_tensor_create(&session->inputs[index], &type, ir_storage_of(type.dtype), err))
         return false;
     struct ir_random random = ir_random_start((uint64_t)session->options->seed, input->name);

@@ -3,7 +3,6 @@
 #include "ir/format/npy.h"
 #include "ir/support/file.h"
 #include "ir/target/target.h"
-#include "runtime/type.h"
 
 #include <limits.h>
 #include <stdio.h>
@@ -39,6 +38,13 @@ const struct cli_flag session_input_flags[] = {
     {"--seed", "N", CLI_COUNT, FIELD(seed), "The seed of those values; 0 by default."},
     {0},
 };
+
+struct ir_type session_type(const struct anert_tensor *tensor)
+{
+    struct ir_type type = {.dtype = (enum ir_dtype)tensor->type.dtype, .rank = tensor->type.rank};
+    memcpy(type.dims, tensor->type.dims, sizeof type.dims);
+    return type;
+}
 
 int session_check_usage(const struct session *session)
 {
@@ -141,7 +147,7 @@ bool session_run(const struct session *session)
 bool session_read_output(const struct session *session, size_t index, struct ir_tensor *out)
 {
     const struct anert_tensor *output = anert_model_tensor(session->model, ANERT_OUTPUT, index);
-    struct ir_type type = rt_ir_type(&output->type);
+    struct ir_type type = session_type(output);
     enum ir_dtype dtype = type.dtype == IR_F16 ? IR_F32 : type.dtype;
     struct ir_error cause;
     if (!ir_tensor_create(out, &type, ir_storage_of(dtype), &cause)) {

@@ -35,6 +35,8 @@ struct session {
     size_t input_count;
 };
 
+struct ir_type session_type(const struct anert_tensor *tensor);
+
 /* For mistakes that need no file to be seen. Returns an exit code. */
 int session_check_usage(const struct session *session);
 

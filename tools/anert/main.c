@@ -1,0 +1,12 @@
+/* anert: runs, compares and measures what anec has compiled. */
+#include "tools/anert/commands.h"
+
+int main(int argc, char **argv)
+{
+    const struct cli_command commands[] = {
+        run_command,
+        bench_command,
+    };
+    return cli_finish("anert", cli_dispatch("anert", "Runs models that anec has compiled.",
+                                            commands, IR_COUNT_OF(commands), argc, argv));
+}
