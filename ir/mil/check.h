@@ -14,7 +14,8 @@ enum mil_check_purpose {
     /* `anec --check`. Disputed rules and hazards are warnings, and speed gets remarks. Validity
      * is checked in full, blobs included. */
     MIL_CHECK_REVIEW,
-    /* Before a repair: only whether it is MIL at all, in the ways that the importer does not see. */
+    /* Before a repair: only whether it is MIL at all, in the ways that the importer does not see.
+     */
     MIL_CHECK_VALIDITY,
 };
 
@@ -28,7 +29,7 @@ struct mil_check_totals {
 struct mil_check_options {
     enum mil_check_purpose purpose;
     const struct ir_target *target;
-    bool name_chips; /* Says which chips each breach concerns, for `--target all`. */
+    bool name_chips;              /* Says which chips each breach concerns, for `--target all`. */
     struct mil_blob_reader blobs; /* Optional, and for a review only. */
     struct ir_diags *diags;
     struct mil_check_totals *totals; /* Optional; added to. */

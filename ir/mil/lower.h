@@ -21,6 +21,7 @@ struct mil_lower_options {
 /* Takes a graph after pass_prepare_for_emission, and gives one function for each kernel and host
  * block, in their order. Ports keep their names and the order of their ops. The tree borrows from
  * the graph. NULL after reporting an error. */
-struct mil_program *mil_lower(const struct ir_graph *graph, const struct mil_lower_options *options);
+struct mil_program *mil_lower(const struct ir_graph *graph,
+                              const struct mil_lower_options *options);
 
 #endif

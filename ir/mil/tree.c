@@ -13,7 +13,8 @@
 
 const struct mil_op_info mil_op_table[MIL_OPCODE_COUNT] = {
     [MIL_UNKNOWN_OP] = {"", 0, IR_ALL_CHIPS, NULL},
-#define MIL_OP(id, name, opset, chip, import, parameters) [MIL_##id] = {name, opset, FROM_##chip, parameters},
+#define MIL_OP(id, name, opset, chip, import, parameters) \
+    [MIL_##id] = {name, opset, FROM_##chip, parameters},
 #include "ir/mil/ops.def"
 #undef MIL_OP
 };
@@ -43,7 +44,8 @@ const struct mil_scalar_info mil_scalar_table[MIL_SCALAR_COUNT] = {
     [MIL_STRING] = {"string", MIL_OTHER, 0, 0},
 };
 
-const char *const mil_type_kind_names[MIL_TYPE_KIND_COUNT] = {"tensor", "state", "list", "dict", "tuple"};
+const char *const mil_type_kind_names[MIL_TYPE_KIND_COUNT] = {"tensor", "state", "list", "dict",
+                                                              "tuple"};
 
 bool mil_next_parameter(const char **cursor, struct mil_parameter *out_parameter)
 {
@@ -158,7 +160,8 @@ bool mil_scalar_from_name(const char *name, size_t length, enum mil_scalar *out_
 {
     for (enum mil_scalar scalar = 0; scalar < MIL_SCALAR_COUNT; scalar++) {
         const char *candidate = mil_scalar_table[scalar].name;
-        if (candidate[0] == name[0] && strncmp(candidate, name, length) == 0 && !candidate[length]) {
+        if (candidate[0] == name[0] && strncmp(candidate, name, length) == 0 &&
+            !candidate[length]) {
             *out_scalar = scalar;
             return true;
         }

@@ -39,11 +39,29 @@ bool mil_find_parameter(enum mil_opcode opcode, const char *name,
                         struct mil_parameter *out_parameter);
 
 enum mil_scalar {
-    MIL_FP16, MIL_FP32, MIL_FP64, MIL_BF16, MIL_FP8E4M3FN, MIL_FP8E5M2,
-    MIL_INT4, MIL_INT8, MIL_INT16, MIL_INT32, MIL_INT64,
-    MIL_UINT1, MIL_UINT2, MIL_UINT3, MIL_UINT4, MIL_UINT6,
-    MIL_UINT8, MIL_UINT16, MIL_UINT32, MIL_UINT64,
-    MIL_BOOL, MIL_STRING, MIL_SCALAR_COUNT
+    MIL_FP16,
+    MIL_FP32,
+    MIL_FP64,
+    MIL_BF16,
+    MIL_FP8E4M3FN,
+    MIL_FP8E5M2,
+    MIL_INT4,
+    MIL_INT8,
+    MIL_INT16,
+    MIL_INT32,
+    MIL_INT64,
+    MIL_UINT1,
+    MIL_UINT2,
+    MIL_UINT3,
+    MIL_UINT4,
+    MIL_UINT6,
+    MIL_UINT8,
+    MIL_UINT16,
+    MIL_UINT32,
+    MIL_UINT64,
+    MIL_BOOL,
+    MIL_STRING,
+    MIL_SCALAR_COUNT
 };
 
 enum mil_scalar_kind { MIL_FLOATING, MIL_SIGNED, MIL_UNSIGNED, MIL_OTHER };
@@ -155,8 +173,9 @@ struct mil_program {
 #define mil_for_each_function(function, program) \
     for (struct mil_function *function = (program)->functions; function; function = function->next)
 
-#define mil_for_each_statement(statement, block) \
-    for (const struct mil_statement *statement = (block)->first; statement; statement = statement->next)
+#define mil_for_each_statement(statement, block)                            \
+    for (const struct mil_statement *statement = (block)->first; statement; \
+         statement = statement->next)
 
 void mil_program_destroy(struct mil_program *program);
 

@@ -13,7 +13,8 @@ static const struct {
     {"[coremltools]", "github.com/apple/coremltools"},
     {"[Guide]", "S. Bryngelson, github.com/sbryngelson/ane-guide, arXiv 2606.22283 (CC BY 4.0)"},
     {"[libane]", "github.com/AmiraniLabs/libane"},
-    {"[M2 notes]", "the README of \"auto-distill\" on GitHub (M2 Max); its repository was not traced"},
+    {"[M2 notes]",
+     "the README of \"auto-distill\" on GitHub (M2 Max); its repository was not traced"},
     {"[M3 notes]", "hardware notes on GitHub (M3 Max, macOS 27); their repository was not traced"},
     {"[maderix]", "github.com/maderix/ANE"},
     {"[Orion]", "github.com/mechramc/Orion, arXiv 2603.06728"},
@@ -31,9 +32,11 @@ static const struct {
     [IR_KIND_LAYOUT] = {"Layout of ports",
                         "An error for the compiler and for --check. The runtime lays rows out as "
                         "the engine wants them, so sim runs such a program."},
-    [IR_KIND_HAZARD] = {"Hazards", "The harm depends on the values or on the caller. Where the text "
-                                   "shows the risk, --check warns of it."},
-    [IR_KIND_SPEED] = {"Speed", "Never an error. Where the text shows it, --check --remarks says so."},
+    [IR_KIND_HAZARD] = {"Hazards",
+                        "The harm depends on the values or on the caller. Where the text "
+                        "shows the risk, --check warns of it."},
+    [IR_KIND_SPEED] = {"Speed",
+                       "Never an error. Where the text shows it, --check --remarks says so."},
     [IR_KIND_PROCEDURE] = {"Driving the engine", "It binds the runtime, and not the program."},
 };
 

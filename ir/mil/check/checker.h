@@ -37,8 +37,8 @@ struct mil_checker {
 };
 
 /* report.c. A breach is at c->loc. It is dropped if the purpose or the target has no use for it. */
-void mil_breach_on(struct mil_checker *c, enum ir_rule rule, unsigned chips, const char *format, ...)
-    IR_PRINTF(4, 5);
+void mil_breach_on(struct mil_checker *c, enum ir_rule rule, unsigned chips, const char *format,
+                   ...) IR_PRINTF(4, 5);
 #define mil_breach(c, rule, ...) mil_breach_on(c, rule, IR_ALL_CHIPS, __VA_ARGS__)
 void mil_report_breaches(struct mil_checker *c);
 

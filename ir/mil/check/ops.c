@@ -30,7 +30,8 @@ static bool is_all(const struct mil_value *value, double number)
 }
 
 /* `factor` is a constant operand of the current `mul`. */
-static void check_scaling(struct mil_checker *c, const struct mil_var *x, const struct mil_var *factor)
+static void check_scaling(struct mil_checker *c, const struct mil_var *x,
+                          const struct mil_var *factor)
 {
     if (!x || !factor || !factor->value)
         return;
@@ -68,9 +69,10 @@ static void check_reshape(struct mil_checker *c)
 static void check_activation(struct mil_checker *c)
 {
     const struct mil_var *x = mil_operand(c->statement, "x");
-    if (producer(x) == MIL_SQUARE && x->type->rank > 0 && x->type->dims[x->type->rank - 1] % 128 > 64)
-        mil_breach(c, IR_RULE_SQUARE_ACTIVATION, "'%s' reads a 'square' of %s", c->statement->op_name,
-                   mil_spell_type(x->type).text);
+    if (producer(x) == MIL_SQUARE && x->type->rank > 0 &&
+        x->type->dims[x->type->rank - 1] % 128 > 64)
+        mil_breach(c, IR_RULE_SQUARE_ACTIVATION, "'%s' reads a 'square' of %s",
+                   c->statement->op_name, mil_spell_type(x->type).text);
 }
 
 static bool is_last_axis(const struct mil_statement *statement, const struct mil_type *type)
@@ -88,7 +90,8 @@ static double last_entry(const struct mil_statement *statement, const char *name
 static bool slices_at_offset(const struct mil_statement *statement)
 {
     if (statement->opcode == MIL_SPLIT)
-        return statement->result_count > 1 && is_last_axis(statement, mil_operand_type(statement, "x", 1));
+        return statement->result_count > 1 &&
+               is_last_axis(statement, mil_operand_type(statement, "x", 1));
     return (statement->opcode == MIL_SLICE_BY_SIZE || statement->opcode == MIL_SLICE_BY_INDEX) &&
            last_entry(statement, "begin") != 0 && last_entry(statement, "begin_mask") == 0;
 }
@@ -144,7 +147,8 @@ static void check_sum(struct mil_checker *c)
     const struct mil_var *x = mil_operand(c->statement, "x");
     if (producer(x) == MIL_SQUARE ||
         (producer(x) == MIL_MUL && mil_operand(x->def, "x") == mil_operand(x->def, "y")))
-        mil_breach(c, IR_RULE_FP16_RANGE, "this sum of squares overflows if an element reaches 256");
+        mil_breach(c, IR_RULE_FP16_RANGE,
+                   "this sum of squares overflows if an element reaches 256");
     const struct mil_type *type = mil_operand_type(c->statement, "x", 4);
     if (type && type->rank == 4 && type->dims[1] > 1 && type->dims[2] == 1 && type->dims[3] == 1 &&
         is_all(mil_numbers(c->statement, "axes"), 1))

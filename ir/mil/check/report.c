@@ -1,7 +1,7 @@
 /* Gathers breaches into groups, and words them. */
 #include "ir/mil/check/checker.h"
 
-#define MAX_QUOTED_REPEATS 3  /* Shown in full, after the first. */
+#define MAX_QUOTED_REPEATS 3 /* Shown in full, after the first. */
 #define MAX_LISTED_LINES 200 /* Shown as line numbers, after those. */
 
 static bool is_wanted(const struct mil_checker *c, enum ir_rule rule)
@@ -28,19 +28,21 @@ static struct mil_breach_group *find_group(struct mil_checker *c, enum ir_rule r
     bool by_op = c->statement && (ir_rule_table[rule].kind == IR_KIND_INVALID ||
                                   rule == IR_RULE_UNSUPPORTED_OP || rule == IR_RULE_DOUBTFUL_OP ||
                                   rule == IR_RULE_UNTESTED_OP || rule == IR_RULE_MISSING_PARAMETER);
-    const char *key =
-        ir_arena_printf(&c->arena, "%d %u %s", (int)rule, chips, by_op ? c->statement->op_name : "");
+    const char *key = ir_arena_printf(&c->arena, "%d %u %s", (int)rule, chips,
+                                      by_op ? c->statement->op_name : "");
     struct mil_breach_group *group = key ? ir_map_get(&c->group_index, key) : NULL;
     if (group || !key)
         return group;
-    group = ir_arena_copy(&c->arena, &(struct mil_breach_group){rule, .chips = chips}, sizeof *group);
+    group =
+        ir_arena_copy(&c->arena, &(struct mil_breach_group){rule, .chips = chips}, sizeof *group);
     if (group && ir_map_put(&c->group_index, key, group) && ir_vec_push(&c->groups, group))
         return group;
     c->arena.failed = true;
     return NULL;
 }
 
-void mil_breach_on(struct mil_checker *c, enum ir_rule rule, unsigned chips, const char *format, ...)
+void mil_breach_on(struct mil_checker *c, enum ir_rule rule, unsigned chips, const char *format,
+                   ...)
 {
     chips &= c->chips & ir_rule_table[rule].chips;
     if (!chips || ir_target_allows(c->options->target, rule) || !is_wanted(c, rule))
@@ -104,19 +106,22 @@ static void report_repeats(struct ir_diags *diags, const struct mil_breach_group
     const struct mil_breach *breach = group->first->next, *previous = group->first;
     size_t left = group->count - 1;
     for (; breach && breach->message; previous = breach, breach = breach->next, left--) {
-        if (!same_line(breach->loc, previous->loc) || strcmp(breach->message, previous->message) != 0)
+        if (!same_line(breach->loc, previous->loc) ||
+            strcmp(breach->message, previous->message) != 0)
             ir_report(diags, IR_NOTE, breach->loc, "again: %s [%s]", breach->message, name);
     }
     if (!breach)
         return;
     struct ir_text lines = {0};
     previous = NULL;
-    for (int listed = 0; breach && listed < MAX_LISTED_LINES; previous = breach, breach = breach->next) {
+    for (int listed = 0; breach && listed < MAX_LISTED_LINES;
+         previous = breach, breach = breach->next) {
         if (!previous || !same_line(breach->loc, previous->loc))
             ir_text_printf(&lines, listed++ ? ", %u" : "%u", breach->loc.line);
     }
     ir_report(diags, IR_NOTE, (struct ir_loc){0}, "and %zu more, at line%s %s%s", left,
-              strchr(ir_text_string(&lines), ',') ? "s" : "", ir_text_string(&lines), breach ? ", ..." : "");
+              strchr(ir_text_string(&lines), ',') ? "s" : "", ir_text_string(&lines),
+              breach ? ", ..." : "");
     ir_text_fini(&lines);
 }
 
@@ -139,7 +144,8 @@ static void report_group(struct mil_checker *c, const struct mil_breach_group *g
     ir_report(diags, IR_NOTE, nowhere, "symptom: %s", rule->symptom);
     ir_report(diags, IR_NOTE, nowhere, "fix: %s", rule->fix);
     if (rule->disputed)
-        ir_report(diags, IR_NOTE, nowhere, "reports disagree; '--allow %s' lifts the rule", rule->name);
+        ir_report(diags, IR_NOTE, nowhere, "reports disagree; '--allow %s' lifts the rule",
+                  rule->name);
     report_repeats(diags, group);
 }
 

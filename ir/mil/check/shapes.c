@@ -3,8 +3,8 @@
 
 #include <inttypes.h>
 
-#define SAFE_AXIS 16384        /* No chip's limit is lower. */
-#define MOST_CHANNELS 65536    /* No source reports more. */
+#define SAFE_AXIS 16384       /* No chip's limit is lower. */
+#define MOST_CHANNELS 65536   /* No source reports more. */
 #define WORKING_SET_BYTES 2e6 /* The least of any chip. */
 
 /* The chips on which a size is over a limit. */
@@ -24,8 +24,8 @@ static void check_long_axis(struct mil_checker *c, const struct mil_var *var, in
     bool is_channels = type->rank == 4 && (axis == 1 || (axis == 0 && c->is_static[var->id])) &&
                        type->dims[axis] <= MOST_CHANNELS;
     mil_breach_on(c, is_channels ? IR_RULE_CHANNEL_LIMIT : IR_RULE_AXIS_LIMIT,
-                  chips_under(c, ir_target_max_axis, type->dims[axis]),
-                  "axis %d of %s is too long", axis, mil_spell_type(type).text);
+                  chips_under(c, ir_target_max_axis, type->dims[axis]), "axis %d of %s is too long",
+                  axis, mil_spell_type(type).text);
 }
 
 void mil_check_shape(struct mil_checker *c, const struct mil_var *var)
@@ -58,9 +58,12 @@ static void check_port(struct mil_checker *c, const struct mil_var *var, bool is
     }
     bool is_tensor = type->kind == MIL_TENSOR;
     if (is_tensor && type->scalar == MIL_FP32) {
-        mil_breach(c, IR_RULE_FP32_PORT, "%s '%s' is %s", side, var->name, mil_spell_type(type).text);
-    } else if (!is_tensor || (type->scalar != MIL_FP16 && !(is_input && type->scalar == MIL_UINT8))) {
-        mil_breach(c, IR_RULE_PORT_TYPE, "%s '%s' is %s", side, var->name, mil_spell_type(type).text);
+        mil_breach(c, IR_RULE_FP32_PORT, "%s '%s' is %s", side, var->name,
+                   mil_spell_type(type).text);
+    } else if (!is_tensor ||
+               (type->scalar != MIL_FP16 && !(is_input && type->scalar == MIL_UINT8))) {
+        mil_breach(c, IR_RULE_PORT_TYPE, "%s '%s' is %s", side, var->name,
+                   mil_spell_type(type).text);
         return;
     }
     int64_t width = type->rank ? type->dims[type->rank - 1] : 1;
@@ -108,7 +111,8 @@ void mil_check_product_rank(struct mil_checker *c)
 
 static void check_kernel(struct mil_checker *c, const struct mil_type *weight)
 {
-    int64_t width = weight->dims[weight->rank - 1], height = weight->rank == 4 ? weight->dims[2] : 1;
+    int64_t width = weight->dims[weight->rank - 1],
+            height = weight->rank == 4 ? weight->dims[2] : 1;
     if (height > IR_MAX_KERNEL_HEIGHT)
         mil_breach(c, IR_RULE_KERNEL_SIZE, "the kernel is %" PRId64 " high", height);
     else if (width > 1)

@@ -11,12 +11,18 @@
 static const struct {
     const char *name, *instead;
 } false_friends[] = {
-    {"div", "real_div"},        {"embedding", "gather"},
-    {"mean", "reduce_mean"},    {"neg", "mul by -1"},
-    {"permute", "transpose"},   {"reciprocal", "inverse"},
-    {"slice", "slice_by_size"}, {"sum", "reduce_sum"},
-    {"swish", "silu"},          {"unsqueeze", "expand_dims"},
-    {"where", "select"},        {"log_softmax", "sub and reduce_log_sum_exp"},
+    {"div", "real_div"},
+    {"embedding", "gather"},
+    {"mean", "reduce_mean"},
+    {"neg", "mul by -1"},
+    {"permute", "transpose"},
+    {"reciprocal", "inverse"},
+    {"slice", "slice_by_size"},
+    {"sum", "reduce_sum"},
+    {"swish", "silu"},
+    {"unsqueeze", "expand_dims"},
+    {"where", "select"},
+    {"log_softmax", "sub and reduce_log_sum_exp"},
     {"rms_norm", "mul, reduce_mean and rsqrt"},
 };
 
@@ -77,7 +83,8 @@ static void check_unknown_op(struct mil_checker *c, int opset)
     for (int opcode = MIL_UNKNOWN_OP + 1; opcode < MIL_OPCODE_COUNT; opcode++)
         ir_suggest(&suggestion, mil_op_table[opcode].name);
     if (suggestion.best)
-        mil_breach(c, IR_RULE_SIGNATURE, "unknown op '%s'; did you mean '%s'?", name, suggestion.best);
+        mil_breach(c, IR_RULE_SIGNATURE, "unknown op '%s'; did you mean '%s'?", name,
+                   suggestion.best);
     else
         mil_breach(c, IR_RULE_SIGNATURE, "unknown op '%s'", name);
 }
@@ -91,7 +98,8 @@ static void check_given_parameters(struct mil_checker *c, int opset)
         if (!name)
             continue;
         if (!mil_find_parameter(statement->opcode, name, &parameter))
-            mil_breach(c, IR_RULE_SIGNATURE, "'%s' has no parameter '%s'", statement->op_name, name);
+            mil_breach(c, IR_RULE_SIGNATURE, "'%s' has no parameter '%s'", statement->op_name,
+                       name);
         else if (opset && opset < parameter.first_opset)
             mil_breach(c, IR_RULE_SIGNATURE, "'%s' has no parameter '%s' before ios%d",
                        statement->op_name, name, parameter.first_opset);

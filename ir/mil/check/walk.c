@@ -16,8 +16,9 @@ static void mark_static(struct mil_checker *c, const struct mil_statement *state
     bool is_static = !statement->blocks && statement->opcode != MIL_UNKNOWN_OP;
     for (uint32_t i = 0; i < statement->arg_count; i++) {
         const struct mil_var *var = statement->args[i].var;
-        is_static &= var->value || c->is_static[var->id] ||
-                     (statement->opcode == MIL_SHAPE && var->type && mil_type_count(var->type) >= 0);
+        is_static &=
+            var->value || c->is_static[var->id] ||
+            (statement->opcode == MIL_SHAPE && var->type && mil_type_count(var->type) >= 0);
     }
     for (uint32_t i = 0; i < statement->result_count; i++)
         c->is_static[statement->results[i].id] = is_static;
@@ -56,7 +57,8 @@ static bool computes(const struct mil_statement *statement)
     if (statement->opcode != MIL_RESHAPE)
         return statement->opcode != MIL_IDENTITY && !mil_is_constant(statement);
     const struct mil_type *from = mil_operand_type(statement, "x", 0);
-    return !from || statement->result_count != 1 || !mil_type_equal(from, statement->results[0].type);
+    return !from || statement->result_count != 1 ||
+           !mil_type_equal(from, statement->results[0].type);
 }
 
 static void check_body_computes(struct mil_checker *c)
@@ -140,7 +142,8 @@ static bool finish(struct mil_checker *c)
     return diags->error_count == errors_before;
 }
 
-bool mil_check_function(const struct mil_function *function, const struct mil_check_options *options)
+bool mil_check_function(const struct mil_function *function,
+                        const struct mil_check_options *options)
 {
     struct mil_checker c = begin(options);
     check_function(&c, function);

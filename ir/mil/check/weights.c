@@ -19,7 +19,8 @@ static void check_record(struct mil_checker *c, const struct mil_value *value, c
     if (value->blob.offset >= IR_BLOB_RECORD_BYTES &&
         reader->read(reader->user, &earlier, value->type, &data, &ignored))
         mil_breach(c, IR_RULE_BLOB_OFFSET,
-                   "constant '%s' points at its data, at %" PRIu64 " in %s; its record is at %" PRIu64,
+                   "constant '%s' points at its data, at %" PRIu64
+                   " in %s; its record is at %" PRIu64,
                    name, value->blob.offset, earlier.path, earlier.offset);
     else
         mil_breach(c, IR_RULE_BLOB_RECORD, "constant '%s': %s", name, err.message);
@@ -32,8 +33,10 @@ static void check_value(struct mil_checker *c, const struct mil_value *value)
     const struct mil_statement *statement = c->statement;
     const char *name = statement->result_count ? statement->results[0].name : statement->op_name;
     const char *path = value->blob.path;
-    if (value->blob.offset < IR_BLOB_HEADER_BYTES && c->options->purpose != MIL_CHECK_OUTPUT && *path)
-        mil_breach(c, IR_RULE_BLOB_OFFSET, "constant '%s' points into the header of %s", name, path);
+    if (value->blob.offset < IR_BLOB_HEADER_BYTES && c->options->purpose != MIL_CHECK_OUTPUT &&
+        *path)
+        mil_breach(c, IR_RULE_BLOB_OFFSET, "constant '%s' points into the header of %s", name,
+                   path);
     else if (c->options->blobs.read)
         check_record(c, value, name);
 
@@ -42,8 +45,8 @@ static void check_value(struct mil_checker *c, const struct mil_value *value)
         if (!c->blob_path)
             c->blob_path = path;
         if (strcmp(c->blob_path, path) != 0)
-            mil_breach(c, IR_RULE_ONE_BLOB_FILE, "'%s' is in %s, but earlier weights are in %s", name,
-                       path, c->blob_path);
+            mil_breach(c, IR_RULE_ONE_BLOB_FILE, "'%s' is in %s, but earlier weights are in %s",
+                       name, path, c->blob_path);
     }
 
     bool fitted = c->weight_bytes <= MAX_WEIGHT_BYTES;

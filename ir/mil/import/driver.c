@@ -303,7 +303,8 @@ bool mil_import(const struct mil_function *function, const struct mil_import_opt
         *out_import = (struct mil_import){
             .graph = graph,
             .body = im->b.region,
-            .weights = keep(graph, im->weights.items, im->weights.count * sizeof(struct mil_weight)),
+            .weights =
+                keep(graph, im->weights.items, im->weights.count * sizeof(struct mil_weight)),
             .weight_count = im->weights.count,
             .statements = keep(graph, im->statements.items, im->statements.count * sizeof(void *)),
         };

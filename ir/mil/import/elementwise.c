@@ -1,4 +1,5 @@
-/* Ops that work element by element. Those that the IR lacks are spelt out with those that it has. */
+/* Ops that work element by element. Those that the IR lacks are spelt out with those that it has.
+ */
 #include "ir/mil/import/importer.h"
 
 #include <math.h>
@@ -7,12 +8,12 @@
 #define FIRST_WHOLE_F32 0x1p23
 
 static const enum ir_opcode twins[MIL_OPCODE_COUNT] = {
-    [MIL_ADD] = IR_ADD,         [MIL_SUB] = IR_SUB,         [MIL_MUL] = IR_MUL,
-    [MIL_REAL_DIV] = IR_DIV,    [MIL_POW] = IR_POW,         [MIL_MAXIMUM] = IR_MAXIMUM,
-    [MIL_MINIMUM] = IR_MINIMUM, [MIL_EQUAL] = IR_EQUAL,     [MIL_GREATER] = IR_GREATER,
-    [MIL_LESS] = IR_LESS,       [MIL_ABS] = IR_ABS,         [MIL_SQRT] = IR_SQRT,
-    [MIL_EXP] = IR_EXP,         [MIL_ERF] = IR_ERF,         [MIL_SIN] = IR_SIN,
-    [MIL_COS] = IR_COS,         [MIL_RELU] = IR_RELU,       [MIL_TANH] = IR_TANH,
+    [MIL_ADD] = IR_ADD,         [MIL_SUB] = IR_SUB,     [MIL_MUL] = IR_MUL,
+    [MIL_REAL_DIV] = IR_DIV,    [MIL_POW] = IR_POW,     [MIL_MAXIMUM] = IR_MAXIMUM,
+    [MIL_MINIMUM] = IR_MINIMUM, [MIL_EQUAL] = IR_EQUAL, [MIL_GREATER] = IR_GREATER,
+    [MIL_LESS] = IR_LESS,       [MIL_ABS] = IR_ABS,     [MIL_SQRT] = IR_SQRT,
+    [MIL_EXP] = IR_EXP,         [MIL_ERF] = IR_ERF,     [MIL_SIN] = IR_SIN,
+    [MIL_COS] = IR_COS,         [MIL_RELU] = IR_RELU,   [MIL_TANH] = IR_TANH,
     [MIL_SIGMOID] = IR_SIGMOID, [MIL_SILU] = IR_SILU,
 };
 
@@ -126,7 +127,8 @@ struct ir_op *mil_import_cast(struct mil_importer *im)
                    mil_spell_type(im->statement->results[0].type).text, name);
     struct ir_op *x = mil_tensor(im, "x");
     /* Even a cast to the same type stays, since it rounds where the arithmetic is wider. */
-    return ir_build(&im->b, IR_CAST, &x, 1, &(union ir_attrs){.cast = {mil_result_type(im, 0).dtype}});
+    return ir_build(&im->b, IR_CAST, &x, 1,
+                    &(union ir_attrs){.cast = {mil_result_type(im, 0).dtype}});
 }
 
 /* An epsilon too small for the type to hold, as ours is, adds nothing. */
@@ -181,12 +183,14 @@ struct ir_op *mil_import_unary(struct mil_importer *im)
 struct ir_op *mil_import_gelu(struct mil_importer *im)
 {
     enum { EXACT, TANH, SIGMOID };
-    static const char *const modes[] = {"EXACT", "TANH_APPROXIMATION", "SIGMOID_APPROXIMATION", NULL};
+    static const char *const modes[] = {"EXACT", "TANH_APPROXIMATION", "SIGMOID_APPROXIMATION",
+                                        NULL};
     struct ir_builder *b = &im->b;
     int mode = mil_choice(im, "mode", modes);
     struct ir_op *x = mil_tensor(im, "x");
     if (mode == SIGMOID)
-        return ir_binary(b, IR_MUL, x, ir_unary(b, IR_SIGMOID, ir_with_number(b, IR_MUL, x, 1.702)));
+        return ir_binary(b, IR_MUL, x,
+                         ir_unary(b, IR_SIGMOID, ir_with_number(b, IR_MUL, x, 1.702)));
     union ir_attrs attrs = {.gelu = {mode == TANH ? IR_GELU_TANH : IR_GELU_EXACT}};
     return ir_build(b, IR_GELU, &x, 1, &attrs);
 }

@@ -51,8 +51,8 @@ struct mil_elements {
 
 typedef struct ir_op *mil_handler(struct mil_importer *im);
 
-_Noreturn void mil_reject(struct mil_importer *im, enum mil_verdict verdict, const char *format, ...)
-    IR_PRINTF(3, 4);
+_Noreturn void mil_reject(struct mil_importer *im, enum mil_verdict verdict, const char *format,
+                          ...) IR_PRINTF(3, 4);
 
 /* operands.c: the parameters of the current statement. */
 void *mil_scratch(struct mil_importer *im, int64_t count, size_t item_bytes);

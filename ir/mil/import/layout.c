@@ -6,7 +6,8 @@
 /* Unlike ir_reshape, this makes an op even where nothing changes: one statement, one op. */
 static struct ir_op *reshape(struct mil_importer *im, struct ir_op *x, struct ir_ints shape)
 {
-    return mil_built(im, ir_build(&im->b, IR_RESHAPE, &x, 1, &(union ir_attrs){.reshape = {shape}}));
+    return mil_built(im,
+                     ir_build(&im->b, IR_RESHAPE, &x, 1, &(union ir_attrs){.reshape = {shape}}));
 }
 
 /* A size of 0 copies the size of x, with the two shapes aligned at their ends. */
@@ -101,7 +102,8 @@ struct ir_op *mil_import_stack(struct mil_importer *im)
 {
     int count;
     struct ir_op **values = mil_tensors(im, "values", &count);
-    return stack(im, values, count, mil_axis(im, mil_int(im, "axis", 0), values[0]->type->rank + 1));
+    return stack(im, values, count,
+                 mil_axis(im, mil_int(im, "axis", 0), values[0]->type->rank + 1));
 }
 
 struct ir_op *mil_import_tile(struct mil_importer *im)
@@ -117,7 +119,8 @@ struct ir_op *mil_import_gather(struct mil_importer *im)
     operands[1] = mil_tensor(im, "indices");
     if (mil_int(im, "batch_dims", 0) != 0)
         mil_reject(im, MIL_UNSUPPORTED, "batch_dims is not 0");
-    return ir_build(&im->b, IR_GATHER, operands, 2, &(union ir_attrs){.gather = {mil_int(im, "axis", 0)}});
+    return ir_build(&im->b, IR_GATHER, operands, 2,
+                    &(union ir_attrs){.gather = {mil_int(im, "axis", 0)}});
 }
 
 struct ir_op *mil_import_shape(struct mil_importer *im)

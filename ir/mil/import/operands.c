@@ -31,7 +31,8 @@ const struct mil_var *mil_required(struct mil_importer *im, const char *name)
     uint32_t count;
     const struct mil_arg *arg = mil_find_arg(im->statement, name, &count);
     if (!arg)
-        mil_reject(im, MIL_MALFORMED, "'%s' needs its parameter '%s'", im->statement->op_name, name);
+        mil_reject(im, MIL_MALFORMED, "'%s' needs its parameter '%s'", im->statement->op_name,
+                   name);
     if (count > 1)
         mil_reject(im, MIL_INVALID, "'%s' takes one operand, found %u", name, count);
     return defined(im, arg->var);
@@ -66,7 +67,8 @@ static void read_blob(struct mil_importer *im, const struct mil_var *var, struct
     const struct mil_blob_reader *reader = im->options ? &im->options->blobs : NULL;
     const void *data = NULL;
     struct ir_error err;
-    if (reader && reader->read && !reader->read(reader->user, &var->value->blob, var->type, &data, &err))
+    if (reader && reader->read &&
+        !reader->read(reader->user, &var->value->blob, var->type, &data, &err))
         mil_reject(im, MIL_INVALID, "constant '%s': %s", name_of(im, var), err.message);
     out->bytes = data;
     out->absent = !data;
@@ -136,8 +138,8 @@ double mil_element(const struct mil_elements *elements, int64_t index)
 static struct ir_op *new_weight(struct mil_importer *im, const struct mil_var *var)
 {
     /* No name in MIL has a '#'. */
-    const char *name = var->name ? var->name
-                                 : ir_arena_printf(&im->scratch, "%s#%u", name_of(im, var), var->id);
+    const char *name =
+        var->name ? var->name : ir_arena_printf(&im->scratch, "%s#%u", name_of(im, var), var->id);
     union ir_attrs attrs = {.weight = {name, convert_type(im, var->type)}};
     return mil_built(im, ir_build(&im->b, IR_WEIGHT, NULL, 0, &attrs));
 }

@@ -121,7 +121,8 @@ static void lstm_run(struct mil_importer *im, struct lstm_state *state, bool bac
     for (int64_t i = 0; i < steps; i++) {
         int64_t step = backwards ? steps - 1 - i : i;
         struct ir_op *gates = ir_reshape(b, ir_slice(b, x, 0, step, 1), IR_INTS(batch, -1));
-        struct ir_op *fed_back = linear(im, state->h, second ? "weight_hh_back" : "weight_hh", NULL);
+        struct ir_op *fed_back =
+            linear(im, state->h, second ? "weight_hh_back" : "weight_hh", NULL);
         lstm_step(im, state, ir_binary(b, IR_ADD, gates, fed_back));
         state->y = sequence[step] = ir_reshape(b, state->h, IR_INTS(1, batch, -1));
     }

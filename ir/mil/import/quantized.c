@@ -54,7 +54,8 @@ static struct mil_elements part(struct mil_importer *im, struct expansion *e, co
     return elements;
 }
 
-static void need(struct mil_importer *im, bool fits, const char *name, const struct mil_elements *part)
+static void need(struct mil_importer *im, bool fits, const char *name,
+                 const struct mil_elements *part)
 {
     if (!fits)
         mil_reject(im, MIL_INVALID, "'%s' cannot make %s with %s as its '%s'",
@@ -65,7 +66,8 @@ static void need(struct mil_importer *im, bool fits, const char *name, const str
 static bool has_shape(const struct mil_elements *part, const struct ir_type *type)
 {
     return part->type->rank == type->rank &&
-           (!type->rank || !memcmp(part->type->dims, type->dims, (size_t)type->rank * sizeof(int64_t)));
+           (!type->rank ||
+            !memcmp(part->type->dims, type->dims, (size_t)type->rank * sizeof(int64_t)));
 }
 
 /* Makes room for the elements, and says whether they are to be worked out. */
@@ -144,7 +146,8 @@ struct ir_op *mil_import_blockwise(struct mil_importer *im)
     struct mil_elements data = part(im, &e, "data"), offset = {0};
     struct mil_elements scale = part(im, &e, "scale");
     need(im, has_shape(&data, &e.type), "data", &data);
-    need(im, scale.type->rank == e.type.rank && divides(scale.type->dims, &e.type), "scale", &scale);
+    need(im, scale.type->rank == e.type.rank && divides(scale.type->dims, &e.type), "scale",
+         &scale);
     if (mil_operand(im->statement, "offset")) {
         offset = part(im, &e, "offset");
         need(im, offset.count == scale.count, "offset", &offset);
@@ -159,8 +162,10 @@ static void unpack(struct mil_importer *im, const char *name, struct mil_element
     enum mil_scalar scalar = MIL_UINT1;
     while (scalar < MIL_UINT8 && mil_scalar_table[scalar].bits != bits)
         scalar++;
-    need(im, packed->stored_as == MIL_UINT8 && mil_scalar_table[scalar].bits == bits &&
-                 packed->count == (count * bits + 7) / 8, name, packed);
+    need(im,
+         packed->stored_as == MIL_UINT8 && mil_scalar_table[scalar].bits == bits &&
+             packed->count == (count * bits + 7) / 8,
+         name, packed);
     if (packed->numbers) {
         unsigned char *bytes = mil_scratch(im, packed->count, 1);
         for (int64_t i = 0; i < packed->count; i++)
@@ -202,7 +207,8 @@ struct ir_op *mil_import_palette(struct mil_importer *im)
         axis = mil_axis(im, mil_int(im, "vector_axis", 0), rank);
         struct ir_type coded = e.type;
         coded.dims[axis] /= vector;
-        need(im, has_shape(&indices, &coded) && indices.count * vector == e.count, "indices", &indices);
+        need(im, has_shape(&indices, &coded) && indices.count * vector == e.count, "indices",
+             &indices);
     }
 
     int64_t inner = ir_type_span(&e.type, axis + 1, rank);
@@ -210,7 +216,8 @@ struct ir_op *mil_import_palette(struct mil_importer *im)
         double index = mil_element(&indices, i / inner / vector * inner + i % inner);
         need(im, index >= 0 && index < (double)entries, "lut", &lut);
         int64_t entry = block_of(i, &e.type, groups) * entries + (int64_t)index;
-        ir_store_element(e.type.dtype, e.data, i, mil_element(&lut, entry * vector + i / inner % vector));
+        ir_store_element(e.type.dtype, e.data, i,
+                         mil_element(&lut, entry * vector + i / inner % vector));
     }
     return finish(im, &e);
 }

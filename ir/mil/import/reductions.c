@@ -89,7 +89,8 @@ struct ir_op *mil_import_argmax(struct mil_importer *im)
     int32_t *negated = mil_scratch(im, size, sizeof *negated);
     for (int32_t i = 0; i < size; i++)
         negated[i] = -i;
-    struct ir_op *indices = mil_along(im, ir_constant(b, &(struct ir_type){IR_I32, 1, {size}}, negated), axis, x);
+    struct ir_op *indices =
+        mil_along(im, ir_constant(b, &(struct ir_type){IR_I32, 1, {size}}, negated), axis, x);
 
     if (im->statement->opcode == MIL_REDUCE_ARGMIN)
         x = ir_unary(b, IR_NEG, x);
@@ -124,7 +125,8 @@ struct ir_op *mil_import_cumsum(struct mil_importer *im)
 struct ir_op *mil_import_softmax(struct mil_importer *im)
 {
     struct ir_op *x = mil_tensor(im, "x");
-    return ir_build(&im->b, IR_SOFTMAX, &x, 1, &(union ir_attrs){.softmax = {mil_int(im, "axis", -1)}});
+    return ir_build(&im->b, IR_SOFTMAX, &x, 1,
+                    &(union ir_attrs){.softmax = {mil_int(im, "axis", -1)}});
 }
 
 /* Normalises over the axes from `first` to before `end`, taken together. */
@@ -159,7 +161,10 @@ struct ir_op *mil_import_layer_norm(struct mil_importer *im)
     struct ir_op *gamma = mil_weight_for(im, "gamma", x), *beta = mil_weight_for(im, "beta", x);
     if (beta && !gamma)
         gamma = mil_filled(im, x->type->dtype, ir_shape_of(beta->type), 1);
-    return norm_over(im, IR_LAYER_NORM, (struct ir_op *[]){x, gamma, beta}, beta ? 3 : gamma ? 2 : 1,
+    return norm_over(im, IR_LAYER_NORM, (struct ir_op *[]){x, gamma, beta},
+                     beta    ? 3
+                     : gamma ? 2
+                             : 1,
                      first, end, mil_real(im, "epsilon", 1e-5));
 }
 
@@ -178,7 +183,8 @@ struct ir_op *mil_import_batch_norm(struct mil_importer *im)
     mil_required(im, "mean");
     mil_required(im, "variance");
     struct ir_op *spread = mil_weight_for(im, "variance", x);
-    spread = ir_unary(b, IR_RSQRT, ir_with_number(b, IR_ADD, spread, mil_real(im, "epsilon", 1e-5)));
+    spread =
+        ir_unary(b, IR_RSQRT, ir_with_number(b, IR_ADD, spread, mil_real(im, "epsilon", 1e-5)));
     spread = mil_along(im, spread, 1, x);
     x = ir_binary(b, IR_MUL, by_channel(im, IR_SUB, x, "mean"), spread);
     return by_channel(im, IR_ADD, by_channel(im, IR_MUL, x, "gamma"), "beta");

@@ -26,14 +26,16 @@ struct ir_op *mil_strided(struct mil_importer *im, struct ir_op *x, int axis, in
     if (stride == 1 || count == 1)
         return mil_built(im, ir_slice(b, x, axis, start, count));
     if (stride < 0)
-        return reverse(im, mil_strided(im, x, axis, start + (count - 1) * stride, count, -stride), axis);
+        return reverse(im, mil_strided(im, x, axis, start + (count - 1) * stride, count, -stride),
+                       axis);
 
     const struct ir_type *type = x->type;
     int64_t wanted = count * stride, left = type->dims[axis] - start;
     int64_t taken = wanted < left ? wanted : left;
     x = ir_pad(b, ir_slice(b, x, axis, start, taken), axis, 0, wanted - taken, 0);
-    x = ir_reshape(b, x, IR_INTS(ir_type_span(type, 0, axis), count, stride,
-                                 ir_type_span(type, axis + 1, type->rank)));
+    x = ir_reshape(b, x,
+                   IR_INTS(ir_type_span(type, 0, axis), count, stride,
+                           ir_type_span(type, axis + 1, type->rank)));
     struct ir_ints shape = ir_shape_of(type);
     shape.at[axis] = count;
     return mil_built(im, ir_reshape(b, ir_slice(b, x, 2, 0, 1), shape));
@@ -80,7 +82,8 @@ struct ir_op *mil_import_slice_by_size(struct mil_importer *im)
 {
     struct ir_op *x = mil_tensor(im, "x");
     int rank = x->type->rank;
-    struct ir_ints begin = mil_ints_of(im, "begin", rank, 0), size = mil_ints_of(im, "size", rank, 0);
+    struct ir_ints begin = mil_ints_of(im, "begin", rank, 0),
+                   size = mil_ints_of(im, "size", rank, 0);
     for (int axis = 0; axis < rank; axis++) {
         int64_t length = x->type->dims[axis];
         int64_t start = begin.at[axis] + (begin.at[axis] < 0 ? length : 0);
@@ -97,7 +100,8 @@ static int64_t clamp_index(int64_t index, int64_t length, int64_t least)
 }
 
 /* Python's rules for begin:end:stride, under MIL's masks. Returns the shape that is taken. */
-static struct ir_ints read_runs(struct mil_importer *im, const struct ir_type *type, struct run *runs)
+static struct ir_ints read_runs(struct mil_importer *im, const struct ir_type *type,
+                                struct run *runs)
 {
     int rank = type->rank;
     struct ir_ints begin = mil_ints_of(im, "begin", rank, 0), end = mil_ints_of(im, "end", rank, 0),
@@ -161,7 +165,8 @@ struct ir_op *mil_import_slice_update(struct mil_importer *im)
     return update;
 }
 
-/* `count` entries for one side of an axis: the edge repeated, or a mirror image without the edge. */
+/* `count` entries for one side of an axis: the edge repeated, or a mirror image without the edge.
+ */
 static struct ir_op *margin(struct mil_importer *im, struct ir_op *x, int axis, bool after,
                             int64_t count, bool reflect)
 {

@@ -33,7 +33,8 @@ static struct ir_op *from_image(struct mil_importer *im, struct ir_op *image, in
 
 /* Completes the windows over height and width, whose sizes are set. `type` is that of the operand
  * as it was given. */
-static void read_windows(struct mil_importer *im, const struct ir_type *type, struct window *windows)
+static void read_windows(struct mil_importer *im, const struct ir_type *type,
+                         struct window *windows)
 {
     static const char *const pad_types[] = {"valid", "custom", "same", "same_lower", NULL};
     enum mil_opcode opcode = im->statement->opcode;
@@ -46,7 +47,8 @@ static void read_windows(struct mil_importer *im, const struct ir_type *type, st
     windows[0].stride = windows[0].dilation = 1;
     for (size_t i = 0; i < (size_t)axes; i++) {
         struct window *w = &windows[2 - axes + i];
-        *w = (struct window){w->size, strides.at[i], dilations.at[i], pad.at[2 * i], pad.at[2 * i + 1]};
+        *w = (struct window){w->size, strides.at[i], dilations.at[i], pad.at[2 * i],
+                             pad.at[2 * i + 1]};
         if (w->size < 1 || w->stride < 1 || w->dilation < 1 || w->before < 0 || w->after < 0)
             mil_reject(im, MIL_INVALID, "'%s' has a size, stride, dilation or pad out of range",
                        im->statement->op_name);

@@ -104,8 +104,9 @@ struct mil_var *mil_emit(struct mil_lowering *l, enum mil_opcode opcode, size_t 
         .label = var->name,
         .loc = l->loc,
         .results = var,
-        .args = arg_count ? keep(l, l->args.items + l->args.count, arg_count * sizeof(struct mil_arg))
-                          : NULL,
+        .args = arg_count
+                    ? keep(l, l->args.items + l->args.count, arg_count * sizeof(struct mil_arg))
+                    : NULL,
         .result_count = 1,
         .arg_count = (uint32_t)arg_count,
     };
@@ -140,8 +141,8 @@ static struct mil_var *emit_numbers(struct mil_lowering *l, const struct ir_type
 }
 
 /* Fills in the start of a key, and returns its size once `count` elements are added. */
-static size_t begin_key(struct constant_key *key, const struct ir_op *op, const struct ir_type *type,
-                        size_t count)
+static size_t begin_key(struct constant_key *key, const struct ir_op *op,
+                        const struct ir_type *type, size_t count)
 {
     key->op = op;
     key->dtype = (int32_t)type->dtype;
@@ -212,7 +213,8 @@ static struct mil_var *emit_blob(struct mil_lowering *l, struct ir_op *op,
     if (type->dtype == IR_BOOL)
         stored.dtype = IR_F16;
     struct mil_value *value = mil_lower_alloc(l, 1, sizeof *value);
-    *value = (struct mil_value){.type = mil_lower_type(l, &stored), .kind = MIL_BLOB, .blob.path = ""};
+    *value =
+        (struct mil_value){.type = mil_lower_type(l, &stored), .kind = MIL_BLOB, .blob.path = ""};
     if (l->options->place_blob &&
         !l->options->place_blob(l->options->user, op, stored.dtype, &value->blob))
         longjmp(l->escape, 1);

@@ -54,7 +54,8 @@ static void add_twin_parameters(struct mil_lowering *l, const struct ir_op *op)
         mil_add_scalar(l, "epsilon", dtype, 0);
         break;
     case IR_GELU:
-        mil_add_string(l, "mode", attrs->gelu.mode == IR_GELU_TANH ? "TANH_APPROXIMATION" : "EXACT");
+        mil_add_string(l, "mode",
+                       attrs->gelu.mode == IR_GELU_TANH ? "TANH_APPROXIMATION" : "EXACT");
         break;
     case IR_CLIP:
         mil_add_scalar(l, "alpha", dtype, attrs->clip.min);
@@ -171,8 +172,10 @@ static void require_static_weights(struct mil_lowering *l, const struct ir_op *o
 {
     for (int i = 1; i < op->operand_count; i++) {
         if (!ir_is_static(ir_operand(op, i)))
-            mil_lower_fail(l, "MIL's '%s' takes only fixed weights, and no pass that ran has "
-                           "replaced this one [signature]", ir_op_table[op->opcode].name);
+            mil_lower_fail(l,
+                           "MIL's '%s' takes only fixed weights, and no pass that ran has "
+                           "replaced this one [signature]",
+                           ir_op_table[op->opcode].name);
     }
 }
 

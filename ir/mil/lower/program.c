@@ -23,7 +23,7 @@ static void add_build_info(struct mil_lowering *l)
 
 static bool is_reserved(const char *name)
 {
-    static const char *const words[] = {"any",  "dict",  "false",  "func", "list",
+    static const char *const words[] = {"any",  "dict",  "false",  "func",  "list",
                                         "true", "state", "tensor", "tuple", "program"};
     for (size_t i = 0; i < IR_COUNT_OF(words); i++) {
         if (strcmp(name, words[i]) == 0)

@@ -168,7 +168,8 @@ static struct mil_statement *parse_statement(struct mil_parser *p)
     statement->args = keep_args(p, &statement->attr_count);
     statement->attr_count -= statement->arg_count;
 
-    for (struct mil_block **link = &statement->blocks; p->token.kind == '('; link = &(*link)->next) {
+    for (struct mil_block **link = &statement->blocks; p->token.kind == '(';
+         link = &(*link)->next) {
         *link = mil_keep(p, &(struct mil_block){0}, sizeof **link);
         parse_block(p, *link, NULL);
     }

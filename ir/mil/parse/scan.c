@@ -207,7 +207,8 @@ void mil_unexpected(struct mil_parser *p, const char *expectation)
         mil_syntax_error(p, "expected %s, found the end of the file", expectation);
     bool cut = p->token.length > MAX_QUOTED_BYTES;
     mil_syntax_error(p, "expected %s, found '%.*s%s'", expectation,
-                     cut ? MAX_QUOTED_BYTES : (int)p->token.length, p->token.text, cut ? "..." : "");
+                     cut ? MAX_QUOTED_BYTES : (int)p->token.length, p->token.text,
+                     cut ? "..." : "");
 }
 
 void mil_out_of_memory(struct mil_parser *p)
