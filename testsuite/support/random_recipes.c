@@ -67,8 +67,11 @@ static struct ir_op *binary(struct generator *g, struct ir_op *x)
 
 static struct ir_op *choice(struct generator *g, struct ir_op *x)
 {
+    /* Whether two computed floats are equal is up to rounding, unless one has been clipped. */
     enum ir_opcode opcode = PICK(g, IR_GREATER, IR_LESS, IR_EQUAL);
-    struct ir_op *condition = ir_binary(&g->b, opcode, x, partner(g, *x->type));
+    struct ir_op *condition = opcode == IR_EQUAL
+                                  ? ir_with_number(&g->b, opcode, ir_clip(&g->b, x, -1, 0), 0)
+                                  : ir_binary(&g->b, opcode, x, partner(g, *x->type));
     if (generator_one_in(g, 4))
         return condition;
     if (generator_one_in(g, 4))
@@ -238,7 +241,9 @@ static struct ir_op *sdpa(struct generator *g, struct ir_op *x)
     struct ir_type type = *x->type, scores = *x->type;
     type.dims[1] /= 1 + generator_below(g, 3);
     scores.dims[3] = type.dims[2] = generator_one_in(g, 2) ? type.dims[2] : generator_size(g);
-    struct ir_op *operands[4] = {x, generator_operand(g, type)};
+    /* fp16 rounds large scores coarsely, and inside one op the tolerance cannot see that. */
+    struct ir_op *operands[4] = {ir_clip(&g->b, x, -2, 2)};
+    operands[1] = generator_operand(g, type);
     type.dims[3] = generator_one_in(g, 2) ? type.dims[3] : generator_size(g);
     operands[2] = generator_operand(g, type);
     operands[3] = generator_one_in(g, 2) ? partner(g, scores) : NULL;

@@ -5,6 +5,7 @@ int main(int argc, char **argv)
 {
     const struct cli_command commands[] = {
         run_command,
+        compare_command,
         bench_command,
     };
     return cli_finish("anert", cli_dispatch("anert", "Runs models that anec has compiled.",

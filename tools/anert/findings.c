@@ -1,0 +1,91 @@
+/* Picks out of a trace the values at which something first goes wrong. */
+#include "ir/render.h"
+#include "ir/support/file.h"
+#include "tools/anert/trace.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+enum finding { OVERFLOWS, IS_UNDEFINED, UNDERFLOWS, LOSES, FINDING_COUNT };
+
+static bool same_place(const struct anert_value *a, const struct anert_value *b)
+{
+    return a->line == b->line && a->column == b->column && strcmp(a->file, b->file) == 0;
+}
+
+/* `next` is the value that follows, or NULL. */
+static enum finding judge(const struct trace_row *row, const struct anert_value *next,
+                          double tolerance)
+{
+    const struct gap *gap = &row->gap;
+    if (gap->overflows) {
+        bool is_mask = !gap->positive_overflows && next && strcmp(next->op, "softmax") == 0;
+        return is_mask ? FINDING_COUNT : OVERFLOWS;
+    }
+    if (gap->undefined)
+        return IS_UNDEFINED;
+    /* One op of the source can become many, whose small terms are meant to vanish. A bool is wholly
+     * wrong whenever rounding tips it, so the values that it chooses are judged instead. */
+    if ((next && same_place(&row->value, next)) || row->value.type.dtype == ANERT_BOOL ||
+        gap->relative_error <= tolerance)
+        return FINDING_COUNT;
+    return gap->tiny_error > tolerance ? UNDERFLOWS : LOSES;
+}
+
+static void describe(const struct trace_row *row, enum finding finding, struct ir_text *out)
+{
+    static const char *const titles[] = {"overflow", "undefined result", "underflow", "large loss"};
+    const struct gap *gap = &row->gap;
+    double largest = fmax(fabs(gap->min), fabs(gap->max));
+    ir_text_printf(out, "first %s, in '%s' (%s): ", titles[finding], row->value.name,
+                   row->value.op);
+    if (finding == OVERFLOWS)
+        ir_text_printf(out, "%" PRId64 " of %" PRId64 " elements are infinite; fp32 reaches %.4g",
+                       gap->overflows, gap->count, largest);
+    else if (finding == IS_UNDEFINED)
+        ir_text_printf(
+            out, "%" PRId64 " of %" PRId64 " elements are NaN in fp32, and the engine hides that",
+            gap->undefined, gap->count);
+    else if (finding == UNDERFLOWS)
+        ir_text_printf(out,
+                       "off by %.3g%%; fp32 reaches only %.3g, and fp16 loses digits below 6.1e-05",
+                       100 * gap->relative_error, largest);
+    else
+        ir_text_printf(out, "off by %.3g%% from fp32", 100 * gap->relative_error);
+}
+
+/* Shows the line too, if the source is still there. */
+static void print_at(const struct anert_value *value, const char *message)
+{
+    struct ir_arena arena = {0};
+    struct ir_file file = {0};
+    struct ir_error ignored;
+    struct ir_source path_only = {.path = value->file};
+    const struct ir_source *source = NULL;
+    if (ir_path_kind(value->file) == IR_PATH_FILE && ir_file_map(&file, value->file, &ignored))
+        source = ir_source_create(&arena, value->file, file.bytes, file.size_bytes);
+    struct ir_loc loc = {source ? source : &path_only, NULL, value->line, value->column};
+    ir_render_to_stream(stdout, &(struct ir_diag){IR_WARNING, loc, message});
+    ir_file_close(&file);
+    ir_arena_fini(&arena);
+}
+
+void trace_print_findings(const struct trace *trace, double tolerance)
+{
+    bool reported[FINDING_COUNT] = {false}, any = false;
+    for (size_t i = 0; i < trace->rows.count; i++) {
+        const struct trace_row *row = &trace->rows.items[i];
+        const struct anert_value *next = i + 1 < trace->rows.count ? &row[1].value : NULL;
+        enum finding finding = row->compared ? judge(row, next, tolerance) : FINDING_COUNT;
+        /* After any other finding, a loss is most likely its effect. */
+        if (finding == FINDING_COUNT || reported[finding] || (any && finding == LOSES))
+            continue;
+        struct ir_text message = {0};
+        describe(row, finding, &message);
+        print_at(&row->value, ir_text_string(&message));
+        ir_text_fini(&message);
+        reported[finding] = any = true;
+    }
+    if (!any)
+        puts("no overflow, underflow or large loss in any value");
+}
