@@ -6,6 +6,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 struct compare_options {
     struct session_options session;
@@ -94,6 +95,29 @@ static bool gather_expected(struct comparison *c)
     return ok;
 }
 
+static bool is_dumped(const struct comparison *c, const char *output)
+{
+    const struct cli_list *dumps = &c->options->dumps;
+    for (size_t i = 0; i < dumps->count; i++)
+        if (strcmp(dumps->items[i], output) == 0 || strcmp(dumps->items[i], "all") == 0)
+            return true;
+    return false;
+}
+
+/* An output's name means the output, which is saved when it is compared. */
+static bool choose_dumps(struct comparison *c)
+{
+    for (size_t i = 0; i < c->options->dumps.count; i++) {
+        const char *name = c->options->dumps.items[i];
+        bool is_output = false;
+        for (size_t k = 0; k < c->output_count; k++)
+            is_output |= strcmp(name, output_at(c, k)->name) == 0;
+        if (!is_output && !trace_dump(&c->trace, name))
+            return false;
+    }
+    return true;
+}
+
 static bool run_session(struct comparison *c, int which, anert_observer *observer)
 {
     const struct session *session = &c->sessions[which];
@@ -116,7 +140,7 @@ static bool wants_other(struct comparison *c)
     struct anert_error err;
     if (anert_device_open(&(struct anert_device_options){.backend = "ane"}, &device, &err) !=
         ANERT_OK) {
-        fprintf(stderr, "%s: ane is left out: %s\n", c->command, err.message);
+        fprintf(stderr, "%s: %s\n", c->command, err.message);
         return false;
     }
     anert_device_close(device);
@@ -152,6 +176,8 @@ static bool compare_output(struct comparison *c, size_t index)
         const char *source =
             i == REFERENCE ? "fp32" : anert_device_info(c->sessions[i].device).backend;
         ok = session_read_output(&c->sessions[i], index, &values[i]);
+        if (ok && is_dumped(c, output))
+            ok = trace_save(&c->trace, output, i == SIM ? NULL : source, values[i]);
         if (ok && i != REFERENCE)
             print_pair(c, output, source, &values[i], "fp32", &values[REFERENCE]);
         if (ok && c->expected[index].data)
@@ -183,7 +209,7 @@ static bool compare(struct comparison *c, const char *path)
     if (!load_session(c, REFERENCE, path) || !session_gather_inputs(&c->sessions[REFERENCE]) ||
         !gather_expected(c) || !load_session(c, SIM, path))
         return false;
-    if (!run_session(c, REFERENCE, trace_record) || !trace_check_dumps(&c->trace) ||
+    if (!run_session(c, REFERENCE, trace_record) || !choose_dumps(c) ||
         !run_session(c, SIM, trace_compare))
         return false;
     /* What `sim` has to say matters most when the engine refuses the model. */
@@ -211,7 +237,7 @@ static int compare_model(const char *command, const char *path,
     c.sessions[REFERENCE] = (struct session){command, &c.sim_options, .exact = true};
     c.sessions[SIM] = (struct session){command, .options = &c.sim_options};
     c.sessions[OTHER] = (struct session){command, .options = &c.other_options};
-    c.trace = (struct trace){&c.sessions[SIM], options->dumps, .dump_folder = options->dump_dir};
+    c.trace = (struct trace){&c.sessions[SIM], .dump_folder = options->dump_dir};
     int exit_code = session_check_usage(&c.sessions[OTHER]);
     if (exit_code != CLI_SUCCESS)
         return exit_code;

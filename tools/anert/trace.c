@@ -23,32 +23,27 @@ static void fail_spool(struct trace *trace)
     trace->failed = true;
 }
 
-/* A value goes by its name, or by FUNCTION.NAME. */
-static bool is_called(const struct anert_value *value, const char *name)
+bool trace_save(struct trace *trace, const char *name, const char *suffix, struct ir_tensor tensor)
 {
-    size_t length = strlen(value->function);
-    if (strncmp(name, value->function, length) == 0 && name[length] == '.')
-        name += length + 1;
-    return strcmp(name, value->name) == 0 || strcmp(name, "all") == 0;
-}
-
-static void dump(struct trace *trace, const struct anert_value *value, const char *suffix)
-{
-    bool wanted = false;
-    for (size_t i = 0; i < trace->dumps.count; i++)
-        wanted |= is_called(value, trace->dumps.items[i]);
-    if (!wanted)
-        return;
-    struct ir_text name = {0};
-    if (strcmp(value->function, "main") != 0)
-        ir_text_printf(&name, "%s.", value->function);
-    ir_text_printf(&name, "%s%s", value->name, suffix);
-    struct ir_tensor tensor = tensor_of(value);
     if (tensor.type.dtype == IR_F16)
         tensor.type.dtype = IR_F32;
-    trace->failed |=
-        !session_save(trace->session, trace->dump_folder, ir_text_string(&name), &tensor);
-    ir_text_fini(&name);
+    struct ir_text file = {0};
+    ir_text_printf(&file, "%s%s%s", name, suffix ? "." : "", suffix ? suffix : "");
+    bool ok = session_save(trace->session, trace->dump_folder, ir_text_string(&file), &tensor);
+    ir_text_fini(&file);
+    return ok;
+}
+
+/* The caller releases `out`, even after a failure. */
+static bool read_reference(struct trace *trace, const struct trace_row *row, struct ir_tensor *out)
+{
+    struct ir_type type = tensor_of(&row->value).type;
+    struct ir_error err;
+    if (!ir_tensor_create(out, &type, IR_STORE_F32, &err) ||
+        fseeko(trace->spool, row->offset, SEEK_SET) != 0 ||
+        fread(out->data, ir_tensor_bytes(out), 1, trace->spool) != 1)
+        fail_spool(trace);
+    return !trace->failed;
 }
 
 void trace_record(void *user, const struct anert_value *value)
@@ -61,11 +56,8 @@ void trace_record(void *user, const struct anert_value *value)
     struct ir_tensor tensor = tensor_of(value);
     if (!trace->spool ||
         !ir_vec_push(&trace->rows, (struct trace_row){*value, .offset = ftello(trace->spool)}) ||
-        fwrite(tensor.data, ir_tensor_bytes(&tensor), 1, trace->spool) != 1) {
+        fwrite(tensor.data, ir_tensor_bytes(&tensor), 1, trace->spool) != 1)
         fail_spool(trace);
-        return;
-    }
-    dump(trace, value, ".fp32");
 }
 
 /* Both runs go in one order, and the second leaves some values out. */
@@ -87,40 +79,74 @@ void trace_compare(void *user, const struct anert_value *value)
     if (!row)
         return;
     struct ir_tensor tensor = tensor_of(value), reference;
-    struct ir_error err;
-    if (ir_tensor_create(&reference, &tensor.type, IR_STORE_F32, &err) &&
-        fseeko(trace->spool, row->offset, SEEK_SET) == 0 &&
-        fread(reference.data, ir_tensor_bytes(&reference), 1, trace->spool) == 1) {
+    if (read_reference(trace, row, &reference)) {
         row->gap = gap_between(&tensor, &reference);
         row->compared = true;
-        dump(trace, value, "");
-    } else {
-        fail_spool(trace);
+        trace->failed = row->dump_name && !trace_save(trace, row->dump_name, NULL, tensor);
     }
     ir_tensor_release(&reference);
 }
 
-bool trace_check_dumps(const struct trace *trace)
+/* anec's MIL names are those of the source with a number added: h becomes h_2. */
+static size_t stem_length(const char *name)
 {
-    for (size_t i = 0; i < trace->dumps.count; i++) {
-        struct ir_suggestion suggestion = {.typed = trace->dumps.items[i]};
-        size_t at = 0;
-        for (; at < trace->rows.count && !is_called(&trace->rows.items[at].value, suggestion.typed);
-             at++)
-            ir_suggest(&suggestion, trace->rows.items[at].value.name);
-        if (at < trace->rows.count)
-            continue;
-        if (suggestion.best)
-            cli_error(trace->session->command,
-                      "the model computes no value '%s'; did you mean '%s'?", suggestion.typed,
-                      suggestion.best);
-        else
-            cli_error(trace->session->command,
-                      "the model computes no value '%s'; a run without --dump lists them",
-                      suggestion.typed);
-        return false;
+    const char *mark = strrchr(name, '_');
+    return mark && !mark[1 + strspn(mark + 1, "0123456789")] ? (size_t)(mark - name) : strlen(name);
+}
+
+static bool is_called(const struct anert_value *value, const char *name)
+{
+    size_t length = strlen(value->function), stem = stem_length(value->name);
+    if (strncmp(name, value->function, length) == 0 && name[length] == '.')
+        name += length + 1;
+    return strcmp(name, "all") == 0 || strcmp(name, value->name) == 0 ||
+           (strncmp(name, value->name, stem) == 0 && !name[stem]);
+}
+
+static bool fail_unknown(struct trace *trace, const char *name)
+{
+    struct ir_suggestion suggestion = {.typed = name};
+    for (size_t i = 0; i < trace->rows.count; i++) {
+        const char *known = trace->rows.items[i].value.name;
+        const char *stem = ir_arena_strndup(&trace->arena, known, stem_length(known));
+        ir_suggest(&suggestion, stem ? stem : known);
     }
-    return true;
+    if (suggestion.best)
+        cli_error(trace->session->command, "the model computes no value '%s'; did you mean '%s'?",
+                  name, suggestion.best);
+    else
+        cli_error(trace->session->command,
+                  "the model computes no value '%s'; a run without --dump lists them, and anec's "
+                  "-O0 keeps more",
+                  name);
+    return false;
+}
+
+bool trace_dump(struct trace *trace, const char *name)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < trace->rows.count; i++)
+        count += is_called(&trace->rows.items[i].value, name);
+    bool ok = count || fail_unknown(trace, name);
+    for (size_t i = 0; ok && i < trace->rows.count; i++) {
+        struct trace_row *row = &trace->rows.items[i];
+        if (row->dump_name || !is_called(&row->value, name))
+            continue;
+        if (count == 1 && strcmp(name, "all") != 0)
+            row->dump_name = name;
+        else
+            row->dump_name =
+                ir_arena_printf(&trace->arena, "%s.%s", row->value.function, row->value.name);
+        if (!row->dump_name) {
+            cli_error(trace->session->command, "out of memory");
+            return false;
+        }
+        struct ir_tensor reference;
+        ok = read_reference(trace, row, &reference) &&
+             trace_save(trace, row->dump_name, "fp32", reference);
+        ir_tensor_release(&reference);
+    }
+    return ok;
 }
 
 void trace_print_rows(const struct trace *trace)
@@ -153,4 +179,5 @@ void trace_fini(struct trace *trace)
     if (trace->spool)
         fclose(trace->spool);
     free(trace->rows.items);
+    ir_arena_fini(&trace->arena);
 }

@@ -14,17 +14,18 @@ struct trace_row {
     off_t offset;             /* Of the reference's data, in the spool. */
     bool compared;            /* `sim` leaves host blocks to `cpu`, which shows no values. */
     struct gap gap;
+    const char *dump_name; /* NULL unless it is to be saved. */
 };
 
-/* Start with the first three fields. */
+/* Start with the first two fields. */
 struct trace {
     const struct session *session;
-    struct cli_list dumps; /* Names of values to save, or "all". */
     const char *dump_folder;
 
     IR_VEC(struct trace_row) rows;
     size_t next_row;
     FILE *spool; /* The reference's values, which for a large model would not fit in memory. */
+    struct ir_arena arena;
     bool failed; /* And has printed why. */
 };
 
@@ -32,8 +33,12 @@ struct trace {
 void trace_record(void *user, const struct anert_value *value);
 void trace_compare(void *user, const struct anert_value *value);
 
-/* Whether every name in `dumps` is that of a recorded value. If not, it has printed which. */
-bool trace_check_dumps(const struct trace *trace);
+/* Between the runs: saves the reference's values of this name, and has the second run save its own.
+ * The name is the source's, the MIL's, FUNCTION.NAME or "all". False after printing why. */
+bool trace_dump(struct trace *trace, const char *name);
+
+/* Writes NAME.npy, or NAME.SUFFIX.npy, with floats as f32. */
+bool trace_save(struct trace *trace, const char *name, const char *suffix, struct ir_tensor tensor);
 
 void trace_print_rows(const struct trace *trace);
 
