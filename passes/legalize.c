@@ -133,7 +133,8 @@ static struct ir_op *legalize_matmul(struct pass_context *cx, struct ir_op *op)
         x = pass_derive(cx, ir_reshape(cx->b, x, IR_INTS(1, -1)));
     } else if (y->type->rank == 1) {
         y = pass_derive(cx, ir_reshape(cx->b, y, IR_INTS(-1, 1)));
-    } else if (op->type->rank > IR_MAX_PRODUCT_RANK && pass_obeys(cx, IR_RULE_RANK_LIMIT)) {
+    } else if (op->type->rank > IR_MAX_PRODUCT_RANK && pass_in_kernel(op) &&
+               pass_obeys(cx, IR_RULE_RANK_LIMIT)) {
         x = merge_batch(cx, x, op->type);
         y = merge_batch(cx, y, op->type);
     } else {
@@ -182,8 +183,13 @@ static struct ir_op *legalize_mul(struct pass_context *cx, struct ir_op *op, int
 
 static struct ir_op *legalize(struct pass_context *cx, struct ir_op *op)
 {
-    if (op->opcode == IR_PAD && ir_region_is_program(op->region))
+    if (!ir_region_is_program(op->region))
+        return NULL;
+    /* MIL itself limits these two, so host blocks need them as well. */
+    if (op->opcode == IR_PAD)
         return legalize_pad(cx, op);
+    if (op->opcode == IR_MATMUL)
+        return legalize_matmul(cx, op);
     if (!pass_in_kernel(op))
         return NULL;
     switch (op->opcode) {
@@ -191,8 +197,6 @@ static struct ir_op *legalize(struct pass_context *cx, struct ir_op *op)
         return legalize_slice(cx, op);
     case IR_CONV:
         return legalize_conv(cx, op);
-    case IR_MATMUL:
-        return legalize_matmul(cx, op);
     case IR_MUL: {
         struct ir_op *legal = legalize_mul(cx, op, 0);
         return legal ? legal : legalize_mul(cx, op, 1);

@@ -21,8 +21,8 @@ static const struct pass *const standard[] = {
     &pass_narrow_types, &pass_decompose, &pass_fold_weights, &pass_legalize, &pass_tile,
     &pass_simplify, &pass_cse,
     /* Shape the ports. That adds ops, which must be legal and tidy too. */
-    &pass_weight_ports, &pass_iosurface_uniform, &pass_legalize, &pass_simplify, &pass_cse,
-    &pass_dce, &pass_assign_ports,
+    &pass_weight_ports, &pass_iosurface_uniform, &pass_legalize, &pass_fold_weights,
+    &pass_simplify, &pass_cse, &pass_dce, &pass_assign_ports,
 };
 /* clang-format on */
 
