@@ -63,6 +63,8 @@ struct ir_graph {
     struct ir_map interned;
 };
 
+/* These declare the name that they are given, which cannot stand in parentheses. */
+/* NOLINTBEGIN(bugprone-macro-parentheses) */
 #define ir_for_each_region(region, graph) \
     for (struct ir_region *region = (graph)->sources; region; region = region->next)
 
@@ -79,6 +81,7 @@ struct ir_graph {
 #define ir_for_each_use(use, of)                                                              \
     for (struct ir_use *use = (of)->uses, *use##_next; use && (use##_next = use->next, true); \
          use = use##_next)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* NULL when memory runs out. Locations borrow their sources, which must outlive the graph. */
 struct ir_graph *ir_graph_create(const char *name);
