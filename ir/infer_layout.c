@@ -155,6 +155,21 @@ bool ir_infer_gather(struct ir_inference *in)
     return true;
 }
 
+bool ir_infer_scatter_add(struct ir_inference *in)
+{
+    const struct ir_type *table = ir_given(in, 0), *updates = ir_given(in, 2);
+    if (!ir_infer_gather(in))
+        return false;
+    if (!ir_dtype_is_float(table->dtype))
+        return ir_refuse(in, "needs a table of f16 or f32, found %s", ir_spell_type(table).text);
+    if (!ir_type_equal(updates, &in->result))
+        return ir_refuse(in, "into %s by %s needs updates of %s, found %s",
+                         ir_spell_type(table).text, ir_spell_type(ir_given(in, 1)).text,
+                         ir_spell_type(&in->result).text, ir_spell_type(updates).text);
+    in->result = *table;
+    return true;
+}
+
 /* A port's name goes into MIL as it is. */
 static bool need_port(struct ir_inference *in, const char *name, char letter, int64_t surface_bytes)
 {

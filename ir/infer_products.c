@@ -1,4 +1,4 @@
-/* Type rules for the ops that sum products: conv, matmul, linear and sdpa. */
+/* Type rules for the ops that sum products: the convs, matmul, linear and sdpa. */
 #include "ir/infer.h"
 
 #include <inttypes.h>
@@ -31,27 +31,32 @@ static bool need_conv_channels(struct ir_inference *in)
                      swapped ? "; a weight is [out, in], so transpose this one" : "");
 }
 
-bool ir_infer_conv(struct ir_inference *in)
+static bool need_conv_operands(struct ir_inference *in, const char *weight_shapes)
 {
     const struct ir_type *x = ir_given(in, 0), *w = ir_given(in, 1);
-    const struct ir_ints *strides = &in->attrs->conv.strides, *pad = &in->attrs->conv.pad,
-                         *dilations = &in->attrs->conv.dilations;
     if (!ir_need_floats(in))
         return false;
     if (x->rank != 4)
         return ir_refuse(in, "needs an input of shape [N, C, H, W], found %s",
                          ir_spell_type(x).text);
     if (w->rank != 2 && w->rank != 4)
-        return ir_refuse(in, "needs a weight of shape [O, C] or [O, C/groups, kh, kw], found %s",
+        return ir_refuse(in, "needs a weight of shape %s, found %s", weight_shapes,
                          ir_spell_type(w).text);
-    if (!ir_need_list(in, "strides", strides, 2, 1) || !ir_need_list(in, "pad", pad, 4, 0) ||
-        !ir_need_list(in, "dilations", dilations, 2, 1) || !need_conv_channels(in))
+    return ir_need_list(in, "strides", &in->attrs->conv.strides, 2, 1) &&
+           ir_need_list(in, "pad", &in->attrs->conv.pad, 4, 0) &&
+           ir_need_list(in, "dilations", &in->attrs->conv.dilations, 2, 1);
+}
+
+bool ir_infer_conv(struct ir_inference *in)
+{
+    const struct ir_type *x = ir_given(in, 0), *w = ir_given(in, 1);
+    const struct ir_ints *strides = &in->attrs->conv.strides, *pad = &in->attrs->conv.pad;
+    if (!need_conv_operands(in, "[O, C] or [O, C/groups, kh, kw]") || !need_conv_channels(in))
         return false;
 
     in->result = (struct ir_type){x->dtype, 4, {x->dims[0], w->dims[0]}};
     for (size_t i = 0; i < 2; i++) {
-        int64_t taps = w->rank == 4 ? w->dims[2 + i] : 1;
-        int64_t reach = (taps - 1) * dilations->at[i] + 1;
+        int64_t reach = ir_conv_reach(in->attrs, w, 2 + (int)i);
         int64_t room = x->dims[2 + i] + pad->at[2 * i] + pad->at[2 * i + 1];
         if (reach > room)
             return ir_refuse(
@@ -60,6 +65,32 @@ bool ir_infer_conv(struct ir_inference *in)
         in->result.dims[2 + i] = (room - reach) / strides->at[i] + 1;
     }
     return need_bias(in, w->dims[0]);
+}
+
+bool ir_infer_conv_transpose(struct ir_inference *in)
+{
+    const struct ir_type *x = ir_given(in, 0), *w = ir_given(in, 1);
+    int64_t groups = in->attrs->conv.groups;
+    if (!need_conv_operands(in, "[C, O] or [C, O/groups, kh, kw]"))
+        return false;
+    if (w->dims[0] != x->dims[1])
+        return ir_refuse(in, "input %s has %" PRId64 " channels, but weight %s takes %" PRId64,
+                         ir_spell_type(x).text, x->dims[1], ir_spell_type(w).text, w->dims[0]);
+    if (groups < 1 || x->dims[1] % groups)
+        return ir_refuse(in, "needs groups that divide the channels of %s, found %" PRId64,
+                         ir_spell_type(x).text, groups);
+
+    in->result = (struct ir_type){x->dtype, 4, {x->dims[0], w->dims[1] * groups}};
+    const int64_t *pad = in->attrs->conv.pad.at;
+    for (int axis = 2; axis < 4; axis++, pad += 2) {
+        int64_t size = (x->dims[axis] - 1) * in->attrs->conv.strides.at[axis - 2] +
+                       ir_conv_reach(in->attrs, w, axis);
+        if (size <= pad[0] + pad[1])
+            return ir_refuse(in, "gives %" PRId64 " %s, and 'pad' trims them all", size,
+                             axis == 3 ? "columns" : "rows");
+        in->result.dims[axis] = size - pad[0] - pad[1];
+    }
+    return need_bias(in, in->result.dims[1]);
 }
 
 /* An operand of matmul as a batch of matrices. A vector has no outer axis, given as 0. */

@@ -189,6 +189,12 @@ bool ir_attr_equal(const union ir_attrs *a, const union ir_attrs *b,
 /* Checks the number of operands, then runs the op's type rule. */
 bool ir_infer(struct ir_inference *inference);
 
+/* How much of axis 2 or 3 a conv's kernel spans, with its dilation. */
+static inline int64_t ir_conv_reach(const union ir_attrs *attrs, const struct ir_type *w, int axis)
+{
+    return w->rank == 4 ? (w->dims[axis] - 1) * attrs->conv.dilations.at[axis - 2] + 1 : 1;
+}
+
 /* A type's shape as a list, and a list of at most IR_MAX_RANK sizes as a type. */
 struct ir_ints ir_shape_of(const struct ir_type *type);
 struct ir_type ir_type_from_shape(enum ir_dtype dtype, const struct ir_ints *shape);

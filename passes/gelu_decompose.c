@@ -1,14 +1,10 @@
-/* Writes gelu as 0.5 x (1 + tanh(sqrt(2/pi) (x + 0.044715 x^3))), since reports differ on whether
- * the engine takes the op itself.
+/* Writes gelu as the tanh formula, since reports differ on whether the engine takes the op itself.
  *
- * The cube would overflow fp16 from about 40. Beyond 6 the tanh is 1 or -1 even in fp32, so its
- * argument is clipped there. Below -6 the factor x is clipped too: the engine's tanh is a table,
- * and a large x would multiply its error. Host blocks keep the op, and its exact form. */
+ * The tanh's argument is clipped, so that no step overflows. Far below zero the factor x is clipped
+ * too: the engine's tanh is a table, and a large x would multiply its error. Host blocks keep the
+ * op, and its exact form. */
+#include "passes/common/gelu.h"
 #include "passes/pass.h"
-
-#define SATURATION 6.0
-#define SQRT_2_OVER_PI 0.7978845608028654
-#define CUBIC_WEIGHT 0.044715
 
 static struct ir_op *decompose_gelu(struct pass_context *cx, struct ir_op *op)
 {
@@ -20,12 +16,8 @@ static struct ir_op *decompose_gelu(struct pass_context *cx, struct ir_op *op)
                     : "'gelu' is written as the tanh formula");
 
     struct ir_builder *b = cx->b;
-    struct ir_op *x = ir_with_number(b, IR_MAXIMUM, ir_operand(op, 0), -SATURATION);
-    struct ir_op *u = ir_with_number(b, IR_MINIMUM, x, SATURATION);
-    struct ir_op *slope = ir_binary(b, IR_MUL, u, u);
-    slope = ir_with_number(b, IR_MUL, slope, SQRT_2_OVER_PI * CUBIC_WEIGHT);
-    slope = ir_with_number(b, IR_ADD, slope, SQRT_2_OVER_PI);
-    struct ir_op *gate = ir_unary(b, IR_TANH, ir_binary(b, IR_MUL, u, slope));
+    struct ir_op *x = ir_with_number(b, IR_MAXIMUM, ir_operand(op, 0), -PASS_GELU_SATURATION);
+    struct ir_op *gate = pass_gelu_tanh(b, ir_with_number(b, IR_MINIMUM, x, PASS_GELU_SATURATION));
     gate = ir_with_number(b, IR_ADD, ir_with_number(b, IR_MUL, gate, 0.5), 0.5);
     return ir_binary(b, IR_MUL, x, gate);
 }

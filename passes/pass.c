@@ -2,6 +2,12 @@
 
 #include <stdlib.h>
 
+void pass_context_fini(struct pass_context *cx)
+{
+    ir_arena_fini(&cx->scratch);
+    free(cx->dying.items);
+}
+
 struct ir_op *pass_out_of_memory(struct pass_context *cx)
 {
     cx->graph->arena.failed = true;

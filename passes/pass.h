@@ -26,6 +26,8 @@ struct pass_context {
     IR_VEC(struct ir_op *) dying;
 };
 
+void pass_context_fini(struct pass_context *cx);
+
 typedef struct ir_op *pass_rewriter(struct pass_context *cx, struct ir_op *op);
 
 /* Offers `rewrite` each op of a region in order, with the builder ahead of it. If it returns a

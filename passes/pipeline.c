@@ -2,7 +2,6 @@
 #include "ir/verify.h"
 #include "passes/pass.h"
 
-#include <stdlib.h>
 #include <time.h>
 
 static const struct pass *const registry[] = {
@@ -66,8 +65,7 @@ static bool run_one(struct pass_event *event, const struct pass_options *options
     else
         pass_rewrite(&cx, event->pass->rewrite);
     erase_empty_regions(graph);
-    ir_arena_fini(&cx.scratch);
-    free(cx.dying.items);
+    pass_context_fini(&cx);
     event->seconds = now_seconds() - start;
     event->changed = cx.changed;
 

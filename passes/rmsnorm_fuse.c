@@ -265,7 +265,7 @@ static void fold_gains(struct pass_context *cx)
 
 static struct ir_op *lower(struct pass_context *cx, struct ir_op *op)
 {
-    return is_norm(op) && ir_region_is_program(op->region) ? pass_lower_rms_norm(cx, op) : NULL;
+    return is_norm(op) && ir_region_is_program(op->region) ? pass_lower_norm(cx, op) : NULL;
 }
 
 static void run(struct pass_context *cx)

@@ -159,8 +159,7 @@ static struct ir_op *conv_window(struct pass_context *cx, struct ir_op *op, stru
 static struct ir_op *split_conv_plane(struct pass_context *cx, struct ir_op *op, int axis)
 {
     const struct ir_type *w = ir_operand(op, 1)->type;
-    int64_t taps = w->rank == 4 ? w->dims[axis] : 1, size = op->type->dims[axis];
-    int64_t reach = (taps - 1) * op->attrs->conv.dilations.at[axis - 2] + 1;
+    int64_t size = op->type->dims[axis], reach = ir_conv_reach(op->attrs, w, axis);
     int64_t room = ir_target_max_axis(cx->target) - reach;
     if (room < 0)
         return NULL;

@@ -18,7 +18,7 @@ static double smallest_scale(double eps)
  *     u = x / m        result = u / sqrt(mean(u^2) + (c / m)^2 * eps / c^2)
  *
  * No term is above 1, and the sum is at least 1 / size or 1 / 4. */
-static struct ir_op *normalize(struct ir_builder *b, struct ir_op *x, int axis, double eps)
+static struct pass_norm_terms normalize(struct ir_builder *b, struct ir_op *x, int axis, double eps)
 {
     double c = smallest_scale(eps);
     struct ir_op *least = ir_scalar(b, x->type->dtype, c);
@@ -29,36 +29,32 @@ static struct ir_op *normalize(struct ir_builder *b, struct ir_op *x, int axis, 
     struct ir_op *ratio = ir_binary(b, IR_DIV, least, m);
     struct ir_op *slack =
         ir_with_number(b, IR_MUL, ir_binary(b, IR_MUL, ratio, ratio), eps / (c * c));
-    return ir_binary(b, IR_MUL, u, ir_unary(b, IR_RSQRT, ir_binary(b, IR_ADD, mean, slack)));
+    struct ir_op *factor = ir_unary(b, IR_RSQRT, ir_binary(b, IR_ADD, mean, slack));
+    return (struct pass_norm_terms){ir_binary(b, IR_MUL, u, factor), factor, m};
 }
 
-static struct ir_op *apply_gain_and_bias(struct pass_context *cx, const struct ir_op *norm,
-                                         struct ir_op *y)
+/* For layer_norm, halving first keeps x - mean finite. The mean is rounded to fp16, an error that
+ * can be as large as the deviation; centring a second time takes it out. */
+struct pass_norm_terms pass_expand_norm(struct ir_builder *b, const struct ir_op *norm,
+                                        struct ir_op *x)
 {
+    int axis = (int)norm->attrs->norm.axis;
+    if (norm->opcode == IR_RMS_NORM)
+        return normalize(b, x, axis, norm->attrs->norm.eps);
+    x = ir_with_number(b, IR_MUL, x, 0.5);
+    for (int i = 0; i < 2; i++)
+        x = ir_binary(b, IR_SUB, x, ir_reduce(b, IR_REDUCE_MEAN, x, axis));
+    return normalize(b, x, axis, norm->attrs->norm.eps / 4);
+}
+
+struct ir_op *pass_lower_norm(struct pass_context *cx, const struct ir_op *norm)
+{
+    struct ir_op *y = pass_expand_norm(cx->b, norm, ir_operand(norm, 0)).unit;
     for (int i = 1; i < norm->operand_count; i++)
         y = ir_binary(cx->b, i == 1 ? IR_MUL : IR_ADD, y,
                       pass_along_axis(cx, ir_operand(norm, i), norm->type->rank,
                                       (int)norm->attrs->norm.axis));
     return y;
-}
-
-struct ir_op *pass_lower_rms_norm(struct pass_context *cx, const struct ir_op *norm)
-{
-    return apply_gain_and_bias(
-        cx, norm,
-        normalize(cx->b, ir_operand(norm, 0), (int)norm->attrs->norm.axis, norm->attrs->norm.eps));
-}
-
-/* Halving first keeps x - mean finite. The mean is rounded to fp16, an error that can be as large
- * as the deviation; centring a second time takes it out. */
-struct ir_op *pass_lower_layer_norm(struct pass_context *cx, const struct ir_op *norm)
-{
-    struct ir_builder *b = cx->b;
-    int axis = (int)norm->attrs->norm.axis;
-    struct ir_op *x = ir_with_number(b, IR_MUL, ir_operand(norm, 0), 0.5);
-    for (int i = 0; i < 2; i++)
-        x = ir_binary(b, IR_SUB, x, ir_reduce(b, IR_REDUCE_MEAN, x, axis));
-    return apply_gain_and_bias(cx, norm, normalize(b, x, axis, norm->attrs->norm.eps / 4));
 }
 
 /* A softmax is powers / sum, where powers = exp(shifted) * shrink. */

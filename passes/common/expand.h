@@ -1,0 +1,13 @@
+/* The composite products in terms of conv and matmul, built at the cursor. */
+#ifndef PASSES_COMMON_EXPAND_H
+#define PASSES_COMMON_EXPAND_H
+
+#include "passes/pass.h"
+
+struct ir_op *pass_expand_sdpa(struct pass_context *cx, const struct ir_op *op);
+
+/* A conv of the input spread out with zeros, which every other pass then knows how to make legal.
+ * The bias is left to the caller. */
+struct ir_op *pass_expand_conv_transpose(struct pass_context *cx, const struct ir_op *op);
+
+#endif
