@@ -147,6 +147,7 @@ static const struct gir_builtin builtins[] = {
     {"const", "values type", 2, make_const},
     {"normal", "deviation", 1, make_normal},
     {"split", "x axis sizes", 3, split},
+    {"grad", "y dy wrt matching", 2, gir_grad},
     {"floor", "x", 1, round_to_whole},
     {"ceil", "x", 1, round_to_whole},
     {"len", "list", 1, length_of},

@@ -54,6 +54,10 @@ bool gir_predefine(struct gir_unit *unit);
 struct gir_value gir_call_builtin(struct gir_elaborator *e, const struct gir_call *call,
                                   const struct gir_builtin *builtin);
 
+/* grad.c */
+struct gir_value gir_grad(struct gir_elaborator *e, const struct gir_node *call,
+                          const struct gir_argument *arguments);
+
 /* constant.c */
 struct gir_value gir_emit_scalar(struct gir_elaborator *e, struct gir_argument number,
                                  enum ir_dtype dtype);

@@ -1,0 +1,276 @@
+/* The backward sweep: which values need a gradient, in what order, and in which program. */
+#include "passes/grad/grad.h"
+
+#include "passes/common/expand.h"
+#include "passes/grad/rules.h"
+
+#include <fnmatch.h>
+
+/* What is known of one forward value. */
+struct adjoint {
+    bool wanted;            /* The caller asked for its gradient. */
+    bool active;            /* It depends on something whose gradient is wanted. */
+    bool fixed;             /* It depends on weights and constants alone. */
+    struct ir_op *gradient; /* The sum of its readers' shares so far. */
+};
+
+struct sweep {
+    struct pass_context cx; /* Its notes are the adjoints. */
+    const struct grad_request *request;
+    bool weights_on_host;
+    struct ir_region *forward;  /* The program that is being undone. */
+    struct ir_region *backward; /* Its mirror, once there is one. */
+    struct ir_region *host;     /* Likewise, for the gradients of its weights. */
+    struct adjoint spare;
+};
+
+static struct adjoint *adjoint_of(struct sweep *sweep, const struct ir_op *value)
+{
+    struct adjoint *adjoint = pass_table_get(&sweep->cx.notes, value);
+    if (adjoint)
+        return adjoint;
+    adjoint = pass_alloc(&sweep->cx, 1, sizeof *adjoint);
+    pass_table_set(&sweep->cx, &sweep->cx.notes, value, adjoint);
+    return adjoint ? adjoint : &sweep->spare;
+}
+
+static bool is_chosen_weight(const struct sweep *sweep, const struct ir_op *op)
+{
+    return op->opcode == IR_WEIGHT && sweep->request->weights &&
+           ir_dtype_is_float(op->type->dtype) &&
+           fnmatch(sweep->request->weights, op->attrs->weight.name, 0) == 0;
+}
+
+static void classify(struct sweep *sweep, const struct ir_op *op)
+{
+    struct adjoint *adjoint = adjoint_of(sweep, op);
+    adjoint->fixed = op->opcode != IR_INPUT;
+    adjoint->active |= is_chosen_weight(sweep, op);
+    for (int i = 0; i < op->operand_count; i++) {
+        const struct adjoint *operand = adjoint_of(sweep, ir_operand(op, i));
+        adjoint->fixed &= operand->fixed;
+        adjoint->active |= operand->active && ir_dtype_is_float(op->type->dtype);
+    }
+}
+
+static struct ir_region *add_region(struct sweep *sweep, enum ir_region_kind kind,
+                                    const char *suffix)
+{
+    struct pass_context *cx = &sweep->cx;
+    const char *stem = sweep->forward && sweep->forward->name ? sweep->forward->name : "derived";
+    const char *name = ir_arena_printf(&cx->scratch, "%s_%s", stem, suffix);
+    struct ir_region *region = ir_region_create(cx->graph, kind, name, cx->graph->outputs);
+    if (!region) /* The graph has failed, so where ops go no longer matters. */
+        return cx->graph->derived;
+    region->loc = cx->b->loc;
+    return region;
+}
+
+/* Puts the cursor in the mirror of the forward program. What ran with the weights, or between
+ * programs, is undone on the host. */
+static void enter_backward(struct sweep *sweep)
+{
+    if (!sweep->backward) {
+        bool engine = sweep->forward && sweep->forward->kind == IR_REGION_KERNEL;
+        sweep->backward = add_region(sweep, engine ? IR_REGION_KERNEL : IR_REGION_HOST, "grad");
+    }
+    sweep->cx.b->region = sweep->backward;
+}
+
+static void enter_host(struct sweep *sweep)
+{
+    enter_backward(sweep); /* It comes first, since the host reads its gradients. */
+    if (!sweep->host)
+        sweep->host = sweep->backward->kind == IR_REGION_HOST
+                          ? sweep->backward
+                          : add_region(sweep, IR_REGION_HOST, "weight_grad");
+    sweep->cx.b->region = sweep->host;
+}
+
+static void accumulate(struct sweep *sweep, const struct ir_op *value, struct ir_op *share)
+{
+    struct ir_builder *b = sweep->cx.b;
+    struct adjoint *adjoint = adjoint_of(sweep, value);
+    adjoint->gradient = adjoint->gradient ? ir_binary(b, IR_ADD, adjoint->gradient, share) : share;
+}
+
+static struct ir_op *apply_rule(const struct grad_step *step)
+{
+    struct ir_op *(*const families[])(const struct grad_step *) = {
+        grad_of_elementwise, grad_of_reduction, grad_of_product, grad_of_layout};
+    for (size_t i = 0; i < IR_COUNT_OF(families); i++) {
+        struct ir_op *share = families[i](step);
+        if (share)
+            return share;
+    }
+    ir_report(step->b->diags, IR_ERROR, step->op->loc,
+              "'%s' has no derivative; take 'grad' of the source, not of a compiled graph",
+              ir_op_table[step->op->opcode].name);
+    return step->b->graph->poison;
+}
+
+static void share_with_operand(struct sweep *sweep, struct ir_op *op, int index, struct ir_op *g)
+{
+    struct ir_op *value = ir_operand(op, index);
+    struct grad_step step = {&sweep->cx, sweep->cx.b,
+                             op,         index,
+                             g,          sweep->weights_on_host && adjoint_of(sweep, value)->fixed};
+    if (step.wide) {
+        enter_host(sweep);
+        step.g = ir_cast(step.b, g, IR_F32);
+    } else {
+        enter_backward(sweep);
+    }
+    if (op->opcode == IR_LOG && value->opcode == IR_SOFTMAX &&
+        adjoint_of(sweep, ir_operand(value, 0))->active && !adjoint_of(sweep, value)->wanted)
+        accumulate(sweep, ir_operand(value, 0), grad_of_log_softmax(&step));
+    else
+        accumulate(sweep, value, apply_rule(&step));
+}
+
+static void undo(struct sweep *sweep, struct ir_op *op);
+
+/* Attention is worked out again in plain ops, and those are undone. Its probabilities would be
+ * the largest of all the values to keep. */
+static void undo_sdpa(struct sweep *sweep, struct ir_op *op, struct ir_op *g)
+{
+    if (sweep->weights_on_host && adjoint_of(sweep, op)->fixed)
+        enter_host(sweep);
+    else
+        enter_backward(sweep);
+    struct ir_graph *graph = sweep->cx.graph;
+    struct ir_region *regions[] = {graph->sources, graph->derived, sweep->cx.b->region};
+    uint32_t first_id = graph->op_id_limit;
+    struct ir_op *again = pass_expand_sdpa(&sweep->cx, op);
+
+    /* Operands come before their readers in the order of building, whatever region they are in. */
+    uint32_t count = graph->op_id_limit - first_id;
+    struct ir_op **built = pass_alloc_ops(&sweep->cx, count);
+    if (!built)
+        return;
+    for (size_t i = 0; i < IR_COUNT_OF(regions); i++)
+        for (struct ir_op *at = regions[i]->last; at && at->id >= first_id; at = at->prev)
+            built[at->id - first_id] = at;
+    for (uint32_t i = 0; i < count; i++)
+        if (built[i])
+            classify(sweep, built[i]);
+    adjoint_of(sweep, again)->gradient = g;
+    for (uint32_t i = count; i-- > 0;)
+        if (built[i])
+            undo(sweep, built[i]);
+}
+
+static void undo(struct sweep *sweep, struct ir_op *op)
+{
+    struct ir_op *g = adjoint_of(sweep, op)->gradient;
+    if (!g || g == sweep->cx.graph->poison)
+        return;
+    sweep->cx.b->loc = op->loc;
+    if (op->opcode == IR_SDPA) {
+        undo_sdpa(sweep, op, g);
+        return;
+    }
+    for (int i = 0; i < op->operand_count; i++)
+        if (adjoint_of(sweep, ir_operand(op, i))->active)
+            share_with_operand(sweep, op, i, g);
+}
+
+static void undo_regions(struct sweep *sweep, struct ir_region *open)
+{
+    struct ir_graph *graph = sweep->cx.graph;
+    for (struct ir_region *region = graph->outputs->prev; region != graph->sources;
+         region = region->prev) {
+        if (!sweep->request->confined) {
+            sweep->backward = region == open ? open : NULL;
+            sweep->host = NULL;
+        }
+        sweep->forward = region;
+        ir_for_each_op_reverse (op, region)
+            undo(sweep, op);
+    }
+}
+
+/* Each mention of a weight is an op of its own, and they are one tensor. */
+static void merge_weights(struct pass_context *cx)
+{
+    struct ir_map firsts = {0};
+    ir_for_each_op (op, cx->graph->sources) {
+        struct ir_op *first =
+            op->opcode == IR_WEIGHT ? ir_map_get(&firsts, op->attrs->weight.name) : NULL;
+        if (first && first->attrs == op->attrs)
+            pass_table_set(cx, &cx->notes, op, pass_table_get(&cx->notes, first));
+        else if (op->opcode == IR_WEIGHT && !ir_map_put(&firsts, op->attrs->weight.name, op))
+            pass_out_of_memory(cx);
+    }
+    ir_map_fini(&firsts);
+}
+
+static void output_weight_gradients(struct sweep *sweep)
+{
+    struct ir_builder *b = sweep->cx.b;
+    bool any = false;
+    ir_for_each_op (op, sweep->cx.graph->sources) {
+        struct adjoint *adjoint = is_chosen_weight(sweep, op) ? adjoint_of(sweep, op) : NULL;
+        if (!adjoint || !adjoint->gradient || !adjoint->active)
+            continue;
+        any = true;
+        adjoint->active = false; /* For its other mentions. */
+        struct ir_op *gradient = adjoint->gradient;
+        if (gradient->type->dtype != IR_F32) {
+            enter_host(sweep);
+            gradient = ir_cast(b, gradient, IR_F32);
+        }
+        ir_output(b, ir_arena_printf(&sweep->cx.scratch, "grad.%s", op->attrs->weight.name),
+                  gradient);
+    }
+    if (!any)
+        ir_report(b->diags, IR_ERROR, b->loc, "the value depends on no weight that matches '%s'",
+                  sweep->request->weights);
+}
+
+static void prepare(struct sweep *sweep)
+{
+    const struct grad_request *request = sweep->request;
+    struct ir_graph *graph = sweep->cx.graph;
+    ir_for_each_op (op, graph->sources)
+        adjoint_of(sweep, op);
+    merge_weights(&sweep->cx);
+    for (size_t i = 0; i < request->wrt_count; i++)
+        adjoint_of(sweep, request->wrt[i])->active = adjoint_of(sweep, request->wrt[i])->wanted =
+            true;
+    ir_for_each_region (region, graph)
+        ir_for_each_op (op, region)
+            classify(sweep, op);
+
+    /* A gradient that the caller goes on to use must not wait for a later host block. */
+    sweep->weights_on_host = request->weights && !adjoint_of(sweep, request->y)->fixed;
+    for (size_t i = 0; i < request->wrt_count; i++)
+        sweep->weights_on_host &= !adjoint_of(sweep, request->wrt[i])->fixed;
+    adjoint_of(sweep, request->y)->gradient = request->dy;
+}
+
+struct ir_op *grad_fill(const struct ir_builder *b, struct ir_op *scalar,
+                        const struct ir_type *shape)
+{
+    struct ir_builder weights = {b->graph, b->diags, b->graph->derived, NULL, b->loc};
+    return grad_repeat_to(&weights, scalar, shape);
+}
+
+void grad_build(struct ir_builder *b, const struct grad_request *request, struct ir_op **out)
+{
+    struct sweep sweep = {{.graph = b->graph, .b = b}, request, .backward = b->region};
+    struct ir_loc loc = b->loc;
+    prepare(&sweep);
+    undo_regions(&sweep, b->region);
+
+    b->loc = loc;
+    for (size_t i = 0; i < request->wrt_count; i++) {
+        struct ir_op *value = request->wrt[i];
+        out[i] = adjoint_of(&sweep, value)->gradient;
+        if (!out[i])
+            out[i] = grad_fill(b, ir_scalar(b, value->type->dtype, 0), value->type);
+    }
+    if (request->weights)
+        output_weight_gradients(&sweep);
+    pass_context_fini(&sweep.cx);
+}
