@@ -40,6 +40,7 @@ enum cpu_function {
     CPU_INT_ADD,
     CPU_INT_SUB,
     CPU_INT_MUL,
+    CPU_INT_MAXIMUM,
     CPU_INT_GREATER,
     CPU_INT_EQUAL,
     CPU_INT_TO_FLOAT,
@@ -64,7 +65,7 @@ struct cpu_kernels {
     void (*map)(enum cpu_function function, struct cpu_tile to, const struct cpu_tile *operands,
                 int64_t rows, int64_t cols);
 
-    /* With CPU_ADD or CPU_MAXIMUM. `fold_rows` leaves one row; `fold_cols` leaves a splat tile. */
+    /* With a sum or maximum. `fold_rows` leaves one row; `fold_cols` leaves a splat tile. */
     void (*fold_rows)(enum cpu_function function, struct cpu_tile to, struct cpu_tile from,
                       int64_t rows, int64_t cols);
     void (*fold_cols)(enum cpu_function function, struct cpu_tile to, struct cpu_tile from,

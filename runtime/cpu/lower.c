@@ -89,12 +89,10 @@ static struct cpu_view lower_reduce(struct cpu_builder *b, const struct ir_op *o
                                     struct cpu_view x)
 {
     const struct ir_ints *axes = &op->attrs->reduce.axes;
+    enum cpu_function function = cpu_function_for(op->opcode == IR_REDUCE_MAX ? IR_MAXIMUM : IR_ADD, op->type->dtype);
     for (int i = axes->count - 1; i >= 0; i--) {
         int axis = cpu_axis_of(ir_operand(op, 0), axes->at[i]);
-        if (op->opcode == IR_REDUCE_MEAN)
-            x = mean(b, x, axis);
-        else
-            x = cpu_fold(b, op->opcode == IR_REDUCE_MAX ? CPU_MAXIMUM : CPU_ADD, x, axis);
+        x = op->opcode == IR_REDUCE_MEAN ? mean(b, x, axis) : cpu_fold(b, function, x, axis);
     }
     return cpu_reshape(b, x, cpu_shape_of(op));
 }

@@ -14,6 +14,15 @@ struct cpu_view cpu_lower_linear(struct cpu_builder *b, const struct ir_op *op);
 struct cpu_view cpu_lower_matmul(struct cpu_builder *b, const struct ir_op *op);
 struct cpu_view cpu_lower_sdpa(struct cpu_builder *b, const struct ir_op *op);
 
+/* A matmul as the end of attention, or a view of no node if it is not one. */
+struct cpu_view cpu_match_attention(struct cpu_builder *b, const struct ir_op *op);
+
+/* An operand of matmul as it is multiplied. */
+struct cpu_view cpu_factor(const struct cpu_builder *b, const struct ir_op *matmul, int side);
+
+/* The function that is an elementwise op on operands of that type, or CPU_COPY if none is. */
+enum cpu_function cpu_function_for(enum ir_opcode opcode, enum ir_dtype dtype);
+
 /* Borrows `data` if that is allowed and it is aligned; else copies it. */
 struct cpu_view cpu_lower_data(struct cpu_builder *b, const struct ir_type *type, const void *data,
                                bool may_borrow);

@@ -5,8 +5,7 @@
 #include <float.h>
 #include <math.h>
 
-/* CPU_COPY where there is none. */
-static enum cpu_function function_for(enum ir_opcode opcode, bool integers)
+enum cpu_function cpu_function_for(enum ir_opcode opcode, enum ir_dtype dtype)
 {
     static const enum cpu_function functions[][2] = {
         [IR_ADD] = {CPU_ADD, CPU_INT_ADD},
@@ -16,7 +15,7 @@ static enum cpu_function function_for(enum ir_opcode opcode, bool integers)
         [IR_EQUAL] = {CPU_EQUAL, CPU_INT_EQUAL},
         [IR_DIV] = {CPU_DIV},
         [IR_POW] = {CPU_POW},
-        [IR_MAXIMUM] = {CPU_MAXIMUM},
+        [IR_MAXIMUM] = {CPU_MAXIMUM, CPU_INT_MAXIMUM},
         [IR_MINIMUM] = {CPU_MINIMUM},
         [IR_SELECT] = {CPU_SELECT},
         [IR_NEG] = {CPU_NEG},
@@ -31,20 +30,7 @@ static enum cpu_function function_for(enum ir_opcode opcode, bool integers)
         [IR_SIN] = {CPU_SIN},
         [IR_COS] = {CPU_COS},
     };
-    return opcode < IR_COUNT_OF(functions) ? functions[opcode][integers] : CPU_COPY;
-}
-
-static struct cpu_view choose(struct cpu_builder *b, struct cpu_view condition,
-                              struct cpu_view if_true, struct cpu_view if_false)
-{
-    return cpu_map(b, CPU_SELECT, (struct cpu_view[]){condition, if_true, if_false}, 3);
-}
-
-static struct cpu_view integer_extreme(struct cpu_builder *b, bool maximum, struct cpu_view x,
-                                       struct cpu_view y)
-{
-    struct cpu_view greater = cpu_binary(b, CPU_INT_GREATER, x, y);
-    return maximum ? choose(b, greater, x, y) : choose(b, greater, y, x);
+    return opcode < IR_COUNT_OF(functions) ? functions[opcode][dtype == IR_I32] : CPU_COPY;
 }
 
 /* The float 0 has the bits of the i32 0. */
@@ -101,20 +87,19 @@ struct cpu_view cpu_lower_elementwise(struct cpu_builder *b, const struct ir_op 
         x.dims = cpu_shape_of(op);
         return cpu_binary(b, CPU_MUL, x, x);
     }
-    enum cpu_function function = function_for(op->opcode, dtype == IR_I32);
+    enum cpu_function function = cpu_function_for(op->opcode, dtype);
     if (function != CPU_COPY)
         return cpu_map(b, function, inputs, op->operand_count);
 
     switch (op->opcode) {
     case IR_LESS:
-        return cpu_binary(b, function_for(IR_GREATER, dtype == IR_I32), y, x);
-    case IR_MAXIMUM:
-    case IR_MINIMUM:
-        return integer_extreme(b, op->opcode == IR_MAXIMUM, x, y);
+        return cpu_binary(b, cpu_function_for(IR_GREATER, dtype), y, x);
+    case IR_MINIMUM: /* This and the next two have functions of their own for floats. */
+        return cpu_map(b, CPU_SELECT, (struct cpu_view[]){cpu_binary(b, CPU_INT_GREATER, x, y), y, x}, 3);
     case IR_NEG:
         return integer_negation(b, x);
     case IR_ABS:
-        return integer_extreme(b, true, x, integer_negation(b, x));
+        return cpu_binary(b, CPU_INT_MAXIMUM, x, integer_negation(b, x));
     case IR_RELU:
         return cpu_with_number(b, CPU_MAXIMUM, x, 0);
     case IR_SILU:

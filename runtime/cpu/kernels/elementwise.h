@@ -120,9 +120,14 @@ static TARGET vec fold_strided(bool maximum, const float *first, int64_t count, 
 static TARGET void fold_rows(enum cpu_function function, struct cpu_tile to, struct cpu_tile from,
                              int64_t rows, int64_t cols)
 {
-    for (int64_t col = 0; col < cols; col += LANES)
-        v_store(to.data + col, fold_strided(function == CPU_MAXIMUM, cpu_tile_at(from, 0, col).data,
-                                            rows, from.stride));
+    bool vectors = function == CPU_ADD || function == CPU_MAXIMUM;
+    for (int64_t col = 0; col < cols; col += vectors ? LANES : 1) {
+        const float *top = cpu_tile_at(from, 0, col).data;
+        if (vectors)
+            v_store(to.data + col, fold_strided(function == CPU_MAXIMUM, top, rows, from.stride));
+        else
+            to.data[col] = cpu_scalar_fold(function, top, rows, from.stride);
+    }
 }
 
 static TARGET vec fold_row(bool maximum, struct cpu_tile row, int64_t cols)
@@ -140,7 +145,12 @@ static TARGET void fold_cols(enum cpu_function function, struct cpu_tile to, str
                              int64_t rows, int64_t cols)
 {
     for (int64_t row = 0; row < rows; row++) {
-        vec result = fold_row(function == CPU_MAXIMUM, cpu_tile_at(from, row, 0), cols);
+        struct cpu_tile line = cpu_tile_at(from, row, 0);
+        vec result;
+        if (function == CPU_ADD || function == CPU_MAXIMUM)
+            result = fold_row(function == CPU_MAXIMUM, line, cols);
+        else
+            result = v_splat(cpu_scalar_fold(function, line.data, cols, !line.splat));
         for (int col = 0; col < CPU_LANES; col += LANES)
             v_store(to.data + row * to.stride + col, result);
     }

@@ -69,6 +69,8 @@ static union lane apply(enum cpu_function function, union lane x, union lane y)
         return (union lane){.bits = x.bits - y.bits};
     case CPU_INT_MUL:
         return (union lane){.bits = x.bits * y.bits};
+    case CPU_INT_MAXIMUM:
+        return x.integer > y.integer ? x : y;
     case CPU_INT_GREATER:
         return (union lane){.real = x.integer > y.integer ? 1 : 0};
     case CPU_INT_EQUAL:
@@ -93,4 +95,13 @@ void cpu_scalar_map(enum cpu_function function, struct cpu_tile to, const struct
             memcpy(to.data + row * to.stride + col, &result, sizeof result);
         }
     }
+}
+
+float cpu_scalar_fold(enum cpu_function function, const float *first, int64_t count, int64_t step)
+{
+    struct cpu_tile column = cpu_tile_of((float *)first, step);
+    union lane result = lane_at(column, 0, 0);
+    for (int64_t i = 1; i < count; i++)
+        result = apply(function, result, lane_at(column, i, 0));
+    return result.real;
 }

@@ -29,4 +29,7 @@ void cpu_scalar_store(struct cpu_matrix to, struct cpu_tile from, int64_t rows, 
 void cpu_scalar_map(enum cpu_function function, struct cpu_tile to, const struct cpu_tile *operands,
                     int64_t rows, int64_t cols);
 
+/* Combines `count` elements, `step` apart. */
+float cpu_scalar_fold(enum cpu_function function, const float *first, int64_t count, int64_t step);
+
 #endif

@@ -1,0 +1,117 @@
+// RUN: %self
+/* Attention in each spelling that the planner fuses, under masks that hide all manner of keys. */
+#include "runtime/cpu/steps.h"
+#include "testsuite/support/check.h"
+#include "testsuite/support/cpu_trial.h"
+
+#include <math.h>
+#include <stdio.h>
+
+enum { KEY_HEADS = 2, GROUP = 3, HEADS = KEY_HEADS * GROUP, SIZE = 20, KEYS = 100 };
+
+enum spelling { PLAIN, CHANNEL_FIRST, FOLDED_HEADS, SDPA, WEIGHTS_ARE_READ, SPELLING_COUNT };
+enum pattern { NO_MASK, CAUSAL, ISLANDS, ONE_ROW_HIDDEN, PATTERN_COUNT };
+
+struct attention {
+    struct ir_op *keys, *values, *mask;
+};
+
+static struct ir_op *softmax(struct ir_builder *b, struct ir_op *scores, struct ir_op *mask, int axis)
+{
+    scores = mask ? ir_binary(b, IR_ADD, mask, scores) : scores;
+    return ir_build(b, IR_SOFTMAX, &scores, 1, &(union ir_attrs){.softmax = {axis}});
+}
+
+static struct attention build(struct trial *t, enum spelling spelling, int queries, bool masked)
+{
+    struct ir_builder *b = &t->b;
+    int heads = spelling == FOLDED_HEADS || spelling == SDPA ? HEADS : KEY_HEADS;
+    struct ir_op *q = trial_input(t, IR_F16, IR_INTS(1, heads, queries, SIZE));
+    struct ir_op *k = trial_input(t, IR_F16, IR_INTS(1, KEY_HEADS, KEYS, SIZE));
+    struct ir_op *v = trial_input(t, IR_F16, IR_INTS(1, KEY_HEADS, SIZE, KEYS));
+    struct ir_op *mask = masked ? trial_input(t, IR_F16, IR_INTS(queries, KEYS)) : NULL;
+    struct ir_op *x;
+    if (spelling == SDPA) {
+        x = ir_build(b, IR_SDPA, (struct ir_op *[]){q, k, ir_swap_axes(b, v, 2, 3), mask},
+                     3 + masked, NULL);
+    } else if (spelling == CHANNEL_FIRST) {
+        x = ir_with_number(b, IR_DIV, ir_matmul(b, k, q, false, true), 4);
+        x = softmax(b, x, mask ? ir_swap_axes(b, mask, 0, 1) : NULL, 2);
+        x = ir_matmul(b, v, x, false, false);
+    } else {
+        x = ir_matmul(b, ir_reshape(b, q, IR_INTS(1, KEY_HEADS, -1, SIZE)), k, false, true);
+        x = ir_with_number(b, IR_MUL, ir_reshape(b, x, IR_INTS(1, heads, queries, KEYS)), 0.25);
+        x = softmax(b, x, mask, 3);
+        if (spelling == WEIGHTS_ARE_READ)
+            trial_output(t, x);
+        x = ir_matmul(b, ir_reshape(b, x, IR_INTS(1, KEY_HEADS, -1, KEYS)), v, false, true);
+    }
+    trial_output(t, x);
+    return (struct attention){k, v, mask};
+}
+
+static void fill_mask(struct ir_tensor *mask, enum pattern pattern)
+{
+    for (int64_t i = 0; i < ir_tensor_count(mask); i++) {
+        int64_t query = i / KEYS, key = i % KEYS;
+        if (pattern == CAUSAL && key > query)
+            ir_tensor_set(mask, i, -30000);
+        if (pattern == ISLANDS && key > 3 && key < KEYS - 1)
+            ir_tensor_set(mask, i, -65504);
+        if (pattern == ONE_ROW_HIDDEN && (key > 10 || query == 0))
+            ir_tensor_set(mask, i, -INFINITY);
+    }
+}
+
+static bool is_fused(const struct cpu_plan *plan)
+{
+    const struct cpu_step *step = plan->steps;
+    while (step && !step->node)
+        step = step->next;
+    return step != NULL;
+}
+
+/* A NaN among the hidden keys or values would spread if they were read. */
+static void check_hidden_is_unread(struct trial *t, const struct cpu_machine *machine,
+                                   struct attention attention)
+{
+    ir_tensor_set(trial_tensor(t, attention.keys), 50 * SIZE, NAN);
+    ir_tensor_set(trial_tensor(t, attention.values), 50, NAN);
+    CHECK(trial_run(t, machine));
+    CHECK_INT(ir_tensor_find_nonfinite(&t->tensors[t->port_count - 1]), -1);
+}
+
+static void check(struct cpu_machine *machine, enum spelling spelling, enum pattern pattern,
+                  int queries)
+{
+    struct trial t;
+    trial_init(&t, 0);
+    struct attention attention = build(&t, spelling, queries, pattern != NO_MASK);
+    if (attention.mask)
+        fill_mask(trial_tensor(&t, attention.mask), pattern);
+    trial_plan(&t, machine);
+    if (!CHECK(trial_run(&t, machine) && trial_matches(&t)) ||
+        !CHECK(is_fused(&t.plan) == (spelling != WEIGHTS_ARE_READ)))
+        printf("%s: spelling %d, pattern %d, %d queries\n", machine->kernels->name, spelling,
+               pattern, queries);
+    if (pattern == ISLANDS && spelling != WEIGHTS_ARE_READ)
+        check_hidden_is_unread(&t, machine, attention);
+    trial_fini(&t);
+}
+
+int main(void)
+{
+    struct cpu_machine machine;
+    struct ir_error err;
+    REQUIRE(cpu_machine_init(&machine, 2, &err));
+    for (int set = 0; (machine.kernels = cpu_kernels_available(set)); set++) {
+        for (enum spelling spelling = 0; spelling < SPELLING_COUNT; spelling++) {
+            for (enum pattern pattern = 0; pattern < PATTERN_COUNT; pattern++) {
+                check(&machine, spelling, pattern, 1);
+                check(&machine, spelling, pattern, 53);
+            }
+        }
+    }
+    cpu_machine_fini(&machine);
+    return check_status();
+}
