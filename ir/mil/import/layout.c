@@ -123,6 +123,19 @@ struct ir_op *mil_import_gather(struct mil_importer *im)
                     &(union ir_attrs){.gather = {mil_int(im, "axis", 0)}});
 }
 
+struct ir_op *mil_import_scatter(struct mil_importer *im)
+{
+    const char *mode = mil_string(im->statement, "mode");
+    if (mode && strcmp(mode, "add") != 0)
+        mil_reject(im, MIL_UNSUPPORTED, "its mode is not \"add\"");
+    struct ir_op *operands[3];
+    operands[0] = mil_tensor(im, "data");
+    operands[1] = mil_tensor(im, "indices");
+    operands[2] = mil_tensor(im, "updates");
+    union ir_attrs attrs = {.gather = {mil_int(im, "axis", 0)}};
+    return ir_build(&im->b, IR_SCATTER_ADD, operands, 3, &attrs);
+}
+
 struct ir_op *mil_import_shape(struct mil_importer *im)
 {
     const struct ir_type *type = mil_tensor(im, "x")->type;

@@ -140,7 +140,7 @@ static struct ir_op *new_weight(struct mil_importer *im, const struct mil_var *v
     /* No name in MIL has a '#'. */
     const char *name =
         var->name ? var->name : ir_arena_printf(&im->scratch, "%s#%u", name_of(im, var), var->id);
-    union ir_attrs attrs = {.weight = {name, convert_type(im, var->type)}};
+    union ir_attrs attrs = {.weight = {.name = name, .type = convert_type(im, var->type)}};
     return mil_built(im, ir_build(&im->b, IR_WEIGHT, NULL, 0, &attrs));
 }
 

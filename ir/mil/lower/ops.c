@@ -125,7 +125,7 @@ static enum mil_opcode lower_conv(struct mil_lowering *l, const struct ir_op *op
     else
         mil_add_operand(l, "weight", weight);
     mil_add_operand(l, "x", ir_operand(op, 0));
-    return MIL_CONV;
+    return op->opcode == IR_CONV ? MIL_CONV : MIL_CONV_TRANSPOSE;
 }
 
 static enum mil_opcode lower_reshape(struct mil_lowering *l, const struct ir_op *op)
@@ -165,6 +165,18 @@ static enum mil_opcode lower_gather(struct mil_lowering *l, const struct ir_op *
         mil_add_scalar(l, "validate_indices", IR_BOOL, false);
     mil_add_operand(l, "x", ir_operand(op, 0));
     return MIL_GATHER;
+}
+
+static enum mil_opcode lower_scatter(struct mil_lowering *l, const struct ir_op *op)
+{
+    mil_add_scalar(l, "axis", IR_I32, (double)op->attrs->gather.axis);
+    mil_add_operand(l, "data", ir_operand(op, 0));
+    mil_add_operand(l, "indices", ir_operand(op, 1));
+    mil_add_string(l, "mode", "add");
+    mil_add_operand(l, "updates", ir_operand(op, 2));
+    if (l->options->target->opset != IR_OPSET_IOS16)
+        mil_add_scalar(l, "validate_indices", IR_BOOL, false);
+    return MIL_SCATTER;
 }
 
 /* The standard pipeline leaves none of the next three. MIL's forms take only fixed weights. */
@@ -232,6 +244,7 @@ static enum mil_opcode add_args(struct mil_lowering *l, const struct ir_op *op)
         mil_add_operand(l, "cond", ir_operand(op, 0));
         return MIL_SELECT;
     case IR_CONV:
+    case IR_CONV_TRANSPOSE:
         return lower_conv(l, op);
     case IR_RESHAPE:
         return lower_reshape(l, op);
@@ -241,6 +254,8 @@ static enum mil_opcode add_args(struct mil_lowering *l, const struct ir_op *op)
         return lower_concat(l, op);
     case IR_GATHER:
         return lower_gather(l, op);
+    case IR_SCATTER_ADD:
+        return lower_scatter(l, op);
     case IR_LINEAR:
         return lower_linear(l, op);
     case IR_LAYER_NORM:
