@@ -44,29 +44,31 @@ static bool dispatch(const struct ir_eval_call *call)
     enum ir_opcode opcode = call->op->opcode;
     // clang-format off
     switch (opcode) {
-    case IR_CONST:      return eval_constant(call);
+    case IR_CONST:          return eval_constant(call);
     case IR_OUTPUT:
-    case IR_RESHAPE:    return view_operand(call);
-    case IR_CAST:       return eval_cast(call);
-    case IR_RANGE:      return eval_range(call);
+    case IR_RESHAPE:        return view_operand(call);
+    case IR_CAST:           return eval_cast(call);
+    case IR_RANGE:          return eval_range(call);
     case IR_SOFTMAX:
     case IR_RMS_NORM:
-    case IR_LAYER_NORM: return ir_eval_normalize(call);
-    case IR_CONV:       return ir_eval_conv(call);
+    case IR_LAYER_NORM:     return ir_eval_normalize(call);
+    case IR_CONV:           return ir_eval_conv(call);
+    case IR_CONV_TRANSPOSE: return ir_eval_conv_transpose(call);
     case IR_MATMUL:
-    case IR_LINEAR:     return ir_eval_matmul(call);
-    case IR_SDPA:       return ir_eval_sdpa(call);
-    case IR_TRANSPOSE:  return ir_eval_transpose(call);
-    case IR_TILE:       return ir_eval_tile(call);
-    case IR_PAD:        return ir_eval_pad(call);
+    case IR_LINEAR:         return ir_eval_matmul(call);
+    case IR_SDPA:           return ir_eval_sdpa(call);
+    case IR_TRANSPOSE:      return ir_eval_transpose(call);
+    case IR_TILE:           return ir_eval_tile(call);
+    case IR_PAD:            return ir_eval_pad(call);
     case IR_SLICE:
-    case IR_PART:       return ir_eval_slice(call);
+    case IR_PART:           return ir_eval_slice(call);
     case IR_CONCAT:
-    case IR_JOIN:       return ir_eval_concat(call);
-    case IR_GATHER:     return ir_eval_gather(call);
-    case IR_PORT_IN:    return ir_eval_port_in(call);
-    case IR_PORT_OUT:   return ir_eval_port_out(call);
-    default:            break;
+    case IR_JOIN:           return ir_eval_concat(call);
+    case IR_GATHER:         return ir_eval_gather(call);
+    case IR_SCATTER_ADD:    return ir_eval_scatter_add(call);
+    case IR_PORT_IN:        return ir_eval_port_in(call);
+    case IR_PORT_OUT:       return ir_eval_port_out(call);
+    default:                break;
     }
     // clang-format on
     if (ir_opcode_is(opcode, IR_OP_ELEMENTWISE))

@@ -5,8 +5,8 @@
 #include "ir/eval/tensor.h"
 #include "ir/graph.h"
 
-/* Zeroed, or NULL, this is reference arithmetic: every float is an fp32 whatever its type, sums
- * are wider still, and only `cast` and the port ops round to fp16. i32 arithmetic wraps. */
+/* Zeroed, or NULL, this is reference arithmetic: every float is an fp32 whatever its type, long
+ * sums are wider still, and only `cast` and the port ops round to fp16. i32 arithmetic wraps. */
 struct ir_arithmetic {
     bool exact_ports; /* Port ops, too, leave floats as they are. */
 

@@ -19,6 +19,7 @@ bool ir_eval_reduce(const struct ir_eval_call *call);
 bool ir_eval_normalize(const struct ir_eval_call *call); /* softmax and the norms */
 bool ir_eval_matmul(const struct ir_eval_call *call);    /* and linear */
 bool ir_eval_conv(const struct ir_eval_call *call);
+bool ir_eval_conv_transpose(const struct ir_eval_call *call);
 bool ir_eval_sdpa(const struct ir_eval_call *call);
 bool ir_eval_transpose(const struct ir_eval_call *call);
 bool ir_eval_tile(const struct ir_eval_call *call);
@@ -26,6 +27,7 @@ bool ir_eval_pad(const struct ir_eval_call *call);
 bool ir_eval_slice(const struct ir_eval_call *call);
 bool ir_eval_concat(const struct ir_eval_call *call);
 bool ir_eval_gather(const struct ir_eval_call *call);
+bool ir_eval_scatter_add(const struct ir_eval_call *call);
 bool ir_eval_port_in(const struct ir_eval_call *call);
 bool ir_eval_port_out(const struct ir_eval_call *call);
 
@@ -38,6 +40,9 @@ static inline int64_t ir_eval_min(int64_t a, int64_t b)
 {
     return a < b ? a : b;
 }
+
+/* Adds the op's third operand, if it has one, along an axis of a result that is stored as f32. */
+void ir_eval_add_bias(const struct ir_eval_call *call, int axis);
 
 /* In place, over `count` elements that lie `stride` apart. */
 void ir_softmax_line(float *line, int64_t count, int64_t stride);

@@ -8,7 +8,7 @@ static double count_of(const struct ir_op *op)
     return (double)ir_type_count(op->type);
 }
 
-/* The number of terms in each sum of a product. */
+/* How many products each result adds up, or for conv_transpose each input takes part in. */
 static int64_t depth_of(const struct ir_op *op)
 {
     const struct ir_type *x = ir_operand(op, 0)->type, *w = ir_operand(op, 1)->type;
@@ -29,6 +29,10 @@ double ir_op_flops(const struct ir_op *op)
     enum ir_opcode opcode = op->opcode;
     if (opcode == IR_CONV || opcode == IR_MATMUL || opcode == IR_LINEAR)
         return count_of(op) * (double)(2 * depth_of(op) + (op->operand_count > 2));
+    if (opcode == IR_CONV_TRANSPOSE)
+        return count_of(ir_operand(op, 0)) * (double)(2 * depth_of(op));
+    if (opcode == IR_SCATTER_ADD)
+        return count_of(ir_operand(op, 2));
     if (opcode == IR_SDPA)
         return sdpa_flops(op);
     if (opcode == IR_SOFTMAX)

@@ -2,8 +2,6 @@
 #include "ir/eval/engine.h"
 #include "ir/eval/family.h"
 
-#include <inttypes.h>
-
 static int64_t span_after(const struct ir_type *type, int axis)
 {
     return ir_type_span(type, axis + 1, type->rank);
@@ -131,27 +129,5 @@ bool ir_eval_tile(const struct ir_eval_call *call)
     if (!ir_eval_create(call, x->storage))
         return false;
     tile_block(call->out, 0, x, 0, 0);
-    return true;
-}
-
-bool ir_eval_gather(const struct ir_eval_call *call)
-{
-    const struct ir_tensor *table = &call->operands[0], *ids = &call->operands[1];
-    if (!ir_eval_create(call, table->storage))
-        return false;
-    int axis = (int)call->op->attrs->gather.axis;
-    int64_t size = table->type.dims[axis], count = ir_tensor_count(ids);
-    int64_t inner = span_after(&table->type, axis), outer = ir_type_span(&table->type, 0, axis);
-    for (int64_t i = 0; i < count; i++) {
-        int64_t id = (int64_t)ir_tensor_get(ids, i);
-        if (id < 0 || id >= size)
-            return ir_fail(call->err,
-                           "gather: id %" PRId64 " at position %" PRId64
-                           " is out of range; the table has %" PRId64 " entries",
-                           id, i, size);
-        for (int64_t o = 0; o < outer; o++)
-            ir_tensor_read(table, (o * size + id) * inner, inner, table->storage,
-                           ir_tensor_address(call->out, (o * count + i) * inner));
-    }
     return true;
 }

@@ -28,7 +28,8 @@ static double largest_magnitude(const struct ir_tensor *tensors, int count)
 
 static const char *cause_of(enum ir_opcode opcode)
 {
-    if (opcode == IR_MATMUL || opcode == IR_LINEAR || opcode == IR_CONV)
+    if (opcode == IR_MATMUL || opcode == IR_LINEAR || opcode == IR_CONV ||
+        opcode == IR_CONV_TRANSPOSE)
         return "a result or a partial sum reaches 32768 [product-overflow]";
     if (opcode == IR_SLICE)
         return "a slice that starts inside the last axis cannot hold more than 4094 [slice-offset]";

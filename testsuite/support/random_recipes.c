@@ -177,11 +177,15 @@ static struct ir_op *conv(struct generator *g, struct ir_op *x)
     union ir_attrs attrs = ir_op_table[IR_CONV].attrs->defaults;
     int64_t channels = x->type->dims[1], outputs = output_size(g, x);
     struct ir_op *operands[3] = {x};
+    bool transposed = generator_one_in(g, 5);
     if (generator_one_in(g, 2)) {
-        operands[1] = matrix(g, x, outputs, channels);
+        operands[1] =
+            transposed ? matrix(g, x, channels, outputs) : matrix(g, x, outputs, channels);
     } else {
         int64_t groups = generator_one_in(g, 4) ? channels : 1 + generator_one_in(g, 4);
         struct ir_type w = {x->type->dtype, 4, {outputs *= groups, channels / groups}};
+        if (transposed)
+            w = (struct ir_type){x->type->dtype, 4, {channels, outputs / groups}};
         attrs.conv.groups = groups;
         for (int i = 0; i < 2; i++) {
             w.dims[2 + i] = generator_one_in(g, 12) ? 17 : 1 + generator_below(g, 3);
@@ -194,7 +198,8 @@ static struct ir_op *conv(struct generator *g, struct ir_op *x)
     }
     if (generator_one_in(g, 3))
         operands[2] = generator_operand(g, vector_of(x, outputs));
-    return ir_build(&g->b, IR_CONV, operands, operands[2] ? 3 : 2, &attrs);
+    return ir_build(&g->b, transposed ? IR_CONV_TRANSPOSE : IR_CONV, operands, operands[2] ? 3 : 2,
+                    &attrs);
 }
 
 static struct ir_op *matmul(struct generator *g, struct ir_op *x)
@@ -322,9 +327,13 @@ static struct ir_op *projection(struct generator *g, struct ir_op *x)
 static struct ir_op *gather(struct generator *g, struct ir_op *x)
 {
     struct ir_type ids = {IR_I32, generator_below(g, 3), {2, 3}};
-    struct ir_op *operands[] = {x, generator_operand(g, ids)};
-    return ir_build(&g->b, IR_GATHER, operands, 2,
-                    &(union ir_attrs){.gather.axis = any_axis(g, x)});
+    struct ir_op *operands[3] = {x, generator_operand(g, ids)};
+    union ir_attrs attrs = {.gather.axis = any_axis(g, x)};
+    struct ir_op *entries = ir_build(&g->b, IR_GATHER, operands, 2, &attrs);
+    if (generator_one_in(g, 2))
+        return entries;
+    operands[2] = ir_unary(&g->b, IR_TANH, entries);
+    return ir_build(&g->b, IR_SCATTER_ADD, operands, 3, &attrs);
 }
 
 static struct ir_op *derived_table(struct generator *g, struct ir_op *x)
