@@ -12,6 +12,9 @@ struct foreign_input {
     size_t size_bytes;
 };
 
+/* Whether an input is MIL rather than GIR, by its suffix or else by its first word. */
+bool foreign_is_mil(const struct foreign_input *input);
+
 /* Each returns false after reporting an error. `name_chips` is for `--target all`. */
 bool foreign_parse(const struct foreign_input *input, struct ir_diags *diags);
 bool foreign_check(const struct foreign_input *input, const struct ir_target *target,

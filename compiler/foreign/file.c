@@ -7,6 +7,13 @@
 
 #include <stdlib.h>
 
+bool foreign_is_mil(const struct foreign_input *input)
+{
+    return ir_path_has_suffix(input->path, ".mil") ||
+           (!ir_path_has_suffix(input->path, ".gir") &&
+            mil_starts_with_program(input->text, input->size_bytes));
+}
+
 bool foreign_open(struct foreign_file *file, const struct foreign_input *input,
                   struct ir_diags *diags)
 {

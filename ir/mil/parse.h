@@ -8,4 +8,7 @@
  * For an ir_error in place of diagnostics, see ir/diag_error.h. */
 struct mil_program *mil_parse(const struct ir_source *source, struct ir_diags *diags);
 
+/* Whether the first word of a text is `program`. */
+bool mil_starts_with_program(const char *text, size_t size_bytes);
+
 #endif

@@ -21,6 +21,11 @@ static bool is_space(char c)
     return c == ' ' || (c >= '\t' && c <= '\r');
 }
 
+static const char *skip_byte_order_mark(const char *at, const char *end)
+{
+    return end - at >= 3 && memcmp(at, "\xef\xbb\xbf", 3) == 0 ? at + 3 : at;
+}
+
 static const char *skip_blank(const char *at, const char *end)
 {
     while (at < end) {
@@ -113,9 +118,15 @@ void mil_scan_start(struct mil_parser *p, const struct ir_source *source)
     p->next = p->line_start = source->text ? source->text : "";
     p->end = p->next + source->size_bytes;
     p->line = (struct ir_loc){.source = source, .line = 1};
-    if (source->size_bytes >= 3 && memcmp(p->next, "\xef\xbb\xbf", 3) == 0)
-        p->next += 3;
+    p->next = skip_byte_order_mark(p->next, p->end);
     mil_advance(p);
+}
+
+bool mil_starts_with_program(const char *text, size_t size_bytes)
+{
+    const char *end = text + size_bytes, *word = skip_blank(skip_byte_order_mark(text, end), end);
+    size_t length = strlen("program");
+    return (size_t)(skip_name(word, end) - word) == length && memcmp(word, "program", length) == 0;
 }
 
 char mil_peek(const struct mil_parser *p)
