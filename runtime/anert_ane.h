@@ -45,10 +45,13 @@ struct anert_finding {
 };
 
 /* Runs a small program that breaks the rule. Apple's frameworks may crash or hang on it, so call
- * this in a process of its own. After a compile that failed, it waits for the service to restart.
- */
+ * this in a process of its own. */
 enum anert_status anert_probe(const char *route, const char *rule,
                               struct anert_finding *out_finding, struct anert_error *err);
+
+/* A compile that fails restarts a service that all processes share. Later compiles in this process
+ * wait for it anyway; call this before handing over to another. */
+void anert_await_compiler(void);
 
 #ifdef __cplusplus
 }

@@ -45,14 +45,15 @@ int ane_compiles_left(void)
     return left;
 }
 
-void ane_await_compiler(const struct ane_device *device)
+/* `device` may be NULL. */
+static void await_compiler(const struct ane_device *device)
 {
     pthread_mutex_lock(&process.mutex);
     double seconds = process.ready_at_seconds - ane_system()->seconds();
     pthread_mutex_unlock(&process.mutex);
     if (seconds <= 0)
         return;
-    if (device->warn) {
+    if (device && device->warn) {
         char message[128];
         snprintf(message, sizeof message,
                  "waiting %.0f s for Apple's compiler to restart after a failure [compile-pause]",
@@ -60,6 +61,11 @@ void ane_await_compiler(const struct ane_device *device)
         device->warn(device->user, message);
     }
     ane_system()->sleep(seconds);
+}
+
+void anert_await_compiler(void)
+{
+    await_compiler(NULL);
 }
 
 enum anert_status ane_begin_compile(struct ane_device *device, struct ane_program *program,
@@ -70,7 +76,7 @@ enum anert_status ane_begin_compile(struct ane_device *device, struct ane_progra
                        "this process has made the %d compiles that the %s route allows; go on in a "
                        "new process, or pass changing weights as inputs [compile-budget]",
                        ANE_MAX_COMPILES, device->route->name);
-    ane_await_compiler(device);
+    await_compiler(device);
     program->base.compile_seconds -= ane_system()->seconds();
     return ANERT_OK;
 }

@@ -19,7 +19,4 @@ void ane_end_compile(struct ane_program *program, bool succeeded);
 
 int ane_compiles_left(void);
 
-/* Sits out what remains of the pause after a failed compile (compile-pause). */
-void ane_await_compiler(const struct ane_device *device);
-
 #endif

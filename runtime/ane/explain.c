@@ -113,11 +113,19 @@ void ane_add_likely_rule(const struct ane_device *device, const struct rt_source
 {
     struct ir_target target = target_here(device, source);
     target.allowed = 0;
-    struct ir_error breach;
-    if (obeys(source->function, &target, &breach))
-        append(
-            err, "\nnote: ",
-            "the program breaks no known rule; please report it, with what `anert doctor` prints");
-    else
-        append(err, "\nlikely cause: ", breach.message);
+    struct ir_error breaches;
+    if (obeys(source->function, &target, &breaches)) {
+        append(err, "\nnote: ",
+               "the program breaks no known rule; please report it, with what "
+               "`anert doctor` prints");
+        return;
+    }
+    /* The checker offers --allow for a disputed rule, but the engine has just settled the dispute.
+     */
+    const char *lead = "\nlikely cause: ";
+    char *rest = breaches.message;
+    for (const char *line; (line = strsep(&rest, "\n")); lead = "\n") {
+        if (!strstr(line, "--allow"))
+            append(err, lead, line);
+    }
 }

@@ -1,6 +1,8 @@
 /* The real machine. */
 #include "runtime/ane/system.h"
 
+#include "ir/support/clock.h"
+
 #include <dlfcn.h>
 #include <errno.h>
 #include <stdio.h>
@@ -56,13 +58,6 @@ static void *open_library(const char *path)
     return dlopen(path, RTLD_NOW | RTLD_LOCAL);
 }
 
-static double seconds_now(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
-}
-
 static void sleep_for(double seconds)
 {
     struct timespec left = {.tv_sec = (time_t)seconds};
@@ -74,5 +69,5 @@ static void sleep_for(double seconds)
 const struct ane_system ane_native_system = {.describe = describe,
                                              .open_library = open_library,
                                              .find_symbol = dlsym,
-                                             .seconds = seconds_now,
+                                             .seconds = ir_seconds,
                                              .sleep = sleep_for};

@@ -1,13 +1,13 @@
 /* Probes: for each rule that reports disagree on, a small program that breaks it and no other. */
-#include "runtime/ane/budget.h"
 #include "runtime/ane/trial.h"
 #include "runtime/device.h"
 
 #include <math.h>
 #include <stdio.h>
 
-#define LARGE_FACTOR 1100.0F /* 32 of these make 35200, which fp16 holds and the engine may not. \
-                              */
+#define LARGE_FACTOR                                                            \
+    1100.0F /* 32 of these make 35200, which fp16 holds and the engine may not. \
+             */
 #define LARGE_VALUE 5000.0F
 
 static float pattern(int port, struct ane_element at)
@@ -228,8 +228,11 @@ enum anert_status anert_probe(const char *route, const char *rule,
     if (status != ANERT_OK)
         return rt_report(status, &seen, err);
     out_finding->verdict = judge(probe, device, &seen);
+    /* The notes would only guess at the rule that was broken on purpose. */
+    char *notes = strstr(seen.message, "\nnote: ");
+    if (notes)
+        *notes = '\0';
     snprintf(out_finding->detail, sizeof out_finding->detail, "%s", seen.message);
-    ane_await_compiler((struct ane_device *)device);
     rt_backend_ane.close(device);
     return ANERT_OK;
 }

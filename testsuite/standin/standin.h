@@ -10,7 +10,7 @@
  *   missing=NAME               a framework, symbol, class or selector that is not there
  *   allow=RULE                 a rule that this engine does not have
  *   strides=wide|uneven        unusual padding, which is reported
- *   report=none|interleaved|misshapen    no word on the ports, or one that cannot be used
+ *   report=none|renamed|interleaved|misshapen    no word on the ports, or one that cannot be used
  *   order=reversed             surfaces bind in the opposite of sorted order
  *   unread=dropped             an input that no op reads gets no port
  *   keys=as-given              dictionaries enumerate in order, and not backwards

@@ -28,7 +28,7 @@ static int find_port(const struct objc *objc, objc_id list, const struct ane_por
 static bool read_index(const struct objc *objc, objc_id symbols, struct ane_port *port,
                        struct ir_error *err)
 {
-    if (!ane_objc_count(objc, symbols))
+    if (!symbols)
         return true;
     int index = find_port(objc, symbols, port);
     if (index >= 0)
@@ -85,13 +85,16 @@ bool ane_read_attributes(const struct objc *objc, objc_id attributes, struct ane
                          ane_objc_value(objc, description, "kANEFModelOutputSymbolsArrayKey")};
     objc_id live[] = {ane_objc_value(objc, network, "LiveInputList"),
                       ane_objc_value(objc, network, "LiveOutputList")};
+    /* Symbols that are not our names at all say nothing of the order. */
+    if (find_port(objc, symbols[1], &program->ports[program->port_count - 1]) < 0)
+        symbols[0] = symbols[1] = NULL;
     for (size_t i = 0; i < program->port_count; i++) {
         struct ane_port *port = &program->ports[i];
         objc_id list = live[port->output];
         int at = find_port(objc, list, port);
         if (!read_index(objc, symbols[port->output], port, err) ||
             (at >= 0 && !read_geometry(objc, ane_objc_item(objc, list, (size_t)at), port, err)))
-            return ir_fail_in(err, "port '%s'", port->name);
+            return ir_fail_in(err, "in modelAttributes, port '%s'", port->name);
     }
     return true;
 }

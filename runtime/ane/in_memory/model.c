@@ -150,7 +150,8 @@ enum anert_status ane_in_memory_reload(struct ane_device *base, struct ane_progr
     struct in_memory_program *program = (struct in_memory_program *)loaded;
     if (!api->methods[ANE_PURGE].selector || !api->methods[ANE_IS_COMPILED].selector)
         return rt_fail(err, ANERT_UNAVAILABLE,
-                       "this system cannot drop a rewritten program from its cache");
+                       "a reload needs compiledModelExists and purgeCompiledModel, and this "
+                       "system's _ANEInMemoryModel lacks one");
     for (size_t i = 0; i < program->extra_newlines; i++)
         ir_text_putc(&bundle->text, '\n');
     void *pool = api->objc.push_pool();

@@ -107,14 +107,12 @@ EXPORT int e5rt_io_port_retain_tensor_desc(struct object *handle, struct object 
     size_t *strides = tensor->state = allocate(IR_MAX_RANK * sizeof *strides);
     int rank = port->type.rank;
     tensor->number = setting_is("report", "none") ? 0 : rank;
-    for (int axis = rank - 1; axis >= 0; axis--) {
-        strides[axis] = axis == rank - 1   ? ir_dtype_bytes(port->type.dtype)
-                        : axis == rank - 2 ? port->row_stride
-                        : axis == rank - 3 ? port->plane_stride
-                        : axis == 0 && rank >= 4
-                            ? port->batch_stride
-                            : strides[axis + 1] * (size_t)port->type.dims[axis + 1];
-    }
+    size_t innermost[] = {ir_dtype_bytes(port->type.dtype), port->row_stride, port->plane_stride};
+    for (int axis = rank - 1; axis >= 0; axis--)
+        strides[axis] = rank - axis <= 3 ? innermost[rank - axis - 1]
+                                         : strides[axis + 1] * (size_t)port->type.dims[axis + 1];
+    if (rank >= 4)
+        strides[0] = port->batch_stride;
     return 0;
 }
 
@@ -181,8 +179,6 @@ static void set_encoded(struct op *op, bool encoded)
 {
     op->state = encoded ? ENCODED : WITHDRAWN;
     for (size_t i = 0; i < op->program->port_count; i++) {
-        const struct engine_port *port = &op->program->ports[i];
-        insist(op->buffers[i] || port->dropped, "port '%s' has no buffer", port->name);
         if (op->buffers[i])
             op->buffers[i]->number += encoded ? 1 : -1;
     }
@@ -211,6 +207,10 @@ EXPORT int e5rt_execution_stream_encode_operation(struct object *stream, struct 
     struct op *op = expect(object, E5_OP, __func__)->state;
     insist(op->state == READY, "an op is encoded again without being prepared");
     insist(!expect(stream, E5_STREAM, __func__)->children.count, "the stream was not reset");
+    for (size_t i = 0; i < op->program->port_count; i++) {
+        if (!op->buffers[i] && !op->program->ports[i].dropped)
+            return e5rt_fail(1, "port %s has no buffer", op->program->ports[i].name);
+    }
     set_encoded(op, true);
     object_adopt(stream, object);
     counts.encodes++;

@@ -168,7 +168,8 @@ static struct object *live_entry(const struct engine_port *port)
         {"RowStride", (int64_t)port->row_stride},
     };
     struct object *entry = make(DICTIONARY);
-    struct object *name = make_string("%s%s", port->name, port->output ? "@output" : "");
+    struct object *name = make_string("%s%s%s", setting_is("report", "renamed") ? "tensor_" : "",
+                                      port->name, port->output ? "@output" : "");
     dictionary_put(entry, "Name", name);
     dictionary_put(entry, "Symbol", name);
     dictionary_put(entry, "Type", make_string("Float%zu", 8 * ir_dtype_bytes(port->type.dtype)));

@@ -12,7 +12,7 @@ const struct engine_program *model_program(const struct object *model);
 size_t request_index(const struct engine_program *program, const struct engine_port *port);
 
 /* A surface's memory is out of bounds unless it is locked, or lent to the engine. */
-struct rt_buffer surface_lend(struct object *surface);
-void surface_take_back(struct object *surface);
+struct rt_buffer surface_lend(struct object *object);
+void surface_take_back(struct object *object);
 
 #endif

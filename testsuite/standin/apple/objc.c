@@ -73,7 +73,7 @@ EXPORT void *objc_getClass(const char *name)
 {
     static struct object classes[KIND_COUNT];
     ENTER();
-    if (call_fails(name) || setting_is("missing", name) ||
+    if (lookup_fails(name) ||
         !framework_is_open(name[0] == '_' ? "AppleNeuralEngine" : "Foundation"))
         return NULL;
     for (int kind = STRING; kind <= DEVICE_INFO; kind++) {
@@ -107,7 +107,7 @@ static const void *find_method(const void *class, char side, const struct method
 {
     ENTER();
     enum kind kind = (enum kind)expect(class, CLASS, "a method's look-up")->number;
-    return !call_fails(method->selector) && has_method(kind, side, method) ? method : NULL;
+    return !lookup_fails(method->selector) && has_method(kind, side, method) ? method : NULL;
 }
 
 EXPORT const void *class_getClassMethod(const void *class, const struct method *selector)

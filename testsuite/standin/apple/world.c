@@ -102,12 +102,22 @@ static void configure(const char *text)
     counts.failed = NULL;
 }
 
-bool call_fails(const char *name)
+static bool is_struck(const char *name)
 {
     if (++counts.calls != settings.failing_call)
-        return setting_is("refuse", name);
+        return false;
     counts.failed = name;
     return true;
+}
+
+bool call_fails(const char *name)
+{
+    return is_struck(name) || setting_is("refuse", name);
+}
+
+bool lookup_fails(const char *name)
+{
+    return is_struck(name) || setting_is("missing", name);
 }
 
 bool engine_is_busy(void)
@@ -152,7 +162,7 @@ static struct library {
 static void *open_library(const char *path)
 {
     ENTER();
-    if (call_fails(path) || setting_is("missing", ir_path_name(path)))
+    if (lookup_fails(ir_path_name(path)))
         return NULL;
     for (size_t i = 0; i < IR_COUNT_OF(libraries); i++) {
         if (strcmp(libraries[i].path, path) == 0) {
@@ -176,7 +186,7 @@ static void *find_symbol(void *handle, const char *name)
 {
     ENTER();
     const struct library *library = handle;
-    if (call_fails(name) || setting_is("missing", name))
+    if (lookup_fails(name))
         return NULL;
     for (size_t i = 0; i < IR_COUNT_OF(library->prefixes) && library->prefixes[i]; i++) {
         if (strncmp(name, library->prefixes[i], strlen(library->prefixes[i])) == 0)

@@ -26,6 +26,9 @@ bool setting_is(const char *key, const char *value);
 /* Counts a call that can fail, and says whether this one is to. */
 bool call_fails(const char *name);
 
+/* The same for the look-up of a name, which `missing` fails and `refuse` does not. */
+bool lookup_fails(const char *name);
+
 /* Whether this load is one of those that `busy` turns away. */
 bool engine_is_busy(void);
 
