@@ -4,6 +4,6 @@
 
 #include "tools/cli/cli.h"
 
-extern const struct cli_command run_command, compare_command, bench_command;
+extern const struct cli_command run_command, compare_command, bench_command, doctor_command;
 
 #endif

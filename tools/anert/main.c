@@ -7,6 +7,7 @@ int main(int argc, char **argv)
         run_command,
         compare_command,
         bench_command,
+        doctor_command,
     };
     return cli_finish("anert", cli_dispatch("anert", "Runs models that anec has compiled.",
                                             commands, IR_COUNT_OF(commands), argc, argv));

@@ -8,6 +8,8 @@
 
 #include <stdint.h>
 
+#define CLI_VERSION "0.1.0"
+
 enum cli_exit { CLI_SUCCESS = 0, CLI_FAILURE = 1, CLI_USAGE = 2 };
 
 /* What a flag stores at its offset. A flag that is not given leaves its field alone. */

@@ -3,8 +3,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#define VERSION "0.1.0"
-
 enum { HELP_COLUMN = 30, PAGE_WIDTH = 100 };
 
 const char *cli_last_word(const char *words)
@@ -67,5 +65,5 @@ void cli_print_commands(const char *program, const char *summary,
 
 void cli_print_version(const char *name)
 {
-    printf("%.*s " VERSION "\n", (int)strcspn(name, " "), name);
+    printf("%.*s " CLI_VERSION "\n", (int)strcspn(name, " "), name);
 }
