@@ -1,6 +1,7 @@
 /* From a file or a text to a model, or to a verdict. */
 #include "compiler/artifact.h"
 #include "compiler/driver.h"
+#include "compiler/foreign.h"
 
 #include <stdlib.h>
 
@@ -12,6 +13,11 @@ struct input {
 static bool read_input(struct anec_compiler *compiler, const char *path, struct input *out)
 {
     struct ir_error err;
+    if (ir_path_kind(path) == IR_PATH_FOLDER) { /* As a .mlmodelc is. */
+        path = ir_path_join(&compiler->strings, path, "model.mil");
+        if (!path)
+            return driver_out_of_memory(compiler);
+    }
     out->name = strcmp(path, "-") == 0 ? "<stdin>" : path;
     return ir_file_read(&out->file, path, &err) || driver_fail(compiler, "%s", err.message);
 }
@@ -27,11 +33,32 @@ static bool open_weights(struct anec_model *model)
     struct anec_compiler *compiler = model->compiler;
     for (size_t i = 0; i < compiler->weight_paths.count; i++) {
         struct ir_error err;
-        if (!ir_checkpoint_add_path(&model->weights, compiler->weight_paths.items[i], &err))
+        if (!foreign_add_weights(&model->weights, compiler->weight_paths.items[i], compiler->graph,
+                                 &err))
             return driver_fail(compiler, "%s", err.message);
         model->has_weights = true;
     }
     return true;
+}
+
+static bool load_foreign(struct anec_model *model, const struct foreign_input *input)
+{
+    struct anec_compiler *compiler = model->compiler;
+    if (!open_weights(model))
+        return false;
+    model->graph = foreign_load(input, compiler->graph, &model->weights, &compiler->diags);
+    model->is_foreign = true;
+    model->has_weights = model->weights.tensors.count > 0;
+    return model->graph != NULL;
+}
+
+static bool load_gir(struct anec_model *model, const struct foreign_input *input)
+{
+    struct anec_compiler *compiler = model->compiler;
+    struct gir_options options = gir_options_of(compiler);
+    model->graph =
+        gir_load_text(input->path, input->text, input->size_bytes, &options, &compiler->diags);
+    return model->graph && open_weights(model);
 }
 
 struct anec_model *anec_load_text(struct anec_compiler *compiler, const char *name,
@@ -43,9 +70,8 @@ struct anec_model *anec_load_text(struct anec_compiler *compiler, const char *na
         return NULL;
     }
     model->compiler = compiler;
-    struct gir_options options = gir_options_of(compiler);
-    model->graph = gir_load_text(name, text, size_bytes, &options, &compiler->diags);
-    if (model->graph && open_weights(model))
+    struct foreign_input input = {name, text, size_bytes};
+    if (foreign_is_mil(&input) ? load_foreign(model, &input) : load_gir(model, &input))
         return model;
     anec_unload(model);
     return NULL;
@@ -72,16 +98,29 @@ void anec_unload(struct anec_model *model)
     free(model);
 }
 
+static bool check_gir(struct anec_compiler *compiler, const struct foreign_input *input)
+{
+    /* The generic target has the rules of every chip, so one compile serves `--target all`. */
+    struct anec_model *model = anec_load_text(compiler, input->path, input->text, input->size_bytes);
+    bool ok = model && anec_run_passes(model, NULL, NULL) && driver_prepare(model) &&
+              foreign_check_graph(model->graph, &compiler->target, compiler->all_targets,
+                                  &compiler->diags);
+    anec_unload(model);
+    return ok;
+}
+
 bool anec_check_text(struct anec_compiler *compiler, const char *name, const char *text,
                      size_t size_bytes, enum anec_scrutiny scrutiny)
 {
+    struct foreign_input input = {name, text, size_bytes};
     struct gir_options options = gir_options_of(compiler);
-    if (scrutiny == ANEC_SYNTAX)
-        return gir_check_text(name, text, size_bytes, &options, &compiler->diags);
-    struct anec_model *model = anec_load_text(compiler, name, text, size_bytes);
-    bool ok = model && anec_run_passes(model, NULL, NULL) && anec_print(model, ANEC_MIL);
-    anec_unload(model);
-    return ok;
+    if (!foreign_is_mil(&input))
+        return scrutiny == ANEC_SYNTAX
+                   ? gir_check_text(name, text, size_bytes, &options, &compiler->diags)
+                   : check_gir(compiler, &input);
+    return scrutiny == ANEC_SYNTAX
+               ? foreign_parse(&input, &compiler->diags)
+               : foreign_check(&input, &compiler->target, compiler->all_targets, &compiler->diags);
 }
 
 bool anec_check_file(struct anec_compiler *compiler, const char *path, enum anec_scrutiny scrutiny)

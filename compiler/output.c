@@ -2,6 +2,7 @@
 #include "compiler/artifact.h"
 #include "compiler/cost.h"
 #include "compiler/driver.h"
+#include "compiler/foreign.h"
 #include "ir/format/graph_json.h"
 #include "ir/print.h"
 
@@ -12,7 +13,7 @@ static bool prepare_artifact(struct anec_model *model, struct artifact_options *
     const struct ir_graph *graph = model->graph;
     struct ir_error err;
     if (!model->has_weights && graph->weights_path) {
-        if (!ir_checkpoint_add_path(&model->weights, graph->weights_path, &err)) {
+        if (!foreign_add_weights(&model->weights, graph->weights_path, graph->name, &err)) {
             ir_report(&compiler->diags, IR_ERROR, (struct ir_loc){.source = graph->loc.source},
                       "cannot read the file of the 'weights' line: %s", err.message);
             return false;
@@ -21,6 +22,7 @@ static bool prepare_artifact(struct anec_model *model, struct artifact_options *
     }
     *out = (struct artifact_options){.target = &compiler->target,
                                      .weights = model->has_weights ? &model->weights : NULL,
+                                     .partial_weights = model->is_foreign,
                                      .diags = &compiler->diags};
     return driver_prepare(model);
 }
