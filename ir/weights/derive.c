@@ -12,11 +12,14 @@
 #define BAND_ELEMENTS (INT64_C(1) << 17)
 /* Past this, a box is worked out whole and once, in place of nearly whole for every band. */
 #define MAX_BOX_ELEMENTS (16 * BAND_ELEMENTS)
+/* In a derivation of this many ops or fewer, a band's values linger until the next band replaces
+ * them one by one. Freed all at once, their pages would go back to the system every time. */
+#define MAX_LINGERING 32
 
 struct node {
     const struct ir_op *op;
     struct ir_box box;
-    struct ir_tensor value; /* The elements of `box`, or empty. */
+    struct ir_tensor value; /* The elements of `box`, once it has been evaluated. */
     size_t pending_uses;    /* In this band. */
     bool kept;              /* It is whole, and later bands read it too. */
 };
@@ -128,12 +131,13 @@ static void plan_band(struct ir_deriver *d, const struct ir_box *band)
 }
 
 /* Gives a box of a node to one of its readers, which may come again in the next band. */
-static bool take(struct node *node, const struct ir_box *box, bool comes_again,
-                 struct ir_tensor *out, struct ir_error *err)
+static bool take(const struct ir_deriver *d, struct node *node, const struct ir_box *box,
+                 bool comes_again, struct ir_tensor *out, struct ir_error *err)
 {
     bool ok = ir_box_crop(&node->value, &node->box, box, out, err);
     node->kept |= comes_again && is_whole(node);
-    if (--node->pending_uses == 0 && !node->kept)
+    bool lingers = d->nodes.count <= MAX_LINGERING && ir_box_count(&node->box) <= BAND_ELEMENTS;
+    if (--node->pending_uses == 0 && !node->kept && !lingers)
         ir_tensor_release(&node->value);
     return ok;
 }
@@ -142,6 +146,7 @@ static bool apply(struct ir_deriver *d, struct node *node, struct ir_error *err)
 {
     const struct ir_op *op = node->op;
     struct ir_type type = ir_box_type(&node->box, op->type->dtype);
+    ir_tensor_release(&node->value);
     if (op->opcode == IR_WEIGHT)
         return ir_weight_load_box(op, d->checkpoint, &node->box, &node->value, err);
     if (op->opcode == IR_RESHAPE || op->opcode == IR_SLICE) {
@@ -162,8 +167,8 @@ static bool evaluate(struct ir_deriver *d, struct node *node, struct ir_error *e
     for (int i = 0; ok && i < node->op->operand_count; i++) {
         struct ir_box box = ir_box_of_operand(node->op, i, &node->box);
         ok = (ir_vec_push(&d->operands, (struct ir_tensor){0}) || ir_fail_memory(err)) &&
-             take(node_of(d, ir_operand(node->op, i)), &box, !is_whole(node), &d->operands.items[i],
-                  err);
+             take(d, node_of(d, ir_operand(node->op, i)), &box, !is_whole(node),
+                  &d->operands.items[i], err);
     }
     ok = ok && apply(d, node, err);
     while (d->operands.count)
@@ -222,7 +227,7 @@ static bool emit_band(struct ir_deriver *d, const struct ir_box *band, enum ir_d
             return false;
     }
     struct ir_tensor exact;
-    if (!take(&d->nodes.items[d->nodes.count - 1], band, true, &exact, err))
+    if (!take(d, &d->nodes.items[d->nodes.count - 1], band, true, &exact, err))
         return false;
     struct ir_type type = ir_box_type(band, dtype);
     struct ir_tensor stored = ir_tensor_borrow(&type, ir_storage_of(dtype), d->band);
