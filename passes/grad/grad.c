@@ -155,9 +155,12 @@ static void undo_sdpa(struct sweep *sweep, struct ir_op *op, struct ir_op *g)
         if (built[i])
             classify(sweep, built[i]);
     adjoint_of(sweep, again)->gradient = g;
-    for (uint32_t i = count; i-- > 0;)
-        if (built[i])
-            undo(sweep, built[i]);
+    for (uint32_t i = count; i-- > 0;) {
+        if (!built[i])
+            continue;
+        undo(sweep, built[i]);
+        adjoint_of(sweep, built[i])->gradient = NULL; /* The sweep will meet the derived ones. */
+    }
 }
 
 static void undo(struct sweep *sweep, struct ir_op *op)
