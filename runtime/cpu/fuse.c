@@ -95,13 +95,18 @@ static void append(struct step_list *list, struct cpu_step step)
         list->end = &(*list->end)->next;
 }
 
+static void append_copy(struct step_list *list, struct cpu_view to, struct cpu_view from)
+{
+    append(list, (struct cpu_step){.sweep = cpu_sweep_of_copy(list->arena, to, from)});
+}
+
 static void append_concat(struct step_list *list, struct cpu_node *node)
 {
     int64_t start = 0;
     for (int i = 0; i < node->input_count; i++) {
         int64_t size = node->inputs[i].dims.at[node->axis];
-        struct cpu_view to = cpu_view_slice(cpu_view_of(node), node->axis, start, size);
-        append(list, (struct cpu_step){.sweep = cpu_sweep_of_copy(list->arena, to, node->inputs[i])});
+        append_copy(list, cpu_view_slice(cpu_view_of(node), node->axis, start, size),
+                    node->inputs[i]);
         start += size;
     }
 }
@@ -113,6 +118,8 @@ struct cpu_step *cpu_fuse(struct ir_arena *arena, struct cpu_node *last)
         struct cpu_node *node = group->members->node;
         if (node->kind == CPU_NODE_PRODUCT)
             attach_product(group);
+        if (node->kind == CPU_NODE_SCATTER)
+            append_copy(&list, cpu_view_of(node), node->inputs[0]);
         if (group->product || is_swept(node))
             append(&list, (struct cpu_step){.sweep = cpu_sweep_of_group(arena, group)});
         else if (node->kind == CPU_NODE_CONCAT)

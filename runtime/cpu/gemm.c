@@ -15,7 +15,7 @@ enum {
     PACK_ROWS = 64,                   /* In one task of packing. */
     WAVE_FLOATS = 1 << 20,            /* Strips are packed this much at a time, */
     STRIP_FLOATS = 1 << 22,           /* and are made narrower to stay within this. */
-    STREAM_DEPTH = 4096,              /* Of the left operand, widened at a time. */
+    STREAM_FLOATS = 1 << 16,          /* Of the left operand, widened at a time. */
     STREAM_TASK_ELEMENTS = 48 * 1024, /* Of the right operand. */
 };
 
@@ -23,9 +23,10 @@ struct blocks {
     float result[CPU_BLOCK_ROWS * RESULT_STRIDE];
     float left[CPU_BLOCK_ROWS * CPU_BLOCK_STRIDE];
     union {
-        float right[CPU_BLOCK_DEPTH * CPU_STRIP_COLS];
-        float few_rows[CPU_FEW_ROWS * (STREAM_DEPTH + CPU_LANES)];
+        float right[CPU_BLOCK_DEPTH * CPU_PANEL_COLS];
+        float few_rows[STREAM_FLOATS + CPU_FEW_ROWS * CPU_LANES];
     };
+    const void *few_rows_source; /* Lets a thread's later tasks of one product reuse them. */
 };
 
 /* The results are cut into strips of columns, numbered through the whole batch. */
@@ -67,11 +68,15 @@ static void stream(const struct cpu_kernels *kernels, struct blocks *blocks, str
     for (int64_t row = 0; row < sizes.rows && !add; row++)
         memset(cpu_tile_at(c, row, 0).data, 0,
                (size_t)cpu_round_up(sizes.cols, CPU_LANES) * sizeof(float));
-    for (int64_t k = 0; k < sizes.depth; k += STREAM_DEPTH) {
-        int64_t depth = cpu_min(STREAM_DEPTH, sizes.depth - k);
+    int64_t most = STREAM_FLOATS / sizes.rows / CPU_LANES * CPU_LANES;
+    for (int64_t k = 0; k < sizes.depth; k += most) {
+        int64_t depth = cpu_min(most, sizes.depth - k);
         struct cpu_tile left =
             cpu_tile_of(blocks->few_rows, cpu_round_up(depth, CPU_LANES) + CPU_LANES);
-        kernels->load(left, cpu_matrix_at(a, 0, k), sizes.rows, depth);
+        struct cpu_matrix source = cpu_matrix_at(a, 0, k);
+        if (blocks->few_rows_source != source.data || depth < sizes.depth)
+            kernels->load(left, source, sizes.rows, depth);
+        blocks->few_rows_source = source.data;
         kernels->stream(c, left, cpu_matrix_at(b, k, 0), sizes.rows, sizes.cols, depth);
     }
 }
@@ -82,6 +87,7 @@ void cpu_block_multiply(const struct cpu_machine *machine, int thread, struct cp
     const struct cpu_kernels *kernels = machine->kernels;
     struct blocks *blocks = blocks_of(machine, thread);
     if (can_stream(b, sizes)) {
+        blocks->few_rows_source = NULL;
         stream(kernels, blocks, c, a, b, sizes, add);
         return;
     }
@@ -128,6 +134,8 @@ static void stream_task(const void *argument, int64_t strip, int thread)
 static void run_streamed(struct job *job, struct cpu_matrix b)
 {
     const struct cpu_product *product = job->product;
+    for (int thread = 0; thread < job->machine->thread_count; thread++)
+        blocks_of(job->machine, thread)->few_rows_source = NULL;
     int64_t cols = cpu_round_up(cpu_div_up(STREAM_TASK_ELEMENTS, product->sizes.depth), CPU_LANES);
     job->strip_cols = b.row_stride == 1 ? cpu_min(cols, CPU_STRIP_COLS) : CPU_STRIP_COLS;
     cpu_pool_run(job->machine->pool, stream_task, job,
@@ -259,7 +267,7 @@ static void gemm_finish(const void *user, const struct cpu_piece *piece, struct 
     const struct cpu_kernels *kernels = gemm->machine->kernels;
     struct cpu_matrix c = cpu_matrix_at(gemm->c, piece->row, piece->col);
     if (gemm->add) {
-        struct cpu_tile old = cpu_tile_of(blocks_of(gemm->machine, thread)->right, RESULT_STRIDE);
+        struct cpu_tile old = cpu_tile_of(blocks_of(gemm->machine, thread)->left, CPU_BLOCK_STRIDE);
         kernels->load(old, c, piece->rows, piece->cols);
         cpu_map_pair(kernels, CPU_ADD, result, old, piece->rows, piece->cols);
     }

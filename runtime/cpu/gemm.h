@@ -1,5 +1,6 @@
 /* Matrix products, summed in fp32. Operands are fp16 or fp32, at any strides, and are read where
- * they lie. The order of each sum depends on the shapes and the kernel set, never on the threads. */
+ * they lie. The order of each sum depends on the shapes and the kernel set, never on the threads.
+ */
 #ifndef RUNTIME_CPU_GEMM_H
 #define RUNTIME_CPU_GEMM_H
 

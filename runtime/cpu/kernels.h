@@ -7,7 +7,8 @@
 /* What `multiply` works on. Every set's panel sizes divide CPU_BLOCK_ROWS and CPU_PANEL_COLS. */
 #define CPU_BLOCK_ROWS 48
 #define CPU_BLOCK_DEPTH 256
-#define CPU_BLOCK_STRIDE (CPU_BLOCK_DEPTH + CPU_LANES) /* Spreads the rows over the cache's sets. */
+#define CPU_BLOCK_STRIDE (CPU_BLOCK_DEPTH + CPU_LANES) /* Spreads the rows over the cache's sets. \
+                                                        */
 #define CPU_PANEL_COLS 32
 
 /* Elementwise functions. */
@@ -47,7 +48,8 @@ enum cpu_function {
     CPU_FLOAT_TO_INT,
 };
 
-/* Memory that `multiply` asks for while it computes: `count` runs of bytes, `stride_bytes` apart. */
+/* Memory that `multiply` asks for while it computes: `count` runs of bytes, `stride_bytes` apart.
+ */
 struct cpu_prefetch {
     const char *first;
     int64_t count, run_bytes, stride_bytes;

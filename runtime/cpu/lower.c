@@ -67,17 +67,23 @@ static struct cpu_view lower_concat(struct cpu_builder *b, const struct ir_op *o
     return cpu_concat(b, parts, op->operand_count, cpu_axis_of(op, op->attrs->concat.axis));
 }
 
-static struct cpu_view lower_gather(struct cpu_builder *b, const struct ir_op *op,
+/* gather or scatter_add. */
+static struct cpu_view lower_lookup(struct cpu_builder *b, const struct ir_op *op,
                                     struct cpu_view table)
 {
     int axis = cpu_axis_of(ir_operand(op, 0), op->attrs->gather.axis);
-    struct cpu_view ids = cpu_operand(b, op, 1);
-    struct cpu_view inputs[2];
-    inputs[0] = cpu_reshape(b, table,
-                            CPU_SHAPE(cpu_shape_span(&table.dims, 0, axis), table.dims.at[axis],
-                                      cpu_shape_span(&table.dims, axis + 1, CPU_RANK)));
-    inputs[1] = cpu_reshape(b, ids, CPU_SHAPE(cpu_shape_count(&ids.dims)));
-    return cpu_view_of(cpu_node_create(b, CPU_NODE_GATHER, cpu_shape_of(op), inputs, 2));
+    int64_t outer = cpu_shape_span(&table.dims, 0, axis);
+    int64_t inner = cpu_shape_span(&table.dims, axis + 1, CPU_RANK);
+    int64_t count = ir_type_count(ir_operand(op, 1)->type);
+    struct cpu_shape shapes[] = {CPU_SHAPE(outer, table.dims.at[axis], inner), CPU_SHAPE(count),
+                                 CPU_SHAPE(outer, count, inner)};
+    struct cpu_view inputs[3];
+    for (int i = 0; i < op->operand_count; i++)
+        inputs[i] = cpu_reshape(b, cpu_operand(b, op, i), shapes[i]);
+    struct cpu_node *node = op->opcode == IR_GATHER
+                                ? cpu_node_create(b, CPU_NODE_GATHER, shapes[2], inputs, 2)
+                                : cpu_node_create(b, CPU_NODE_SCATTER, shapes[0], inputs, 3);
+    return cpu_reshape(b, cpu_view_of(node), cpu_shape_of(op));
 }
 
 static struct cpu_view mean(struct cpu_builder *b, struct cpu_view x, int axis)
@@ -89,7 +95,8 @@ static struct cpu_view lower_reduce(struct cpu_builder *b, const struct ir_op *o
                                     struct cpu_view x)
 {
     const struct ir_ints *axes = &op->attrs->reduce.axes;
-    enum cpu_function function = cpu_function_for(op->opcode == IR_REDUCE_MAX ? IR_MAXIMUM : IR_ADD, op->type->dtype);
+    enum cpu_function function =
+        cpu_function_for(op->opcode == IR_REDUCE_MAX ? IR_MAXIMUM : IR_ADD, op->type->dtype);
     for (int i = axes->count - 1; i >= 0; i--) {
         int axis = cpu_axis_of(ir_operand(op, 0), axes->at[i]);
         x = op->opcode == IR_REDUCE_MEAN ? mean(b, x, axis) : cpu_fold(b, function, x, axis);
@@ -139,6 +146,7 @@ struct cpu_view cpu_lower(struct cpu_builder *b, const struct ir_op *op)
     case IR_LAYER_NORM:
         return lower_norm(b, op, x);
     case IR_CONV:
+    case IR_CONV_TRANSPOSE:
         return cpu_lower_conv(b, op);
     case IR_MATMUL:
         return cpu_lower_matmul(b, op);
@@ -160,7 +168,8 @@ struct cpu_view cpu_lower(struct cpu_builder *b, const struct ir_op *op)
     case IR_CONCAT:
         return lower_concat(b, op);
     case IR_GATHER:
-        return lower_gather(b, op, x);
+    case IR_SCATTER_ADD:
+        return lower_lookup(b, op, x);
     default:
         return (struct cpu_view){0};
     }

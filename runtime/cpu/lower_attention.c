@@ -117,7 +117,8 @@ static void fit_mask(struct cpu_builder *b, struct cpu_view *inputs, struct cpu_
     int64_t period = inputs[CPU_MASK].dims.at[CPU_ROWS];
     if (cpu_view_reshape(&inputs[CPU_MASK], scores))
         return;
-    if (scores.at[0] == 1 && inputs[CPU_VALUES].dims.at[0] == 1 && scores.at[CPU_ROWS] % period == 0) {
+    if (scores.at[0] == 1 && inputs[CPU_VALUES].dims.at[0] == 1 &&
+        scores.at[CPU_ROWS] % period == 0) {
         scores = split_rows(scores, period);
         for (int i = 0; i < CPU_MASK; i++) {
             int64_t rows = i == CPU_QUERIES ? period : inputs[i].dims.at[CPU_ROWS];
@@ -134,7 +135,8 @@ static struct cpu_view match_side(struct cpu_builder *b, const struct ir_op *op,
     bool keys_in_rows = side ? !op->attrs->matmul.transpose_y : op->attrs->matmul.transpose_x;
     struct weighting found = {0};
     if (!softmax || softmax->opcode != IR_SOFTMAX ||
-        cpu_axis_of(softmax, softmax->attrs->softmax.axis) != (keys_in_rows ? CPU_ROWS : CPU_COLS) ||
+        cpu_axis_of(softmax, softmax->attrs->softmax.axis) !=
+            (keys_in_rows ? CPU_ROWS : CPU_COLS) ||
         (keys_in_rows && !ir_shape_equal(softmax->type, weights->type)) ||
         !match_scores(private_operand(softmax, 0), &found) ||
         !ir_shape_equal(found.matmul->type, weights->type))
@@ -145,12 +147,14 @@ static struct cpu_view match_side(struct cpu_builder *b, const struct ir_op *op,
         [CPU_KEYS] = transposed_if(keys_in_rows, cpu_factor(b, found.matmul, !keys_in_rows)),
         [CPU_VALUES] = transposed_if(side == 1, cpu_factor(b, op, !side)),
     };
-    struct cpu_shape result = transposed_if(side == 1, (struct cpu_view){.dims = cpu_shape_of(op)}).dims;
+    struct cpu_shape result =
+        transposed_if(side == 1, (struct cpu_view){.dims = cpu_shape_of(op)}).dims;
     if (found.mask) {
         inputs[CPU_MASK] = b->values[found.mask->id];
         inputs[CPU_MASK].dims = cpu_shape_of(found.sum);
         if (keys_in_rows)
-            inputs[CPU_MASK] = cpu_view_transposed(cpu_reshape(b, inputs[CPU_MASK], cpu_shape_of(weights)));
+            inputs[CPU_MASK] =
+                cpu_view_transposed(cpu_reshape(b, inputs[CPU_MASK], cpu_shape_of(weights)));
         else
             fit_mask(b, inputs, cpu_shape_of(weights));
     }

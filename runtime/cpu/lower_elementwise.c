@@ -95,7 +95,8 @@ struct cpu_view cpu_lower_elementwise(struct cpu_builder *b, const struct ir_op 
     case IR_LESS:
         return cpu_binary(b, cpu_function_for(IR_GREATER, dtype), y, x);
     case IR_MINIMUM: /* This and the next two have functions of their own for floats. */
-        return cpu_map(b, CPU_SELECT, (struct cpu_view[]){cpu_binary(b, CPU_INT_GREATER, x, y), y, x}, 3);
+        return cpu_map(b, CPU_SELECT,
+                       (struct cpu_view[]){cpu_binary(b, CPU_INT_GREATER, x, y), y, x}, 3);
     case IR_NEG:
         return integer_negation(b, x);
     case IR_ABS:

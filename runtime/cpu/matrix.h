@@ -56,7 +56,8 @@ static inline int64_t cpu_element_bytes(enum ir_dtype dtype)
 /* The part of a matrix that starts at a given element. */
 static inline struct cpu_matrix cpu_matrix_at(struct cpu_matrix m, int64_t row, int64_t col)
 {
-    m.data = (char *)m.data + (row * m.row_stride + col * m.col_stride) * cpu_element_bytes(m.dtype);
+    m.data =
+        (char *)m.data + (row * m.row_stride + col * m.col_stride) * cpu_element_bytes(m.dtype);
     return m;
 }
 

@@ -28,6 +28,7 @@ enum cpu_node_kind {
     CPU_NODE_ATTENTION, /* softmax(q k * scale + mask) v; see attention.h. */
     CPU_NODE_CONCAT,    /* Along `axis`. */
     CPU_NODE_GATHER,    /* Of a table [outer, entries, inner] by ids [count]. */
+    CPU_NODE_SCATTER,   /* The same two, and updates [outer, count, inner] to add. */
 };
 
 /* A node's elements are dense: fp32 or i32, unless they lie in a port or are constant. */

@@ -1,7 +1,7 @@
 #include "runtime/cpu/plan.h"
 
 #include "runtime/cpu/attention.h"
-#include "runtime/cpu/gather.h"
+#include "runtime/cpu/lookup.h"
 #include "runtime/cpu/lower.h"
 #include "runtime/cpu/steps.h"
 
@@ -12,6 +12,20 @@ static struct cpu_view bind_port(struct cpu_node *node, const struct cpu_binding
     node->port = binding->port;
     node->dtype = binding->dtype;
     return cpu_view_of(node);
+}
+
+/* A node that does not fuse can lie in an fp32 port. Otherwise the output is a copy, which
+ * is made next to what computes the value so that the two fuse. */
+static void bind_output(struct cpu_builder *b, struct cpu_view value,
+                        const struct cpu_binding *binding)
+{
+    struct cpu_node *node = value.node;
+    struct cpu_view whole = value;
+    bool in_place = binding->dtype == IR_F32 && node->port == CPU_NONE &&
+                    (node->kind == CPU_NODE_CONCAT || node->kind == CPU_NODE_SCATTER) &&
+                    cpu_shape_count(&value.dims) == cpu_shape_count(&node->dims) &&
+                    cpu_view_reshape(&whole, node->dims) && cpu_view_is_plain(&whole);
+    bind_port(in_place ? node : cpu_unary(b, CPU_COPY, value).node, binding);
 }
 
 static bool lower_op(struct cpu_builder *b, const struct ir_op *op,
@@ -28,10 +42,9 @@ static bool lower_op(struct cpu_builder *b, const struct ir_op *op,
     if (!value->node)
         return ir_fail(err, "the cpu back end cannot run '%s'", ir_op_table[op->opcode].name);
 
-    /* An output is a copy into its port. Made now, it fuses with what computes the value. */
     ir_for_each_use (use, op)
         if (use->user->opcode == IR_OUTPUT)
-            bind_port(cpu_unary(b, CPU_COPY, *value).node, &bindings[use->user->id]);
+            bind_output(b, *value, &bindings[use->user->id]);
     return true;
 }
 
@@ -90,7 +103,7 @@ bool cpu_plan_run(const struct cpu_plan *plan, const struct cpu_machine *machine
             cpu_sweep_run(step->sweep, &frame);
         else if (step->node->kind == CPU_NODE_ATTENTION)
             cpu_attention_run(step->node, &frame);
-        else if (!cpu_gather_run(step->node, &frame, err))
+        else if (!cpu_lookup_run(step->node, &frame, err))
             return false;
     }
     return true;

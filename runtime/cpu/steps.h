@@ -7,7 +7,7 @@
 /* One of the two. */
 struct cpu_step {
     struct cpu_sweep *sweep;
-    struct cpu_node *node; /* Attention or a gather. */
+    struct cpu_node *node; /* Attention, a gather or a scatter. */
     struct cpu_step *next;
 };
 

@@ -43,7 +43,7 @@ struct cpu_group {
     struct cpu_member {
         struct cpu_node *node;
         struct cpu_member *next;
-    } *members;               /* In the order of computing. */
+    } * members;              /* In the order of computing. */
     struct cpu_node *product; /* Whose epilogue the members are, or NULL. */
 };
 

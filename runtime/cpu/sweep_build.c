@@ -280,8 +280,8 @@ struct cpu_sweep *cpu_sweep_of_group(struct ir_arena *arena, const struct cpu_gr
     struct draft draft;
     draft_init(&draft, arena, group->domain, group->axis);
     if (group->product) {
-        int16_t value = emit(&draft, (struct cpu_instruction){.action = CPU_TAKE_PRODUCT},
-                             group->product);
+        int16_t value =
+            emit(&draft, (struct cpu_instruction){.action = CPU_TAKE_PRODUCT}, group->product);
         if (group->product->last_reader != group)
             emit_store(&draft, cpu_view_of(group->product), value);
     }

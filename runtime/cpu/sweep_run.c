@@ -54,9 +54,11 @@ static struct cpu_tile execute(const struct job *job, const struct cpu_instructi
         break;
     case CPU_FOLD:
         if (job->sweep->fold_axis == CPU_ROWS)
-            kernels->fold_rows(instruction->function, tile, results[operands[0]], piece->rows, cols);
+            kernels->fold_rows(instruction->function, tile, results[operands[0]], piece->rows,
+                               cols);
         else
-            kernels->fold_cols(instruction->function, tile, results[operands[0]], rows, piece->cols);
+            kernels->fold_cols(instruction->function, tile, results[operands[0]], rows,
+                               piece->cols);
         break;
     case CPU_TAKE_PRODUCT:
         break;
@@ -133,7 +135,8 @@ static struct cpu_sizes product_sizes(const struct cpu_sweep *sweep)
 bool cpu_sweep_reserve(struct cpu_machine *machine, const struct cpu_sweep *sweep)
 {
     int64_t batches = cpu_shape_span(&sweep->dims, 0, CPU_ROWS);
-    return cpu_reserve(machine, CPU_AREA_TILES, cpu_max(sweep->slot_count, 1) * slot_floats(sweep)) &&
+    return cpu_reserve(machine, CPU_AREA_TILES,
+                       cpu_max(sweep->slot_count, 1) * slot_floats(sweep)) &&
            (!sweep->has_product || cpu_product_reserve(machine, batches, product_sizes(sweep)));
 }
 
@@ -142,8 +145,9 @@ void cpu_sweep_run(const struct cpu_sweep *sweep, const struct cpu_frame *frame)
     struct job job = {.sweep = sweep, .frame = frame};
     int64_t batches = cpu_shape_span(&sweep->dims, 0, CPU_ROWS);
     if (sweep->has_product) {
-        cpu_product_run(frame->machine, &(struct cpu_product){batches, product_sizes(sweep),
-                                                              product_operands, run_epilogue, &job});
+        cpu_product_run(frame->machine,
+                        &(struct cpu_product){batches, product_sizes(sweep), product_operands,
+                                              run_epilogue, &job});
         return;
     }
     job.tiles_across = cpu_div_up(sweep->dims.at[CPU_COLS], sweep->tile_cols);

@@ -16,7 +16,8 @@ struct attention {
     struct ir_op *keys, *values, *mask;
 };
 
-static struct ir_op *softmax(struct ir_builder *b, struct ir_op *scores, struct ir_op *mask, int axis)
+static struct ir_op *softmax(struct ir_builder *b, struct ir_op *scores, struct ir_op *mask,
+                             int axis)
 {
     scores = mask ? ir_binary(b, IR_ADD, mask, scores) : scores;
     return ir_build(b, IR_SOFTMAX, &scores, 1, &(union ir_attrs){.softmax = {axis}});

@@ -9,8 +9,7 @@
 
 enum { OPS_PER_GRAPH = 14, MAX_ELEMENTS = 6000 };
 
-#define ONE_OF(t, ...) \
-    ((int64_t[]){__VA_ARGS__})[below(t, IR_COUNT_OF(((int64_t[]){__VA_ARGS__})))]
+#define ONE_OF(t, ...) ((int64_t[]){__VA_ARGS__})[below(t, IR_COUNT_OF(((int64_t[]){__VA_ARGS__})))]
 
 static int64_t below(struct trial *t, int64_t limit)
 {
@@ -53,7 +52,8 @@ static struct ir_op *grow_unary(struct trial *t, struct ir_op *x)
     case 3:
         return build(t, IR_GELU, (union ir_attrs){.gelu = {(int)below(t, 2)}}, x, NULL, NULL);
     default:
-        return ir_unary(&t->b, ONE_OF(t, IR_NEG, IR_ABS, IR_TANH, IR_SIGMOID, IR_RELU, IR_SILU, IR_ERF), x);
+        return ir_unary(
+            &t->b, ONE_OF(t, IR_NEG, IR_ABS, IR_TANH, IR_SIGMOID, IR_RELU, IR_SILU, IR_ERF), x);
     }
 }
 
@@ -64,7 +64,8 @@ static struct ir_op *grow_exact(struct trial *t, struct ir_op *x)
     struct ir_op *a = partner(t, x, dtype), *b = partner(t, x, dtype);
     a = ir_with_number(&t->b, IR_MUL, a, dtype == IR_I32 ? 2000000001 : 4);
     if (below(t, 2))
-        return ir_cast(&t->b, ir_cast(&t->b, b, ONE_OF(t, IR_F16, IR_I32, IR_BOOL)), x->type->dtype);
+        return ir_cast(&t->b, ir_cast(&t->b, b, ONE_OF(t, IR_F16, IR_I32, IR_BOOL)),
+                       x->type->dtype);
     struct ir_op *condition = ir_binary(&t->b, ONE_OF(t, IR_LESS, IR_GREATER, IR_EQUAL), a, b);
     trial_output(t, ir_unary(&t->b, ONE_OF(t, IR_NEG, IR_ABS), ir_binary(&t->b, IR_SUB, b, a)));
     return ir_select(&t->b, condition, x, partner(t, x, x->type->dtype));
@@ -79,8 +80,8 @@ static struct ir_op *grow_reduction(struct trial *t, struct ir_op *x, int axis)
     case 1: {
         struct ir_op *gain = trial_input(t, x->type->dtype, IR_INTS(x->type->dims[axis]));
         bool centres = below(t, 2);
-        return build(t, centres ? IR_LAYER_NORM : IR_RMS_NORM, (union ir_attrs){.norm = {axis, 0.5}},
-                     x, gain, centres ? gain : NULL);
+        return build(t, centres ? IR_LAYER_NORM : IR_RMS_NORM,
+                     (union ir_attrs){.norm = {axis, 0.5}}, x, gain, centres ? gain : NULL);
     }
     case 2:
         attrs.reduce.axes = IR_INTS(axis, below(t, x->type->rank));
@@ -103,6 +104,15 @@ static struct ir_op *grow_reshape(struct trial *t, struct ir_op *x)
     return ir_reshape(&t->b, x, shape);
 }
 
+/* Random ids are 0 or 1. */
+static struct ir_op *grow_lookup(struct trial *t, struct ir_op *table, int axis)
+{
+    union ir_attrs attrs = {.gather = {axis}};
+    struct ir_op *ids = trial_input(t, IR_I32, IR_INTS(any_size(t)));
+    struct ir_op *entries = build(t, IR_GATHER, attrs, table, ids, NULL);
+    return below(t, 2) ? entries : build(t, IR_SCATTER_ADD, attrs, table, ids, entries);
+}
+
 static struct ir_op *grow_layout(struct trial *t, struct ir_op *x, int axis)
 {
     int64_t size = x->type->dims[axis], start = below(t, size);
@@ -113,15 +123,14 @@ static struct ir_op *grow_layout(struct trial *t, struct ir_op *x, int axis)
     case 1:
         return ir_pad(&t->b, x, axis, below(t, 3), below(t, 20), 1);
     case 2:
-        return ir_concat(&t->b, (struct ir_op *[]){x, ir_slice(&t->b, x, axis, start, 1), x}, 3, axis);
+        return ir_concat(&t->b, (struct ir_op *[]){x, ir_slice(&t->b, x, axis, start, 1), x}, 3,
+                         axis);
     case 3:
         for (int i = 0; i < x->type->rank; i++)
             attrs.tile.reps.at[i] = ONE_OF(t, 1, 1, 3);
         return build(t, IR_TILE, attrs, x, NULL, NULL);
     case 4:
-        return build(t, IR_GATHER, (union ir_attrs){.gather = {axis}},
-                     ir_pad(&t->b, x, axis, 0, size == 1, 0),
-                     trial_input(t, IR_I32, IR_INTS(any_size(t))), NULL);
+        return grow_lookup(t, ir_pad(&t->b, x, axis, 0, size == 1, 0), axis);
     case 5:
         return grow_reshape(t, x);
     default:
@@ -143,7 +152,13 @@ static struct ir_op *grow_conv(struct trial *t, struct ir_op *x)
         attrs.conv.dilations = IR_INTS(1 + below(t, 2), 1 + below(t, 2));
     }
     struct ir_op *bias = below(t, 2) ? trial_input(t, x->type->dtype, IR_INTS(outputs)) : NULL;
-    return build(t, IR_CONV, attrs, x, trial_input(t, x->type->dtype, filter), bias);
+    bool transposed = below(t, 3) == 0;
+    if (transposed) {
+        filter.at[0] = channels;
+        filter.at[1] = outputs / attrs.conv.groups;
+    }
+    return build(t, transposed ? IR_CONV_TRANSPOSE : IR_CONV, attrs, x,
+                 trial_input(t, x->type->dtype, filter), bias);
 }
 
 static struct ir_op *grow_product(struct trial *t, struct ir_op *x)

@@ -89,9 +89,11 @@ void cpu_scalar_map(enum cpu_function function, struct cpu_tile to, const struct
                     int64_t rows, int64_t cols)
 {
     for (int64_t row = 0; row < rows; row++) {
+        union lane result;
         for (int64_t col = 0; col < cols; col++) {
-            union lane result =
-                apply(function, lane_at(operands[0], row, col), lane_at(operands[1], row, col));
+            if (col == 0 || !to.splat)
+                result =
+                    apply(function, lane_at(operands[0], row, col), lane_at(operands[1], row, col));
             memcpy(to.data + row * to.stride + col, &result, sizeof result);
         }
     }
