@@ -43,12 +43,12 @@ static struct cpu_view *keep_view(struct draft *draft, struct cpu_view view)
 /* The instruction that gives an input, which is loaded if none does yet. */
 static int16_t emit_input(struct draft *draft, const struct cpu_view *input)
 {
-    for (int16_t i = 0; i < draft->count; i++) {
+    for (int i = 0; i < draft->count; i++) {
         const struct cpu_view *view = draft->code[i].view;
         if (draft->results[i] == input->node ||
             (view && view->node == input->node && view->offset == input->offset &&
              cpu_shape_equal(&view->strides, &input->strides)))
-            return i;
+            return (int16_t)i;
     }
     return emit(draft, (struct cpu_instruction){CPU_LOAD, .view = keep_view(draft, *input)}, NULL);
 }
