@@ -87,8 +87,9 @@ static struct ir_op *cast(struct generator *g, struct ir_op *x)
         return ir_cast(&g->b, x, x->type->dtype == IR_F16 ? IR_F32 : IR_F16);
     struct ir_type type = *x->type;
     type.dtype = generator_one_in(g, 2) ? IR_I32 : IR_BOOL;
+    /* With relu ahead, the tolerance sees that a tiny number may round to 0 and so to false. */
     if (generator_one_in(g, 3))
-        return ir_cast(&g->b, x, type.dtype);
+        return ir_cast(&g->b, type.dtype == IR_BOOL ? ir_unary(&g->b, IR_RELU, x) : x, type.dtype);
     return ir_binary(&g->b, IR_ADD, x, ir_cast(&g->b, partner(g, type), x->type->dtype));
 }
 
