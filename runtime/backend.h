@@ -64,7 +64,7 @@ struct rt_source {
 struct rt_program {
     const struct rt_layout *layouts; /* One for each port, in the source's order. */
     bool compiled;                   /* False where the load found it compiled already. */
-    double compile_seconds;          /* The part of the load that went on compiling. */
+    double compile_seconds;          /* The part of the load that went on that; 0 for all. */
 };
 
 /* Functions that differ only in their names share a program, so a value is identified by the

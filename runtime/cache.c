@@ -1,5 +1,6 @@
 #include "runtime/cache.h"
 
+#include "ir/support/clock.h"
 #include "runtime/model.h"
 
 #include <stdlib.h>
@@ -91,6 +92,16 @@ static enum anert_status load_with_room(struct rt_launch *launch, const struct r
     return status;
 }
 
+static void count_load(struct anert_device_info *info, const struct rt_program *program,
+                       double seconds)
+{
+    info->loaded_programs++;
+    if (!program->compiled)
+        return;
+    info->compiles++;
+    info->compile_seconds += program->compile_seconds > 0 ? program->compile_seconds : seconds;
+}
+
 static enum anert_status add_program(struct rt_launch *launch, const struct rt_revision *revision,
                                      struct rt_loaded **out_loaded, struct ir_error *err)
 {
@@ -99,6 +110,7 @@ static enum anert_status add_program(struct rt_launch *launch, const struct rt_r
     if (!loaded)
         return rt_fail_memory(err);
     struct rt_source source = rt_launch_source(launch, revision);
+    double start = ir_seconds();
     enum anert_status status = load_with_room(launch, &source, &loaded->program, err);
     if (status != ANERT_OK) {
         free(loaded);
@@ -110,11 +122,8 @@ static enum anert_status add_program(struct rt_launch *launch, const struct rt_r
     set_weights(loaded, revision);
     loaded->next = device->programs;
     *out_loaded = device->programs = loaded;
-    if (!loaded->host) {
-        device->info.loaded_programs++;
-        device->info.compiles += loaded->program->compiled;
-        device->info.compile_seconds += loaded->program->compile_seconds;
-    }
+    if (!loaded->host)
+        count_load(&device->info, loaded->program, ir_seconds() - start);
     return ANERT_OK;
 }
 

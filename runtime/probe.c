@@ -106,7 +106,8 @@ static enum anert_status try_reload(struct anert_device *device, bool *out_works
     if (status == ANERT_OK)
         status = expect(&probe, 3, out_works, err);
     anert_model_destroy(probe.model);
-    if (status == ANERT_UNAVAILABLE) {
+    /* A system that is too old for the probe's opset gets the way that is sure to work. */
+    if (status == ANERT_UNAVAILABLE || status == ANERT_REFUSED) {
         *out_works = false;
         return ANERT_OK;
     }

@@ -94,22 +94,38 @@ static bool occupies(const struct rt_side *side, const struct anert_buffer *buff
 }
 
 /* A buffer that is in one slot cannot enter another, or a program might write what it reads. */
-static void attach(const struct anert_model *model, struct rt_terminal *terminal,
-                   struct anert_buffer *buffer)
+static bool enter_slot(const struct anert_model *model, struct rt_terminal *terminal,
+                       struct anert_buffer *buffer)
 {
     struct rt_slot *slot = terminal->slot;
     struct rt_terminal *carried = terminal->carried;
-    if (carried && carried->spare == buffer) {
+    if (carried && carried->spare == buffer)
         carried->spare = rt_slot_exchange(slot, buffer);
-    } else if (slot->buffer == buffer) {
-        return;
-    } else if (rt_form_serves(&buffer->form, &slot->form) && !occupies(&model->inputs, buffer) &&
-               !occupies(&model->outputs, buffer)) {
+    else if (rt_form_serves(&buffer->form, &slot->form) && !occupies(&model->inputs, buffer) &&
+             !occupies(&model->outputs, buffer))
         anert_buffer_release(rt_slot_exchange(slot, rt_buffer_hold(buffer)));
-    } else {
-        terminal->outside = rt_buffer_hold(buffer);
-        terminal->stamp = (struct rt_stamp){0};
+    return slot->buffer == buffer;
+}
+
+static enum anert_status attach(const struct anert_model *model, struct rt_terminal *terminal,
+                                struct anert_buffer *buffer, struct ir_error *err)
+{
+    struct anert_buffer *replaced = terminal->outside;
+    rt_terminal_take_spare(terminal);
+    bool entered = enter_slot(model, terminal, buffer);
+    if (!entered && !replaced) {
+        /* Copies will pass through the slot, and the buffer that it has may be someone else's. */
+        struct anert_buffer *own;
+        enum anert_status status =
+            rt_buffer_create(&buffer->type, &terminal->slot->form, &own, err);
+        if (status != ANERT_OK)
+            return status;
+        anert_buffer_release(rt_slot_exchange(terminal->slot, own));
     }
+    terminal->outside = entered ? NULL : rt_buffer_hold(buffer);
+    terminal->stamp = (struct rt_stamp){0};
+    anert_buffer_release(replaced);
+    return ANERT_OK;
 }
 
 static bool check_type(const struct rt_terminal *terminal, const struct ir_type *type,
@@ -129,12 +145,7 @@ enum anert_status anert_model_bind(struct anert_model *model, enum anert_side si
     struct rt_terminal *terminal = find(model, side, name, &cause);
     if (!terminal || !check_type(terminal, &buffer->type, "the buffer", &cause))
         return rt_report(ANERT_INVALID, &cause, err);
-    struct anert_buffer *replaced = terminal->outside;
-    terminal->outside = NULL;
-    rt_terminal_take_spare(terminal);
-    attach(model, terminal, buffer);
-    anert_buffer_release(replaced);
-    return ANERT_OK;
+    return rt_report(attach(model, terminal, buffer, &cause), &cause, err);
 }
 
 static bool check_free(const struct anert_model *model, const struct rt_terminal *to,

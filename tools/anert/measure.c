@@ -1,10 +1,10 @@
 #include "tools/anert/measure.h"
 
+#include "ir/support/clock.h"
 #include "ir/support/vec.h"
 
 #include <math.h>
 #include <stdlib.h>
-#include <time.h>
 
 enum { MIN_RUNS = 3, MAX_RUNS = 100000 };
 
@@ -18,13 +18,6 @@ struct timing {
     IR_VEC(struct sample) samples;
 };
 
-static double now_seconds(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC_RAW, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
-}
-
 static bool fail_memory(const struct session *session)
 {
     cli_error(session->command, "out of memory");
@@ -33,7 +26,7 @@ static bool fail_memory(const struct session *session)
 
 struct stopwatch measure_start(const struct session *session)
 {
-    return (struct stopwatch){now_seconds(), anert_device_info(session->device).compile_seconds};
+    return (struct stopwatch){ir_seconds(), anert_device_info(session->device).compile_seconds};
 }
 
 void measure_load(const struct session *session, struct stopwatch stopwatch,
@@ -67,13 +60,13 @@ static bool read_outputs(const struct timing *timing)
 static bool take_sample(const struct timing *timing, struct sample *out)
 {
     const struct session *session = timing->session;
-    double start = now_seconds();
+    double start = ir_seconds();
     bool ok = session_write_inputs(session, session->inputs);
-    double written = now_seconds();
+    double written = ir_seconds();
     ok = ok && session_run(session);
-    double finished = now_seconds();
+    double finished = ir_seconds();
     ok = ok && read_outputs(timing);
-    double end = now_seconds();
+    double end = ir_seconds();
     *out = (struct sample){{[PHASE_COPY_IN] = (written - start) * 1e3,
                             [PHASE_RUN] = (finished - written) * 1e3,
                             [PHASE_COPY_OUT] = (end - finished) * 1e3,
@@ -98,13 +91,13 @@ static bool take_samples(struct timing *timing, const struct measure_effort *eff
             return false;
     }
     struct anert_device_info before = anert_device_info(session->device);
-    double start = now_seconds();
+    double start = ir_seconds();
     do {
         if (!take_sample(timing, &sample))
             return false;
         if (!ir_vec_push(&timing->samples, sample))
             return fail_memory(session);
-    } while (wants_more(effort, timing->samples.count, now_seconds() - start));
+    } while (wants_more(effort, timing->samples.count, ir_seconds() - start));
     struct anert_device_info after = anert_device_info(session->device);
     double runs = (double)timing->samples.count;
     measurement->runs = (int64_t)timing->samples.count;

@@ -82,7 +82,7 @@ static bool report_outputs(const struct session *session, const char *folder)
         struct ir_tensor tensor;
         if (!session_read_output(session, i, &tensor))
             return false;
-        ok = !folder || session_save(session, folder, name, &tensor);
+        ok = !folder || session_save_output(session, folder, i, &tensor);
         if (ok)
             print_summary(name, &tensor);
         ir_tensor_release(&tensor);

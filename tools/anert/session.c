@@ -1,7 +1,5 @@
 #include "tools/anert/session.h"
 
-#include "ir/format/npy.h"
-#include "ir/support/file.h"
 #include "ir/target/target.h"
 
 #include <limits.h>
@@ -161,34 +159,6 @@ bool session_read_output(const struct session *session, size_t index, struct ir_
     if (status != ANERT_OK)
         ir_tensor_release(out);
     return session_check(session, status, &err);
-}
-
-/* A leading dot would hide the file, and the Finder shows a colon as a slash. */
-static void append_file_name(struct ir_text *path, const char *name)
-{
-    for (const char *at = name; *at; at++) {
-        unsigned char c = (unsigned char)*at;
-        if (c < ' ' || c == 0x7f || strchr("%/\\:", c) || (c == '.' && at == name))
-            ir_text_printf(path, "%%%02X", c);
-        else
-            ir_text_putc(path, *at);
-    }
-}
-
-bool session_save(const struct session *session, const char *folder, const char *name,
-                  const struct ir_tensor *tensor)
-{
-    struct ir_text path = {0};
-    ir_text_printf(&path, "%s/", folder);
-    append_file_name(&path, name);
-    ir_text_puts(&path, ".npy");
-    struct ir_error err;
-    bool ok = (!path.failed || ir_fail_memory(&err)) && ir_make_folders(folder, NULL, &err) &&
-              ir_npy_write(ir_text_string(&path), tensor, &err);
-    if (!ok)
-        cli_error(session->command, "%s", err.message);
-    ir_text_fini(&path);
-    return ok;
 }
 
 void session_fini(struct session *session)

@@ -58,6 +58,10 @@ bool session_read_output(const struct session *session, size_t index, struct ir_
 bool session_save(const struct session *session, const char *folder, const char *name,
                   const struct ir_tensor *tensor);
 
+/* The same for an output, after those before it. Fails rather than overwrite one of them. */
+bool session_save_output(const struct session *session, const char *folder, size_t index,
+                         const struct ir_tensor *tensor);
+
 /* Prints the error of a call that failed, and passes on whether it succeeded. */
 bool session_check(const struct session *session, enum anert_status status,
                    const struct anert_error *err);

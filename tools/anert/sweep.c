@@ -45,20 +45,19 @@ static void build_chain(struct ir_builder *b, struct chain chain)
 {
     struct ir_ints shape = IR_INTS(1, chain.channels, 1, chain.width);
     struct ir_type type = ir_type_from_shape(IR_F16, &shape);
+    char name[16];
+    union ir_attrs in = {.port_in = {"i000", IR_F16, shape, chain.width, .surface_bytes = 0}};
+    union ir_attrs out = {.port_out = {"o000", IR_F16, shape, chain.width, .surface_bytes = 0}};
+    union ir_attrs weight = {
+        .weight = {.name = name, .type = {IR_F16, 4, {chain.channels, chain.channels, 1, 1}}}};
+
     struct ir_op *x = ir_input(b, "x", &type);
-    x = ir_build(b, IR_PORT_IN, &x, 1,
-                 &(union ir_attrs){.port_in = {"i000", IR_F16, shape, chain.width}});
+    x = ir_build(b, IR_PORT_IN, &x, 1, &in);
     for (int i = 0; i < chain.depth; i++) {
-        char name[16];
         snprintf(name, sizeof name, "w%d", i);
-        struct ir_type square = {IR_F16, 4, {chain.channels, chain.channels, 1, 1}};
-        struct ir_op *w =
-            ir_build(b, IR_WEIGHT, NULL, 0, &(union ir_attrs){.weight = {name, square}});
-        x = ir_build(b, IR_CONV, (struct ir_op *[]){x, w}, 2, NULL);
+        x = ir_binary(b, IR_CONV, x, ir_build(b, IR_WEIGHT, NULL, 0, &weight));
     }
-    x = ir_build(b, IR_PORT_OUT, &x, 1,
-                 &(union ir_attrs){.port_out = {"o000", IR_F16, shape, chain.width}});
-    ir_output(b, "y", x);
+    ir_output(b, "y", ir_build(b, IR_PORT_OUT, &x, 1, &out));
 }
 
 /* The runtime lays out the weights of a model that has no files, so any offset will do. */
