@@ -1,5 +1,14 @@
 #include "ir/weights/box.h"
 
+#define MAX_CONCAT_OPERANDS 256
+
+static int64_t clamp(int64_t value, int64_t min, int64_t max)
+{
+    if (value < min)
+        return min;
+    return value > max ? max : value;
+}
+
 struct ir_box ir_box_whole(const struct ir_type *type)
 {
     struct ir_box box = {.rank = type->rank};
@@ -96,15 +105,62 @@ static struct ir_box widen_reshape(const struct ir_op *op, struct ir_box *box)
     return source;
 }
 
+/* Finding an operand's place in a concat takes time in their number, so a long one stays whole. */
+static bool is_short_concat(const struct ir_op *op)
+{
+    return (op->opcode == IR_CONCAT || op->opcode == IR_JOIN) &&
+           op->operand_count <= MAX_CONCAT_OPERANDS;
+}
+
+/* Widens a box of a pad until it holds some of the operand. */
+static void widen_pad(const struct ir_op *op, struct ir_box *box)
+{
+    struct ir_box nearest = *box;
+    for (int axis = 0; axis < box->rank; axis++) {
+        int64_t before = op->attrs->pad.pad.at[(size_t)axis * 2];
+        nearest.start[axis] =
+            clamp(box->start[axis], before, before + ir_operand(op, 0)->type->dims[axis] - 1);
+        nearest.size[axis] = 1;
+    }
+    ir_box_cover(box, &nearest);
+}
+
 struct ir_box ir_box_widen(const struct ir_op *op, const struct ir_box *wanted)
 {
     struct ir_box box = *wanted;
     if (op->opcode == IR_RESHAPE)
         widen_reshape(op, &box);
+    else if (op->opcode == IR_PAD)
+        widen_pad(op, &box);
     else if (op->opcode != IR_WEIGHT && op->opcode != IR_TRANSPOSE && op->opcode != IR_SLICE &&
-             !ir_opcode_is(op->opcode, IR_OP_ELEMENTWISE))
+             !is_short_concat(op) && !ir_opcode_is(op->opcode, IR_OP_ELEMENTWISE))
         box = ir_box_whole(op->type);
     return box;
+}
+
+/* Narrows a whole operand to what `box` covers of it, when it lies at `offset` along an axis. */
+static void overlap(struct ir_box *source, const struct ir_box *box, int axis, int64_t offset)
+{
+    int64_t end = clamp(box->start[axis] + box->size[axis] - offset, 0, source->size[axis]);
+    source->start[axis] = clamp(box->start[axis] - offset, 0, source->size[axis]);
+    source->size[axis] = end - source->start[axis];
+}
+
+static int64_t concat_offset(const struct ir_op *op, int operand, int axis)
+{
+    int64_t offset = 0;
+    for (int i = 0; axis == op->attrs->concat.axis && i < operand; i++)
+        offset += ir_operand(op, i)->type->dims[axis];
+    return offset;
+}
+
+/* Gives an operand's axis the range of the box's, unless it is broadcast. */
+static void follow(struct ir_box *source, int64_t source_axis, const struct ir_box *box, int axis)
+{
+    if (source_axis >= 0 && source->size[source_axis] > 1) {
+        source->start[source_axis] = box->start[axis];
+        source->size[source_axis] = box->size[axis];
+    }
 }
 
 struct ir_box ir_box_of_operand(const struct ir_op *op, int operand, const struct ir_box *box)
@@ -112,23 +168,33 @@ struct ir_box ir_box_of_operand(const struct ir_op *op, int operand, const struc
     struct ir_box source = *box;
     if (op->opcode == IR_RESHAPE)
         return widen_reshape(op, &source);
-    if (op->opcode == IR_SLICE) {
-        source.start[op->attrs->slice.axis] += op->attrs->slice.start;
-        return source;
-    }
     source = ir_box_whole(ir_operand(op, operand)->type);
-    bool transposes = op->opcode == IR_TRANSPOSE;
-    if (!transposes && !ir_opcode_is(op->opcode, IR_OP_ELEMENTWISE))
-        return source;
     for (int axis = 0; axis < box->rank; axis++) {
-        int64_t theirs =
-            transposes ? op->attrs->transpose.perm.at[axis] : axis - (box->rank - source.rank);
-        if (theirs >= 0 && source.size[theirs] > 1) {
-            source.start[theirs] = box->start[axis];
-            source.size[theirs] = box->size[axis];
-        }
+        if (op->opcode == IR_SLICE)
+            overlap(&source, box, axis,
+                    axis == op->attrs->slice.axis ? -op->attrs->slice.start : 0);
+        else if (op->opcode == IR_PAD)
+            overlap(&source, box, axis, op->attrs->pad.pad.at[(size_t)axis * 2]);
+        else if (is_short_concat(op))
+            overlap(&source, box, axis, concat_offset(op, operand, axis));
+        else if (op->opcode == IR_TRANSPOSE)
+            follow(&source, op->attrs->transpose.perm.at[axis], box, axis);
+        else if (ir_opcode_is(op->opcode, IR_OP_ELEMENTWISE))
+            follow(&source, axis - (box->rank - source.rank), box, axis);
     }
     return source;
+}
+
+union ir_attrs ir_box_pad_attrs(const struct ir_op *pad, const struct ir_box *box)
+{
+    union ir_attrs attrs = {.pad = pad->attrs->pad};
+    struct ir_box source = ir_box_of_operand(pad, 0, box);
+    for (int axis = 0; axis < box->rank; axis++) {
+        int64_t *pair = &attrs.pad.pad.at[(size_t)axis * 2];
+        pair[0] += source.start[axis] - box->start[axis];
+        pair[1] = box->size[axis] - source.size[axis] - pair[0];
+    }
+    return attrs;
 }
 
 struct ir_runs ir_runs_start(const struct ir_box *box, const struct ir_box *within)

@@ -20,8 +20,12 @@ void ir_box_cover(struct ir_box *box, const struct ir_box *other);
 /* The least box around `wanted` that the op can work out by itself: for most ops, the whole. */
 struct ir_box ir_box_widen(const struct ir_op *op, const struct ir_box *wanted);
 
-/* What the op reads of an operand to work out a box that has been widened. */
+/* What the op reads of an operand to work out a box that has been widened. For a concat that
+ * can be an empty box. */
 struct ir_box ir_box_of_operand(const struct ir_op *op, int operand, const struct ir_box *box);
+
+/* The attributes under which a pad turns that part of its operand into the box. */
+union ir_attrs ir_box_pad_attrs(const struct ir_op *pad, const struct ir_box *box);
 
 /* Where a box lies in the dense elements of another that holds it, as runs of equal length. */
 struct ir_runs {

@@ -125,7 +125,8 @@ static void plan_band(struct ir_deriver *d, const struct ir_box *band)
             node->box = ir_box_whole(node->op->type);
         for (int j = 0; j < node->op->operand_count; j++) {
             struct ir_box box = ir_box_of_operand(node->op, j, &node->box);
-            request(node_of(d, ir_operand(node->op, j)), &box);
+            if (ir_box_count(&box))
+                request(node_of(d, ir_operand(node->op, j)), &box);
         }
     }
 }
@@ -155,9 +156,14 @@ static bool apply(struct ir_deriver *d, struct node *node, struct ir_error *err)
         return true;
     }
     struct ir_op on_box = {.opcode = op->opcode,
-                           .operand_count = op->operand_count,
+                           .operand_count = (int)d->operands.count,
                            .type = &type,
                            .attrs = op->attrs};
+    union ir_attrs pad_attrs;
+    if (op->opcode == IR_PAD) {
+        pad_attrs = ir_box_pad_attrs(op, &node->box);
+        on_box.attrs = &pad_attrs;
+    }
     return ir_eval_op(&on_box, d->operands.items, NULL, &node->value, err);
 }
 
@@ -166,9 +172,11 @@ static bool evaluate(struct ir_deriver *d, struct node *node, struct ir_error *e
     bool ok = true;
     for (int i = 0; ok && i < node->op->operand_count; i++) {
         struct ir_box box = ir_box_of_operand(node->op, i, &node->box);
+        if (!ir_box_count(&box))
+            continue;
         ok = (ir_vec_push(&d->operands, (struct ir_tensor){0}) || ir_fail_memory(err)) &&
              take(d, node_of(d, ir_operand(node->op, i)), &box, !is_whole(node),
-                  &d->operands.items[i], err);
+                  &d->operands.items[d->operands.count - 1], err);
     }
     ok = ok && apply(d, node, err);
     while (d->operands.count)

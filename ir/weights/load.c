@@ -39,6 +39,19 @@ static bool load_init(const struct ir_op *weight, const struct ir_type *type, st
     return ok;
 }
 
+/* Under a transpose the runs are short and a page or more apart, which processors do not foresee.
+ */
+static void prefetch_run(const struct ir_array *array, const struct ir_runs *runs)
+{
+    enum { RUNS_AHEAD = 8, LINE_BYTES = 64, MAX_BYTES = 1024 };
+    if (runs->index[0] + RUNS_AHEAD >= runs->size[0])
+        return;
+    size_t first = (size_t)(runs->first + RUNS_AHEAD * runs->stride[0]) * array->encoding.bytes;
+    size_t size = (size_t)runs->length * array->encoding.bytes;
+    for (size_t offset = 0; offset < size && offset < MAX_BYTES; offset += LINE_BYTES)
+        __builtin_prefetch((const char *)array->data + first + offset);
+}
+
 static bool load_array(const struct ir_array *array, const struct ir_type *type,
                        struct ir_runs runs, struct ir_tensor *out, struct ir_error *err)
 {
@@ -51,9 +64,11 @@ static bool load_array(const struct ir_array *array, const struct ir_type *type,
         return true;
     }
     bool ok = ir_tensor_create(out, type, storage, err);
-    for (int64_t i = 0; ok && i < runs.count; i++, ir_runs_next(&runs))
+    for (int64_t i = 0; ok && i < runs.count; i++, ir_runs_next(&runs)) {
+        prefetch_run(array, &runs);
         ok = ir_array_read(array, runs.first, runs.length, storage,
                            ir_tensor_address(out, i * runs.length), err);
+    }
     if (!ok)
         ir_tensor_release(out);
     return ok;

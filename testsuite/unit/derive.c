@@ -10,7 +10,7 @@
 
 #include <stdio.h>
 
-enum { CHAIN_COUNT = 24, CHAIN_LENGTH = 5 };
+enum { CHAIN_COUNT = 40, CHAIN_LENGTH = 5 };
 
 static struct ir_error err;
 
@@ -35,7 +35,7 @@ static struct ir_op *extend(struct ir_builder *b, struct ir_random *random, stru
 {
     int axis = (int)ir_random_below(random, x->type->rank);
     int64_t size = x->type->dims[axis];
-    switch (ir_random_below(random, 7)) {
+    switch (ir_random_below(random, 9)) {
     case 0:
         return ir_swap_axes(b, x, axis, (axis + 1) % x->type->rank);
     case 1:
@@ -48,6 +48,12 @@ static struct ir_op *extend(struct ir_builder *b, struct ir_random *random, stru
     case 4:
         return ir_binary(b, IR_ADD, ir_slice(b, x, axis, 0, size - size / 4),
                          ir_slice(b, x, axis, size / 4, size - size / 4));
+    case 5:
+        return ir_pad(b, x, axis, size / 2 + 1, size / 2, 7);
+    case 6:
+        return ir_concat(
+            b, (struct ir_op *[]){ir_slice(b, x, axis, size / 2, 1), ir_unary(b, IR_NEG, x)}, 2,
+            axis);
     default:
         return ir_reshape(b, x, random_shape(random, ir_type_count(x->type)));
     }
