@@ -12,7 +12,7 @@ struct mil_breach {
     const char *message;
 };
 
-/* The breaches of one rule by one op, on one set of chips. */
+/* The breaches of one rule that are alike, on one set of chips. */
 struct mil_breach_group {
     enum ir_rule rule;
     unsigned chips;

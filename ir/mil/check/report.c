@@ -22,14 +22,20 @@ static bool is_wanted(const struct mil_checker *c, enum ir_rule rule)
     return purpose == MIL_CHECK_REVIEW;
 }
 
-static struct mil_breach_group *find_group(struct mil_checker *c, enum ir_rule rule, unsigned chips)
+/* Breaches of a limit or of a ban all have one cause, whatever value they name. For these rules,
+ * each message tells of a fault of its own. */
+static bool groups_by_message(enum ir_rule rule)
 {
-    /* Limits on shapes are broken by a value, and by every op after it, all for one reason. */
-    bool by_op = c->statement && (ir_rule_table[rule].kind == IR_KIND_INVALID ||
-                                  rule == IR_RULE_UNSUPPORTED_OP || rule == IR_RULE_DOUBTFUL_OP ||
-                                  rule == IR_RULE_UNTESTED_OP || rule == IR_RULE_MISSING_PARAMETER);
+    return rule == IR_RULE_SSA || rule == IR_RULE_TYPES || rule == IR_RULE_SIGNATURE ||
+           rule == IR_RULE_MISSING_PARAMETER || rule == IR_RULE_UNSUPPORTED_OP ||
+           rule == IR_RULE_DOUBTFUL_OP || rule == IR_RULE_UNTESTED_OP;
+}
+
+static struct mil_breach_group *find_group(struct mil_checker *c, enum ir_rule rule, unsigned chips,
+                                           const char *message)
+{
     const char *key = ir_arena_printf(&c->arena, "%d %u %s", (int)rule, chips,
-                                      by_op ? c->statement->op_name : "");
+                                      groups_by_message(rule) ? message : "");
     struct mil_breach_group *group = key ? ir_map_get(&c->group_index, key) : NULL;
     if (group || !key)
         return group;
@@ -47,20 +53,20 @@ void mil_breach_on(struct mil_checker *c, enum ir_rule rule, unsigned chips, con
     chips &= c->chips & ir_rule_table[rule].chips;
     if (!chips || ir_target_allows(c->options->target, rule) || !is_wanted(c, rule))
         return;
-    struct mil_breach_group *group = find_group(c, rule, chips);
+    struct ir_text text = {0};
+    va_list args;
+    va_start(args, format);
+    ir_text_vprintf(&text, format, args);
+    va_end(args);
+    const char *message = ir_arena_strdup(&c->arena, ir_text_string(&text));
+    ir_text_fini(&text);
+
+    struct mil_breach_group *group = message ? find_group(c, rule, chips, message) : NULL;
     struct mil_breach *breach = ir_arena_alloc(&c->arena, sizeof *breach);
     if (!group || !breach)
         return;
-    breach->loc = c->loc;
-    if (group->count++ <= MAX_QUOTED_REPEATS) {
-        struct ir_text message = {0};
-        va_list args;
-        va_start(args, format);
-        ir_text_vprintf(&message, format, args);
-        va_end(args);
-        breach->message = ir_arena_strdup(&c->arena, ir_text_string(&message));
-        ir_text_fini(&message);
-    }
+    *breach = (struct mil_breach){.loc = c->loc, .message = message};
+    group->count++;
     *(group->last ? &group->last->next : &group->first) = breach;
     group->last = breach;
 }
@@ -105,7 +111,8 @@ static void report_repeats(struct ir_diags *diags, const struct mil_breach_group
     const char *name = ir_rule_table[group->rule].name;
     const struct mil_breach *breach = group->first->next, *previous = group->first;
     size_t left = group->count - 1;
-    for (; breach && breach->message; previous = breach, breach = breach->next, left--) {
+    for (int quoted = 0; breach && quoted < MAX_QUOTED_REPEATS;
+ previous = breach, breach = breach->next, quoted++, left--) {
         if (!same_line(breach->loc, previous->loc) ||
             strcmp(breach->message, previous->message) != 0)
             ir_report(diags, IR_NOTE, breach->loc, "again: %s [%s]", breach->message, name);
