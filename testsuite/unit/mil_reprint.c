@@ -25,10 +25,10 @@ static const char new_dialect[] =
     "    } -> (y, a);\n"
     "}\n";
 
-#define OLD_DIALECT(name, path)                                                                    \
-    "    func " name "<ios16>() {\n"                                                               \
-    "        tensor<fp16, [16]> w = const()[val = tensor<fp16, [16]>(BLOBFILE(path = "             \
-    "tensor<string, []>(\"" path "\"), offset = tensor<uint64, []>(64)))];\n"                      \
+#define OLD_DIALECT(name, path)                                                        \
+    "    func " name "<ios16>() {\n"                                                   \
+    "        tensor<fp16, [16]> w = const()[val = tensor<fp16, [16]>(BLOBFILE(path = " \
+    "tensor<string, []>(\"" path "\"), offset = tensor<uint64, []>(64)))];\n"          \
     "    } -> (w);\n"
 
 static struct mil_program *parse(struct ir_arena *arena, const char *text, size_t size_bytes)
@@ -62,7 +62,8 @@ static void test_one_function_alone(struct ir_arena *arena, const char *text)
     REQUIRE(program);
     struct ir_text printed = {0};
     mil_print_alone(&printed, program, mil_find_function(program, "second"), "new.bin");
-    CHECK_STRING(ir_text_string(&printed), "program(1.0)\n{\n" OLD_DIALECT("main", "new.bin") "}\n");
+    CHECK_STRING(ir_text_string(&printed),
+                 "program(1.0)\n{\n" OLD_DIALECT("main", "new.bin") "}\n");
     ir_text_fini(&printed);
     mil_program_destroy(program);
 }
