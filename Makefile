@@ -92,6 +92,7 @@ $(CLI): $(call objects,tools/cli)
 $(ANELM): $(filter-out %/main.o,$(ANELM_OBJECTS))
 $(OUT)/libtest.a: $(call objects,testsuite/support)
 $(OUT)/%.a:
+	@mkdir -p $(@D)
 	@rm -f $@
 	$(AR) qcs $@ $^
 
@@ -129,8 +130,9 @@ endef
 
 $(OUT)/%.o: %.c $(OUT)/configured
 	$(compile)
+# Bison counts syntax errors in a variable that it never reads.
 $(OUT)/%.o: $(OUT)/%.c $(OUT)/configured
-	$(compile)
+	$(compile) -Wno-unused-but-set-variable
 
 .SECONDARY: $(GRAMMARS:=.c) $(SCANNERS:=.c)
 $(COMPILER_OBJECTS): | $(GRAMMARS:=.h)

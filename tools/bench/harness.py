@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import shlex
 import statistics
 import subprocess
 import sys
@@ -29,7 +30,10 @@ class Process(NamedTuple):
 def run(*command: object) -> Process:
     """Runs a command to its end, and raises if it fails."""
     launcher = [sys.executable, "-S", str(Path(__file__).with_name("launch.py"))]
-    result = subprocess.run([*launcher, *map(str, command)], stdout=subprocess.PIPE, check=True)
+    words = [str(word) for word in command]
+    result = subprocess.run([*launcher, *words], capture_output=True, check=False)
+    if result.returncode != 0:
+        raise RuntimeError(f"{shlex.join(words)} failed:\n{result.stderr.decode(errors='replace')}")
     return Process(**json.loads(result.stdout))
 
 
