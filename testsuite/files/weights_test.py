@@ -101,7 +101,8 @@ class Binding(Workshop):
     def test_weights_of_equal_value_stay_apart(self):
         self.compile("""graph main(x: f16[16]) {
             a = weight("a", f16[16], init=ones)
-            return y = x * a, z = x * weight("b", f16[16], init=ones), again = x + reshape(a, shape=[1, 16])
+            b = weight("b", f16[16], init=ones)
+            return y = x * a, z = x * b, again = x + reshape(a, shape=[1, 16])
         }""")
         self.assertEqual(len(self.manifest()["entries"]), 2)
         results = self.run_model(*checkpoint({"a": filled(5)}), x=X)
