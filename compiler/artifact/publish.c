@@ -86,13 +86,6 @@ static void clear_mentioned(struct sweep *sweep, const char *path)
     ir_file_close(&file);
 }
 
-static void remove_file(struct artifact *a, const char *folder, const char *name)
-{
-    const char *path = ir_path_join(&a->arena, folder, name);
-    if (path)
-        unlink(path);
-}
-
 /* Removes what killed compiles left, and returns the folder's names; NULL if it cannot be read. */
 static const char **tidy_folder(struct artifact *a, const char *folder)
 {
@@ -101,8 +94,9 @@ static const char **tidy_folder(struct artifact *a, const char *folder)
     if (!folder || !ir_list_folder(&a->arena, folder, &names, &ignored))
         return NULL;
     for (const char **name = names; *name; name++) {
-        if (ir_is_abandoned_temporary(*name))
-            remove_file(a, folder, *name);
+        const char *path = ir_path_join(&a->arena, folder, *name);
+        if (path && ir_is_abandoned_temporary(path))
+            unlink(path);
     }
     return names;
 }
@@ -118,8 +112,11 @@ static void remove_unused(struct sweep *sweep)
         if (ir_path_has_suffix(*names, ".json") || ir_path_has_suffix(*names, ".mil"))
             clear_mentioned(sweep, ir_path_join(&a->arena, a->folder, *names));
     }
-    for (size_t i = 0; i < sweep->suspects.count; i++)
-        remove_file(a, a->folder, sweep->suspects.items[i]);
+    for (size_t i = 0; i < sweep->suspects.count; i++) {
+        const char *path = ir_path_join(&a->arena, a->folder, sweep->suspects.items[i]);
+        if (path)
+            unlink(path);
+    }
 }
 
 static bool commit_all(struct artifact *a)

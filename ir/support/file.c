@@ -8,6 +8,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -94,17 +95,28 @@ static void open_temporary(struct ir_writer *writer)
         (void)snprintf(writer->temporary, size, "%.*s" TEMPORARY_PREFIX "%ld-%d", folder_length,
                        writer->path, (long)getpid(), attempt);
         writer->fd = open(writer->temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+        if (writer->fd >= 0)
+            flock(writer->fd, LOCK_EX | LOCK_NB);
         if (writer->fd >= 0 || errno != EEXIST)
             return;
     }
 }
 
-bool ir_is_abandoned_temporary(const char *name)
+/* The lock speaks for an owner on another machine or in a container, whose id means nothing here.
+ */
+bool ir_is_abandoned_temporary(const char *path)
 {
+    const char *name = ir_path_name(path);
     if (strncmp(name, TEMPORARY_PREFIX, strlen(TEMPORARY_PREFIX)) != 0)
         return false;
     long owner = strtol(name + strlen(TEMPORARY_PREFIX), NULL, 10);
-    return owner > 0 && owner <= INT32_MAX && kill((pid_t)owner, 0) != 0 && errno == ESRCH;
+    if (owner <= 0 || owner > INT32_MAX || kill((pid_t)owner, 0) == 0 || errno != ESRCH)
+        return false;
+    int fd = open(path, O_WRONLY | O_NONBLOCK | O_CLOEXEC);
+    bool abandoned = fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0;
+    if (fd >= 0)
+        close(fd);
+    return abandoned;
 }
 
 /* A symbolic link stays, and the file behind it is replaced. */

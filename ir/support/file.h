@@ -49,8 +49,8 @@ void ir_writer_discard(struct ir_writer *writer);
 /* Open, write and commit in one. */
 bool ir_file_write(const char *path, const void *bytes, size_t size_bytes, struct ir_error *err);
 
-/* Whether a file name is that of a writer's temporary whose process has died. */
-bool ir_is_abandoned_temporary(const char *name);
+/* Whether a file is a writer's temporary whose process has died. */
+bool ir_is_abandoned_temporary(const char *path);
 
 enum ir_path_kind { IR_PATH_MISSING, IR_PATH_FILE, IR_PATH_FOLDER, IR_PATH_SPECIAL };
 

@@ -1,6 +1,7 @@
 # RUN: %python %s
 """What a compile writes, replaces and leaves alone, and how damage to its files is reported."""
 
+import fcntl
 import json
 import shutil
 import struct
@@ -62,6 +63,15 @@ class Writing(Workshop):
         self.assertEqual(len(blobs()), 3)
         self.assertEqual(self.run_model(model="out/copy.mil", x=X)["y"], [0] * 16)
         self.assertEqual(self.run_model(x=X)["y"], [1] * 16)
+
+    def test_temporaries_go_once_their_writer_is_gone(self):
+        self.compile(scale())
+        dead, busy = (Path(f"out/weights/.anec-tmp-{2**31 - 1}-{i}") for i in range(2))
+        dead.touch()
+        with busy.open("w") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            self.compile(scale())
+        self.assertEqual((dead.exists(), busy.exists()), (False, True))
 
     def test_odd_output_names(self):
         for name in ('my "model".mil', "modèle\\1.mil", "no-suffix", ".mil"):
