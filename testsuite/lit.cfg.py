@@ -49,5 +49,7 @@ config.substitutions += [
 ]
 
 config.available_features |= {variant, "backend-" + backend, platform.system().lower()}
+if variant == "arm64":
+    config.available_features.add("qemu")
 if (shared / "mil-samples").is_dir():
     config.available_features.add("shared")
