@@ -57,6 +57,19 @@ static bool add_constants(struct foreign_file *file, const struct mil_import *im
     return ok;
 }
 
+/* MIL may return one name twice, and a caller asks for it by that name either way. */
+static void drop_repeated_outputs(struct ir_graph *graph)
+{
+    struct ir_map names = {0};
+    ir_for_each_op (op, graph->outputs) {
+        if (ir_map_get(&names, op->attrs->output.name))
+            ir_op_erase(op);
+        else if (!ir_map_put(&names, op->attrs->output.name, op))
+            graph->arena.failed = true;
+    }
+    ir_map_fini(&names);
+}
+
 static struct ir_graph *import_function(struct foreign_file *file, const char *name,
                                         struct ir_checkpoint *weights, struct ir_diags *diags)
 {
@@ -69,6 +82,7 @@ static struct ir_graph *import_function(struct foreign_file *file, const char *n
     if (!function || !mil_check_function(function, &validity) ||
         !mil_import(function, &options, &import))
         return NULL;
+    drop_repeated_outputs(import.graph);
     if (!function->on_host)
         foreign_place_ops(&import);
     if (add_constants(file, &import, weights, diags))

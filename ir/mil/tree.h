@@ -170,12 +170,14 @@ struct mil_program {
     struct ir_arena arena; /* Holds the whole tree. */
 };
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): these declare the name that they are given. */
 #define mil_for_each_function(function, program) \
     for (struct mil_function *function = (program)->functions; function; function = function->next)
 
 #define mil_for_each_statement(statement, block)                            \
     for (const struct mil_statement *statement = (block)->first; statement; \
          statement = statement->next)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 void mil_program_destroy(struct mil_program *program);
 

@@ -116,9 +116,17 @@ def layout():
     case("pixel_shuffle", main.inputs["image"], x=deep, upscale_factor=2)
 
 
+def six_axes():
+    wide = case(
+        "reshape", f16([1, 1, 2, 2, 1, 2], *range(1, 9)), x="%image", shape=[1, 1, 2, 2, 1, 2]
+    )
+    turned = f16([2, 1, 2, 2, 1, 1], 1, 5, 3, 7, 2, 6, 4, 8)
+    case("transpose", turned, x=wide, perm=[5, 4, 3, 2, 1, 0])
+
+
 def shapes_fold():
     shape = case("shape", i32([2], 2, 3), x="%x")
-    width = case("gather", i32([], 3), x=shape, indices=1, axis=0)
+    width = case("gather", i32([], 3), x=shape, indices=-1, axis=0)
     doubled = case("mul", i32([], 6), x=width, y=2)
     target = case("concat", i32([2], 6, -1), values=(doubled, -1), axis=0)
     case("reshape", f16([6, 1], *X), x="%x", shape=target)
@@ -183,9 +191,8 @@ def compressed():
     case("dequantize", f16([2, 3], -1, -1, 0, 2, 2, 4), input="%q", **grid)
 
 
-for family in (elementwise, reductions, layout, shapes_fold, windows, compressed):
+for family in (elementwise, reductions, layout, six_axes, shapes_fold, windows, compressed):
     family()
-
 folder = Path(sys.argv[1])
 inputs = main.write(folder)
 fixed = foreign_mil.repair(folder / "model.mil")

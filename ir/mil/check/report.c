@@ -112,7 +112,7 @@ static void report_repeats(struct ir_diags *diags, const struct mil_breach_group
     const struct mil_breach *breach = group->first->next, *previous = group->first;
     size_t left = group->count - 1;
     for (int quoted = 0; breach && quoted < MAX_QUOTED_REPEATS;
- previous = breach, breach = breach->next, quoted++, left--) {
+         previous = breach, breach = breach->next, quoted++, left--) {
         if (!same_line(breach->loc, previous->loc) ||
             strcmp(breach->message, previous->message) != 0)
             ir_report(diags, IR_NOTE, breach->loc, "again: %s [%s]", breach->message, name);

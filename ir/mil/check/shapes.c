@@ -109,12 +109,16 @@ void mil_check_product_rank(struct mil_checker *c)
                    mil_spell_type(type).text, type->rank);
 }
 
-static void check_kernel(struct mil_checker *c, const struct mil_type *weight)
+static void check_kernel(struct mil_checker *c, const struct mil_type *x,
+                         const struct mil_type *weight)
 {
     int64_t width = weight->dims[weight->rank - 1],
             height = weight->rank == 4 ? weight->dims[2] : 1;
     if (height > IR_MAX_KERNEL_HEIGHT)
         mil_breach(c, IR_RULE_KERNEL_SIZE, "the kernel is %" PRId64 " high", height);
+    else if (x->dims[2] > 0 && height > x->dims[2])
+        mil_breach(c, IR_RULE_KERNEL_SIZE, "the kernel is %" PRId64 " high, and its input %" PRId64,
+                   height, x->dims[2]);
     else if (width > 1)
         mil_breach_on(c, IR_RULE_KERNEL_SIZE, chips_under(c, ir_target_max_kernel_width, width),
                       "the kernel is %" PRId64 " wide", width);
@@ -134,7 +138,7 @@ void mil_check_conv(struct mil_checker *c)
         mil_breach(c, IR_RULE_CONV_3D, "'%s' reads %s", name, mil_spell_type(x).text);
         return;
     }
-    check_kernel(c, weight);
+    check_kernel(c, x, weight);
 
     int64_t channels = x->dims[1] > weight->dims[0] ? x->dims[1] : weight->dims[0];
     if (channels > ir_target_max_channels(c->options->target))

@@ -112,15 +112,30 @@ struct ir_op *mil_import_tile(struct mil_importer *im)
     return ir_build(&im->b, IR_TILE, &x, 1, &(union ir_attrs){.tile = {mil_ints(im, "reps")}});
 }
 
+/* MIL counts a negative index from the end, and the IR refuses one. Constants can be put right. */
+static struct ir_op *from_the_front(struct mil_importer *im, struct ir_op *indices, int64_t length)
+{
+    if (indices->opcode != IR_CONST || indices->type->dtype != IR_I32)
+        return indices;
+    int64_t count = ir_type_count(indices->type);
+    const int32_t *given = indices->attrs->constant.data;
+    int32_t *settled = mil_scratch(im, count, sizeof *settled);
+    for (int64_t i = 0; i < count; i++)
+        settled[i] = given[i] < 0 && given[i] >= -length ? (int32_t)(given[i] + length) : given[i];
+    if (memcmp(settled, given, (size_t)count * sizeof *given) == 0)
+        return indices;
+    return ir_constant(&im->b, indices->type, settled);
+}
+
 struct ir_op *mil_import_gather(struct mil_importer *im)
 {
-    struct ir_op *operands[2];
-    operands[0] = mil_tensor(im, "x");
-    operands[1] = mil_tensor(im, "indices");
     if (mil_int(im, "batch_dims", 0) != 0)
         mil_reject(im, MIL_UNSUPPORTED, "batch_dims is not 0");
-    return ir_build(&im->b, IR_GATHER, operands, 2,
-                    &(union ir_attrs){.gather = {mil_int(im, "axis", 0)}});
+    struct ir_op *x = mil_tensor(im, "x");
+    int axis = mil_axis(im, mil_int(im, "axis", 0), x->type->rank);
+    struct ir_op *operands[] = {x,
+                                from_the_front(im, mil_tensor(im, "indices"), x->type->dims[axis])};
+    return ir_build(&im->b, IR_GATHER, operands, 2, &(union ir_attrs){.gather = {axis}});
 }
 
 struct ir_op *mil_import_scatter(struct mil_importer *im)
