@@ -1,15 +1,17 @@
 #include "ir/support/arena.h"
 
+#include "ir/support/pages.h"
+
 #include <stdarg.h>
 #include <stdint.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 enum { ALIGNMENT = 8, MIN_CHUNK_BYTES = 4096, MAX_CHUNK_BYTES = 4 << 20 };
 
 struct ir_arena_chunk {
     struct ir_arena_chunk *next;
+    size_t size_bytes; /* With this header. */
 };
 
 static void *fail(struct ir_arena *arena)
@@ -22,16 +24,16 @@ static void *fail(struct ir_arena *arena)
 static void *alloc_in_new_chunk(struct ir_arena *arena, size_t size_bytes)
 {
     size_t chunk_bytes = arena->total_bytes + MIN_CHUNK_BYTES;
-    if (chunk_bytes > MAX_CHUNK_BYTES)
-        chunk_bytes = MAX_CHUNK_BYTES;
+    if (chunk_bytes >= IR_HUGE_PAGE_BYTES / 2)
+        chunk_bytes = MAX_CHUNK_BYTES - sizeof(struct ir_arena_chunk);
     bool alone = size_bytes > chunk_bytes / 2;
     if (alone)
         chunk_bytes = size_bytes;
 
-    struct ir_arena_chunk *chunk = calloc(1, sizeof *chunk + chunk_bytes);
+    struct ir_arena_chunk *chunk = ir_pages_alloc(sizeof *chunk + chunk_bytes);
     if (!chunk)
         return fail(arena);
-    chunk->next = arena->chunks;
+    *chunk = (struct ir_arena_chunk){arena->chunks, sizeof *chunk + chunk_bytes};
     arena->chunks = chunk;
     arena->total_bytes += chunk_bytes;
 
@@ -104,7 +106,7 @@ void ir_arena_fini(struct ir_arena *arena)
     while (arena->chunks) {
         struct ir_arena_chunk *chunk = arena->chunks;
         arena->chunks = chunk->next;
-        free(chunk);
+        ir_pages_free(chunk, chunk->size_bytes);
     }
     *arena = (struct ir_arena){0};
 }

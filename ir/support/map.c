@@ -2,8 +2,8 @@
 #include "ir/support/map.h"
 
 #include "ir/support/digest.h"
+#include "ir/support/pages.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 static struct ir_map_entry *probe(const struct ir_map *map, const void *key, size_t key_bytes,
@@ -20,7 +20,7 @@ static struct ir_map_entry *probe(const struct ir_map *map, const void *key, siz
 static bool grow(struct ir_map *map)
 {
     size_t capacity = map->capacity ? 2 * map->capacity : 16;
-    struct ir_map_entry *entries = calloc(capacity, sizeof *entries);
+    struct ir_map_entry *entries = ir_pages_alloc(capacity * sizeof *entries);
     if (!entries)
         return false;
     for (size_t i = 0; i < map->capacity; i++) {
@@ -31,7 +31,7 @@ static bool grow(struct ir_map *map)
             slot = (slot + 1) & (capacity - 1);
         entries[slot] = map->entries[i];
     }
-    free(map->entries);
+    ir_pages_free(map->entries, map->capacity * sizeof *map->entries);
     map->entries = entries;
     map->capacity = capacity;
     return true;
@@ -72,6 +72,6 @@ bool ir_map_put(struct ir_map *map, const char *key, void *value)
 
 void ir_map_fini(struct ir_map *map)
 {
-    free(map->entries);
+    ir_pages_free(map->entries, map->capacity * sizeof *map->entries);
     *map = (struct ir_map){0};
 }
