@@ -26,7 +26,7 @@ struct anec_model {
     struct ir_graph *graph;
     struct ir_checkpoint weights;
     bool has_weights, prepared;
-    bool is_foreign; /* From MIL, some of whose blob files may be absent. */
+    bool is_foreign;     /* From MIL, some of whose blob files may be absent. */
     struct ir_text text; /* The last that anec_print gave. */
 };
 

@@ -101,7 +101,8 @@ void anec_unload(struct anec_model *model)
 static bool check_gir(struct anec_compiler *compiler, const struct foreign_input *input)
 {
     /* The generic target has the rules of every chip, so one compile serves `--target all`. */
-    struct anec_model *model = anec_load_text(compiler, input->path, input->text, input->size_bytes);
+    struct anec_model *model =
+        anec_load_text(compiler, input->path, input->text, input->size_bytes);
     bool ok = model && anec_run_passes(model, NULL, NULL) && driver_prepare(model) &&
               foreign_check_graph(model->graph, &compiler->target, compiler->all_targets,
                                   &compiler->diags);

@@ -43,7 +43,7 @@ struct gir_elaborator {
     IR_VEC(struct gir_argument) arguments; /* Of the calls in progress. */
     IR_VEC(struct ir_op *) operands;       /* Of the op being built. */
     struct ir_map scalars;
-    const struct ir_type *last_type;
+    struct ir_error err; /* Here, since it is too large for the frames of a recursion. */
     int depth;
     uint32_t steps;
     size_t value_bytes;

@@ -68,21 +68,12 @@ struct gir_value gir_evaluate_all(struct gir_elaborator *e, const struct gir_nod
     return (struct gir_value){kind, .count = (uint32_t)count, .items = items};
 }
 
-/* Neighbouring statements tend to have one type, so the last one is kept for the next. */
-static struct gir_value keep_type(struct gir_elaborator *e, const struct gir_node *node,
-                                  const struct ir_type *type)
+static struct gir_value check_type(struct gir_elaborator *e, const struct gir_node *node,
+                                   const struct ir_type *type)
 {
-    if (!e->last_type || !ir_type_equal(type, e->last_type)) {
-        struct ir_error err;
-        if (!ir_type_check(type, &err))
-            return gir_error(e, node, "%s", err.message);
-        struct ir_type *copy = gir_allocate(e, node, sizeof *copy);
-        if (!copy)
-            return GIR_ERROR;
-        *copy = *type;
-        e->last_type = copy;
-    }
-    return (struct gir_value){GIR_IS_TYPE, .type = e->last_type};
+    if (!ir_type_check(type, &e->err))
+        return gir_error(e, node, "%s", e->err.message);
+    return (struct gir_value){GIR_IS_TYPE, .type = type};
 }
 
 /* A list among the sizes is spliced in, for f16[shape(x)]. */
@@ -100,7 +91,8 @@ static struct gir_value make_type(struct gir_elaborator *e, const struct gir_nod
                 ok &= gir_expect_whole(e, given, "a size", &type.dims[type.rank]);
         }
     }
-    return ok ? keep_type(e, node, &type) : GIR_ERROR;
+    struct ir_type *kept = ok ? gir_allocate(e, node, sizeof type) : NULL;
+    return kept ? check_type(e, node, memcpy(kept, &type, sizeof type)) : GIR_ERROR;
 }
 
 static struct gir_value pick_item(struct gir_elaborator *e, const struct gir_node *node,
@@ -147,6 +139,8 @@ static struct gir_value evaluate_compound(struct gir_elaborator *e, const struct
     switch (node->kind) {
     case GIR_NAME:
         return gir_look_up(e, node);
+    case GIR_TYPE:
+        return check_type(e, node, node->type);
     case GIR_STRING:
         return interpolate(e, node);
     case GIR_LIST:

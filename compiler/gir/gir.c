@@ -112,7 +112,8 @@ static void run_graph(struct gir_elaborator *e, const struct gir_node *node)
 /* With no node, this checks the params alone. */
 static void elaborate(struct gir_unit *unit, const struct gir_node *node, struct ir_graph *graph)
 {
-    struct gir_elaborator e = {.unit = unit, .builder = {graph, &unit->reporter.diags}};
+    struct gir_elaborator e = {.unit = unit,
+                               .builder = {.graph = graph, .diags = &unit->reporter.diags}};
     gir_enter_frame(&e, unit->root);
     for (size_t i = 0; i < unit->params.count; i++)
         gir_param_value(&e, unit->params.items[i], NULL);

@@ -107,7 +107,7 @@ static struct gir_value apply(struct gir_elaborator *e, const struct gir_node *s
         return join_lists(e, step, x, y);
     if (x.kind == y.kind && (infix == GIR_EQUAL || infix == GIR_UNEQUAL)) {
         if (x.kind == GIR_IS_STRING)
-            return gir_number(compute(infix, strcmp(x.string, y.string), 0));
+            return gir_number(compute(infix, strcmp(x.string, y.string) != 0, 0));
         if (x.kind == GIR_IS_DTYPE)
             return gir_number(compute(infix, x.dtype, y.dtype));
     }

@@ -14,6 +14,10 @@
     *yylloc = p->token_start = p->token_end; \
     p->token_end += (uint32_t)yyleng;
 
+/* Fills the whole buffer at each read, so that a long token is not scanned again and again. */
+#define YY_READ_BUF_SIZE INT32_MAX
+#define YY_INPUT(buffer, count, room) ((count) = gir_read_source(yyextra, buffer, room))
+
 /* Naming flex's own handler keeps it from being reported as unused. */
 #define YY_FATAL_ERROR(message) \
     ((void)yy_fatal_error, longjmp(yyget_extra(yyscanner)->out_of_memory, 1))
@@ -50,6 +54,8 @@ static int scan_number(struct gir_parser *p, const char *text, int length, YYSTY
 DIGITS    [0-9]+
 NUMBER    ({DIGITS}\.?[0-9]*|\.{DIGITS})([eE][-+]?{DIGITS})?
 NAME      [A-Za-z_][A-Za-z0-9_]*
+SIZE      [1-9][0-9]{0,8}
+TYPE      (f16|f32|i32|bool)\[{SIZE}(," "?{SIZE})*\]
 NON_ASCII [\xc2-\xf4][\x80-\xbf]{1,3}
 
 %%
@@ -110,6 +116,7 @@ NON_ASCII [\xc2-\xf4][\x80-\xbf]{1,3}
 "false"                 return NUMBER(0);
 "true"                  return NUMBER(1);
 "inf"                   return NUMBER(INFINITY);
+{TYPE}                  { yylval->node = gir_type_node(p, *yylloc, yytext, (size_t)yyleng); return TOKEN_TYPE; }
 {NAME}                  { yylval->symbol = gir_scan_name(p, yytext, (size_t)yyleng); return TOKEN_NAME; }
 
 {DIGITS}/".."           return scan_number(p, yytext, yyleng, yylval);
@@ -137,11 +144,9 @@ void gir_scan_and_parse(struct gir_parser *p)
         p->unit->arena.failed = true;
         return;
     }
-    if (setjmp(p->out_of_memory) == 0) {
-        yy_scan_bytes(p->source->text, (int)p->source->size_bytes, p->scanner);
+    if (setjmp(p->out_of_memory) == 0)
         gir_yyparse(p->scanner, p);
-    } else {
+    else
         p->unit->arena.failed = true;
-    }
     yylex_destroy(p->scanner);
 }

@@ -39,7 +39,7 @@ static struct gir_value apply_to_numbers(struct gir_elaborator *e, const struct 
 static enum ir_dtype scalar_dtype(enum ir_opcode opcode, size_t index, const struct ir_op *tensor,
                                   bool tensor_is_first)
 {
-    if (opcode == IR_GATHER && index == 1)
+    if ((opcode == IR_GATHER || opcode == IR_SCATTER_ADD) && index == 1)
         return IR_I32;
     if (opcode == IR_SELECT && index == 0)
         return IR_BOOL;

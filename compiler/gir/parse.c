@@ -46,6 +46,33 @@ struct gir_node *gir_text_node(struct gir_parser *p, uint32_t offset, const char
     return node;
 }
 
+static struct ir_type *read_type(struct gir_parser *p, const char *text)
+{
+    struct ir_type *type = need(p, ir_arena_alloc(&p->unit->arena, sizeof *type));
+    char *at = strchr(text, '[');
+    ir_dtype_from_name(need(p, ir_arena_strndup(&p->unit->arena, text, (size_t)(at - text))),
+                       &type->dtype);
+    for (; *at != ']'; type->rank++) {
+        int64_t size = strtol(at + 1, &at, 10);
+        if (type->rank < IR_MAX_RANK)
+            type->dims[type->rank] = size;
+    }
+    return type;
+}
+
+/* Half of a flat graph is types, and few differ. So each is one token, and is read only once. */
+struct gir_node *gir_type_node(struct gir_parser *p, uint32_t offset, const char *text,
+                               size_t length)
+{
+    struct ir_map_entry *entry =
+        need(p, ir_map_insert(&p->unit->types, p->source->text + offset, length));
+    if (!entry->value)
+        entry->value = read_type(p, text);
+    struct gir_node *node = gir_node(p, GIR_TYPE, offset, NULL);
+    node->type = entry->value;
+    return node;
+}
+
 struct gir_node *gir_label_node(struct gir_parser *p, uint32_t offset,
                                 const struct gir_symbol *symbol)
 {
@@ -92,6 +119,16 @@ struct gir_node *gir_infix_node(struct gir_parser *p, struct gir_node *left, enu
     chain->last->next = step;
     chain->last = step;
     return chain;
+}
+
+int gir_read_source(struct gir_parser *p, char *buffer, int room)
+{
+    size_t count = p->source->size_bytes - p->bytes_read;
+    if (count > (size_t)room)
+        count = (size_t)room;
+    memcpy(buffer, p->source->text + p->bytes_read, count);
+    p->bytes_read += count;
+    return (int)count;
 }
 
 struct gir_symbol *gir_scan_name(struct gir_parser *p, const char *text, size_t length)

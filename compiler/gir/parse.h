@@ -11,6 +11,7 @@ struct gir_parser {
     const struct ir_source *source;
     void *scanner;
     struct gir_node *items;
+    size_t bytes_read;
     uint32_t token_start, token_end;
     uint32_t statement_line; /* Where the first line of the statement starts. */
     uint32_t string_start;
@@ -36,6 +37,8 @@ struct gir_node *gir_symbol_node(struct gir_parser *p, enum gir_node_kind kind, 
                                  struct gir_symbol *symbol, struct gir_node *children);
 struct gir_node *gir_number_node(struct gir_parser *p, uint32_t offset, double number);
 struct gir_node *gir_text_node(struct gir_parser *p, uint32_t offset, const char *text,
+                               size_t length);
+struct gir_node *gir_type_node(struct gir_parser *p, uint32_t offset, const char *text,
                                size_t length);
 struct gir_node *gir_label_node(struct gir_parser *p, uint32_t offset,
                                 const struct gir_symbol *symbol);
@@ -66,6 +69,9 @@ static inline struct gir_nodes gir_only(struct gir_node *node)
 {
     return (struct gir_nodes){node, node};
 }
+
+/* Hands the scanner its next bytes, and returns how many. */
+int gir_read_source(struct gir_parser *p, char *buffer, int room);
 
 /* False, after an error, for a number that is too large. */
 bool gir_scan_number(struct gir_parser *p, const char *text, size_t length, double *out_number);

@@ -1,4 +1,5 @@
-/* The grammar of GIR. It knows no op: a call is a name and arguments, and a type is an index. */
+/* The grammar of GIR. It knows no op: a call is a name and arguments, and a type whose
+ * sizes are computed is an index. */
 %require "3.6"
 %define api.pure full
 %define api.prefix {gir_yy}
@@ -22,6 +23,9 @@ int gir_yylex(GIR_YYSTYPE *value, GIR_YYLTYPE *offset, void *scanner);
 }
 
 %code {
+/* Keeps the depth of a tree, and so of the recursion over it, within bounds. */
+#define YYMAXDEPTH 10000
+
 /* A construct is where its first token is. */
 #define YYLLOC_DEFAULT(current, rhs, count) ((current) = YYRHSLOC(rhs, (count) ? 1 : 0))
 
@@ -48,7 +52,7 @@ static void gir_yyerror(const uint32_t *offset, void *scanner, struct gir_parser
 %token NEWLINE "the end of the line"
 %token <symbol> NAME "a name"
 %token <number> NUMBER "a number"
-%token <node> TEXT "text"
+%token <node> TEXT "text" TYPE "a type"
 %token QUOTE "a string" UNQUOTE "the end of the string"
 %token EMBED "'{' in a string" END_EMBED "the '}' that ends the expression"
 %token PARAM "'param'" FUNC "'func'" GRAPH "'graph'" IMPORT "'import'" WEIGHTS "'weights'"
@@ -199,6 +203,7 @@ expression
 operand
     : NAME                              { $$ = gir_symbol_node(p, GIR_NAME, @1, $1, NULL); }
     | NUMBER                            { $$ = gir_number_node(p, @1, $1); }
+    | TYPE
     | string
     | call
     | '(' expression ')'                { $$ = $2; }

@@ -87,15 +87,19 @@ static const char *summarize(const char *const *expected, size_t count)
     return NULL;
 }
 
+/* Leaves out the tokens that would only make the operand or the argument before them longer. */
 static void append_expected(struct ir_text *out, const char *const *expected, size_t count)
 {
     static const char *const continuations[] = {"'+'",  "'-'",   "'*'",  "'/'",  "'%'",
                                                 "'<'",  "'<='",  "'>'",  "'>='", "'=='",
                                                 "'!='", "'and'", "'or'", "'['",  "'('"};
     bool after_operand = is_among("'['", expected, count);
+    bool in_arguments = is_among("')'", expected, count);
     const char *pending = NULL;
     for (size_t i = 0; i < count; i++) {
         if (after_operand && is_among(expected[i], continuations, IR_COUNT_OF(continuations)))
+            continue;
+        if (in_arguments && strcmp(expected[i], "'='") == 0)
             continue;
         if (pending)
             ir_text_printf(out, "%s%s", out->length ? ", " : "", pending);
@@ -107,7 +111,7 @@ static void append_expected(struct ir_text *out, const char *const *expected, si
 static void append_found(struct ir_text *out, const struct gir_parser *p, const char *found)
 {
     int length = (int)(p->token_end - p->token_start);
-    if (strcmp(found, "a name") == 0 || strcmp(found, "a number") == 0)
+    if (is_among(found, (const char *[]){"a name", "a number", "a type"}, 3))
         ir_text_printf(out, "'%.*s'", length < SHOWN_TOKEN_BYTES ? length : SHOWN_TOKEN_BYTES,
                        p->source->text + p->token_start);
     else if (found[0] == '\'' && found[1] >= 'a' && found[1] <= 'z')

@@ -9,6 +9,7 @@
 enum gir_node_kind {
     GIR_NUMBER, /* number */
     GIR_TEXT,   /* text */
+    GIR_TYPE,   /* type; spelt with digits alone */
     GIR_STRING, /* pieces of text, and the expressions between them */
     GIR_NAME,   /* symbol */
     GIR_LIST,   /* items */
@@ -62,6 +63,7 @@ struct gir_node {
     union {
         double number;
         const char *text;
+        const struct ir_type *type;
         struct gir_symbol *symbol;
         struct gir_node *last;
         enum gir_infix infix;

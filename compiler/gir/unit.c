@@ -226,6 +226,7 @@ void gir_unit_fini(struct gir_unit *unit)
     gir_reporter_fini(&unit->reporter);
     ir_map_fini(&unit->symbols);
     ir_map_fini(&unit->files);
+    ir_map_fini(&unit->types);
     free(unit->params.items);
     ir_arena_fini(&unit->arena);
 }

@@ -43,6 +43,7 @@ struct gir_unit {
     struct ir_arena *sources; /* Outlives the unit. */
     struct ir_arena arena;    /* Trees, symbols and values. */
     struct ir_map symbols, files;
+    struct ir_map types; /* By their spelling. */
     const struct ir_source *root;
     const struct gir_node *items; /* Of the root. */
     IR_VEC(struct gir_param *) params;

@@ -1,16 +1,9 @@
 #include "tools/anec/trace.h"
 
+#include "ir/support/clock.h"
 #include "ir/support/file.h"
 
 #include <stdio.h>
-#include <time.h>
-
-static double now(void)
-{
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
-}
 
 static void record(struct trace *trace, const char *name, double seconds, const char *remark)
 {
@@ -20,12 +13,12 @@ static void record(struct trace *trace, const char *name, double seconds, const 
 
 void trace_begin_step(struct trace *trace)
 {
-    trace->step_start = now();
+    trace->step_start = ir_seconds();
 }
 
 void trace_end_step(struct trace *trace, const char *name)
 {
-    record(trace, name, now() - trace->step_start, "");
+    record(trace, name, ir_seconds() - trace->step_start, "");
 }
 
 void trace_finish(struct trace *trace)
