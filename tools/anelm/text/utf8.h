@@ -1,0 +1,37 @@
+/* Users' text files, and the checks that make them safe to tokenize. */
+#ifndef TOOLS_ANELM_TEXT_UTF8_H
+#define TOOLS_ANELM_TEXT_UTF8_H
+
+#include "ir/support/error.h"
+#include "ir/support/text.h"
+
+#define UTF8_REPLACEMENT "\xef\xbf\xbd"
+
+/* Appends the text of a file, or of stdin for "-", as UTF-8. A byte order mark is dropped, and
+ * UTF-16 that has one is converted. Anything else that is not UTF-8 is an error that says where. */
+bool utf8_read_file(const char *path, struct ir_text *out, struct ir_error *err);
+
+/* Fails with the line and column of the first byte that is not UTF-8. */
+bool utf8_check(const char *text, size_t length, struct ir_error *err);
+
+/* The size of a character, from its first byte. */
+static inline size_t utf8_size(char first)
+{
+    unsigned char byte = (unsigned char)first;
+    return 1U + (byte >= 0xc0) + (byte >= 0xe0) + (byte >= 0xf0);
+}
+
+static inline bool utf8_is_continuation(char byte)
+{
+    return (byte & 0xc0) == 0x80;
+}
+
+/* How many bytes, from the first on, could belong to one character. It is whole if they are
+ * utf8_size(text[0]). */
+size_t utf8_valid_prefix(const char *text, size_t length);
+
+/* For text that has been checked. */
+int32_t utf8_code_point(const char *character);
+void utf8_append(struct ir_text *out, int32_t code_point);
+
+#endif
