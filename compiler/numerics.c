@@ -87,14 +87,17 @@ static bool add_noise(void *user, const struct ir_op *op, struct ir_tensor *valu
 
     struct ir_random random = ir_random_start((uint64_t)op->id * NOISY_RUNS + trial->run / 2, "");
     double absolute = op->opcode == IR_GELU ? gelu_noise : trial->numerics->underflow;
-    uint64_t signs = ir_random_bits(&random);
+    uint64_t bits = ir_random_bits(&random);
     for (int64_t i = 0; i < count; i++) {
         if (trial->run < FIRST_COHERENT_RUN)
-            signs = i % 64 ? signs >> 1 : ir_random_bits(&random);
+            bits = i % 8 ? bits >> 8 : ir_random_bits(&random);
         /* Small whole numbers are counts, ids and masks, which fp16 holds exactly. */
-        bool is_exact = fabsf(x[i]) <= 2048 ? x[i] == (float)(int)x[i] : !isfinite(x[i]);
-        double step = is_exact ? 0 : x[i] * noise + copysign(absolute, x[i]);
-        x[i] += (float)((signs ^ (uint64_t)trial->run) & 1 ? step : -step);
+        if (fabsf(x[i]) <= 2048 ? x[i] == (float)(int)x[i] : !isfinite(x[i]))
+            continue;
+        /* Steps of one size would cancel exactly, so they range from 0.5 to 1.5 of it. */
+        double step =
+            (x[i] * noise + copysign(absolute, x[i])) * (0.5 + (double)(bits & 0xfe) / 254);
+        x[i] += (float)((bits ^ (uint64_t)trial->run) & 1 ? step : -step);
     }
     return true;
 }
