@@ -88,20 +88,16 @@ static const char *read_place(const char *at, size_t *source, struct ir_place *p
     return *end == ';' ? end + 1 : NULL;
 }
 
-bool ir_locations_find(const struct ir_manifest *manifest,
-                       const struct ir_manifest_program *program, size_t statement,
+bool ir_locations_next(const struct ir_manifest *manifest, struct ir_location_reader *reader,
                        struct ir_place *out)
 {
-    *out = (struct ir_place){0};
-    const char *at = program->locations;
-    size_t source = 0;
-    bool placed = false;
-    for (size_t i = 0; at && i <= statement; i++) {
-        placed = *at != '-';
-        at = *at == '-' || *at == '=' ? at + 1 : read_place(at, &source, out);
-    }
-    if (!at || !placed || !out->line || source >= manifest->source_count)
+    const char *at = reader->at;
+    if (!at)
         return false;
-    out->path = manifest->sources[source];
+    reader->at = *at == '-' || *at == '=' ? at + 1 : read_place(at, &reader->source, &reader->last);
+    if (!reader->at || *at == '-' || !reader->last.line || reader->source >= manifest->source_count)
+        return false;
+    *out = reader->last;
+    out->path = manifest->sources[reader->source];
     return true;
 }

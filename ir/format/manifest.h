@@ -34,7 +34,7 @@ struct ir_manifest_program {
     bool on_engine;
     struct ir_manifest_port *inputs, *outputs;
     size_t input_count, output_count;
-    const char *locations; /* See ir_locations_find. */
+    const char *locations; /* See ir_locations_next. */
 };
 
 enum ir_step_kind {
@@ -140,10 +140,16 @@ struct ir_locations {
 void ir_locations_add(struct ir_locations *locations, size_t source, uint32_t line,
                       uint32_t column);
 
-/* Where in the GIR source a statement of a program's function came from. Statements count from 0,
- * constants included. False when that is not known. Takes time linear in `statement`. */
-bool ir_locations_find(const struct ir_manifest *manifest,
-                       const struct ir_manifest_program *program, size_t statement,
+/* Reads them back. Start with {.at = program->locations}. */
+struct ir_location_reader {
+    const char *at;
+    size_t source;
+    struct ir_place last;
+};
+
+/* Where in the GIR source the next statement of the program's function came from. Constants count
+ * as statements. False when that is not known. */
+bool ir_locations_next(const struct ir_manifest *manifest, struct ir_location_reader *reader,
                        struct ir_place *out);
 
 #endif

@@ -44,7 +44,7 @@ static enum anert_status over_budget(enum anert_status status, enum ir_rule rule
                                      struct ir_error *err)
 {
     const struct ir_rule_info *info = &ir_rule_table[rule];
-    return rt_fail(err, status, "the engine's budget is spent [%s]. %s %s", info->name,
+    return rt_fail(err, status, "the engine's budget is spent [%s]. %s Fix: %s", info->name,
                    info->statement, info->fix);
 }
 

@@ -120,10 +120,13 @@ int main(void)
     CHECK(!pool.first);
 
     struct ir_place place;
-    CHECK(ir_locations_find(&decode, &decode.programs[1], 0, &place));
+    struct ir_location_reader reader = {.at = decode.programs[1].locations};
+    CHECK(ir_locations_next(&decode, &reader, &place));
     CHECK_STRING(place.path, "lm.gir");
     CHECK_INT(place.line, 3);
-    CHECK(!ir_locations_find(&decode, &decode.programs[1], 1000, &place));
+    for (int i = 0; i < 1000; i++)
+        ir_locations_next(&decode, &reader, &place);
+    CHECK(!ir_locations_next(&decode, &reader, &place));
     ir_manifest_fini(&prefill);
     ir_manifest_fini(&decode);
     return check_status();
