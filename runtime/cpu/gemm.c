@@ -163,13 +163,14 @@ static void pack_task(const void *argument, int64_t index, int thread)
          cpu_matrix_at(b, k, 0), row - k, cpu_min(PACK_ROWS, depth - row), piece.cols);
 }
 
-/* The memory under the block of `a` that starts at column `k`, if there is one. */
-static struct cpu_prefetch block_memory(struct cpu_matrix a, int64_t rows, int64_t k, int64_t depth)
+/* The memory under a block of the left operand, if the operand reaches that far. */
+static struct cpu_prefetch block_memory(struct cpu_matrix a, struct cpu_sizes sizes, int64_t row, int64_t k)
 {
-    if (k >= depth || (a.col_stride != 1 && a.row_stride != 1))
+    int64_t rows = cpu_min(CPU_BLOCK_ROWS, sizes.rows - row);
+    int64_t cols = cpu_min(CPU_BLOCK_DEPTH, sizes.depth - k), size = cpu_element_bytes(a.dtype);
+    if (rows <= 0 || (a.col_stride != 1 && a.row_stride != 1))
         return (struct cpu_prefetch){0};
-    const char *first = cpu_matrix_at(a, 0, k).data;
-    int64_t size = cpu_element_bytes(a.dtype), cols = cpu_min(CPU_BLOCK_DEPTH, depth - k);
+    const char *first = cpu_matrix_at(a, row, k).data;
     if (a.col_stride == 1)
         return (struct cpu_prefetch){first, rows, cols * size, a.row_stride * size};
     return (struct cpu_prefetch){first, cols, rows * size, a.col_stride * size};
@@ -186,16 +187,19 @@ static void multiply_task(const void *argument, int64_t index, int thread)
     struct cpu_piece piece = open_strip(job, job->first_strip + strip, &a, &b);
     piece.row = index % per_strip * CPU_BLOCK_ROWS;
     piece.rows = cpu_min(CPU_BLOCK_ROWS, sizes.rows - piece.row);
-    a = cpu_matrix_at(a, piece.row, 0);
+    /* Threads tend to take tasks in turn. */
+    int64_t likely_next_row = piece.row + job->machine->thread_count * CPU_BLOCK_ROWS;
 
     struct blocks *blocks = blocks_of(job->machine, thread);
     struct cpu_tile result = cpu_tile_of(blocks->result, RESULT_STRIDE);
     for (int64_t k = 0; k < sizes.depth; k += CPU_BLOCK_DEPTH) {
         int64_t depth = cpu_min(CPU_BLOCK_DEPTH, sizes.depth - k);
-        kernels->load(cpu_tile_of(blocks->left, CPU_BLOCK_STRIDE), cpu_matrix_at(a, 0, k),
+        struct cpu_prefetch next = k + depth < sizes.depth ? block_memory(a, sizes, piece.row, k + depth)
+                                                           : block_memory(a, sizes, likely_next_row, 0);
+        kernels->load(cpu_tile_of(blocks->left, CPU_BLOCK_STRIDE), cpu_matrix_at(a, piece.row, k),
                       piece.rows, depth);
         kernels->multiply(result, blocks->left, packed_block(job, strip, k), piece.rows, piece.cols,
-                          depth, k > 0, block_memory(a, piece.rows, k + depth, sizes.depth));
+                          depth, k > 0, next);
     }
     job->product->finish(job->product->user, &piece, result, thread);
 }

@@ -17,8 +17,8 @@ struct cpu_view cpu_lower_sdpa(struct cpu_builder *b, const struct ir_op *op);
 /* A matmul as the end of attention, or a view of no node if it is not one. */
 struct cpu_view cpu_match_attention(struct cpu_builder *b, const struct ir_op *op);
 
-/* An operand of matmul as it is multiplied. */
-struct cpu_view cpu_factor(const struct cpu_builder *b, const struct ir_op *matmul, int side);
+/* The operand of matmul on `side`, turned as it is multiplied. */
+struct cpu_view cpu_factor(const struct ir_op *matmul, int side, struct cpu_view operand);
 
 /* The function that is an elementwise op on operands of that type, or CPU_COPY if none is. */
 enum cpu_function cpu_function_for(enum ir_opcode opcode, enum ir_dtype dtype);

@@ -76,18 +76,35 @@ struct weighting {
     const struct ir_op *sum, *mask; /* NULL without a mask. */
 };
 
+/* If `op` multiplies or divides by a constant, the index of its other operand; else CPU_NONE. */
+static int match_scaling(const struct ir_op *op, double *scale)
+{
+    if (op->opcode != IR_MUL && op->opcode != IR_DIV)
+        return CPU_NONE;
+    int side = op->opcode == IR_MUL && ir_operand(op, 0)->opcode == IR_CONST;
+    double number;
+    if (!ir_is_splat(ir_operand(op, !side), &number) ||
+        !ir_shape_equal(ir_operand(op, side)->type, op->type))
+        return CPU_NONE;
+    *scale *= op->opcode == IR_DIV ? 1 / number : number;
+    return side;
+}
+
 static bool match_scaled(const struct ir_op *scores, struct weighting *found)
 {
     found->scale = 1;
-    if (scores && (scores->opcode == IR_MUL || scores->opcode == IR_DIV)) {
-        int side = scores->opcode == IR_MUL && ir_operand(scores, 0)->opcode == IR_CONST;
-        if (!ir_is_splat(ir_operand(scores, !side), &found->scale))
-            return false;
-        found->scale = scores->opcode == IR_DIV ? 1 / found->scale : found->scale;
-        scores = private_operand(scores, side);
-    }
-    found->matmul = scores;
-    return scores && multiplies_matrices(scores);
+    int side = scores ? match_scaling(scores, &found->scale) : CPU_NONE;
+    found->matmul = side == CPU_NONE ? scores : private_operand(scores, side);
+    return found->matmul && multiplies_matrices(found->matmul);
+}
+
+/* The queries or the keys. A constant factor on them moves to the scores. */
+static struct cpu_view unscaled_factor(const struct cpu_builder *b, struct weighting *found, int side)
+{
+    const struct ir_op *operand = ir_operand(found->matmul, side);
+    int inner = match_scaling(operand, &found->scale);
+    return cpu_factor(found->matmul, side,
+                      inner == CPU_NONE ? b->values[operand->id] : cpu_operand(b, operand, inner));
 }
 
 static bool match_scores(const struct ir_op *scores, struct weighting *found)
@@ -142,11 +159,10 @@ static struct cpu_view match_side(struct cpu_builder *b, const struct ir_op *op,
         !ir_shape_equal(found.matmul->type, weights->type))
         return (struct cpu_view){0};
 
-    struct cpu_view inputs[CPU_MASK + 1] = {
-        [CPU_QUERIES] = transposed_if(keys_in_rows, cpu_factor(b, found.matmul, keys_in_rows)),
-        [CPU_KEYS] = transposed_if(keys_in_rows, cpu_factor(b, found.matmul, !keys_in_rows)),
-        [CPU_VALUES] = transposed_if(side == 1, cpu_factor(b, op, !side)),
-    };
+    struct cpu_view inputs[CPU_MASK + 1] = {0};
+    inputs[CPU_QUERIES] = transposed_if(keys_in_rows, unscaled_factor(b, &found, keys_in_rows));
+    inputs[CPU_KEYS] = transposed_if(keys_in_rows, unscaled_factor(b, &found, !keys_in_rows));
+    inputs[CPU_VALUES] = transposed_if(side == 1, cpu_factor(op, !side, cpu_operand(b, op, !side)));
     struct cpu_shape result =
         transposed_if(side == 1, (struct cpu_view){.dims = cpu_shape_of(op)}).dims;
     if (found.mask) {

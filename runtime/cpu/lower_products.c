@@ -88,16 +88,18 @@ struct cpu_view cpu_lower_linear(struct cpu_builder *b, const struct ir_op *op)
     return op->operand_count < 3 ? result : cpu_binary(b, CPU_ADD, result, cpu_operand(b, op, 2));
 }
 
-struct cpu_view cpu_factor(const struct cpu_builder *b, const struct ir_op *matmul, int side)
+struct cpu_view cpu_factor(const struct ir_op *matmul, int side, struct cpu_view operand)
 {
     bool turned = side ? matmul->attrs->matmul.transpose_y || ir_operand(matmul, 1)->type->rank == 1
                        : matmul->attrs->matmul.transpose_x;
-    struct cpu_view operand = cpu_operand(b, matmul, side);
     return turned ? cpu_view_transposed(operand) : operand;
 }
 
 struct cpu_view cpu_lower_matmul(struct cpu_builder *b, const struct ir_op *op)
 {
     struct cpu_view attention = cpu_match_attention(b, op);
-    return attention.node ? attention : product(b, op, cpu_factor(b, op, 0), cpu_factor(b, op, 1));
+    if (attention.node)
+        return attention;
+    return product(b, op, cpu_factor(op, 0, cpu_operand(b, op, 0)),
+                   cpu_factor(op, 1, cpu_operand(b, op, 1)));
 }

@@ -36,7 +36,7 @@ static struct attention build(struct trial *t, enum spelling spelling, int queri
         x = ir_build(b, IR_SDPA, (struct ir_op *[]){q, k, ir_swap_axes(b, v, 2, 3), mask},
                      3 + masked, NULL);
     } else if (spelling == CHANNEL_FIRST) {
-        x = ir_with_number(b, IR_DIV, ir_matmul(b, k, q, false, true), 4);
+        x = ir_matmul(b, k, ir_with_number(b, IR_DIV, q, 4), false, true);
         x = softmax(b, x, mask ? ir_swap_axes(b, mask, 0, 1) : NULL, 2);
         x = ir_matmul(b, v, x, false, false);
     } else {
