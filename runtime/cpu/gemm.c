@@ -16,7 +16,7 @@ enum {
     WAVE_FLOATS = 1 << 20,            /* Strips are packed this much at a time, */
     STRIP_FLOATS = 1 << 22,           /* and are made narrower to stay within this. */
     STREAM_FLOATS = 1 << 16,          /* Of the left operand, widened at a time. */
-    STREAM_TASK_ELEMENTS = 48 * 1024, /* Of the right operand. */
+    STREAM_TASK_ELEMENTS = 160 * 1024, /* Of the right operand. */
 };
 
 struct blocks {
@@ -131,13 +131,25 @@ static void stream_task(const void *argument, int64_t strip, int thread)
     job->product->finish(job->product->user, &piece, result, thread);
 }
 
+/* Long runs of memory stream best, but each thread should get an equal number of strips. */
+static int64_t streamed_strip_cols(const struct job *job, struct cpu_matrix b)
+{
+    struct cpu_sizes sizes = job->product->sizes;
+    int64_t widest = CPU_STRIP_COLS;
+    if (b.row_stride == 1)
+        widest = cpu_min(widest, cpu_div_up(STREAM_TASK_ELEMENTS, sizes.depth));
+    int64_t strips = cpu_div_up(sizes.cols, widest);
+    if (strips > 1)
+        strips = cpu_round_up(strips, job->machine->thread_count);
+    return cpu_round_up(cpu_div_up(sizes.cols, strips), CPU_LANES);
+}
+
 static void run_streamed(struct job *job, struct cpu_matrix b)
 {
     const struct cpu_product *product = job->product;
     for (int thread = 0; thread < job->machine->thread_count; thread++)
         blocks_of(job->machine, thread)->few_rows_source = NULL;
-    int64_t cols = cpu_round_up(cpu_div_up(STREAM_TASK_ELEMENTS, product->sizes.depth), CPU_LANES);
-    job->strip_cols = b.row_stride == 1 ? cpu_min(cols, CPU_STRIP_COLS) : CPU_STRIP_COLS;
+    job->strip_cols = streamed_strip_cols(job, b);
     cpu_pool_run(job->machine->pool, stream_task, job,
                  product->batches * cpu_div_up(product->sizes.cols, job->strip_cols));
 }

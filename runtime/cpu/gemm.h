@@ -7,7 +7,7 @@
 #include "runtime/cpu/machine.h"
 
 /* Up to this many rows, reading the right operand costs more than the arithmetic. */
-#define CPU_FEW_ROWS 12
+#define CPU_FEW_ROWS 24
 
 /* No piece of a result is wider. */
 #define CPU_STRIP_COLS 256

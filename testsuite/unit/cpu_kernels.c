@@ -65,9 +65,9 @@ static void check_gemm(struct cpu_machine *machine, struct ir_random *random, st
 
 static void test_gemm(struct cpu_machine *machine)
 {
-    static const int64_t small[] = {1, 2, 3, 5, 8, 12, 13, 16, 17, 31, 33, 49};
+    static const int64_t small[] = {1, 2, 3, 5, 8, 13, 16, 24, 25, 31, 33, 49};
     static const struct cpu_sizes large[] = {
-        {97, 35, 257}, {13, 300, 70}, {1, 515, 300}, {300, 1, 515}, {11, 3, 22000}, {14, 13, 700},
+        {97, 35, 257}, {25, 300, 70}, {1, 515, 300}, {300, 1, 515}, {11, 3, 22000}, {26, 25, 600},
     };
     struct ir_random random = ir_random_start(1, "gemm");
     for (int i = 0; i < 200; i++) {

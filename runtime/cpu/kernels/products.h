@@ -4,6 +4,7 @@ enum {
     PANEL_COLS = PANEL_VECTORS * LANES,
     LINE_BYTES = 64,
     STREAM_ROWS = 2,  /* Rows of `a` that share each read of `b`. */
+    STREAM_AHEAD = 1024, /* Elements between a read and its prefetch, in each line. */
     STREAM_LINES = 4, /* Rows or columns of `b` that are read side by side. */
 };
 
@@ -31,11 +32,17 @@ INLINE void multiply_panel(int rows, struct cpu_tile c, const float *a, const fl
     }
 }
 
+/* Into the L2 cache, which can wait for many more lines at once than L1. */
+INLINE void prefetch(const void *data, int64_t offset_bytes)
+{
+    __builtin_prefetch((const char *)data + offset_bytes, 0, 2);
+}
+
 INLINE void prefetch_runs(struct cpu_prefetch *next, int64_t count)
 {
     for (; count > 0 && next->count > 0; count--) {
         for (int64_t byte = 0; byte < next->run_bytes; byte += LINE_BYTES)
-            __builtin_prefetch(next->first + byte, 0, 2);
+            prefetch(next->first, byte);
         if (--next->count > 0)
             next->first += next->stride_bytes;
     }
@@ -68,10 +75,13 @@ INLINE void dot_lines(bool half, int rows, int lines, struct cpu_tile c, struct 
 {
     vec sums[STREAM_ROWS][STREAM_LINES] = {0};
     int64_t step = apart * b.col_stride;
+    int64_t ahead = cpu_div_up(STREAM_AHEAD, depth) * b.col_stride;
     int64_t k = 0;
     for (; k + LANES <= depth; k += LANES) {
         UNROLLED
         for (int j = 0; j < lines; j++) {
+            if (k % CPU_LANES == 0)
+                prefetch(b.data, (j * step + k + ahead) * (half ? 2 : 4));
             vec line = v_read(half, b.data, j * step + k);
             UNROLLED
             for (int i = 0; i < rows; i++)
@@ -79,14 +89,16 @@ INLINE void dot_lines(bool half, int rows, int lines, struct cpu_tile c, struct 
         }
     }
     UNROLLED
-    for (int j = 0; j < lines; j++) {
+    for (int i = 0; i < rows; i++) {
         UNROLLED
-        for (int i = 0; i < rows; i++) {
+        for (int j = 0; j < lines; j++)
             if (k < depth)
                 sums[i][j] += v_first(v_load(a.data + i * a.stride + k), depth - k, 0) *
                               v_read_some(half, b.data, j * step + k, depth - k);
-            c.data[i * c.stride + j * apart] += v_fold(false, sums[i][j])[0];
-        }
+        vec totals = v_sum_four(sums[i]);
+        UNROLLED
+        for (int j = 0; j < lines; j++)
+            c.data[i * c.stride + j * apart] += totals[j * LANES / 4];
     }
 }
 
@@ -101,8 +113,12 @@ INLINE void add_lines(bool half, int rows, int lines, struct cpu_tile c, struct 
         for (int j = 0; j < lines; j++)
             factors[i][j] = v_splat(a.data[i * a.stride + j]);
     }
+    int64_t ahead = cpu_div_up(STREAM_AHEAD, cols) * STREAM_LINES;
     for (int64_t col = 0; col < cols; col += LANES) {
         vec line[STREAM_LINES];
+        UNROLLED
+        for (int j = 0; j < lines; j++)
+            prefetch(b.data, ((j + ahead) * b.row_stride + col) * (half ? 2 : 4));
         UNROLLED
         for (int j = 0; j < lines; j++)
             line[j] = col + LANES <= cols

@@ -98,12 +98,28 @@ INLINE vec v_combine(bool maximum, vec a, vec b)
     return maximum ? v_maximum(a, b) : a + b;
 }
 
+/* Combines the two halves of `a`, and those of `b`, and interleaves the results. */
+INLINE vec v_halve(bool maximum, vec a, vec b)
+{
+    return v_combine(maximum, v_zip_low(a, b), v_zip_high(a, b));
+}
+
 /* The sum or maximum of the lanes, in every lane. */
 INLINE vec v_fold(bool maximum, vec a)
 {
     UNROLLED
     for (int width = 1; width < LANES; width *= 2)
-        a = v_combine(maximum, v_zip_low(a, a), v_zip_high(a, a));
+        a = v_halve(maximum, a, a);
+    return a;
+}
+
+/* The sum of each vector's lanes, in a quarter of the result. */
+INLINE vec v_sum_four(const vec four[4])
+{
+    vec a = v_halve(false, v_halve(false, four[0], four[2]), v_halve(false, four[1], four[3]));
+    UNROLLED
+    for (int width = 4; width < LANES; width *= 2)
+        a = v_halve(false, a, a);
     return a;
 }
 
