@@ -8,29 +8,36 @@
  * is then exactly 0, unless the scores themselves differ by about as much. */
 #define HIDDEN_GAP 20000.0F
 
-enum { GRAIN = CPU_PANEL_COLS }; /* Keys are skipped in groups of this many. */
+enum {
+    GRAIN = CPU_PANEL_COLS, /* Keys are skipped in groups of this many. */
+    TASKS_PER_THREAD = 6,
+};
 
 struct job {
     struct cpu_node *node;
     const struct cpu_frame *frame;
-    int64_t queries, keys, size, value_size;
+    int64_t heads, queries, keys, size, value_size;
+    int64_t heads_per_task;
 };
 
-/* One task: some queries of one head. */
+/* Some queries of one head. A task takes several heads in turn, which mostly share the mask. */
 struct block {
     const struct job *job;
     int thread;
-    int64_t rows;
-    struct cpu_matrix inputs[CPU_MASK + 1];
+    int64_t head, row, rows;
     struct cpu_tile scores; /* Of the visible keys alone, side by side. */
     struct cpu_tile mask, result;
+    const void *mask_source;
     struct cpu_tile peaks; /* The largest mask of each key, and then of each group of keys. */
     bool skips;
     float threshold; /* A group of keys whose peak is below this is skipped. */
 };
 
+/* Visible keys that lie together, in the part that is `input` and holds keys `start` to `end`. */
 struct run {
     int64_t first, count;
+    int input;
+    int64_t start, end;
 };
 
 struct cpu_view cpu_attention_result(struct cpu_node *node)
@@ -38,29 +45,40 @@ struct cpu_view cpu_attention_result(struct cpu_node *node)
     return node->transposed ? cpu_view_transposed(cpu_view_of(node)) : cpu_view_of(node);
 }
 
-/* An odd number of panels, so that rows spread over the cache's sets. */
+/* Leaves room for a last panel that starts anywhere. An odd number of them spreads the rows over
+ * the cache's sets. */
 static int64_t stride_for(int64_t cols)
 {
-    return (cpu_div_up(cols, CPU_PANEL_COLS) | 1) * CPU_PANEL_COLS;
+    return ((cpu_div_up(cols, CPU_PANEL_COLS) + 1) | 1) * CPU_PANEL_COLS;
 }
 
 bool cpu_attention_reserve(struct cpu_machine *machine, const struct cpu_node *node)
 {
-    const int64_t *values = node->inputs[CPU_VALUES].dims.at;
-    int64_t floats = (2 * CPU_BLOCK_ROWS + 1) * stride_for(values[CPU_ROWS]) +
-                     CPU_BLOCK_ROWS * stride_for(values[CPU_COLS]);
+    int64_t floats =
+        (2 * CPU_BLOCK_ROWS + 1) * stride_for(node->inputs[CPU_MASK].dims.at[CPU_COLS]) +
+        CPU_BLOCK_ROWS * stride_for(node->inputs[CPU_VALUES].dims.at[CPU_COLS]);
     return cpu_block_reserve(machine) && cpu_reserve(machine, CPU_AREA_TILES, floats);
+}
+
+static struct cpu_matrix input_at(const struct block *block, int input, int64_t row, int64_t col)
+{
+    const struct job *job = block->job;
+    return cpu_matrix_at(cpu_view_matrix(&job->node->inputs[input], job->frame, block->head), row,
+                         col);
 }
 
 /* A query that has every key hidden still gets a softmax over all of them, which the threshold
  * takes care of, being relative. */
 static void read_mask(struct block *block)
 {
+    struct cpu_matrix source = input_at(block, CPU_MASK, block->row, 0);
+    if (source.data == block->mask_source)
+        return;
     const struct cpu_kernels *kernels = block->job->frame->machine->kernels;
-    int64_t keys = block->job->keys;
-    int64_t rows = block->inputs[CPU_MASK].row_stride ? block->rows : 1;
-    kernels->load(block->mask, block->inputs[CPU_MASK], rows, keys);
+    int64_t keys = block->job->keys, rows = source.row_stride ? block->rows : 1;
+    block->mask_source = source.data;
     block->mask.stride *= rows > 1;
+    kernels->load(block->mask, source, rows, keys);
 
     kernels->fold_cols(CPU_MAXIMUM, block->scores, block->mask, rows, keys);
     block->skips = true;
@@ -78,27 +96,32 @@ static void read_mask(struct block *block)
     kernels->fold_cols(CPU_MAXIMUM, groups, groups, cpu_div_up(keys, GRAIN), GRAIN);
 }
 
-static bool is_visible(const struct block *block, int64_t key)
+/* The first key from `key` on that is not as `visible` says, or `end`. */
+static int64_t skip_while(const struct block *block, bool visible, int64_t key, int64_t end)
 {
-    return !block->skips || block->peaks.data[key] >= block->threshold;
+    for (; key < end; key += GRAIN - key % GRAIN)
+        if ((!block->skips || block->peaks.data[key - key % GRAIN] >= block->threshold) != visible)
+            return key;
+    return end;
 }
 
-/* Moves on to the next run of visible keys. False when there is none. */
+/* Moves on to the next run, from a zeroed one at first. False when there is none. */
 static bool next_run(const struct block *block, struct run *run)
 {
-    int64_t keys = block->job->keys;
-    int64_t first = run->first + run->count;
-    while (first < keys && !is_visible(block, first))
-        first += GRAIN;
-    int64_t end = first;
-    while (end < keys && is_visible(block, end))
-        end += GRAIN;
-    *run = (struct run){first, cpu_min(end, keys) - first};
-    return first < keys;
+    run->first = skip_while(block, false, run->first + run->count, block->job->keys);
+    if (run->first == block->job->keys)
+        return false;
+    while (run->end <= run->first) {
+        run->input = run->input ? run->input + 2 : CPU_KEYS;
+        run->start = run->end;
+        run->end += block->job->node->inputs[run->input].dims.at[CPU_COLS];
+    }
+    run->count = skip_while(block, true, run->first, run->end) - run->first;
+    return true;
 }
 
 /* Returns the number of visible keys. */
-static int64_t score(const struct block *block, bool masked)
+static int64_t score(const struct block *block)
 {
     const struct job *job = block->job;
     const struct cpu_machine *machine = job->frame->machine;
@@ -109,15 +132,14 @@ static int64_t score(const struct block *block, bool masked)
     int64_t done = 0;
     for (struct run run = {0}; next_run(block, &run); done += run.count) {
         struct cpu_tile scores = cpu_tile_at(block->scores, 0, done);
-        cpu_block_multiply(machine, block->thread, scores, block->inputs[CPU_QUERIES],
-                           cpu_matrix_at(block->inputs[CPU_KEYS], 0, run.first),
+        cpu_block_multiply(machine, block->thread, scores,
+                           input_at(block, CPU_QUERIES, block->row, 0),
+                           input_at(block, run.input, 0, run.first - run.start),
                            (struct cpu_sizes){block->rows, run.count, job->size}, false);
-        if (job->node->scale != 1)
-            cpu_map_pair(machine->kernels, CPU_MUL, scores, (struct cpu_tile){scale, 0, true},
-                         block->rows, run.count);
-        if (masked)
-            cpu_map_pair(machine->kernels, CPU_ADD, scores, cpu_tile_at(block->mask, 0, run.first),
-                         block->rows, run.count);
+        cpu_map_pair(machine->kernels, CPU_MUL, scores, (struct cpu_tile){scale, 0, true},
+                     block->rows, run.count);
+        cpu_map_pair(machine->kernels, CPU_ADD, scores, cpu_tile_at(block->mask, 0, run.first),
+                     block->rows, run.count);
     }
     return done;
 }
@@ -128,7 +150,7 @@ static void mix_values(const struct block *block)
     for (struct run run = {0}; next_run(block, &run); done += run.count)
         cpu_block_multiply(block->job->frame->machine, block->thread, block->result,
                            cpu_matrix_of(cpu_tile_at(block->scores, 0, done)),
-                           cpu_matrix_at(block->inputs[CPU_VALUES], run.first, 0),
+                           input_at(block, run.input + 1, run.first - run.start, 0),
                            (struct cpu_sizes){block->rows, block->job->value_size, run.count},
                            done > 0);
 }
@@ -137,39 +159,41 @@ static void attend(const void *argument, int64_t index, int thread)
 {
     const struct job *job = argument;
     const struct cpu_machine *machine = job->frame->machine;
-    int64_t per_head = cpu_div_up(job->queries, CPU_BLOCK_ROWS);
-    int64_t head = index / per_head;
+    int64_t per_block = cpu_div_up(job->heads, job->heads_per_task);
+    struct block block = {job, thread, .head = index % per_block * job->heads_per_task};
     /* Under a causal mask the last queries cost most, so they go first. */
-    int64_t row = (per_head - 1 - index % per_head) * CPU_BLOCK_ROWS;
-    struct block block = {job, thread, .rows = cpu_min(CPU_BLOCK_ROWS, job->queries - row)};
-    for (int i = 0; i < job->node->input_count; i++)
-        block.inputs[i] = cpu_matrix_at(cpu_view_matrix(&job->node->inputs[i], job->frame, head),
-                                        i == CPU_QUERIES || i == CPU_MASK ? row : 0, 0);
+    block.row = ((job->queries - 1) / CPU_BLOCK_ROWS - index / per_block) * CPU_BLOCK_ROWS;
+    block.rows = cpu_min(CPU_BLOCK_ROWS, job->queries - block.row);
     block.scores = cpu_tile_of(cpu_scratch(machine, CPU_AREA_TILES, thread), stride_for(job->keys));
     block.mask = cpu_tile_at(block.scores, CPU_BLOCK_ROWS, 0);
     block.peaks = cpu_tile_at(block.mask, CPU_BLOCK_ROWS, 0);
     block.result = cpu_tile_of(cpu_tile_at(block.peaks, 1, 0).data, stride_for(job->value_size));
 
-    bool masked = job->node->input_count > CPU_MASK;
-    if (masked)
-        read_mask(&block);
-    machine->kernels->softmax(block.scores, block.rows, score(&block, masked));
-    mix_values(&block);
     struct cpu_view result = cpu_attention_result(job->node);
-    machine->kernels->store(cpu_matrix_at(cpu_view_matrix(&result, job->frame, head), row, 0),
-                            block.result, block.rows, job->value_size);
+    for (int64_t end = cpu_min(block.head + job->heads_per_task, job->heads); block.head < end;
+         block.head++) {
+        read_mask(&block);
+        machine->kernels->softmax(block.scores, block.rows, score(&block));
+        mix_values(&block);
+        machine->kernels->store(
+            cpu_matrix_at(cpu_view_matrix(&result, job->frame, block.head), block.row, 0),
+            block.result, block.rows, job->value_size);
+    }
 }
 
 void cpu_attention_run(struct cpu_node *node, const struct cpu_frame *frame)
 {
     const struct cpu_shape *queries = &node->inputs[CPU_QUERIES].dims;
-    const struct cpu_shape *values = &node->inputs[CPU_VALUES].dims;
     struct job job = {.node = node,
                       .frame = frame,
+                      .heads = cpu_shape_span(queries, 0, CPU_ROWS),
                       .queries = queries->at[CPU_ROWS],
-                      .keys = values->at[CPU_ROWS],
+                      .keys = node->inputs[CPU_MASK].dims.at[CPU_COLS],
                       .size = queries->at[CPU_COLS],
-                      .value_size = values->at[CPU_COLS]};
+                      .value_size = node->inputs[CPU_VALUES].dims.at[CPU_COLS]};
+    int64_t blocks = cpu_div_up(job.queries, CPU_BLOCK_ROWS);
+    job.heads_per_task =
+        cpu_max(1, job.heads * blocks / (TASKS_PER_THREAD * frame->machine->thread_count));
     cpu_pool_run(frame->machine->pool, attend, &job,
-                 cpu_shape_span(queries, 0, CPU_ROWS) * cpu_div_up(job.queries, CPU_BLOCK_ROWS));
+                 blocks * cpu_div_up(job.heads, job.heads_per_task));
 }

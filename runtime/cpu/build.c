@@ -1,5 +1,6 @@
 #include "runtime/cpu/build.h"
 
+#include <math.h>
 #include <string.h>
 
 struct cpu_node *cpu_node_create(struct cpu_builder *b, enum cpu_node_kind kind,
@@ -24,9 +25,14 @@ struct cpu_node *cpu_node_create(struct cpu_builder *b, enum cpu_node_kind kind,
 
 struct cpu_view cpu_number(struct cpu_builder *b, double number)
 {
+    bool zero = number == 0 && !signbit(number);
+    if (zero && b->zero)
+        return cpu_view_of(b->zero);
     float value = (float)number;
     struct cpu_node *node = cpu_node_create(b, CPU_NODE_SOURCE, CPU_SHAPE(1), NULL, 0);
     node->constant = ir_arena_copy(b->arena, &value, sizeof value);
+    if (zero)
+        b->zero = node;
     return cpu_view_of(node);
 }
 
@@ -98,30 +104,4 @@ struct cpu_view cpu_reshape(struct cpu_builder *b, struct cpu_view x, struct cpu
         cpu_view_reshape(&x, dims);
     }
     return x;
-}
-
-struct cpu_view cpu_concat(struct cpu_builder *b, const struct cpu_view *inputs, int count,
-                           int axis)
-{
-    if (count == 1)
-        return inputs[0];
-    struct cpu_node *node = cpu_node_create(b, CPU_NODE_CONCAT, inputs[0].dims, inputs, count);
-    node->axis = axis;
-    for (int i = 1; i < count; i++)
-        node->dims.at[axis] += inputs[i].dims.at[axis];
-    return cpu_view_of(node);
-}
-
-struct cpu_view cpu_pad(struct cpu_builder *b, struct cpu_view x, int axis, int64_t before,
-                        int64_t after, struct cpu_view filler)
-{
-    struct cpu_view parts[3];
-    int count = 0;
-    filler.dims = x.dims;
-    if (before)
-        parts[count++] = cpu_view_slice(filler, axis, 0, before);
-    parts[count++] = x;
-    if (after)
-        parts[count++] = cpu_view_slice(filler, axis, 0, after);
-    return cpu_concat(b, parts, count, axis);
 }

@@ -10,6 +10,7 @@ struct cpu_builder {
     struct ir_arena *arena;
     struct cpu_node *last; /* Each node follows its inputs. */
     struct cpu_node *stand_in;
+    struct cpu_node *zero;   /* What cpu_number(b, 0) gives, once it has been asked for. */
     struct cpu_view *values; /* Of the ops that have been lowered, by id. */
 };
 
@@ -34,10 +35,6 @@ struct cpu_view cpu_fold(struct cpu_builder *b, enum cpu_function function, stru
 
 /* Copies only where no view has that shape. */
 struct cpu_view cpu_reshape(struct cpu_builder *b, struct cpu_view x, struct cpu_shape dims);
-struct cpu_view cpu_concat(struct cpu_builder *b, const struct cpu_view *inputs, int count,
-                           int axis);
-struct cpu_view cpu_pad(struct cpu_builder *b, struct cpu_view x, int axis, int64_t before,
-                        int64_t after, struct cpu_view filler);
 
 /* Gives the views the same sizes on the axes before `end`. */
 void cpu_broadcast(struct cpu_view *views, int count, int end);

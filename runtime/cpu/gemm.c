@@ -12,10 +12,10 @@
 
 enum {
     RESULT_STRIDE = CPU_STRIP_COLS + CPU_PANEL_COLS,
-    PACK_ROWS = 64,                   /* In one task of packing. */
-    WAVE_FLOATS = 1 << 20,            /* Strips are packed this much at a time, */
-    STRIP_FLOATS = 1 << 22,           /* and are made narrower to stay within this. */
-    STREAM_FLOATS = 1 << 16,          /* Of the left operand, widened at a time. */
+    PACK_ROWS = 64,                    /* In one task of packing. */
+    WAVE_FLOATS = 1 << 20,             /* Strips are packed this much at a time, */
+    STRIP_FLOATS = 1 << 22,            /* and are made narrower to stay within this. */
+    STREAM_FLOATS = 1 << 16,           /* Of the left operand, widened at a time. */
     STREAM_TASK_ELEMENTS = 160 * 1024, /* Of the right operand. */
 };
 
@@ -176,7 +176,8 @@ static void pack_task(const void *argument, int64_t index, int thread)
 }
 
 /* The memory under a block of the left operand, if the operand reaches that far. */
-static struct cpu_prefetch block_memory(struct cpu_matrix a, struct cpu_sizes sizes, int64_t row, int64_t k)
+static struct cpu_prefetch block_memory(struct cpu_matrix a, struct cpu_sizes sizes, int64_t row,
+                                        int64_t k)
 {
     int64_t rows = cpu_min(CPU_BLOCK_ROWS, sizes.rows - row);
     int64_t cols = cpu_min(CPU_BLOCK_DEPTH, sizes.depth - k), size = cpu_element_bytes(a.dtype);
@@ -206,8 +207,9 @@ static void multiply_task(const void *argument, int64_t index, int thread)
     struct cpu_tile result = cpu_tile_of(blocks->result, RESULT_STRIDE);
     for (int64_t k = 0; k < sizes.depth; k += CPU_BLOCK_DEPTH) {
         int64_t depth = cpu_min(CPU_BLOCK_DEPTH, sizes.depth - k);
-        struct cpu_prefetch next = k + depth < sizes.depth ? block_memory(a, sizes, piece.row, k + depth)
-                                                           : block_memory(a, sizes, likely_next_row, 0);
+        struct cpu_prefetch next = k + depth < sizes.depth
+                                       ? block_memory(a, sizes, piece.row, k + depth)
+                                       : block_memory(a, sizes, likely_next_row, 0);
         kernels->load(cpu_tile_of(blocks->left, CPU_BLOCK_STRIDE), cpu_matrix_at(a, piece.row, k),
                       piece.rows, depth);
         kernels->multiply(result, blocks->left, packed_block(job, strip, k), piece.rows, piece.cols,

@@ -7,8 +7,9 @@
 /* What `multiply` works on. Every set's panel sizes divide CPU_BLOCK_ROWS and CPU_PANEL_COLS. */
 #define CPU_BLOCK_ROWS 48
 #define CPU_BLOCK_DEPTH 256
-#define CPU_BLOCK_STRIDE (CPU_BLOCK_DEPTH + CPU_LANES) /* Spreads the rows over the cache's sets. \
-                                                        */
+#define CPU_BLOCK_STRIDE                                                     \
+    (CPU_BLOCK_DEPTH + CPU_LANES) /* Spreads the rows over the cache's sets. \
+                                   */
 #define CPU_PANEL_COLS 32
 
 /* Elementwise functions. */

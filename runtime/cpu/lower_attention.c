@@ -5,12 +5,35 @@
 
 #include <math.h>
 
+enum { INPUT_COUNT = CPU_VALUES + 1 };
+
+/* Lists the keys and values, in parts where they are concats that match. Returns the count. */
+static int list_parts(struct cpu_view *list, struct cpu_view keys, struct cpu_view values)
+{
+    struct cpu_parts key_parts = cpu_parts_of(keys, CPU_COLS);
+    struct cpu_parts value_parts = cpu_parts_of(values, CPU_ROWS);
+    bool match = key_parts.count == value_parts.count;
+    for (int i = 0; match && i < key_parts.count; i++)
+        match = key_parts.at[i].dims.at[CPU_COLS] == value_parts.at[i].dims.at[CPU_ROWS];
+    int count = 0;
+    for (int i = 0; i < (match ? key_parts.count : 1); i++) {
+        list[count++] = match ? key_parts.at[i] : keys;
+        list[count++] = match ? value_parts.at[i] : values;
+    }
+    return count;
+}
+
 /* The result is laid out like the queries, since what follows usually undoes what led to them. */
-static struct cpu_view attention(struct cpu_builder *b, struct cpu_view inputs[CPU_MASK + 1],
+static struct cpu_view attention(struct cpu_builder *b, const struct cpu_view given[INPUT_COUNT],
                                  double scale)
 {
-    int count = inputs[CPU_MASK].node ? CPU_MASK + 1 : CPU_MASK;
+    struct cpu_view inputs[CPU_KEYS + 2 * CPU_MAX_PARTS] = {given[CPU_QUERIES], given[CPU_MASK]};
+    if (!inputs[CPU_MASK].node)
+        inputs[CPU_MASK] = cpu_number(b, 0);
+    inputs[CPU_MASK].dims.at[CPU_COLS] = given[CPU_KEYS].dims.at[CPU_COLS];
+    int count = CPU_KEYS + list_parts(inputs + CPU_KEYS, given[CPU_KEYS], given[CPU_VALUES]);
     cpu_broadcast(inputs, count, CPU_ROWS);
+
     struct cpu_shape dims = inputs[CPU_QUERIES].dims;
     dims.at[CPU_COLS] = inputs[CPU_VALUES].dims.at[CPU_COLS];
     struct cpu_node *node = cpu_node_create(b, CPU_NODE_ATTENTION, dims, inputs, count);
@@ -28,14 +51,16 @@ struct cpu_view cpu_lower_sdpa(struct cpu_builder *b, const struct ir_op *op)
 {
     if (op->attrs->sdpa.causal) /* MIL has only masks. */
         return (struct cpu_view){0};
+    static const int places[] = {CPU_QUERIES, CPU_KEYS, CPU_VALUES, CPU_MASK};
     const int64_t *queries = ir_operand(op, 0)->type->dims;
     int64_t key_heads = ir_operand(op, 1)->type->dims[1];
-    struct cpu_view inputs[CPU_MASK + 1] = {0};
+    struct cpu_view inputs[INPUT_COUNT] = {0};
     for (int i = 0; i < op->operand_count; i++) {
         struct cpu_view x = cpu_operand(b, op, i);
         const int64_t *dims = x.dims.at + CPU_RANK - 4;
         int64_t outer = cpu_min(dims[1], key_heads);
-        inputs[i] = cpu_reshape(b, x, CPU_SHAPE(dims[0], outer, dims[1] / outer, dims[2], dims[3]));
+        inputs[places[i]] =
+            cpu_reshape(b, x, CPU_SHAPE(dims[0], outer, dims[1] / outer, dims[2], dims[3]));
     }
     inputs[CPU_KEYS] = cpu_view_transposed(inputs[CPU_KEYS]);
     return cpu_reshape(b, attention(b, inputs, 1 / sqrt((double)queries[3])), cpu_shape_of(op));
@@ -99,7 +124,8 @@ static bool match_scaled(const struct ir_op *scores, struct weighting *found)
 }
 
 /* The queries or the keys. A constant factor on them moves to the scores. */
-static struct cpu_view unscaled_factor(const struct cpu_builder *b, struct weighting *found, int side)
+static struct cpu_view unscaled_factor(const struct cpu_builder *b, struct weighting *found,
+                                       int side)
 {
     const struct ir_op *operand = ir_operand(found->matmul, side);
     int inner = match_scaling(operand, &found->scale);
@@ -137,9 +163,10 @@ static void fit_mask(struct cpu_builder *b, struct cpu_view *inputs, struct cpu_
     if (scores.at[0] == 1 && inputs[CPU_VALUES].dims.at[0] == 1 &&
         scores.at[CPU_ROWS] % period == 0) {
         scores = split_rows(scores, period);
-        for (int i = 0; i < CPU_MASK; i++) {
+        for (int i = 0; i < INPUT_COUNT; i++) {
             int64_t rows = i == CPU_QUERIES ? period : inputs[i].dims.at[CPU_ROWS];
-            inputs[i] = cpu_reshape(b, inputs[i], split_rows(inputs[i].dims, rows));
+            if (i != CPU_MASK)
+                inputs[i] = cpu_reshape(b, inputs[i], split_rows(inputs[i].dims, rows));
         }
     }
     inputs[CPU_MASK] = cpu_reshape(b, inputs[CPU_MASK], scores);
@@ -159,7 +186,7 @@ static struct cpu_view match_side(struct cpu_builder *b, const struct ir_op *op,
         !ir_shape_equal(found.matmul->type, weights->type))
         return (struct cpu_view){0};
 
-    struct cpu_view inputs[CPU_MASK + 1] = {0};
+    struct cpu_view inputs[INPUT_COUNT] = {0};
     inputs[CPU_QUERIES] = transposed_if(keys_in_rows, unscaled_factor(b, &found, keys_in_rows));
     inputs[CPU_KEYS] = transposed_if(keys_in_rows, unscaled_factor(b, &found, !keys_in_rows));
     inputs[CPU_VALUES] = transposed_if(side == 1, cpu_factor(op, !side, cpu_operand(b, op, !side)));

@@ -88,6 +88,8 @@ struct cpu_view cpu_lower_elementwise(struct cpu_builder *b, const struct ir_op 
         return cpu_binary(b, CPU_MUL, x, x);
     }
     enum cpu_function function = cpu_function_for(op->opcode, dtype);
+    if (function == CPU_ADD)
+        return cpu_add(b, x, y);
     if (function != CPU_COPY)
         return cpu_map(b, function, inputs, op->operand_count);
 

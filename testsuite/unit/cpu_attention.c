@@ -1,5 +1,6 @@
 // RUN: %self
 /* Attention in each spelling that the planner fuses, under masks that hide all manner of keys. */
+#include "runtime/cpu/attention.h"
 #include "runtime/cpu/steps.h"
 #include "testsuite/support/check.h"
 #include "testsuite/support/cpu_trial.h"
@@ -9,7 +10,15 @@
 
 enum { KEY_HEADS = 2, GROUP = 3, HEADS = KEY_HEADS * GROUP, SIZE = 20, KEYS = 100 };
 
-enum spelling { PLAIN, CHANNEL_FIRST, FOLDED_HEADS, SDPA, WEIGHTS_ARE_READ, SPELLING_COUNT };
+enum spelling {
+    PLAIN,
+    CHANNEL_FIRST,
+    FOLDED_HEADS,
+    SDPA,
+    CACHED,
+    WEIGHTS_ARE_READ,
+    SPELLING_COUNT
+};
 enum pattern { NO_MASK, CAUSAL, ISLANDS, ONE_ROW_HIDDEN, PATTERN_COUNT };
 
 struct attention {
@@ -23,14 +32,27 @@ static struct ir_op *softmax(struct ir_builder *b, struct ir_op *scores, struct 
     return ir_build(b, IR_SOFTMAX, &scores, 1, &(union ir_attrs){.softmax = {axis}});
 }
 
+/* A concat as the compiler writes one. */
+static struct ir_op *cut_and_join(struct ir_builder *b, struct ir_op *x, int axis)
+{
+    enum { OLD = 70, NEW = KEYS - OLD };
+    return ir_binary(b, IR_ADD, ir_pad(b, ir_slice(b, x, axis, 0, OLD), axis, 0, NEW, 0),
+                     ir_pad(b, ir_slice(b, x, axis, OLD, NEW), axis, OLD, 0, 0));
+}
+
 static struct attention build(struct trial *t, enum spelling spelling, int queries, bool masked)
 {
     struct ir_builder *b = &t->b;
-    int heads = spelling == FOLDED_HEADS || spelling == SDPA ? HEADS : KEY_HEADS;
+    int heads = spelling == PLAIN || spelling == CHANNEL_FIRST ? KEY_HEADS : HEADS;
     struct ir_op *q = trial_input(t, IR_F16, IR_INTS(1, heads, queries, SIZE));
     struct ir_op *k = trial_input(t, IR_F16, IR_INTS(1, KEY_HEADS, KEYS, SIZE));
     struct ir_op *v = trial_input(t, IR_F16, IR_INTS(1, KEY_HEADS, SIZE, KEYS));
     struct ir_op *mask = masked ? trial_input(t, IR_F16, IR_INTS(queries, KEYS)) : NULL;
+    struct attention ports = {k, v, mask};
+    if (spelling == CACHED) {
+        k = cut_and_join(b, k, 2);
+        v = cut_and_join(b, v, 3);
+    }
     struct ir_op *x;
     if (spelling == SDPA) {
         x = ir_build(b, IR_SDPA, (struct ir_op *[]){q, k, ir_swap_axes(b, v, 2, 3), mask},
@@ -48,7 +70,7 @@ static struct attention build(struct trial *t, enum spelling spelling, int queri
         x = ir_matmul(b, ir_reshape(b, x, IR_INTS(1, KEY_HEADS, -1, KEYS)), v, false, true);
     }
     trial_output(t, x);
-    return (struct attention){k, v, mask};
+    return ports;
 }
 
 static void fill_mask(struct ir_tensor *mask, enum pattern pattern)
@@ -64,12 +86,13 @@ static void fill_mask(struct ir_tensor *mask, enum pattern pattern)
     }
 }
 
+/* Attention is a step, and it reads the keys where they were given. */
 static bool is_fused(const struct cpu_plan *plan)
 {
     const struct cpu_step *step = plan->steps;
     while (step && !step->node)
         step = step->next;
-    return step != NULL;
+    return step && step->node->inputs[CPU_KEYS].node->kind == CPU_NODE_SOURCE;
 }
 
 /* A NaN among the hidden keys or values would spread if they were read. */

@@ -117,7 +117,7 @@ static struct ir_op *grow_layout(struct trial *t, struct ir_op *x, int axis)
 {
     int64_t size = x->type->dims[axis], start = below(t, size);
     union ir_attrs attrs = {.tile = {ir_shape_of(x->type)}};
-    switch (below(t, 8)) {
+    switch (below(t, 9)) {
     case 0:
         return ir_slice(&t->b, x, axis, start, 1 + below(t, size - start));
     case 1:
@@ -133,6 +133,10 @@ static struct ir_op *grow_layout(struct trial *t, struct ir_op *x, int axis)
         return grow_lookup(t, ir_pad(&t->b, x, axis, 0, size == 1, 0), axis);
     case 5:
         return grow_reshape(t, x);
+    case 6: /* A concat in disguise, or where the two overlap a plain sum. */
+        start = size - 1 + below(t, 3);
+        return ir_binary(&t->b, IR_ADD, ir_pad(&t->b, x, axis, 0, start, 0),
+                         ir_pad(&t->b, x, axis, start, 0, 0));
     default:
         return ir_swap_axes(&t->b, x, axis, (int)below(t, x->type->rank));
     }

@@ -3,9 +3,9 @@
 enum {
     PANEL_COLS = PANEL_VECTORS * LANES,
     LINE_BYTES = 64,
-    STREAM_ROWS = 2,  /* Rows of `a` that share each read of `b`. */
+    STREAM_ROWS = 2,     /* Rows of `a` that share each read of `b`. */
     STREAM_AHEAD = 1024, /* Elements between a read and its prefetch, in each line. */
-    STREAM_LINES = 4, /* Rows or columns of `b` that are read side by side. */
+    STREAM_LINES = 4,    /* Rows or columns of `b` that are read side by side. */
 };
 
 /* The heart of a blocked product: `rows` by PANEL_COLS sums, held in registers. */
