@@ -194,6 +194,6 @@ void cpu_attention_run(struct cpu_node *node, const struct cpu_frame *frame)
     int64_t blocks = cpu_div_up(job.queries, CPU_BLOCK_ROWS);
     job.heads_per_task =
         cpu_max(1, job.heads * blocks / (TASKS_PER_THREAD * frame->machine->thread_count));
-    cpu_pool_run(frame->machine->pool, attend, &job,
-                 blocks * cpu_div_up(job.heads, job.heads_per_task));
+    ir_pool_run(frame->machine->pool, attend, &job,
+                blocks * cpu_div_up(job.heads, job.heads_per_task));
 }

@@ -150,8 +150,8 @@ static void run_streamed(struct job *job, struct cpu_matrix b)
     for (int thread = 0; thread < job->machine->thread_count; thread++)
         blocks_of(job->machine, thread)->few_rows_source = NULL;
     job->strip_cols = streamed_strip_cols(job, b);
-    cpu_pool_run(job->machine->pool, stream_task, job,
-                 product->batches * cpu_div_up(product->sizes.cols, job->strip_cols));
+    ir_pool_run(job->machine->pool, stream_task, job,
+                product->batches * cpu_div_up(product->sizes.cols, job->strip_cols));
 }
 
 /* The packed block that starts `k` rows down a strip. */
@@ -240,9 +240,9 @@ static void run_blocked(struct job *job)
     int64_t wave = strips_in_wave(job->product->batches, sizes);
     for (; job->first_strip < total; job->first_strip += wave) {
         int64_t strips = cpu_min(wave, total - job->first_strip);
-        struct cpu_pool *pool = job->machine->pool;
-        cpu_pool_run(pool, pack_task, job, strips * cpu_div_up(sizes.depth, PACK_ROWS));
-        cpu_pool_run(pool, multiply_task, job, strips * cpu_div_up(sizes.rows, CPU_BLOCK_ROWS));
+        struct ir_pool *pool = job->machine->pool;
+        ir_pool_run(pool, pack_task, job, strips * cpu_div_up(sizes.depth, PACK_ROWS));
+        ir_pool_run(pool, multiply_task, job, strips * cpu_div_up(sizes.rows, CPU_BLOCK_ROWS));
     }
 }
 

@@ -10,15 +10,15 @@ bool cpu_machine_init(struct cpu_machine *machine, int thread_count, struct ir_e
     *machine = (struct cpu_machine){0};
     if (thread_count < 0 || thread_count > MAX_THREADS)
         return ir_fail(err, "cannot run %d threads; the most is %d", thread_count, MAX_THREADS);
-    machine->thread_count = thread_count ? thread_count : cpu_core_count();
+    machine->thread_count = thread_count ? thread_count : ir_core_count();
     machine->kernels = cpu_kernels_choose(err);
-    machine->pool = machine->kernels ? cpu_pool_create(machine->thread_count, err) : NULL;
+    machine->pool = machine->kernels ? ir_pool_create(machine->thread_count, err) : NULL;
     return machine->pool != NULL;
 }
 
 void cpu_machine_fini(struct cpu_machine *machine)
 {
-    cpu_pool_destroy(machine->pool);
+    ir_pool_destroy(machine->pool);
     for (int area = 0; area < CPU_AREA_COUNT; area++)
         free(machine->areas[area].data);
     *machine = (struct cpu_machine){0};

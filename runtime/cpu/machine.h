@@ -3,8 +3,8 @@
 #ifndef RUNTIME_CPU_MACHINE_H
 #define RUNTIME_CPU_MACHINE_H
 
+#include "ir/support/pool.h"
 #include "runtime/cpu/kernels.h"
-#include "runtime/cpu/pool.h"
 
 enum cpu_area {
     CPU_AREA_VALUES, /* A program's intermediate values. */
@@ -16,7 +16,7 @@ enum cpu_area {
 
 struct cpu_machine {
     const struct cpu_kernels *kernels;
-    struct cpu_pool *pool;
+    struct ir_pool *pool;
     int thread_count;
     struct {
         float *data;

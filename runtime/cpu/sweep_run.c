@@ -154,6 +154,6 @@ void cpu_sweep_run(const struct cpu_sweep *sweep, const struct cpu_frame *frame)
     job.tiles_down = cpu_div_up(sweep->dims.at[CPU_ROWS], sweep->tile_rows);
     job.tile_count = batches * job.tiles_down * job.tiles_across;
     job.tiles_per_task = cpu_div_up(TASK_WORK, slot_floats(sweep) * sweep->instruction_count);
-    cpu_pool_run(frame->machine->pool, sweep_task, &job,
-                 cpu_div_up(job.tile_count, job.tiles_per_task));
+    ir_pool_run(frame->machine->pool, sweep_task, &job,
+                cpu_div_up(job.tile_count, job.tiles_per_task));
 }

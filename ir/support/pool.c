@@ -1,7 +1,7 @@
 #ifndef _GNU_SOURCE
 #define _GNU_SOURCE /* NOLINT: for sched_getaffinity. */
 #endif
-#include "runtime/cpu/pool.h"
+#include "ir/support/pool.h"
 
 #include <pthread.h>
 #include <sched.h>
@@ -20,14 +20,14 @@ struct waiters {
 };
 
 struct worker {
-    struct cpu_pool *pool;
+    struct ir_pool *pool;
     pthread_t id;
     int thread;
 };
 
-struct cpu_pool {
+struct ir_pool {
     /* The job. A worker reads it only while it holds a task, when the job cannot end. */
-    cpu_task *task;
+    ir_task *task;
     const void *job;
     int64_t count;
 
@@ -39,7 +39,7 @@ struct cpu_pool {
     struct worker workers[];
 };
 
-int cpu_core_count(void)
+int ir_core_count(void)
 {
 #ifdef __linux__
     cpu_set_t cores;
@@ -59,8 +59,8 @@ static void relax(void)
 #endif
 }
 
-static void wait_until(struct cpu_pool *pool, struct waiters *waiters,
-                       bool (*ready)(struct cpu_pool *pool))
+static void wait_until(struct ir_pool *pool, struct waiters *waiters,
+                       bool (*ready)(struct ir_pool *pool))
 {
     for (int attempt = 0; attempt < SPINS + YIELDS; attempt++) {
         if (ready(pool))
@@ -80,7 +80,7 @@ static void wait_until(struct cpu_pool *pool, struct waiters *waiters,
 
 /* The atomics are sequentially consistent, so either this sees a waiter, or the waiter sees the
  * change that came before this. */
-static void wake(struct cpu_pool *pool, struct waiters *waiters)
+static void wake(struct ir_pool *pool, struct waiters *waiters)
 {
     if (waiters->count == 0)
         return;
@@ -89,17 +89,17 @@ static void wake(struct cpu_pool *pool, struct waiters *waiters)
     pthread_mutex_unlock(&pool->lock);
 }
 
-static bool has_work(struct cpu_pool *pool)
+static bool has_work(struct ir_pool *pool)
 {
     return pool->unclaimed > 0 || pool->closing;
 }
 
-static bool has_ended(struct cpu_pool *pool)
+static bool has_ended(struct ir_pool *pool)
 {
     return pool->unfinished == 0;
 }
 
-static void run_tasks(struct cpu_pool *pool, int thread)
+static void run_tasks(struct ir_pool *pool, int thread)
 {
     int64_t left = pool->unclaimed;
     while (left > 0) {
@@ -115,7 +115,7 @@ static void run_tasks(struct cpu_pool *pool, int thread)
 static void *work(void *argument)
 {
     const struct worker *worker = argument;
-    struct cpu_pool *pool = worker->pool;
+    struct ir_pool *pool = worker->pool;
     while (!pool->closing) {
         run_tasks(pool, worker->thread);
         wait_until(pool, &pool->for_work, has_work);
@@ -123,9 +123,9 @@ static void *work(void *argument)
     return NULL;
 }
 
-struct cpu_pool *cpu_pool_create(int thread_count, struct ir_error *err)
+struct ir_pool *ir_pool_create(int thread_count, struct ir_error *err)
 {
-    struct cpu_pool *pool = calloc(1, sizeof *pool + (size_t)thread_count * sizeof(struct worker));
+    struct ir_pool *pool = calloc(1, sizeof *pool + (size_t)thread_count * sizeof(struct worker));
     if (!pool) {
         (void)ir_fail_memory(err);
         return NULL;
@@ -139,7 +139,7 @@ struct cpu_pool *cpu_pool_create(int thread_count, struct ir_error *err)
         int code = pthread_create(&worker->id, NULL, work, worker);
         if (code != 0) {
             ir_error_set(err, "cannot start %d threads: %s", thread_count, strerror(code));
-            cpu_pool_destroy(pool);
+            ir_pool_destroy(pool);
             return NULL;
         }
         pool->worker_count++;
@@ -147,7 +147,7 @@ struct cpu_pool *cpu_pool_create(int thread_count, struct ir_error *err)
     return pool;
 }
 
-void cpu_pool_destroy(struct cpu_pool *pool)
+void ir_pool_destroy(struct ir_pool *pool)
 {
     if (!pool)
         return;
@@ -161,7 +161,7 @@ void cpu_pool_destroy(struct cpu_pool *pool)
     free(pool);
 }
 
-void cpu_pool_run(struct cpu_pool *pool, cpu_task *task, const void *job, int64_t count)
+void ir_pool_run(struct ir_pool *pool, ir_task *task, const void *job, int64_t count)
 {
     if (count <= 1 || pool->worker_count == 0) {
         for (int64_t index = 0; index < count; index++)

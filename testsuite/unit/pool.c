@@ -1,6 +1,6 @@
 // RUN: %self
 /* The pool runs each task once, with far more threads than cores, and after they fall asleep. */
-#include "runtime/cpu/pool.h"
+#include "ir/support/pool.h"
 #include "testsuite/support/check.h"
 
 #include <unistd.h>
@@ -26,14 +26,14 @@ static void count(const void *job, int64_t index, int thread)
 int main(void)
 {
     struct ir_error err;
-    struct cpu_pool *pool = cpu_pool_create(THREADS, &err);
+    struct ir_pool *pool = ir_pool_create(THREADS, &err);
     REQUIRE(pool);
     for (int round = 0; round < ROUNDS; round++) {
         struct tally tally = {.slow = round % 500 == TASKS - 1};
         int tasks = round % 500 % TASKS;
         if (tally.slow)
             usleep(30000);
-        cpu_pool_run(pool, count, &tally, tasks);
+        ir_pool_run(pool, count, &tally, tasks);
 
         int total = 0;
         for (int thread = 0; thread < THREADS; thread++)
@@ -44,7 +44,7 @@ int main(void)
         if (tally.slow)
             CHECK(tally.by_thread[0] < tasks);
     }
-    cpu_pool_destroy(pool);
-    CHECK(cpu_core_count() >= 1);
+    ir_pool_destroy(pool);
+    CHECK(ir_core_count() >= 1);
     return check_status();
 }

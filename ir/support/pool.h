@@ -1,23 +1,23 @@
 /* Threads that share out numbered tasks. The caller works too, and tasks are claimed one at a
  * time, so a thread that has lost its core delays only the task that it holds. */
-#ifndef RUNTIME_CPU_POOL_H
-#define RUNTIME_CPU_POOL_H
+#ifndef IR_SUPPORT_POOL_H
+#define IR_SUPPORT_POOL_H
 
 #include "ir/support/error.h"
 
 #include <stdint.h>
 
 /* `thread` is below the pool's thread count, and is for choosing scratch memory alone. */
-typedef void cpu_task(const void *job, int64_t index, int thread);
+typedef void ir_task(const void *job, int64_t index, int thread);
 
 /* The cores that this process may use. */
-int cpu_core_count(void);
+int ir_core_count(void);
 
 /* `thread_count` includes the caller. NULL on failure. */
-struct cpu_pool *cpu_pool_create(int thread_count, struct ir_error *err);
-void cpu_pool_destroy(struct cpu_pool *pool);
+struct ir_pool *ir_pool_create(int thread_count, struct ir_error *err);
+void ir_pool_destroy(struct ir_pool *pool);
 
 /* Returns once tasks 0 to count - 1 have run. One call at a time, and none from within a task. */
-void cpu_pool_run(struct cpu_pool *pool, cpu_task *task, const void *job, int64_t count);
+void ir_pool_run(struct ir_pool *pool, ir_task *task, const void *job, int64_t count);
 
 #endif
