@@ -50,6 +50,9 @@ static struct ir_op *slice_sources(struct pass_context *cx, struct ir_op *x, int
         last = piece_holding(starts, x->operand_count, start + size - 1);
     }
     int count = last - first + 1;
+    /* Joining the pieces again would be a kernel's work, and that computes only in f16. */
+    if (count > 1 && x->opcode == IR_JOIN && x->type->dtype != IR_F16)
+        return cut(cx, x, axis, start, size);
     struct ir_op **pieces = pass_alloc_ops(cx, (size_t)count);
     if (!pieces)
         return cx->graph->poison;
