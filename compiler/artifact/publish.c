@@ -3,6 +3,7 @@
  * until all is done. If the process is killed outright between the last two, the manifest's digest
  * does not match the MIL, and the runtime refuses the pair. */
 #include "compiler/artifact/internal.h"
+#include "ir/format/bytes.h"
 #include "ir/format/json.h"
 
 #include <fcntl.h>
@@ -16,11 +17,42 @@ struct sweep {
     IR_VEC(const char *) suspects; /* Blob files that may end up unused. */
 };
 
+static const char *find_text(const struct ir_file *file, const char *text)
+{
+    size_t length = strlen(text);
+    const char *end = file->bytes + file->size_bytes;
+    for (const char *at = file->bytes; (at = memchr(at, *text, (size_t)(end - at))); at++) {
+        if ((size_t)(end - at) >= length && memcmp(at, text, length) == 0)
+            return at;
+    }
+    return NULL;
+}
+
+/* A manifest grows with its graph. Of one that is still laid out as we wrote it, with each member
+ * starting a line, only the small member that matters here is parsed. NULL for any other file. */
+static json_t *peek_own(const struct ir_file *file)
+{
+    static const char key[] = "\n  \"blobs\": ";
+    bool own = ir_starts_with(file->bytes, file->size_bytes, "{\n  \"format\": ");
+    const char *blobs = own ? find_text(file, key) : NULL;
+    if (!blobs)
+        return NULL;
+    blobs += strlen(key);
+    size_t size_bytes = file->size_bytes - (size_t)(blobs - file->bytes);
+    return json_pack("{sn so}", "format", "blobs",
+                     json_loadb(blobs, size_bytes, JSON_DISABLE_EOF_CHECK, NULL));
+}
+
 /* NULL for what is missing, damaged, or no plain file. */
 static json_t *peek(const char *path)
 {
     struct ir_error ignored;
-    return path && ir_path_kind(path) == IR_PATH_FILE ? ir_json_read_file(path, &ignored) : NULL;
+    struct ir_file file;
+    if (!path || ir_path_kind(path) != IR_PATH_FILE || !ir_file_map(&file, path, &ignored))
+        return NULL;
+    json_t *json = peek_own(&file);
+    ir_file_close(&file);
+    return json ? json : ir_json_read_file(path, &ignored);
 }
 
 bool artifact_check_replaceable(const char *manifest_path, struct ir_error *err)
@@ -59,17 +91,6 @@ static void suspect_replaced_blobs(struct sweep *sweep, const struct artifact_un
     json_decref(manifest);
 }
 
-static bool mentions(const struct ir_file *file, const char *text)
-{
-    size_t length = strlen(text);
-    const char *end = file->bytes + file->size_bytes;
-    for (const char *at = file->bytes; (at = memchr(at, *text, (size_t)(end - at))); at++) {
-        if ((size_t)(end - at) >= length && memcmp(at, text, length) == 0)
-            return true;
-    }
-    return false;
-}
-
 /* Looks for the names alone, so that manifests of any format and bare MIL protect their blobs. */
 static void clear_mentioned(struct sweep *sweep, const char *path)
 {
@@ -80,7 +101,7 @@ static void clear_mentioned(struct sweep *sweep, const char *path)
     if (!path || !ir_file_map(&file, path, &ignored))
         sweep->suspects.count = 0;
     for (size_t i = sweep->suspects.count; i-- > 0;) {
-        if (mentions(&file, ir_path_name(sweep->suspects.items[i])))
+        if (find_text(&file, ir_path_name(sweep->suspects.items[i])))
             sweep->suspects.items[i] = sweep->suspects.items[--sweep->suspects.count];
     }
     ir_file_close(&file);

@@ -98,9 +98,10 @@ static void write_programs(struct writer *w)
         ir_json_append(w->out, ir_json_from_label(program->name));
         write_ports(w, "inputs", program->inputs, program->input_count);
         write_ports(w, "outputs", program->outputs, program->output_count);
-        ir_text_puts(w->out, ",\n     \"locations\": ");
-        ir_json_append(w->out, json_string(program->locations));
-        ir_text_putc(w->out, '}');
+        /* These grow with the graph and need no escapes, so they go round jansson. */
+        ir_text_puts(w->out, ",\n     \"locations\": \"");
+        ir_text_puts(w->out, program->locations);
+        ir_text_puts(w->out, "\"}");
     }
     ir_text_putc(w->out, ']');
 }
