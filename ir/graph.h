@@ -68,13 +68,23 @@ struct ir_graph {
 #define ir_for_each_region(region, graph) \
     for (struct ir_region *region = (graph)->sources; region; region = region->next)
 
+/* Ops lie in memory mostly in their order, so a walk asks early for what lies ahead of it. */
+static inline bool ir_walk_reaches(const struct ir_op *op, int direction)
+{
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr): the address may be outside the op's chunk. */
+    const char *ahead = (const char *)((uintptr_t)op + (uintptr_t)(direction * (intptr_t)4096));
+    __builtin_prefetch(ahead);
+    __builtin_prefetch(ahead + 64);
+    return op != NULL;
+}
+
 /* The body may erase or move `op` itself, and ops put just after it are not visited. */
 #define ir_for_each_op(op, in)                                                           \
-    for (struct ir_op *op = (in)->first, *op##_next; op && (op##_next = op->next, true); \
+    for (struct ir_op *op = (in)->first, *op##_next; ir_walk_reaches(op, 1) && (op##_next = op->next, true); \
          op = op##_next)
 
 #define ir_for_each_op_reverse(op, in)                                                  \
-    for (struct ir_op *op = (in)->last, *op##_prev; op && (op##_prev = op->prev, true); \
+    for (struct ir_op *op = (in)->last, *op##_prev; ir_walk_reaches(op, -1) && (op##_prev = op->prev, true); \
          op = op##_prev)
 
 /* The body may point `use` at another value. */

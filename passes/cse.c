@@ -3,11 +3,11 @@
  * pointers stand for them. */
 #include "passes/pass.h"
 
-#include <stdlib.h>
-
-struct slot {
-    struct ir_op *op;
-    uint64_t hash;
+/* Equal ops have the same newest operand, and most ops are the first to have theirs. So a table
+ * by that operand, which is read nearly in order, leaves few ops to be hashed. */
+struct seen {
+    struct ir_op **by_newest_operand;
+    struct ir_map by_hash;
 };
 
 static uint64_t mix(uint64_t bits)
@@ -37,40 +37,48 @@ static bool same_value(const struct ir_op *a, const struct ir_op *b)
     return true;
 }
 
-static void merge_in(struct pass_context *cx, struct ir_region *region)
+static struct ir_op *first_by_hash(struct pass_context *cx, struct seen *seen, struct ir_op *op)
 {
-    size_t count = 0, capacity = 2;
-    ir_for_each_op (op, region)
-        count++;
-    while (capacity < count + count / 2)
-        capacity *= 2;
-    struct slot *slots = calloc(capacity, sizeof *slots);
-    if (!slots) {
+    uint64_t hash = hash_op(op);
+    const void *key = ir_arena_copy(&cx->scratch, &hash, sizeof hash);
+    struct ir_map_entry *entry = key ? ir_map_insert(&seen->by_hash, key, sizeof hash) : NULL;
+    if (!entry) {
         pass_out_of_memory(cx);
-        return;
+        return op;
     }
+    if (!entry->value || !same_value(entry->value, op))
+        entry->value = op;
+    return entry->value;
+}
 
-    ir_for_each_op (op, region) {
-        uint64_t hash = hash_op(op);
-        size_t i = hash & (capacity - 1);
-        while (slots[i].op && !(slots[i].hash == hash && same_value(slots[i].op, op)))
-            i = (i + 1) & (capacity - 1);
-        if (!slots[i].op) {
-            slots[i] = (struct slot){op, hash};
-            continue;
-        }
-        ir_replace(op, slots[i].op);
-        ir_op_erase(op);
-        cx->changed = true;
-    }
-    free(slots);
+/* The first op of its region that has the same value, which may be itself. */
+static struct ir_op *first_equal(struct pass_context *cx, struct seen *seen, struct ir_op *op)
+{
+    uint32_t newest = 0;
+    for (int i = 0; i < op->operand_count; i++)
+        if (ir_operand(op, i)->id > newest)
+            newest = ir_operand(op, i)->id;
+    struct ir_op **first = &seen->by_newest_operand[newest];
+    if (!*first || (*first)->region != op->region)
+        *first = op;
+    return *first == op || same_value(*first, op) ? *first : first_by_hash(cx, seen, op);
 }
 
 static void run(struct pass_context *cx)
 {
-    for (struct ir_region *region = cx->graph->sources; region != cx->graph->outputs;
-         region = region->next)
-        merge_in(cx, region);
+    struct seen seen = {.by_newest_operand = pass_alloc_ops(cx, cx->graph->op_id_limit)};
+    for (struct ir_region *region = cx->graph->sources;
+         seen.by_newest_operand && region != cx->graph->outputs; region = region->next) {
+        ir_for_each_op (op, region) {
+            struct ir_op *first = first_equal(cx, &seen, op);
+            if (first != op) {
+                ir_replace(op, first);
+                ir_op_erase(op);
+                cx->changed = true;
+            }
+        }
+        ir_map_fini(&seen.by_hash);
+    }
 }
 
 const struct pass pass_cse = {"cse", "Merges ops of one program that compute the same value.",

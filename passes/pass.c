@@ -91,7 +91,7 @@ void pass_replace(struct pass_context *cx, struct ir_op *old, struct ir_op *repl
 void pass_rewrite_region(struct pass_context *cx, struct ir_region *region, pass_rewriter *rewrite)
 {
     struct ir_op *op = region->first;
-    while (op) {
+    while (ir_walk_reaches(op, 1)) {
         uint32_t first_new_id = cx->graph->op_id_limit;
         struct ir_op *next = op->next;
         ir_build_before(cx->b, op);
