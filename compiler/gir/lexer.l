@@ -128,7 +128,7 @@ NON_ASCII [\xc2-\xf4][\x80-\xbf]{1,3}
 ">="                    return TOKEN_GREATER_OR_EQUAL;
 "=="                    return TOKEN_EQUAL;
 "!="                    return TOKEN_UNEQUAL;
-[-+*/%<>=,:]            return *yytext;
+[-+*/%<>=,:]" "?        return *yytext;
 [(\[]                   { if (!p->open_brackets++) p->outermost_bracket = *yylloc; return *yytext; }
 [)\]]                   { p->open_brackets -= p->open_brackets > 0; return *yytext; }
 [{}]                    { if (p->recovering) p->open_brackets = 0; return *yytext; }

@@ -6,7 +6,10 @@
 %define api.token.prefix {TOKEN_}
 %define api.location.type {uint32_t}
 %define parse.error custom
-%define parse.lac full
+/* As with parse.lac, an error is found at once and the expected tokens are exact; but LAC does each
+ * reduction twice, which is a tenth of a whole compile. */
+%define lr.type canonical-lr
+%define lr.default-reduction consistent
 %locations
 %expect 0
 %param {void *scanner}
@@ -71,7 +74,7 @@ static void gir_yyerror(const uint32_t *offset, void *scanner, struct gir_parser
 %type <node> item formal port block statement if else optional_label label binding
 %type <node> expression operand call argument string
 %type <nodes> items formals some_formals ports some_ports statements bindings
-%type <nodes> expressions some_expressions arguments some_arguments pieces
+%type <nodes> expressions some_expressions arguments pieces
 
 %%
 
@@ -148,7 +151,7 @@ statement
     | HOST optional_label block         { $$ = gir_node(p, GIR_HOST, @1, gir_link($3, $2)); }
     | WEIGHTS block                     { $$ = gir_node(p, GIR_DERIVED, @1, $2); }
     | RETURN                            { $$ = gir_node(p, GIR_RETURN, @1, NULL); }
-    | RETURN some_arguments             { $$ = gir_node(p, GIR_RETURN, @1, $2.first); }
+    | RETURN arguments                  { $$ = gir_node(p, GIR_RETURN, @1, $2.first); }
     | OUTPUT label '=' expression       { $$ = gir_node(p, GIR_OUTPUT, @1, gir_link($2, $4)); }
     | skipped                           { $$ = NULL; }
     ;
@@ -221,16 +224,15 @@ some_expressions
     | some_expressions ',' expression   { $$ = gir_append($1, $3); }
     ;
 
-call: NAME '(' arguments ')'            { $$ = gir_symbol_node(p, GIR_CALL, @1, $1, $3.first); };
-
-arguments
-    : %empty                            { $$ = gir_only(NULL); }
-    | some_arguments optional_comma
+call
+    : NAME '(' ')'                      { $$ = gir_symbol_node(p, GIR_CALL, @1, $1, NULL); }
+    | NAME '(' arguments ')'            { $$ = gir_symbol_node(p, GIR_CALL, @1, $1, $3.first); }
+    | NAME '(' arguments ',' ')'        { $$ = gir_symbol_node(p, GIR_CALL, @1, $1, $3.first); }
     ;
 
-some_arguments
+arguments
     : argument                          { $$ = gir_only($1); }
-    | some_arguments ',' argument       { $$ = gir_append($1, $3); }
+    | arguments ',' argument            { $$ = gir_append($1, $3); }
     ;
 
 argument

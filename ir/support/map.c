@@ -6,8 +6,8 @@
 
 #include <string.h>
 
-static struct ir_map_entry *probe(const struct ir_map *map, const void *key, size_t key_bytes,
-                                  uint32_t hash)
+static inline struct ir_map_entry *probe(const struct ir_map *map, const void *key,
+                                         size_t key_bytes, uint32_t hash)
 {
     for (size_t i = hash;; i++) {
         struct ir_map_entry *entry = &map->entries[i & (map->capacity - 1)];
@@ -17,9 +17,13 @@ static struct ir_map_entry *probe(const struct ir_map *map, const void *key, siz
     }
 }
 
-static bool grow(struct ir_map *map)
+bool ir_map_reserve(struct ir_map *map, size_t count)
 {
-    size_t capacity = map->capacity ? 2 * map->capacity : 16;
+    size_t capacity = map->capacity ? map->capacity : 16;
+    while (4 * count > 3 * capacity)
+        capacity *= 2;
+    if (capacity == map->capacity)
+        return true;
     struct ir_map_entry *entries = ir_pages_alloc(capacity * sizeof *entries);
     if (!entries)
         return false;
@@ -46,7 +50,8 @@ void *ir_map_find(const struct ir_map *map, const void *key, size_t key_bytes)
 
 struct ir_map_entry *ir_map_insert(struct ir_map *map, const void *key, size_t key_bytes)
 {
-    if (key_bytes > UINT32_MAX || (4 * map->count >= 3 * map->capacity && !grow(map)))
+    bool full = 4 * map->count >= 3 * map->capacity;
+    if (key_bytes > UINT32_MAX || (full && !ir_map_reserve(map, map->count + 1)))
         return NULL;
     uint32_t hash = (uint32_t)ir_hash(key, key_bytes);
     struct ir_map_entry *entry = probe(map, key, key_bytes, hash);
