@@ -79,13 +79,13 @@ static inline bool ir_walk_reaches(const struct ir_op *op, int direction)
 }
 
 /* The body may erase or move `op` itself, and ops put just after it are not visited. */
-#define ir_for_each_op(op, in)                                                           \
-    for (struct ir_op *op = (in)->first, *op##_next; ir_walk_reaches(op, 1) && (op##_next = op->next, true); \
-         op = op##_next)
+#define ir_for_each_op(op, in)                       \
+    for (struct ir_op *op = (in)->first, *op##_next; \
+         ir_walk_reaches(op, 1) && (op##_next = op->next, true); op = op##_next)
 
-#define ir_for_each_op_reverse(op, in)                                                  \
-    for (struct ir_op *op = (in)->last, *op##_prev; ir_walk_reaches(op, -1) && (op##_prev = op->prev, true); \
-         op = op##_prev)
+#define ir_for_each_op_reverse(op, in)              \
+    for (struct ir_op *op = (in)->last, *op##_prev; \
+         ir_walk_reaches(op, -1) && (op##_prev = op->prev, true); op = op##_prev)
 
 /* The body may point `use` at another value. */
 #define ir_for_each_use(use, of)                                                              \

@@ -132,15 +132,35 @@ static bool write_file(struct artifact *a, struct artifact_file *file)
     return path ? ir_writer_set_path(&file->writer, path, &a->err) : ir_fail_memory(&a->err);
 }
 
+struct mil_sink {
+    struct ir_writer *writer;
+    struct ir_digester *digester;
+    struct ir_error *err;
+    bool ok;
+};
+
+static void drain_mil(void *user, struct ir_text *text)
+{
+    struct mil_sink *sink = user;
+    sink->ok = sink->ok && (!text->failed || ir_fail_memory(sink->err)) &&
+               ir_writer_write(sink->writer, text->bytes, text->length, sink->err);
+    if (sink->ok)
+        ir_digester_add(sink->digester, text->bytes, text->length);
+    text->length = 0;
+}
+
 static bool write_unit(struct artifact *a, struct artifact_unit *unit)
 {
-    struct ir_text mil = {0};
-    struct ir_text manifest = {0};
-    bool ok = print_unit(a, unit, &mil, &manifest) &&
-              ir_writer_write(&unit->mil_writer, mil.bytes, mil.length, &a->err) &&
-              ir_writer_write(&unit->manifest_writer, manifest.bytes, manifest.length, &a->err);
-    ir_text_fini(&mil);
-    ir_text_fini(&manifest);
+    struct mil_sink sink = {&unit->mil_writer, ir_digester_create(), &a->err, true};
+    if (!sink.digester)
+        return ir_fail_memory(&a->err);
+    struct ir_text text = {0};
+    mil_print_in_pieces(&text, unit->mil, drain_mil, &sink);
+    drain_mil(&sink, &text);
+    bool ok = sink.ok && artifact_describe(a, unit, ir_digester_result(sink.digester), &text) &&
+              ir_writer_write(&unit->manifest_writer, text.bytes, text.length, &a->err);
+    ir_digester_destroy(sink.digester);
+    ir_text_fini(&text);
     return ok;
 }
 

@@ -4,10 +4,17 @@
 #include <math.h>
 #include <stdio.h>
 
+enum { PIECE_BYTES = 128 << 10 };
+
 struct printer {
     struct ir_text *out;
     bool bare_scalars;
     const char *blob_path;
+    void (*drain)(void *user, struct ir_text *out);
+    void *user;
+    /* Where the last variable's type stands in `out`, since the next tends to have it too. */
+    const struct mil_type *last_type;
+    size_t last_type_start, last_type_length;
 };
 
 static const struct mil_type string_type = {.scalar = MIL_STRING};
@@ -193,7 +200,15 @@ static void print_args(struct printer *p, const struct mil_arg *args, size_t fir
 
 static void print_typed(struct printer *p, const struct mil_var *var)
 {
-    print_type(p, var->type);
+    struct ir_text *out = p->out;
+    if (var->type == p->last_type && ir_text_reserve(out, p->last_type_length)) {
+        ir_text_append(out, out->bytes + p->last_type_start, p->last_type_length);
+    } else {
+        p->last_type = var->type;
+        p->last_type_start = out->length;
+        print_type(p, var->type);
+        p->last_type_length = out->length - p->last_type_start;
+    }
     put(p, " ");
     put(p, var->name);
 }
@@ -221,6 +236,10 @@ static void print_statement_attrs(struct printer *p, const struct mil_statement 
 
 static void print_statement(struct printer *p, const struct mil_statement *statement, int indent)
 {
+    if (p->drain && p->out->length >= PIECE_BYTES) {
+        p->drain(p->user, p->out);
+        p->last_type = NULL;
+    }
     new_line(p, indent);
     for (uint32_t i = 0; i < statement->result_count; i++) {
         separate(p, i);
@@ -288,7 +307,15 @@ static struct printer begin_program(struct ir_text *out, const struct mil_progra
 
 void mil_print(struct ir_text *out, const struct mil_program *program)
 {
+    mil_print_in_pieces(out, program, NULL, NULL);
+}
+
+void mil_print_in_pieces(struct ir_text *out, const struct mil_program *program,
+                         void (*drain)(void *user, struct ir_text *out), void *user)
+{
     struct printer p = begin_program(out, program);
+    p.drain = drain;
+    p.user = user;
     mil_for_each_function (function, program)
         print_function(&p, function, function->name);
     put(&p, "\n}\n");

@@ -6,6 +6,10 @@
 
 void mil_print(struct ir_text *out, const struct mil_program *program);
 
+/* The same in pieces: `drain` is called whenever `out` has grown large, and may empty it. */
+void mil_print_in_pieces(struct ir_text *out, const struct mil_program *program,
+                         void (*drain)(void *user, struct ir_text *out), void *user);
+
 /* A whole program that holds one function, renamed `main`. Unless `blob_path` is NULL, it stands
  * for the path of every BLOBFILE. */
 void mil_print_alone(struct ir_text *out, const struct mil_program *program,
