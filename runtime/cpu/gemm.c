@@ -16,7 +16,7 @@ enum {
     WAVE_FLOATS = 1 << 20,             /* Strips are packed this much at a time, */
     STRIP_FLOATS = 1 << 22,            /* and are made narrower to stay within this. */
     STREAM_FLOATS = 1 << 16,           /* Of the left operand, widened at a time. */
-    STREAM_TASK_ELEMENTS = 160 * 1024, /* Of the right operand. */
+    STREAM_TASK_ELEMENTS = 320 * 1024, /* Of the right operand. */
 };
 
 struct blocks {

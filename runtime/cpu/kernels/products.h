@@ -4,7 +4,8 @@ enum {
     PANEL_COLS = PANEL_VECTORS * LANES,
     LINE_BYTES = 64,
     STREAM_ROWS = 2,     /* Rows of `a` that share each read of `b`. */
-    STREAM_AHEAD = 1024, /* Elements between a read and its prefetch, in each line. */
+    SHORT_LINE = 512, /* Up to this many elements, lines are prefetched, */
+    STREAM_AHEAD = 1024, /* this many elements ahead. */
     STREAM_LINES = 4,    /* Rows or columns of `b` that are read side by side. */
 };
 
@@ -32,17 +33,12 @@ INLINE void multiply_panel(int rows, struct cpu_tile c, const float *a, const fl
     }
 }
 
-/* Into the L2 cache, which can wait for many more lines at once than L1. */
-INLINE void prefetch(const void *data, int64_t offset_bytes)
-{
-    __builtin_prefetch((const char *)data + offset_bytes, 0, 2);
-}
-
+/* Takes runs from the front of `next`, into the L2 cache. */
 INLINE void prefetch_runs(struct cpu_prefetch *next, int64_t count)
 {
     for (; count > 0 && next->count > 0; count--) {
         for (int64_t byte = 0; byte < next->run_bytes; byte += LINE_BYTES)
-            prefetch(next->first, byte);
+            __builtin_prefetch(next->first + byte, 0, 2);
         if (--next->count > 0)
             next->first += next->stride_bytes;
     }
@@ -69,129 +65,131 @@ static TARGET void multiply(struct cpu_tile c, const float *a, const float *b, i
     }
 }
 
-/* Dot products of `rows` rows of `a` with `lines` dense columns of `b`, `apart` columns apart. */
-INLINE void dot_lines(bool half, int rows, int lines, struct cpu_tile c, struct cpu_tile a,
-                      struct cpu_matrix b, int64_t apart, int64_t depth)
+/* One step of a streamed product: `rows` rows of `a`, with `lines` dense lines of `b`. The first
+ * three fields are constants wherever it is used, so each use compiles to a loop of its own. */
+struct step {
+    bool half;
+    int rows, lines;
+    int64_t length; /* Of a line. */
+    int64_t apart;  /* The lines are this many lines apart. */
+};
+
+/* Where the lines are columns: a dot product for each element of `c`. */
+INLINE void dot_lines(struct step step, struct cpu_tile c, struct cpu_tile a, struct cpu_matrix b)
 {
     vec sums[STREAM_ROWS][STREAM_LINES] = {0};
-    int64_t step = apart * b.col_stride;
-    int64_t ahead = cpu_div_up(STREAM_AHEAD, depth) * b.col_stride;
     int64_t k = 0;
-    for (; k + LANES <= depth; k += LANES) {
+    for (; k + LANES <= step.length; k += LANES) {
         UNROLLED
-        for (int j = 0; j < lines; j++) {
-            if (k % CPU_LANES == 0)
-                prefetch(b.data, (j * step + k + ahead) * (half ? 2 : 4));
-            vec line = v_read(half, b.data, j * step + k);
+        for (int j = 0; j < step.lines; j++) {
+            vec line = v_read(step.half, b.data, j * step.apart * b.col_stride + k);
             UNROLLED
-            for (int i = 0; i < rows; i++)
+            for (int i = 0; i < step.rows; i++)
                 sums[i][j] = v_fma(v_load(a.data + i * a.stride + k), line, sums[i][j]);
         }
     }
+    int64_t rest = step.length - k;
     UNROLLED
-    for (int i = 0; i < rows; i++) {
+    for (int i = 0; i < step.rows; i++) {
         UNROLLED
-        for (int j = 0; j < lines; j++)
-            if (k < depth)
-                sums[i][j] += v_first(v_load(a.data + i * a.stride + k), depth - k, 0) *
-                              v_read_some(half, b.data, j * step + k, depth - k);
+        for (int j = 0; j < step.lines; j++)
+            if (rest)
+                sums[i][j] += v_first(v_load(a.data + i * a.stride + k), rest, 0) *
+                              v_read_some(step.half, b.data, j * step.apart * b.col_stride + k, rest);
         vec totals = v_sum_four(sums[i]);
         UNROLLED
-        for (int j = 0; j < lines; j++)
-            c.data[i * c.stride + j * apart] += totals[j * LANES / 4];
+        for (int j = 0; j < step.lines; j++)
+            c.data[i * c.stride + j * step.apart] += totals[j * LANES / 4];
     }
 }
 
-/* Adds `lines` dense rows of `b`, scaled by elements of `a`, to `rows` rows of `c`. */
-INLINE void add_lines(bool half, int rows, int lines, struct cpu_tile c, struct cpu_tile a,
-                      struct cpu_matrix b, int64_t cols)
+/* Where the lines are rows: adds them to the rows of `c`, scaled by elements of `a`. */
+INLINE void add_lines(struct step step, struct cpu_tile c, struct cpu_tile a, struct cpu_matrix b)
 {
     vec factors[STREAM_ROWS][STREAM_LINES];
     UNROLLED
-    for (int i = 0; i < rows; i++) {
+    for (int i = 0; i < step.rows; i++) {
         UNROLLED
-        for (int j = 0; j < lines; j++)
-            factors[i][j] = v_splat(a.data[i * a.stride + j]);
+        for (int j = 0; j < step.lines; j++)
+            factors[i][j] = v_splat(a.data[i * a.stride + j * step.apart]);
     }
-    int64_t ahead = cpu_div_up(STREAM_AHEAD, cols) * STREAM_LINES;
-    for (int64_t col = 0; col < cols; col += LANES) {
+    for (int64_t col = 0; col < step.length; col += LANES) {
         vec line[STREAM_LINES];
+        int64_t rest = step.length - col;
         UNROLLED
-        for (int j = 0; j < lines; j++)
-            prefetch(b.data, ((j + ahead) * b.row_stride + col) * (half ? 2 : 4));
+        for (int j = 0; j < step.lines; j++)
+            line[j] = rest >= LANES ? v_read(step.half, b.data, j * step.apart * b.row_stride + col)
+                                    : v_read_some(step.half, b.data, j * step.apart * b.row_stride + col, rest);
         UNROLLED
-        for (int j = 0; j < lines; j++)
-            line[j] = col + LANES <= cols
-                          ? v_read(half, b.data, j * b.row_stride + col)
-                          : v_read_some(half, b.data, j * b.row_stride + col, cols - col);
-        UNROLLED
-        for (int i = 0; i < rows; i++) {
+        for (int i = 0; i < step.rows; i++) {
             float *to = c.data + i * c.stride + col;
             vec sum = v_load(to);
             UNROLLED
-            for (int j = 0; j < lines; j++)
+            for (int j = 0; j < step.lines; j++)
                 sum = v_fma(factors[i][j], line[j], sum);
             v_store(to, sum);
         }
     }
 }
 
-/* Each line of `b` comes from memory for the first rows, and from the cache for the rest. */
-INLINE void dot_all_rows(bool half, int lines, struct cpu_tile c, struct cpu_tile a,
-                         struct cpu_matrix b, int64_t rows, int64_t apart, int64_t depth)
+INLINE void take_step(bool by_columns, struct step step, struct cpu_tile c, struct cpu_tile a,
+                      struct cpu_matrix b, int64_t row, int64_t line)
+{
+    if (by_columns)
+        dot_lines(step, cpu_tile_at(c, row, line), cpu_tile_at(a, row, 0), cpu_matrix_at(b, 0, line));
+    else
+        add_lines(step, cpu_tile_at(c, row, 0), cpu_tile_at(a, row, line), cpu_matrix_at(b, line, 0));
+}
+
+/* The lines come from memory for the first rows, and from the cache for the rest. */
+INLINE void step_down_rows(bool by_columns, struct step step, struct cpu_tile c, struct cpu_tile a,
+                           struct cpu_matrix b, int64_t rows, int64_t line)
 {
     int64_t row = 0;
-    for (; row + STREAM_ROWS <= rows; row += STREAM_ROWS)
-        dot_lines(half, STREAM_ROWS, lines, cpu_tile_at(c, row, 0), cpu_tile_at(a, row, 0), b,
-                  apart, depth);
-    for (; row < rows; row++)
-        dot_lines(half, 1, lines, cpu_tile_at(c, row, 0), cpu_tile_at(a, row, 0), b, apart, depth);
+    for (step.rows = STREAM_ROWS; row + STREAM_ROWS <= rows; row += STREAM_ROWS)
+        take_step(by_columns, step, c, a, b, row, line);
+    for (step.rows = 1; row < rows; row++)
+        take_step(by_columns, step, c, a, b, row, line);
 }
 
-INLINE void add_all_rows(bool half, int lines, struct cpu_tile c, struct cpu_tile a,
-                         struct cpu_matrix b, int64_t rows, int64_t cols)
+INLINE void prefetch_lines(struct step step, const char *lines, int64_t stride, int64_t line)
 {
-    int64_t row = 0;
-    for (; row + STREAM_ROWS <= rows; row += STREAM_ROWS)
-        add_lines(half, STREAM_ROWS, lines, cpu_tile_at(c, row, 0), cpu_tile_at(a, row, 0), b,
-                  cols);
-    for (; row < rows; row++)
-        add_lines(half, 1, lines, cpu_tile_at(c, row, 0), cpu_tile_at(a, row, 0), b, cols);
+    int64_t size = step.half ? 2 : 4;
+    struct cpu_prefetch next = {lines + line * stride * size, STREAM_LINES, step.length * size,
+                                step.apart * stride * size};
+    prefetch_runs(&next, STREAM_LINES);
 }
 
-/* Columns that are read side by side lie far apart, so that the processor sees a few long
- * sequential streams, which is what it prefetches best. */
-INLINE void stream_columns(bool half, struct cpu_tile c, struct cpu_tile a, struct cpu_matrix b,
-                           int64_t rows, int64_t cols, int64_t depth)
+/* Lines that are read side by side lie far apart, so the processor sees a few long sequential
+ * streams. Its own prefetcher follows those best, and hints would only slow it. Short lines mean
+ * gaps or a small matrix, where it does need them. */
+INLINE void stream_lines(bool by_columns, bool half, struct cpu_tile c, struct cpu_tile a,
+                         struct cpu_matrix b, int64_t rows, int64_t cols, int64_t depth)
 {
-    int64_t apart = cols / STREAM_LINES;
-    for (int64_t col = 0; col < apart; col++)
-        dot_all_rows(half, STREAM_LINES, cpu_tile_at(c, 0, col), a, cpu_matrix_at(b, 0, col), rows,
-                     apart, depth);
-    for (int64_t col = apart * STREAM_LINES; col < cols; col++)
-        dot_all_rows(half, 1, cpu_tile_at(c, 0, col), a, cpu_matrix_at(b, 0, col), rows, 0, depth);
-}
-
-INLINE void stream_rows(bool half, struct cpu_tile c, struct cpu_tile a, struct cpu_matrix b,
-                        int64_t rows, int64_t cols, int64_t depth)
-{
-    int64_t k = 0;
-    for (; k + STREAM_LINES <= depth; k += STREAM_LINES)
-        add_all_rows(half, STREAM_LINES, c, cpu_tile_at(a, 0, k), cpu_matrix_at(b, k, 0), rows,
-                     cols);
-    for (; k < depth; k++)
-        add_all_rows(half, 1, c, cpu_tile_at(a, 0, k), cpu_matrix_at(b, k, 0), rows, cols);
+    int64_t line_count = by_columns ? cols : depth, stride = by_columns ? b.col_stride : b.row_stride;
+    struct step step = {half, .length = by_columns ? depth : cols, .apart = line_count / STREAM_LINES};
+    int64_t ahead = STREAM_AHEAD / step.length;
+    int64_t prefetched = step.length <= SHORT_LINE ? 0 : step.apart;
+    step.lines = STREAM_LINES;
+    for (int64_t line = 0; line < step.apart; line++) {
+        for (; prefetched < cpu_min(line + ahead, step.apart); prefetched++)
+            prefetch_lines(step, b.data, stride, prefetched);
+        step_down_rows(by_columns, step, c, a, b, rows, line);
+    }
+    step.lines = 1;
+    for (int64_t line = step.apart * STREAM_LINES; line < line_count; line++)
+        step_down_rows(by_columns, step, c, a, b, rows, line);
 }
 
 static TARGET void stream(struct cpu_tile c, struct cpu_tile a, struct cpu_matrix b, int64_t rows,
                           int64_t cols, int64_t depth)
 {
     if (b.row_stride == 1 && b.dtype == IR_F16)
-        stream_columns(true, c, a, b, rows, cols, depth);
+        stream_lines(true, true, c, a, b, rows, cols, depth);
     else if (b.row_stride == 1)
-        stream_columns(false, c, a, b, rows, cols, depth);
+        stream_lines(true, false, c, a, b, rows, cols, depth);
     else if (b.dtype == IR_F16)
-        stream_rows(true, c, a, b, rows, cols, depth);
+        stream_lines(false, true, c, a, b, rows, cols, depth);
     else
-        stream_rows(false, c, a, b, rows, cols, depth);
+        stream_lines(false, false, c, a, b, rows, cols, depth);
 }
