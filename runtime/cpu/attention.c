@@ -18,6 +18,7 @@ struct job {
     const struct cpu_frame *frame;
     int64_t heads, queries, keys, size, value_size;
     int64_t heads_per_task;
+    bool mask_has_heads, mask_has_rows; /* Else they all share one. */
 };
 
 /* Some queries of one head. A task takes several heads in turn, which mostly share the mask. */
@@ -27,16 +28,15 @@ struct block {
     int64_t head, row, rows;
     struct cpu_tile scores; /* Of the visible keys alone, side by side. */
     struct cpu_tile mask, result;
-    const void *mask_source;
     struct cpu_tile peaks; /* The largest mask of each key, and then of each group of keys. */
     bool skips;
     float threshold; /* A group of keys whose peak is below this is skipped. */
 };
 
-/* Visible keys that lie together, in the part that is `input` and holds keys `start` to `end`. */
+/* Visible keys that lie together, in the part that holds keys `start` to `end`. */
 struct run {
     int64_t first, count;
-    int input;
+    int part; /* To add to CPU_KEYS or CPU_VALUES. */
     int64_t start, end;
 };
 
@@ -52,11 +52,18 @@ static int64_t stride_for(int64_t cols)
     return ((cpu_div_up(cols, CPU_PANEL_COLS) + 1) | 1) * CPU_PANEL_COLS;
 }
 
+static int64_t key_count(const struct cpu_node *node)
+{
+    int64_t count = 0;
+    for (int input = CPU_KEYS; input < node->input_count; input += CPU_INPUTS_PER_PART)
+        count += node->inputs[input].dims.at[CPU_COLS];
+    return count;
+}
+
 bool cpu_attention_reserve(struct cpu_machine *machine, const struct cpu_node *node)
 {
-    int64_t floats =
-        (2 * CPU_BLOCK_ROWS + 1) * stride_for(node->inputs[CPU_MASK].dims.at[CPU_COLS]) +
-        CPU_BLOCK_ROWS * stride_for(node->inputs[CPU_VALUES].dims.at[CPU_COLS]);
+    int64_t floats = (2 * CPU_BLOCK_ROWS + 1) * stride_for(key_count(node)) +
+                     CPU_BLOCK_ROWS * stride_for(node->inputs[CPU_VALUES].dims.at[CPU_COLS]);
     return cpu_block_reserve(machine) && cpu_reserve(machine, CPU_AREA_TILES, floats);
 }
 
@@ -71,14 +78,16 @@ static struct cpu_matrix input_at(const struct block *block, int input, int64_t 
  * takes care of, being relative. */
 static void read_mask(struct block *block)
 {
-    struct cpu_matrix source = input_at(block, CPU_MASK, block->row, 0);
-    if (source.data == block->mask_source)
-        return;
-    const struct cpu_kernels *kernels = block->job->frame->machine->kernels;
-    int64_t keys = block->job->keys, rows = source.row_stride ? block->rows : 1;
-    block->mask_source = source.data;
-    block->mask.stride *= rows > 1;
-    kernels->load(block->mask, source, rows, keys);
+    const struct job *job = block->job;
+    const struct cpu_kernels *kernels = job->frame->machine->kernels;
+    int64_t keys = 0, rows = job->mask_has_rows ? block->rows : 1;
+    block->mask.stride *= job->mask_has_rows;
+    for (int part = 0; keys < job->keys; part += CPU_INPUTS_PER_PART) {
+        int64_t count = job->node->inputs[part + CPU_KEYS].dims.at[CPU_COLS];
+        kernels->load(cpu_tile_at(block->mask, 0, keys),
+                      input_at(block, part + CPU_MASK, block->row, 0), rows, count);
+        keys += count;
+    }
 
     kernels->fold_cols(CPU_MAXIMUM, block->scores, block->mask, rows, keys);
     block->skips = true;
@@ -112,9 +121,9 @@ static bool next_run(const struct block *block, struct run *run)
     if (run->first == block->job->keys)
         return false;
     while (run->end <= run->first) {
-        run->input = run->input ? run->input + 2 : CPU_KEYS;
+        run->part += run->end ? CPU_INPUTS_PER_PART : 0;
         run->start = run->end;
-        run->end += block->job->node->inputs[run->input].dims.at[CPU_COLS];
+        run->end += block->job->node->inputs[run->part + CPU_KEYS].dims.at[CPU_COLS];
     }
     run->count = skip_while(block, true, run->first, run->end) - run->first;
     return true;
@@ -134,7 +143,7 @@ static int64_t score(const struct block *block)
         struct cpu_tile scores = cpu_tile_at(block->scores, 0, done);
         cpu_block_multiply(machine, block->thread, scores,
                            input_at(block, CPU_QUERIES, block->row, 0),
-                           input_at(block, run.input, 0, run.first - run.start),
+                           input_at(block, run.part + CPU_KEYS, 0, run.first - run.start),
                            (struct cpu_sizes){block->rows, run.count, job->size}, false);
         cpu_map_pair(machine->kernels, CPU_MUL, scores, (struct cpu_tile){scale, 0, true},
                      block->rows, run.count);
@@ -150,7 +159,7 @@ static void mix_values(const struct block *block)
     for (struct run run = {0}; next_run(block, &run); done += run.count)
         cpu_block_multiply(block->job->frame->machine, block->thread, block->result,
                            cpu_matrix_of(cpu_tile_at(block->scores, 0, done)),
-                           input_at(block, run.input + 1, run.first - run.start, 0),
+                           input_at(block, run.part + CPU_VALUES, run.first - run.start, 0),
                            (struct cpu_sizes){block->rows, block->job->value_size, run.count},
                            done > 0);
 }
@@ -172,7 +181,8 @@ static void attend(const void *argument, int64_t index, int thread)
     struct cpu_view result = cpu_attention_result(job->node);
     for (int64_t end = cpu_min(block.head + job->heads_per_task, job->heads); block.head < end;
          block.head++) {
-        read_mask(&block);
+        if (job->mask_has_heads || block.head % job->heads_per_task == 0)
+            read_mask(&block);
         machine->kernels->softmax(block.scores, block.rows, score(&block));
         mix_values(&block);
         machine->kernels->store(
@@ -188,9 +198,15 @@ void cpu_attention_run(struct cpu_node *node, const struct cpu_frame *frame)
                       .frame = frame,
                       .heads = cpu_shape_span(queries, 0, CPU_ROWS),
                       .queries = queries->at[CPU_ROWS],
-                      .keys = node->inputs[CPU_MASK].dims.at[CPU_COLS],
+                      .keys = key_count(node),
                       .size = queries->at[CPU_COLS],
                       .value_size = node->inputs[CPU_VALUES].dims.at[CPU_COLS]};
+    for (int input = CPU_MASK; input < node->input_count; input += CPU_INPUTS_PER_PART) {
+        const int64_t *strides = node->inputs[input].strides.at;
+        job.mask_has_rows |= strides[CPU_ROWS] != 0;
+        for (int axis = 0; axis < CPU_ROWS; axis++)
+            job.mask_has_heads |= strides[axis] != 0;
+    }
     int64_t blocks = cpu_div_up(job.queries, CPU_BLOCK_ROWS);
     job.heads_per_task =
         cpu_max(1, job.heads * blocks / (TASKS_PER_THREAD * frame->machine->thread_count));

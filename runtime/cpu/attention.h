@@ -6,13 +6,14 @@
 #include "runtime/cpu/machine.h"
 #include "runtime/cpu/node.h"
 
-/* The node's inputs, with the same batch axes. The last two may come several times over, for keys
- * that lie in several places, such as a cache and the newest tokens. */
+/* The node's inputs, with the same batch axes. The last three are a part, and come several times
+ * over for keys that lie in several places, such as a cache and the newest tokens. */
 enum {
     CPU_QUERIES, /* [queries, size] */
-    CPU_MASK,    /* [queries, all keys] */
     CPU_KEYS,    /* [size, keys] */
     CPU_VALUES,  /* [keys, value size] */
+    CPU_MASK,    /* Broadcasts to [queries, keys]. */
+    CPU_INPUTS_PER_PART = CPU_MASK,
 };
 
 /* As [queries, value size]. */

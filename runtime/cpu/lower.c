@@ -130,6 +130,9 @@ static struct cpu_view lower_norm(struct cpu_builder *b, const struct ir_op *op,
 
 struct cpu_view cpu_lower(struct cpu_builder *b, const struct ir_op *op)
 {
+    struct cpu_view attention = cpu_match_attention(b, op);
+    if (attention.node)
+        return attention;
     if (ir_opcode_is(op->opcode, IR_OP_ELEMENTWISE))
         return cpu_lower_elementwise(b, op);
     struct cpu_view x = op->operand_count ? cpu_operand(b, op, 0) : (struct cpu_view){0};

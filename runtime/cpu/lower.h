@@ -14,7 +14,7 @@ struct cpu_view cpu_lower_linear(struct cpu_builder *b, const struct ir_op *op);
 struct cpu_view cpu_lower_matmul(struct cpu_builder *b, const struct ir_op *op);
 struct cpu_view cpu_lower_sdpa(struct cpu_builder *b, const struct ir_op *op);
 
-/* A matmul as the end of attention, or a view of no node if it is not one. */
+/* An op as the end of attention that is spelled out, or a view of no node if it is not that. */
 struct cpu_view cpu_match_attention(struct cpu_builder *b, const struct ir_op *op);
 
 /* The operand of matmul on `side`, turned as it is multiplied. */

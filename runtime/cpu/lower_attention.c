@@ -5,35 +5,14 @@
 
 #include <math.h>
 
-enum { INPUT_COUNT = CPU_VALUES + 1 };
-
-/* Lists the keys and values, in parts where they are concats that match. Returns the count. */
-static int list_parts(struct cpu_view *list, struct cpu_view keys, struct cpu_view values)
-{
-    struct cpu_parts key_parts = cpu_parts_of(keys, CPU_COLS);
-    struct cpu_parts value_parts = cpu_parts_of(values, CPU_ROWS);
-    bool match = key_parts.count == value_parts.count;
-    for (int i = 0; match && i < key_parts.count; i++)
-        match = key_parts.at[i].dims.at[CPU_COLS] == value_parts.at[i].dims.at[CPU_ROWS];
-    int count = 0;
-    for (int i = 0; i < (match ? key_parts.count : 1); i++) {
-        list[count++] = match ? key_parts.at[i] : keys;
-        list[count++] = match ? value_parts.at[i] : values;
-    }
-    return count;
-}
+enum { INPUT_COUNT = CPU_MASK + 1 }; /* With one part. */
 
 /* The result is laid out like the queries, since what follows usually undoes what led to them. */
-static struct cpu_view attention(struct cpu_builder *b, const struct cpu_view given[INPUT_COUNT],
-                                 double scale)
+static struct cpu_view attend_to_parts(struct cpu_builder *b, struct cpu_view *inputs, int parts,
+                                       double scale)
 {
-    struct cpu_view inputs[CPU_KEYS + 2 * CPU_MAX_PARTS] = {given[CPU_QUERIES], given[CPU_MASK]};
-    if (!inputs[CPU_MASK].node)
-        inputs[CPU_MASK] = cpu_number(b, 0);
-    inputs[CPU_MASK].dims.at[CPU_COLS] = given[CPU_KEYS].dims.at[CPU_COLS];
-    int count = CPU_KEYS + list_parts(inputs + CPU_KEYS, given[CPU_KEYS], given[CPU_VALUES]);
+    int count = CPU_KEYS + parts * CPU_INPUTS_PER_PART;
     cpu_broadcast(inputs, count, CPU_ROWS);
-
     struct cpu_shape dims = inputs[CPU_QUERIES].dims;
     dims.at[CPU_COLS] = inputs[CPU_VALUES].dims.at[CPU_COLS];
     struct cpu_node *node = cpu_node_create(b, CPU_NODE_ATTENTION, dims, inputs, count);
@@ -46,12 +25,34 @@ static struct cpu_view attention(struct cpu_builder *b, const struct cpu_view gi
     return cpu_attention_result(node);
 }
 
+/* Keys and values that are concats of matching sizes become parts. The mask may have no node. */
+static struct cpu_view attention(struct cpu_builder *b, struct cpu_view given[INPUT_COUNT],
+                                 double scale)
+{
+    if (!given[CPU_MASK].node)
+        given[CPU_MASK] = cpu_number(b, 0);
+    struct cpu_parts keys = cpu_parts_of(given[CPU_KEYS], CPU_COLS);
+    struct cpu_parts values = cpu_parts_of(given[CPU_VALUES], CPU_ROWS);
+    struct cpu_view inputs[CPU_KEYS + CPU_MAX_PARTS * CPU_INPUTS_PER_PART] = {given[CPU_QUERIES]};
+    int64_t start = 0;
+    for (int i = 0; i < keys.count; i++) {
+        int64_t size = keys.at[i].dims.at[CPU_COLS];
+        if (size != values.at[i].dims.at[CPU_ROWS])
+            return attend_to_parts(b, given, 1, scale);
+        struct cpu_view *part = inputs + i * CPU_INPUTS_PER_PART;
+        part[CPU_KEYS] = keys.at[i];
+        part[CPU_VALUES] = values.at[i];
+        part[CPU_MASK] = cpu_view_slice(given[CPU_MASK], CPU_COLS, start, size);
+        start += size;
+    }
+    return attend_to_parts(b, inputs, keys.count, scale);
+}
+
 /* The heads are split into [key heads, queries for each], over which keys and values broadcast. */
 struct cpu_view cpu_lower_sdpa(struct cpu_builder *b, const struct ir_op *op)
 {
     if (op->attrs->sdpa.causal) /* MIL has only masks. */
         return (struct cpu_view){0};
-    static const int places[] = {CPU_QUERIES, CPU_KEYS, CPU_VALUES, CPU_MASK};
     const int64_t *queries = ir_operand(op, 0)->type->dims;
     int64_t key_heads = ir_operand(op, 1)->type->dims[1];
     struct cpu_view inputs[INPUT_COUNT] = {0};
@@ -59,8 +60,7 @@ struct cpu_view cpu_lower_sdpa(struct cpu_builder *b, const struct ir_op *op)
         struct cpu_view x = cpu_operand(b, op, i);
         const int64_t *dims = x.dims.at + CPU_RANK - 4;
         int64_t outer = cpu_min(dims[1], key_heads);
-        inputs[places[i]] =
-            cpu_reshape(b, x, CPU_SHAPE(dims[0], outer, dims[1] / outer, dims[2], dims[3]));
+        inputs[i] = cpu_reshape(b, x, CPU_SHAPE(dims[0], outer, dims[1] / outer, dims[2], dims[3]));
     }
     inputs[CPU_KEYS] = cpu_view_transposed(inputs[CPU_KEYS]);
     return cpu_reshape(b, attention(b, inputs, 1 / sqrt((double)queries[3])), cpu_shape_of(op));
@@ -163,10 +163,9 @@ static void fit_mask(struct cpu_builder *b, struct cpu_view *inputs, struct cpu_
     if (scores.at[0] == 1 && inputs[CPU_VALUES].dims.at[0] == 1 &&
         scores.at[CPU_ROWS] % period == 0) {
         scores = split_rows(scores, period);
-        for (int i = 0; i < INPUT_COUNT; i++) {
+        for (int i = 0; i < CPU_MASK; i++) {
             int64_t rows = i == CPU_QUERIES ? period : inputs[i].dims.at[CPU_ROWS];
-            if (i != CPU_MASK)
-                inputs[i] = cpu_reshape(b, inputs[i], split_rows(inputs[i].dims, rows));
+            inputs[i] = cpu_reshape(b, inputs[i], split_rows(inputs[i].dims, rows));
         }
     }
     inputs[CPU_MASK] = cpu_reshape(b, inputs[CPU_MASK], scores);
@@ -204,8 +203,79 @@ static struct cpu_view match_side(struct cpu_builder *b, const struct ir_op *op,
     return transposed_if(side == 1, cpu_reshape(b, attention(b, inputs, found.scale), result));
 }
 
+/* Whether `value` reduces each row of `x`, as `x` itself does if its rows have one element. */
+static bool reduces_rows(const struct ir_op *value, enum ir_opcode opcode, const struct ir_op *x)
+{
+    if (value->opcode != opcode || ir_operand(value, 0) != x)
+        return value == x && last_size(x) == 1;
+    const struct ir_ints *axes = &value->attrs->reduce.axes;
+    return value->attrs->reduce.keep_dims && axes->count == 1 && axes->at[0] == x->type->rank - 1;
+}
+
+/* Whether `op` combines such reductions of the two. */
+static bool reduces_both(const struct ir_op *op, enum ir_opcode combine, enum ir_opcode reduce,
+                         const struct ir_op *x, const struct ir_op *y)
+{
+    if (op->opcode != combine)
+        return false;
+    const struct ir_op *first = ir_operand(op, 0), *second = ir_operand(op, 1);
+    return (reduces_rows(first, reduce, x) && reduces_rows(second, reduce, y)) ||
+           (reduces_rows(first, reduce, y) && reduces_rows(second, reduce, x));
+}
+
+/* matmul(exp(scores - top) / total, values). */
+struct term {
+    const struct ir_op *powers, *scores, *top, *total;
+    struct weighting weighting;
+};
+
+static bool match_term(const struct ir_op *op, struct term *out)
+{
+    if (!multiplies_matrices(op) || op->attrs->matmul.transpose_x)
+        return false;
+    struct ir_op *weights = ir_defined_by(ir_operand(op, 0), IR_DIV);
+    struct ir_op *powers = weights ? ir_defined_by(ir_operand(weights, 0), IR_EXP) : NULL;
+    struct ir_op *shifted = powers ? ir_defined_by(ir_operand(powers, 0), IR_SUB) : NULL;
+    if (!shifted || !ir_has_one_use(weights))
+        return false;
+    *out = (struct term){powers, ir_operand(shifted, 0), ir_operand(shifted, 1),
+                         .total = ir_operand(weights, 1)};
+    const struct weighting *found = &out->weighting;
+    return match_scores(out->scores, &out->weighting) &&
+           ir_shape_equal(found->matmul->type, weights->type) &&
+           (!found->sum || ir_shape_equal(found->sum->type, weights->type));
+}
+
+/* One softmax over two sets of keys, taken apart so that the engine need not join them. */
+static struct cpu_view match_two_parts(struct cpu_builder *b, const struct ir_op *sum)
+{
+    struct term terms[2];
+    struct cpu_view inputs[CPU_KEYS + 2 * CPU_INPUTS_PER_PART], queries[2];
+    for (int i = 0; i < 2; i++) {
+        const struct ir_op *op = ir_operand(sum, i);
+        if (!match_term(op, &terms[i]) || !ir_shape_equal(op->type, sum->type))
+            return (struct cpu_view){0};
+        struct weighting *found = &terms[i].weighting;
+        struct cpu_view *part = inputs + i * CPU_INPUTS_PER_PART;
+        queries[i] = unscaled_factor(b, found, 0);
+        part[CPU_KEYS] = unscaled_factor(b, found, 1);
+        part[CPU_VALUES] = cpu_factor(op, 1, cpu_operand(b, op, 1));
+        part[CPU_MASK] = found->mask ? b->values[found->mask->id] : cpu_number(b, 0);
+    }
+    const struct term *x = &terms[0], *y = &terms[1];
+    if (x->top != y->top || x->total != y->total || x->weighting.scale != y->weighting.scale ||
+        !cpu_view_equal(&queries[0], &queries[1]) ||
+        !reduces_both(x->top, IR_MAXIMUM, IR_REDUCE_MAX, x->scores, y->scores) ||
+        !reduces_both(x->total, IR_ADD, IR_REDUCE_SUM, x->powers, y->powers))
+        return (struct cpu_view){0};
+    inputs[CPU_QUERIES] = queries[0];
+    return attend_to_parts(b, inputs, 2, x->weighting.scale);
+}
+
 struct cpu_view cpu_match_attention(struct cpu_builder *b, const struct ir_op *op)
 {
+    if (op->opcode == IR_ADD)
+        return match_two_parts(b, op);
     struct cpu_view found = {0};
     for (int side = 0; side < 2 && !found.node && multiplies_matrices(op); side++)
         found = match_side(b, op, side);

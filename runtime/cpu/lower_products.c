@@ -97,9 +97,6 @@ struct cpu_view cpu_factor(const struct ir_op *matmul, int side, struct cpu_view
 
 struct cpu_view cpu_lower_matmul(struct cpu_builder *b, const struct ir_op *op)
 {
-    struct cpu_view attention = cpu_match_attention(b, op);
-    if (attention.node)
-        return attention;
     return product(b, op, cpu_factor(op, 0, cpu_operand(b, op, 0)),
                    cpu_factor(op, 1, cpu_operand(b, op, 1)));
 }

@@ -43,6 +43,12 @@ struct cpu_view cpu_view_of(struct cpu_node *node)
     return view;
 }
 
+bool cpu_view_equal(const struct cpu_view *a, const struct cpu_view *b)
+{
+    return a->node == b->node && a->offset == b->offset && cpu_shape_equal(&a->dims, &b->dims) &&
+           cpu_shape_equal(&a->strides, &b->strides);
+}
+
 bool cpu_view_is_plain(const struct cpu_view *view)
 {
     struct cpu_view whole = cpu_view_of(view->node);

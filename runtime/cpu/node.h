@@ -76,6 +76,8 @@ static inline int64_t cpu_shape_count(const struct cpu_shape *shape)
 /* All of a node, in its own shape. */
 struct cpu_view cpu_view_of(struct cpu_node *node);
 
+bool cpu_view_equal(const struct cpu_view *a, const struct cpu_view *b);
+
 /* Whether each index of the view, broadcast or not, leads to the same index of its node. */
 bool cpu_view_is_plain(const struct cpu_view *view);
 

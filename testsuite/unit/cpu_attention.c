@@ -13,6 +13,7 @@ enum { KEY_HEADS = 2, GROUP = 3, HEADS = KEY_HEADS * GROUP, SIZE = 20, KEYS = 10
 enum spelling {
     PLAIN,
     CHANNEL_FIRST,
+    TWO_PARTS,
     FOLDED_HEADS,
     SDPA,
     CACHED,
@@ -40,10 +41,34 @@ static struct ir_op *cut_and_join(struct ir_builder *b, struct ir_op *x, int axi
                      ir_pad(b, ir_slice(b, x, axis, OLD, NEW), axis, OLD, 0, 0));
 }
 
+/* With as many new keys as queries, as a language model has. */
+static struct ir_op *attend_in_two_parts(struct ir_builder *b, struct ir_op *q, struct attention in)
+{
+    int64_t old = KEYS - q->type->dims[2], starts[] = {0, old}, sizes[] = {old, KEYS - old};
+    struct ir_op *x[2], *rows[2];
+    q = ir_with_number(b, IR_MUL, q, 0.25);
+    for (int i = 0; i < 2; i++) {
+        x[i] = ir_matmul(b, q, ir_slice(b, in.keys, 2, starts[i], sizes[i]), false, true);
+        if (in.mask)
+            x[i] = ir_binary(b, IR_ADD, x[i], ir_slice(b, in.mask, 1, starts[i], sizes[i]));
+        rows[i] = sizes[i] == 1 ? x[i] : ir_reduce(b, IR_REDUCE_MAX, x[i], 3);
+    }
+    struct ir_op *top = ir_binary(b, IR_MAXIMUM, rows[0], rows[1]);
+    for (int i = 0; i < 2; i++) {
+        x[i] = ir_unary(b, IR_EXP, ir_binary(b, IR_SUB, x[i], top));
+        rows[i] = sizes[i] == 1 ? x[i] : ir_reduce(b, IR_REDUCE_SUM, x[i], 3);
+    }
+    struct ir_op *total = ir_binary(b, IR_ADD, rows[1], rows[0]);
+    for (int i = 0; i < 2; i++)
+        x[i] = ir_matmul(b, ir_binary(b, IR_DIV, x[i], total),
+                         ir_slice(b, in.values, 3, starts[i], sizes[i]), false, true);
+    return ir_binary(b, IR_ADD, x[0], x[1]);
+}
+
 static struct attention build(struct trial *t, enum spelling spelling, int queries, bool masked)
 {
     struct ir_builder *b = &t->b;
-    int heads = spelling == PLAIN || spelling == CHANNEL_FIRST ? KEY_HEADS : HEADS;
+    int heads = spelling < FOLDED_HEADS ? KEY_HEADS : HEADS;
     struct ir_op *q = trial_input(t, IR_F16, IR_INTS(1, heads, queries, SIZE));
     struct ir_op *k = trial_input(t, IR_F16, IR_INTS(1, KEY_HEADS, KEYS, SIZE));
     struct ir_op *v = trial_input(t, IR_F16, IR_INTS(1, KEY_HEADS, SIZE, KEYS));
@@ -57,6 +82,8 @@ static struct attention build(struct trial *t, enum spelling spelling, int queri
     if (spelling == SDPA) {
         x = ir_build(b, IR_SDPA, (struct ir_op *[]){q, k, ir_swap_axes(b, v, 2, 3), mask},
                      3 + masked, NULL);
+    } else if (spelling == TWO_PARTS) {
+        x = attend_in_two_parts(b, q, ports);
     } else if (spelling == CHANNEL_FIRST) {
         x = ir_matmul(b, k, ir_with_number(b, IR_DIV, q, 4), false, true);
         x = softmax(b, x, mask ? ir_swap_axes(b, mask, 0, 1) : NULL, 2);
@@ -108,6 +135,8 @@ static void check_hidden_is_unread(struct trial *t, const struct cpu_machine *ma
 static void check(struct cpu_machine *machine, enum spelling spelling, enum pattern pattern,
                   int queries)
 {
+    if (spelling == TWO_PARTS && pattern == ONE_ROW_HIDDEN) /* That spelling makes a NaN of it. */
+        return;
     struct trial t;
     trial_init(&t, 0);
     struct attention attention = build(&t, spelling, queries, pattern != NO_MASK);

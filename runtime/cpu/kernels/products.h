@@ -4,7 +4,7 @@ enum {
     PANEL_COLS = PANEL_VECTORS * LANES,
     LINE_BYTES = 64,
     STREAM_ROWS = 2,     /* Rows of `a` that share each read of `b`. */
-    SHORT_LINE = 512, /* Up to this many elements, lines are prefetched, */
+    SHORT_LINE = 512,    /* Up to this many elements, lines are prefetched, */
     STREAM_AHEAD = 1024, /* this many elements ahead. */
     STREAM_LINES = 4,    /* Rows or columns of `b` that are read side by side. */
 };
@@ -94,8 +94,9 @@ INLINE void dot_lines(struct step step, struct cpu_tile c, struct cpu_tile a, st
         UNROLLED
         for (int j = 0; j < step.lines; j++)
             if (rest)
-                sums[i][j] += v_first(v_load(a.data + i * a.stride + k), rest, 0) *
-                              v_read_some(step.half, b.data, j * step.apart * b.col_stride + k, rest);
+                sums[i][j] +=
+                    v_first(v_load(a.data + i * a.stride + k), rest, 0) *
+                    v_read_some(step.half, b.data, j * step.apart * b.col_stride + k, rest);
         vec totals = v_sum_four(sums[i]);
         UNROLLED
         for (int j = 0; j < step.lines; j++)
@@ -119,7 +120,8 @@ INLINE void add_lines(struct step step, struct cpu_tile c, struct cpu_tile a, st
         UNROLLED
         for (int j = 0; j < step.lines; j++)
             line[j] = rest >= LANES ? v_read(step.half, b.data, j * step.apart * b.row_stride + col)
-                                    : v_read_some(step.half, b.data, j * step.apart * b.row_stride + col, rest);
+                                    : v_read_some(step.half, b.data,
+                                                  j * step.apart * b.row_stride + col, rest);
         UNROLLED
         for (int i = 0; i < step.rows; i++) {
             float *to = c.data + i * c.stride + col;
@@ -136,9 +138,11 @@ INLINE void take_step(bool by_columns, struct step step, struct cpu_tile c, stru
                       struct cpu_matrix b, int64_t row, int64_t line)
 {
     if (by_columns)
-        dot_lines(step, cpu_tile_at(c, row, line), cpu_tile_at(a, row, 0), cpu_matrix_at(b, 0, line));
+        dot_lines(step, cpu_tile_at(c, row, line), cpu_tile_at(a, row, 0),
+                  cpu_matrix_at(b, 0, line));
     else
-        add_lines(step, cpu_tile_at(c, row, 0), cpu_tile_at(a, row, line), cpu_matrix_at(b, line, 0));
+        add_lines(step, cpu_tile_at(c, row, 0), cpu_tile_at(a, row, line),
+                  cpu_matrix_at(b, line, 0));
 }
 
 /* The lines come from memory for the first rows, and from the cache for the rest. */
@@ -166,8 +170,10 @@ INLINE void prefetch_lines(struct step step, const char *lines, int64_t stride, 
 INLINE void stream_lines(bool by_columns, bool half, struct cpu_tile c, struct cpu_tile a,
                          struct cpu_matrix b, int64_t rows, int64_t cols, int64_t depth)
 {
-    int64_t line_count = by_columns ? cols : depth, stride = by_columns ? b.col_stride : b.row_stride;
-    struct step step = {half, .length = by_columns ? depth : cols, .apart = line_count / STREAM_LINES};
+    int64_t line_count = by_columns ? cols : depth,
+            stride = by_columns ? b.col_stride : b.row_stride;
+    struct step step = {half, .length = by_columns ? depth : cols,
+                        .apart = line_count / STREAM_LINES};
     int64_t ahead = STREAM_AHEAD / step.length;
     int64_t prefetched = step.length <= SHORT_LINE ? 0 : step.apart;
     step.lines = STREAM_LINES;
