@@ -1,0 +1,29 @@
+/* The compiler, set up for one model. */
+#ifndef TOOLS_ANELM_MODEL_COMPILER_H
+#define TOOLS_ANELM_MODEL_COMPILER_H
+
+#include "compiler/anec.h"
+#include "tools/anelm/model/model.h"
+
+/* Has the model's params, and serves `import` with the .gir files that are built into the program;
+ * "family.gir" stands for the model's family. With `with_weights` it has the checkpoint too.
+ *
+ * Keeps `err`: whenever a call on the compiler fails, its first error is there. NULL on failure. */
+struct anec_compiler *lm_compiler_create(const struct lm_model *model, bool with_weights,
+                                         struct ir_error *err);
+
+bool lm_define_number(struct anec_compiler *compiler, const char *name, double value);
+
+/* Loads a graph of a built-in file, such as "inference.gir", and runs the passes. NULL on failure. */
+struct anec_model *lm_compile_graph(struct anec_compiler *compiler, const char *file,
+                                    const char *graph);
+
+struct lm_source {
+    const char *name, *text;
+    size_t size_bytes;
+};
+
+/* The built-in files. NULL past the last. */
+const struct lm_source *lm_source_at(size_t index);
+
+#endif
