@@ -64,6 +64,9 @@ void anec_enable(struct anec_compiler *compiler, enum anec_switch which);
 /* Overrides a param. The value is read as the kind of thing that the param's default is. */
 bool anec_define(struct anec_compiler *compiler, const char *name, const char *value);
 
+/* Makes the weight `name` read the tensor `stored_name`, which ANEC_WEIGHTS must supply. */
+bool anec_alias_weight(struct anec_compiler *compiler, const char *name, const char *stored_name);
+
 /* Serves `import "NAME"` from memory, ahead of any file of that name. */
 bool anec_add_import(struct anec_compiler *compiler, const char *name, const char *text);
 
@@ -94,6 +97,11 @@ bool anec_run_passes(struct anec_model *model, anec_observer *observer, void *us
 
 /* Writes the MIL text, the manifest beside it and the blobs; or, on failure, nothing. */
 bool anec_write(struct anec_model *model, const char *mil_path);
+
+/* Writes one model or more into one folder, where they share blob files. The first one's compiler
+ * and checkpoint serve them all. */
+bool anec_write_together(struct anec_model *const *models, const char *const *mil_paths,
+                         size_t count);
 
 enum anec_format { ANEC_MIL, ANEC_GIR, ANEC_JSON, ANEC_DOT, ANEC_COST_REPORT };
 

@@ -14,7 +14,7 @@ struct anec_compiler {
     struct ir_target target;
     bool all_targets;
     const char *graph;
-    IR_VEC(struct gir_named_text) defines, imports;
+    IR_VEC(struct gir_named_text) defines, imports, aliases;
     IR_VEC(const char *) weight_paths, weight_inputs;
     IR_VEC(const struct pass *) passes, disabled_passes;
     bool passes_chosen, unoptimized, verify_each, verify_numerics;

@@ -28,6 +28,22 @@ static struct gir_options gir_options_of(const struct anec_compiler *compiler)
                                 compiler->imports.items, compiler->imports.count};
 }
 
+static bool apply_aliases(struct anec_model *model)
+{
+    struct anec_compiler *compiler = model->compiler;
+    for (size_t i = 0; i < compiler->aliases.count; i++) {
+        const struct gir_named_text *alias = &compiler->aliases.items[i];
+        const struct ir_named_array *tensor = ir_checkpoint_find(&model->weights, alias->text);
+        struct ir_error err;
+        if (!tensor)
+            return driver_fail(compiler, "there is no tensor named '%s' for '%s' to read",
+                               alias->text, alias->name);
+        if (!ir_checkpoint_add_alias(&model->weights, alias->name, tensor, &err))
+            return driver_fail(compiler, "%s", err.message);
+    }
+    return true;
+}
+
 static bool open_weights(struct anec_model *model)
 {
     struct anec_compiler *compiler = model->compiler;
@@ -38,7 +54,7 @@ static bool open_weights(struct anec_model *model)
             return driver_fail(compiler, "%s", err.message);
         model->has_weights = true;
     }
-    return true;
+    return apply_aliases(model);
 }
 
 static bool load_foreign(struct anec_model *model, const struct foreign_input *input)

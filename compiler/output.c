@@ -6,6 +6,8 @@
 #include "ir/format/graph_json.h"
 #include "ir/print.h"
 
+#include <stdlib.h>
+
 /* The file of a `weights` line is opened only now, so that a graph can be studied without it. */
 static bool prepare_artifact(struct anec_model *model, struct artifact_options *out)
 {
@@ -27,11 +29,26 @@ static bool prepare_artifact(struct anec_model *model, struct artifact_options *
     return driver_prepare(model);
 }
 
+bool anec_write_together(struct anec_model *const *models, const char *const *mil_paths,
+                         size_t count)
+{
+    struct artifact_model *parts = calloc(count, sizeof *parts);
+    if (!parts)
+        return driver_out_of_memory(models[0]->compiler);
+    struct artifact_options options;
+    bool ok = prepare_artifact(models[0], &options);
+    for (size_t i = 0; ok && i < count; i++) {
+        ok = driver_prepare(models[i]);
+        parts[i] = (struct artifact_model){models[i]->graph, mil_paths[i]};
+    }
+    ok = ok && artifact_write(parts, count, &options);
+    free(parts);
+    return ok;
+}
+
 bool anec_write(struct anec_model *model, const char *mil_path)
 {
-    struct artifact_options options;
-    return prepare_artifact(model, &options) &&
-           artifact_write(&(struct artifact_model){model->graph, mil_path}, 1, &options);
+    return anec_write_together(&model, &mil_path, 1);
 }
 
 static bool render(struct anec_model *model, struct ir_text *mil, struct ir_text *manifest)

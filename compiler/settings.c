@@ -42,6 +42,7 @@ void anec_destroy(struct anec_compiler *compiler)
         return;
     free(compiler->defines.items);
     free(compiler->imports.items);
+    free(compiler->aliases.items);
     free(compiler->weight_paths.items);
     free(compiler->weight_inputs.items);
     free(compiler->passes.items);
@@ -179,6 +180,13 @@ bool anec_define(struct anec_compiler *compiler, const char *name, const char *v
 {
     struct gir_named_text define;
     return (keep(compiler, name, value, &define) && ir_vec_push(&compiler->defines, define)) ||
+           driver_out_of_memory(compiler);
+}
+
+bool anec_alias_weight(struct anec_compiler *compiler, const char *name, const char *stored_name)
+{
+    struct gir_named_text alias;
+    return (keep(compiler, name, stored_name, &alias) && ir_vec_push(&compiler->aliases, alias)) ||
            driver_out_of_memory(compiler);
 }
 
