@@ -56,9 +56,14 @@ typedef void lm_logits_sink(void *user, int64_t index, const float *logits);
 bool lm_session_score(struct lm_session *session, const int32_t *tokens, int64_t count,
                       lm_logits_sink *sink, void *user, struct ir_error *err);
 
-/* Sets an input that the params added to the graph, such as an adapter's matrices, for every later
- * run. Such inputs start as zeros. What was worked out with the old values stays until a rewind. */
-bool lm_session_write(struct lm_session *session, const char *input, enum anert_dtype dtype,
-                      const void *data, size_t size_bytes, struct ir_error *err);
+/* For an input that the params added to the graph, such as an adapter's matrices: the buffer in
+ * use, which starts as zeros. The caller releases it before the session closes. NULL on failure. */
+struct anert_buffer *lm_session_buffer(struct lm_session *session, const char *input,
+                                       struct ir_error *err);
+
+/* Makes every later run read that input from `buffer`. What was worked out with the old values
+ * stays until a rewind. */
+bool lm_session_bind(struct lm_session *session, const char *input, struct anert_buffer *buffer,
+                     struct ir_error *err);
 
 #endif

@@ -172,10 +172,10 @@ static void read_qwen3(struct lm_config_reader *r)
     config_define(r, "ATTENTION_BIAS", config_flag(r, "attention_bias", false));
 }
 
-#define ROTARY_NAMES "model", "model.layers", "model.embed_tokens.weight", false
+#define ROTARY_NAMES "model", "model.layers", "model.embed_tokens.weight", NULL, false
 
 static const struct lm_family families[] = {
-    {"gpt2", "GPT2LMHeadModel", "transformer", "transformer.h", "transformer.wte.weight", true,
+    {"gpt2", "GPT2LMHeadModel", "transformer", "transformer.h", "transformer.wte.weight", "transformer.wpe.weight", true,
      read_gpt2},
     {"llama", "LlamaForCausalLM", ROTARY_NAMES, read_llama},
     {"qwen2", "Qwen2ForCausalLM", ROTARY_NAMES, read_qwen2},

@@ -23,6 +23,7 @@ struct lm_family {
     const char *body;         /* "model": starts the name of each weight but the head's. */
     const char *layer_prefix; /* "model.layers" */
     const char *token_table;  /* The embedding's weight. */
+    const char *position_table; /* NULL where positions are not learned. */
     bool transposed;          /* Projections are stored as [inputs, outputs]. */
     void (*read_config)(struct lm_config_reader *reader);
 };
@@ -41,8 +42,6 @@ struct lm_model {
     int64_t vocabulary, dim, hidden, layers, heads, kv_heads, head_size;
     int64_t context_limit;
     bool tied;
-    int32_t start_id;         /* -1 if the config names none. */
-    IR_VEC(int32_t) end_ids;  /* From config.json and generation_config.json. */
     IR_VEC(struct lm_param) params;
     IR_VEC(struct lm_projection) projections;
 
@@ -61,7 +60,5 @@ bool lm_model_open(struct lm_model *out, const char *folder, struct ir_error *er
 bool lm_model_open_config(struct lm_model *out, const char *path, struct ir_error *err);
 
 void lm_model_close(struct lm_model *model);
-
-bool lm_model_ends_text(const struct lm_model *model, int32_t id);
 
 #endif
