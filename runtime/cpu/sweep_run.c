@@ -4,6 +4,8 @@
 /* Elements times instructions: enough for a task to be worth handing to another thread. */
 enum { TASK_WORK = 1 << 16 };
 
+enum { SMALL_CONSTANT_BYTES = 8192 };
+
 struct job {
     const struct cpu_sweep *sweep;
     const struct cpu_frame *frame;
@@ -140,8 +142,36 @@ bool cpu_sweep_reserve(struct cpu_machine *machine, const struct cpu_sweep *swee
            (!sweep->has_product || cpu_product_reserve(machine, batches, product_sizes(sweep)));
 }
 
+static inline __attribute__((always_inline)) void prefetch_bytes(const char *first,
+                                                                 int64_t size_bytes)
+{
+    for (int64_t byte = 0; byte < size_bytes; byte += CPU_LANES * sizeof(float))
+        __builtin_prefetch(first + byte, 0, 2);
+    __builtin_prefetch(first + size_bytes - 1, 0, 2);
+}
+
+/* Streaming a model's weights empties the caches, so a sweep finds its views, constants, gains and
+ * biases in memory. Asking for them all at once costs one wait, not one each. */
+static inline __attribute__((always_inline)) void prefetch_constants(const struct cpu_sweep *sweep)
+{
+    for (int i = 0; i < sweep->instruction_count; i++) {
+        const char *view = (const char *)sweep->instructions[i].view;
+        if (view)
+            prefetch_bytes(view, sizeof(struct cpu_view));
+    }
+    for (int i = 0; i < sweep->instruction_count; i++) {
+        const struct cpu_view *view = sweep->instructions[i].view;
+        const struct cpu_node *node = view ? view->node : NULL;
+        if (node && node->constant)
+            prefetch_bytes(node->constant,
+                           cpu_min(cpu_shape_count(&node->dims) * cpu_element_bytes(node->dtype),
+                                   SMALL_CONSTANT_BYTES));
+    }
+}
+
 void cpu_sweep_run(const struct cpu_sweep *sweep, const struct cpu_frame *frame)
 {
+    prefetch_constants(sweep);
     struct job job = {.sweep = sweep, .frame = frame};
     int64_t batches = cpu_shape_span(&sweep->dims, 0, CPU_ROWS);
     if (sweep->has_product) {
