@@ -11,6 +11,9 @@ struct token_list {
     size_t count, capacity;
 };
 
+/* False when memory runs out. */
+bool token_list_append(struct token_list *list, const int32_t *ids, size_t count);
+
 struct tokenizer;
 
 /* Reads FOLDER/tokenizer.json. NULL on failure, which names anything that we do not implement. */

@@ -30,8 +30,17 @@ static inline bool utf8_is_continuation(char byte)
  * utf8_size(text[0]). */
 size_t utf8_valid_prefix(const char *text, size_t length);
 
-/* For text that has been checked. */
-int32_t utf8_code_point(const char *character);
 void utf8_append(struct ir_text *out, int32_t code_point);
+
+/* The rest are for text that has been checked. */
+
+int32_t utf8_code_point(const char *character);
+
+/* Where the last character starts, in a text that is not empty. */
+size_t utf8_last(const char *text, size_t length);
+
+/* The bytes of white space at either end. */
+size_t utf8_leading_space(const char *text, size_t length);
+size_t utf8_trailing_space(const char *text, size_t length);
 
 #endif
