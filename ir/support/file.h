@@ -76,6 +76,14 @@ bool ir_make_folders(const char *path, int *out_made, struct ir_error *err);
 /* Undoes that: removes the last `count` folders of the path, if they are empty. */
 void ir_remove_folders(const char *path, int count);
 
+/* Removes what it can of a file, or of a folder and all in it. Follows no symbolic link. */
+void ir_remove_tree(const char *path);
+
+#define IR_PATH_BYTES 4096
+
+/* A path by which this process can open or run its own program. */
+bool ir_program_path(char out[IR_PATH_BYTES]);
+
 /* The names in a folder, sorted, without "." and "..", and then a NULL. */
 bool ir_list_folder(struct ir_arena *arena, const char *path, const char ***out_names,
                     struct ir_error *err);

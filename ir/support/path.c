@@ -4,10 +4,15 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#ifdef __APPLE__
+#include <mach-o/dyld.h>
+#endif
 
 enum ir_path_kind ir_path_kind(const char *path)
 {
@@ -149,4 +154,30 @@ bool ir_list_folder(struct ir_arena *arena, const char *path, const char ***out_
     }
     free((void *)names.items);
     return *out_names || ir_fail_memory(err);
+}
+
+void ir_remove_tree(const char *path)
+{
+    struct stat info;
+    if (!path || lstat(path, &info) != 0)
+        return;
+    struct ir_arena arena = {0};
+    struct ir_error ignored;
+    const char **names;
+    if (S_ISDIR(info.st_mode) && ir_list_folder(&arena, path, &names, &ignored)) {
+        for (; *names; names++)
+            ir_remove_tree(ir_path_join(&arena, path, *names));
+    }
+    ir_arena_fini(&arena);
+    remove(path);
+}
+
+bool ir_program_path(char out[IR_PATH_BYTES])
+{
+#ifdef __APPLE__
+    uint32_t capacity = IR_PATH_BYTES;
+    return _NSGetExecutablePath(out, &capacity) == 0;
+#else
+    return snprintf(out, IR_PATH_BYTES, "/proc/self/exe") > 0;
+#endif
 }

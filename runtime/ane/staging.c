@@ -89,7 +89,7 @@ void ane_staging_release(struct ane_staging *staging)
 {
     if (!staging->locked)
         return;
-    ane_remove_tree(staging->folder);
+    ir_remove_tree(staging->folder);
     unlink(sibling(staging, LOCK_SUFFIX).path);
     close(staging->lock_fd);
     staging->locked = false;
@@ -125,20 +125,4 @@ void ane_staging_sweep(const char *parent)
             ane_staging_release(&staging);
     }
     ir_arena_fini(&arena);
-}
-
-void ane_remove_tree(const char *path)
-{
-    struct stat info;
-    if (!path || lstat(path, &info) != 0)
-        return;
-    struct ir_arena arena = {0};
-    struct ir_error ignored;
-    const char **names;
-    if (S_ISDIR(info.st_mode) && ir_list_folder(&arena, path, &names, &ignored)) {
-        for (; *names; names++)
-            ane_remove_tree(ir_path_join(&arena, path, *names));
-    }
-    ir_arena_fini(&arena);
-    remove(path);
 }

@@ -34,7 +34,4 @@ void ane_staging_unmark(const struct ane_staging *staging);
 /* Removes the folders that dead processes of this user left in `parent`. */
 void ane_staging_sweep(const char *parent);
 
-/* Follows no symbolic link. */
-void ane_remove_tree(const char *path);
-
 #endif

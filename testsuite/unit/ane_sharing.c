@@ -155,6 +155,6 @@ int main(void)
         test_sweep(anert_route_name(i));
     }
     test_reload();
-    ane_remove_tree(cache);
+    ir_remove_tree(cache);
     return rig_end();
 }

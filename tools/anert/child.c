@@ -2,6 +2,7 @@
 #include "tools/anert/child.h"
 
 #include "ir/support/clock.h"
+#include "ir/support/file.h"
 
 #include <errno.h>
 #include <math.h>
@@ -11,21 +12,14 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#ifdef __APPLE__
-#include <mach-o/dyld.h>
-#endif
-
 extern char **environ;
 
 /* Returns 0 or an errno. */
 static int spawn_self(const char *const *argv, const int pipe_ends[2], pid_t *out_pid)
 {
-    char path[4096] = "/proc/self/exe";
-#ifdef __APPLE__
-    uint32_t capacity = sizeof path;
-    if (_NSGetExecutablePath(path, &capacity) != 0)
+    char path[IR_PATH_BYTES];
+    if (!ir_program_path(path))
         return ENAMETOOLONG;
-#endif
     posix_spawn_file_actions_t actions;
     int failure = posix_spawn_file_actions_init(&actions);
     if (failure)

@@ -5,6 +5,7 @@
 #include "runtime/ane/e5rt/e5rt.h"
 
 #include "runtime/ane/budget.h"
+#include "ir/support/file.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -126,7 +127,7 @@ static void unload(struct ane_device *device, struct ane_program *loaded)
     ane_e5rt_close_operation(api, program);
     ane_e5rt_release(api->function_release, &program->function);
     ane_e5rt_release(api->library_release, &program->library);
-    ane_remove_tree(program->folder);
+    ir_remove_tree(program->folder);
 }
 
 const struct ane_route ane_route_e5rt = {

@@ -4,6 +4,7 @@
 #include "ir/support/map.h"
 #include "runtime/ane/bundle.h"
 #include "runtime/ane/staging.h"
+#include "ir/support/file.h"
 
 #include <stdio.h>
 
@@ -56,7 +57,7 @@ const struct engine_files *cache_get(const char *identifier)
 void cache_drop(const char *identifier)
 {
     if (setting("cache"))
-        ane_remove_tree(folder_for(identifier));
+        ir_remove_tree(folder_for(identifier));
     else
         engine_close_files(entry_for(identifier));
 }

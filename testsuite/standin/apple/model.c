@@ -4,6 +4,7 @@
 #include "ir/support/digest.h"
 #include "runtime/ane/staging.h"
 #include "testsuite/standin/apple/cache.h"
+#include "ir/support/file.h"
 
 #include <stdio.h>
 
@@ -135,7 +136,7 @@ METHOD(unload)
         return fail_with(arguments[1].objects, "the unload was made to fail");
     engine_unload(model->program);
     model->program = NULL;
-    ane_remove_tree(self->bytes);
+    ir_remove_tree(self->bytes);
     return number_word(true);
 }
 

@@ -29,7 +29,8 @@ struct lm_session_info {
     double stream_scale;
 };
 
-/* Compiles, unless the cache has the artifacts. Keeps `model`. NULL on failure. */
+/* Compiles, unless the cache has the artifacts. Keeps `model`; one with no checkpoint gets made-up
+ * weights. NULL on failure. */
 struct lm_session *lm_session_open(const struct lm_model *model,
                                    const struct lm_session_options *options, struct ir_error *err);
 void lm_session_close(struct lm_session *session); /* Takes NULL. */

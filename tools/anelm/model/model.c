@@ -44,11 +44,10 @@ static void define_sizes(struct lm_config_reader *r)
     config_define(r, "DEVIATION", config_positive(r, "initializer_range", 0.02));
 }
 
-static bool read_config(struct lm_model *model, const char *path, struct ir_error *err)
+/* Takes over `config`. */
+static bool read_config(struct lm_model *model, json_t *config, const char *path,
+                        struct ir_error *err)
 {
-    json_t *config = ir_json_read_file(path, err);
-    if (!config)
-        return false;
     struct lm_config_reader r = {config, model, err, false};
     config_read_family(&r);
     if (!r.failed) {
@@ -76,7 +75,15 @@ bool lm_model_open_config(struct lm_model *out, const char *path, struct ir_erro
         return ir_fail_memory(err);
     if (is_folder && !holds(out, "config.json") && holds(out, "adapter_config.json"))
         return ir_fail(err, "%s: this is an adapter; name its base model, and use --adapter", path);
-    return read_config(out, config, err);
+    json_t *object = ir_json_read_file(config, err);
+    return object && read_config(out, object, config, err);
+}
+
+bool lm_model_open_sample(struct lm_model *out, struct ir_error *err)
+{
+    *out = (struct lm_model){.folder = "GPT-2 124M with made-up weights"};
+    json_t *config = json_pack("{ss}", "model_type", "gpt2");
+    return config ? read_config(out, config, out->folder, err) : ir_fail_memory(err);
 }
 
 /* Unless a tensor has that name already. */

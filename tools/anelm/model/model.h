@@ -59,6 +59,9 @@ bool lm_model_open(struct lm_model *out, const char *folder, struct ir_error *er
 /* The same with no weights, for training from scratch. `path` is a folder or a config file. */
 bool lm_model_open_config(struct lm_model *out, const char *path, struct ir_error *err);
 
+/* GPT-2 124M's config, with no folder and no weights. */
+bool lm_model_open_sample(struct lm_model *out, struct ir_error *err);
+
 void lm_model_close(struct lm_model *model);
 
 #endif

@@ -1,0 +1,26 @@
+/* A model's compiled graphs: a step for each bucket, and a head for one token and for many. They
+ * lie in one entry of the cache, and share its blob files. */
+#ifndef TOOLS_ANELM_INFERENCE_ARTIFACTS_H
+#define TOOLS_ANELM_INFERENCE_ARTIFACTS_H
+
+#include "tools/anelm/cache/cache.h"
+#include "tools/anelm/inference/plan.h"
+#include "tools/anelm/inference/session.h"
+
+/* Zeroed artifacts are safe to close. */
+struct lm_artifacts {
+    struct cache_entry entry;
+    bool compiled; /* By this process. */
+    double activation_peak, stream_scale;
+};
+
+/* Finds them in the cache, or compiles them. Close them either way. */
+bool lm_artifacts_open(struct lm_artifacts *out, const struct lm_model *model,
+                       const struct lm_plan *plan, const struct lm_session_options *options,
+                       struct ir_error *err);
+void lm_artifacts_close(struct lm_artifacts *artifacts);
+
+/* The MIL file of a graph, for a number of tokens. NULL when memory runs out. */
+const char *lm_artifacts_path(struct lm_artifacts *artifacts, const char *graph, int64_t tokens);
+
+#endif
