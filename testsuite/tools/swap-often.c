@@ -1,22 +1,12 @@
 /* swap-often FOLDER inputs|reload|recompile BACKEND [ROUTE]: swaps in 1,000 different weights and
  * checks each result, or goes as far as the compile budget allows. Prints what it took. */
 #include "testsuite/support/fixture.h"
+#include "testsuite/support/heap.h"
 
 #include <stdio.h>
 #include <string.h>
 
 enum { SWAPS = 1000, SETTLED = 20, SIZE = 32 };
-
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-size_t __sanitizer_get_current_allocated_bytes(void);
-#define HEAP_BYTES __sanitizer_get_current_allocated_bytes()
-#elif defined(__APPLE__)
-#include <malloc/malloc.h>
-#define HEAP_BYTES mstats().bytes_used
-#else
-#include <malloc.h>
-#define HEAP_BYTES (mallinfo2().uordblks + mallinfo2().hblkhd)
-#endif
 
 static const char *const way_names[] = {"auto", "inputs", "reload", "recompile"};
 

@@ -14,7 +14,7 @@ struct lora_update {
     int64_t rank; /* 0 for a projection that is left alone. */
     double scale;
     float *a; /* [rank, inputs] */
-    float *b; /* [outputs, rank] */
+    float *b; /* [rank, outputs], which is the transpose of B. */
 };
 
 /* A zeroed adapter is safe to finalize. */
