@@ -99,7 +99,7 @@ void cpu_block_multiply(const struct cpu_machine *machine, int thread, struct cp
             int64_t cols = cpu_min(CPU_PANEL_COLS, sizes.cols - col);
             pack(kernels, blocks->right, depth, cpu_matrix_at(b, k, col), 0, depth, cols);
             kernels->multiply(cpu_tile_at(c, 0, col), blocks->left, blocks->right, sizes.rows, cols,
-                              depth, add || k > 0, (struct cpu_prefetch){0});
+                              depth, add || k > 0, &(struct cpu_prefetch){0});
         }
     }
 }
@@ -175,18 +175,13 @@ static void pack_task(const void *argument, int64_t index, int thread)
          cpu_matrix_at(b, k, 0), row - k, cpu_min(PACK_ROWS, depth - row), piece.cols);
 }
 
-/* The memory under a block of the left operand, if the operand reaches that far. */
-static struct cpu_prefetch block_memory(struct cpu_matrix a, struct cpu_sizes sizes, int64_t row,
-                                        int64_t k)
+static void prefetch_block(struct cpu_prefetch *prefetch, struct cpu_matrix a,
+                           struct cpu_sizes sizes, int64_t row, int64_t k)
 {
-    int64_t rows = cpu_min(CPU_BLOCK_ROWS, sizes.rows - row);
-    int64_t cols = cpu_min(CPU_BLOCK_DEPTH, sizes.depth - k), size = cpu_element_bytes(a.dtype);
-    if (rows <= 0 || (a.col_stride != 1 && a.row_stride != 1))
-        return (struct cpu_prefetch){0};
-    const char *first = cpu_matrix_at(a, row, k).data;
-    if (a.col_stride == 1)
-        return (struct cpu_prefetch){first, rows, cols * size, a.row_stride * size};
-    return (struct cpu_prefetch){first, cols, rows * size, a.col_stride * size};
+    if (row < sizes.rows)
+        cpu_prefetch_add(prefetch, cpu_matrix_at(a, row, k),
+                         cpu_min(CPU_BLOCK_ROWS, sizes.rows - row),
+                         cpu_min(CPU_BLOCK_DEPTH, sizes.depth - k));
 }
 
 static void multiply_task(const void *argument, int64_t index, int thread)
@@ -207,13 +202,17 @@ static void multiply_task(const void *argument, int64_t index, int thread)
     struct cpu_tile result = cpu_tile_of(blocks->result, RESULT_STRIDE);
     for (int64_t k = 0; k < sizes.depth; k += CPU_BLOCK_DEPTH) {
         int64_t depth = cpu_min(CPU_BLOCK_DEPTH, sizes.depth - k);
-        struct cpu_prefetch next = k + depth < sizes.depth
-                                       ? block_memory(a, sizes, piece.row, k + depth)
-                                       : block_memory(a, sizes, likely_next_row, 0);
+        struct cpu_prefetch next = {0};
+        if (k + depth < sizes.depth) {
+            prefetch_block(&next, a, sizes, piece.row, k + depth);
+        } else {
+            prefetch_block(&next, a, sizes, likely_next_row, 0);
+            job->product->foresee(job->product->user, &piece, &next);
+        }
         kernels->load(cpu_tile_of(blocks->left, CPU_BLOCK_STRIDE), cpu_matrix_at(a, piece.row, k),
                       piece.rows, depth);
         kernels->multiply(result, blocks->left, packed_block(job, strip, k), piece.rows, piece.cols,
-                          depth, k > 0, next);
+                          depth, k > 0, &next);
     }
     job->product->finish(job->product->user, &piece, result, thread);
 }
@@ -261,47 +260,4 @@ void cpu_product_run(const struct cpu_machine *machine, const struct cpu_product
         run_streamed(&job, b);
     else
         run_blocked(&job);
-}
-
-struct gemm {
-    const struct cpu_machine *machine;
-    struct cpu_matrix c, a, b;
-    bool add;
-};
-
-static void gemm_operands(const void *user, int64_t batch, struct cpu_matrix *out_a,
-                          struct cpu_matrix *out_b)
-{
-    (void)batch;
-    const struct gemm *gemm = user;
-    *out_a = gemm->a;
-    *out_b = gemm->b;
-}
-
-static void gemm_finish(const void *user, const struct cpu_piece *piece, struct cpu_tile result,
-                        int thread)
-{
-    const struct gemm *gemm = user;
-    const struct cpu_kernels *kernels = gemm->machine->kernels;
-    struct cpu_matrix c = cpu_matrix_at(gemm->c, piece->row, piece->col);
-    if (gemm->add) {
-        struct cpu_tile old = cpu_tile_of(blocks_of(gemm->machine, thread)->left, CPU_BLOCK_STRIDE);
-        kernels->load(old, c, piece->rows, piece->cols);
-        cpu_map_pair(kernels, CPU_ADD, result, old, piece->rows, piece->cols);
-    }
-    kernels->store(c, result, piece->rows, piece->cols);
-}
-
-bool cpu_gemm(struct cpu_machine *machine, struct cpu_matrix c, struct cpu_matrix a,
-              struct cpu_matrix b, struct cpu_sizes sizes, bool add)
-{
-    if (cpu_product_prefers_transpose(sizes))
-        return cpu_gemm(machine, cpu_matrix_transposed(c), cpu_matrix_transposed(b),
-                        cpu_matrix_transposed(a),
-                        (struct cpu_sizes){sizes.cols, sizes.rows, sizes.depth}, add);
-    if (!cpu_product_reserve(machine, 1, sizes))
-        return false;
-    struct gemm gemm = {machine, c, a, b, add};
-    cpu_product_run(machine, &(struct cpu_product){1, sizes, gemm_operands, gemm_finish, &gemm});
-    return true;
 }

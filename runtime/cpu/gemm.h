@@ -23,33 +23,25 @@ struct cpu_piece {
 };
 
 /* A batch of products whose results are handed over in pieces, while those are in the cache.
- * Threads call both functions at the same time. */
+ * Threads call the functions at the same time. */
 struct cpu_product {
     int64_t batches;
     struct cpu_sizes sizes;
     void (*operands)(const void *user, int64_t batch, struct cpu_matrix *out_a,
                      struct cpu_matrix *out_b);
+    /* Adds the memory that `finish` will touch. */
+    void (*foresee)(const void *user, const struct cpu_piece *piece, struct cpu_prefetch *prefetch);
     void (*finish)(const void *user, const struct cpu_piece *piece, struct cpu_tile result,
                    int thread);
     const void *user;
 };
 
-/* Whether it is faster to work out the transpose of the result, from the transposed operands. */
-static inline bool cpu_product_prefers_transpose(struct cpu_sizes sizes)
-{
-    return sizes.cols <= CPU_FEW_ROWS && sizes.cols < sizes.rows;
-}
-
 /* Reserves what a later cpu_product_run needs. False when memory runs out. */
 bool cpu_product_reserve(struct cpu_machine *machine, int64_t batches, struct cpu_sizes sizes);
 void cpu_product_run(const struct cpu_machine *machine, const struct cpu_product *product);
 
-/* The two together, for c = a b, or with `add` c += a b. False when memory runs out. */
-bool cpu_gemm(struct cpu_machine *machine, struct cpu_matrix c, struct cpu_matrix a,
-              struct cpu_matrix b, struct cpu_sizes sizes, bool add);
-
-/* The same within a task, for at most CPU_BLOCK_ROWS rows. `c` has that many, and its stride is a
- * multiple of CPU_PANEL_COLS. cpu_block_reserve comes first. */
+/* c = a b, or with `add` c += a b, within a task and for at most CPU_BLOCK_ROWS rows. `c` has that
+ * many, and room for whole panels of columns. cpu_block_reserve comes first. */
 bool cpu_block_reserve(struct cpu_machine *machine);
 void cpu_block_multiply(const struct cpu_machine *machine, int thread, struct cpu_tile c,
                         struct cpu_matrix a, struct cpu_matrix b, struct cpu_sizes sizes, bool add);

@@ -47,3 +47,15 @@ const struct cpu_kernels *cpu_kernels_choose(struct ir_error *err)
     ir_text_fini(&names);
     return set;
 }
+
+void cpu_prefetch_add(struct cpu_prefetch *prefetch, struct cpu_matrix matrix, int64_t rows,
+                      int64_t cols)
+{
+    bool by_rows = matrix.col_stride == 1;
+    int64_t size = cpu_element_bytes(matrix.dtype);
+    int64_t stride = by_rows ? matrix.row_stride : matrix.col_stride;
+    if ((by_rows || matrix.row_stride == 1) && stride != 0 &&
+        prefetch->count < (int)IR_COUNT_OF(prefetch->at))
+        prefetch->at[prefetch->count++] = (struct cpu_runs){
+            matrix.data, by_rows ? rows : cols, (by_rows ? cols : rows) * size, stride * size};
+}

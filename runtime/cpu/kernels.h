@@ -49,12 +49,21 @@ enum cpu_function {
     CPU_FLOAT_TO_INT,
 };
 
-/* Memory that `multiply` asks for while it computes: `count` runs of bytes, `stride_bytes` apart.
- */
-struct cpu_prefetch {
+/* `count` runs of bytes, `stride_bytes` apart. */
+struct cpu_runs {
     const char *first;
     int64_t count, run_bytes, stride_bytes;
 };
+
+/* Memory that `multiply` fetches while it computes, for what comes after it. */
+struct cpu_prefetch {
+    int count;
+    struct cpu_runs at[4];
+};
+
+/* Adds the memory under a matrix, if that is dense one way and there is room. */
+void cpu_prefetch_add(struct cpu_prefetch *prefetch, struct cpu_matrix matrix, int64_t rows,
+                      int64_t cols);
 
 struct cpu_kernels {
     const char *name;
@@ -81,7 +90,7 @@ struct cpu_kernels {
      * `depth` rows of `panel_cols`, then the same for the next columns. It rounds `rows` and
      * `cols` up, to divisors of CPU_BLOCK_ROWS and CPU_PANEL_COLS. */
     void (*multiply)(struct cpu_tile c, const float *a, const float *b, int64_t rows, int64_t cols,
-                     int64_t depth, bool add, struct cpu_prefetch next);
+                     int64_t depth, bool add, const struct cpu_prefetch *next);
 
     /* c += a b for a few rows, reading `b` where it is and only once. `b` holds floats, and one
      * of its strides is 1. */

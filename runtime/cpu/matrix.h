@@ -6,6 +6,7 @@
 
 /* The floats in the widest vector, and in a cache line. */
 #define CPU_LANES 16
+#define CPU_LINE_BYTES 64
 
 /* Elements of any type, at any strides. A stride counts elements, and 0 repeats. */
 struct cpu_matrix {
@@ -51,6 +52,19 @@ static inline int64_t cpu_element_bytes(enum ir_dtype dtype)
     if (dtype == IR_BOOL)
         return 1;
     return dtype == IR_F16 ? 2 : 4;
+}
+
+/* Into the L2 cache. gcc drops calls to a function that only prefetches, unless it is inlined. */
+static inline __attribute__((always_inline)) void cpu_prefetch_line(const char *line)
+{
+    __builtin_prefetch(line, 0, 2);
+}
+
+static inline __attribute__((always_inline)) void cpu_prefetch_bytes(const char *first,
+                                                                     int64_t size_bytes)
+{
+    for (int64_t byte = 0; byte < size_bytes; byte += CPU_LINE_BYTES)
+        cpu_prefetch_line(first + byte);
 }
 
 /* The part of a matrix that starts at a given element. */

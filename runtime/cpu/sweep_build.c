@@ -231,8 +231,9 @@ static void follow_product(struct draft *draft, const struct cpu_node *product,
     for (int i = 0; i < draft->count; i++)
         if (draft->code[i].view)
             cpu_view_reshape(draft->code[i].view, draft->dims);
-    struct cpu_sizes sizes = {.rows = draft->dims.at[CPU_ROWS], .cols = draft->dims.at[CPU_COLS]};
-    bool turn = cpu_product_prefers_transpose(sizes);
+    /* A result with few columns is worked out as its transpose, which can be streamed. */
+    int64_t cols = draft->dims.at[CPU_COLS];
+    bool turn = cols <= CPU_FEW_ROWS && cols < draft->dims.at[CPU_ROWS];
     for (int i = 0; i < 2; i++)
         factors[i] = turn ? cpu_view_transposed(product->inputs[!i]) : product->inputs[i];
     if (turn)

@@ -128,6 +128,17 @@ static void run_epilogue(const void *user, const struct cpu_piece *whole, struct
     }
 }
 
+static void epilogue_memory(const void *user, const struct cpu_piece *piece,
+                            struct cpu_prefetch *prefetch)
+{
+    const struct job *job = user;
+    for (int i = 0; i < job->sweep->instruction_count; i++) {
+        const struct cpu_view *view = job->sweep->instructions[i].view;
+        if (view)
+            cpu_prefetch_add(prefetch, matrix_for(job, view, piece), piece->rows, piece->cols);
+    }
+}
+
 static struct cpu_sizes product_sizes(const struct cpu_sweep *sweep)
 {
     return (struct cpu_sizes){sweep->dims.at[CPU_ROWS], sweep->dims.at[CPU_COLS],
@@ -142,14 +153,6 @@ bool cpu_sweep_reserve(struct cpu_machine *machine, const struct cpu_sweep *swee
            (!sweep->has_product || cpu_product_reserve(machine, batches, product_sizes(sweep)));
 }
 
-static inline __attribute__((always_inline)) void prefetch_bytes(const char *first,
-                                                                 int64_t size_bytes)
-{
-    for (int64_t byte = 0; byte < size_bytes; byte += CPU_LANES * sizeof(float))
-        __builtin_prefetch(first + byte, 0, 2);
-    __builtin_prefetch(first + size_bytes - 1, 0, 2);
-}
-
 /* Streaming a model's weights empties the caches, so a sweep finds its views, constants, gains and
  * biases in memory. Asking for them all at once costs one wait, not one each. */
 static inline __attribute__((always_inline)) void prefetch_constants(const struct cpu_sweep *sweep)
@@ -157,15 +160,15 @@ static inline __attribute__((always_inline)) void prefetch_constants(const struc
     for (int i = 0; i < sweep->instruction_count; i++) {
         const char *view = (const char *)sweep->instructions[i].view;
         if (view)
-            prefetch_bytes(view, sizeof(struct cpu_view));
+            cpu_prefetch_bytes(view, sizeof(struct cpu_view));
     }
     for (int i = 0; i < sweep->instruction_count; i++) {
         const struct cpu_view *view = sweep->instructions[i].view;
         const struct cpu_node *node = view ? view->node : NULL;
         if (node && node->constant)
-            prefetch_bytes(node->constant,
-                           cpu_min(cpu_shape_count(&node->dims) * cpu_element_bytes(node->dtype),
-                                   SMALL_CONSTANT_BYTES));
+            cpu_prefetch_bytes(node->constant, cpu_min(cpu_shape_count(&node->dims) *
+                                                           cpu_element_bytes(node->dtype),
+                                                       SMALL_CONSTANT_BYTES));
     }
 }
 
@@ -177,7 +180,7 @@ void cpu_sweep_run(const struct cpu_sweep *sweep, const struct cpu_frame *frame)
     if (sweep->has_product) {
         cpu_product_run(frame->machine,
                         &(struct cpu_product){batches, product_sizes(sweep), product_operands,
-                                              run_epilogue, &job});
+                                              epilogue_memory, run_epilogue, &job});
         return;
     }
     job.tiles_across = cpu_div_up(sweep->dims.at[CPU_COLS], sweep->tile_cols);

@@ -33,19 +33,50 @@ static double *values_of(struct cpu_matrix m, int64_t rows, int64_t cols)
     return values;
 }
 
+struct gemm {
+    const struct cpu_kernels *kernels;
+    struct cpu_matrix a, b, c;
+};
+
+static void give_operands(const void *user, int64_t batch, struct cpu_matrix *out_a,
+                          struct cpu_matrix *out_b)
+{
+    (void)batch;
+    const struct gemm *gemm = user;
+    *out_a = gemm->a;
+    *out_b = gemm->b;
+}
+
+static void foresee(const void *user, const struct cpu_piece *piece, struct cpu_prefetch *prefetch)
+{
+    const struct gemm *gemm = user;
+    cpu_prefetch_add(prefetch, cpu_matrix_at(gemm->c, piece->row, piece->col), piece->rows,
+                     piece->cols);
+}
+
+static void store_piece(const void *user, const struct cpu_piece *piece, struct cpu_tile result,
+                        int thread)
+{
+    (void)thread;
+    const struct gemm *gemm = user;
+    gemm->kernels->store(cpu_matrix_at(gemm->c, piece->row, piece->col), result, piece->rows,
+                         piece->cols);
+}
+
 static void check_gemm(struct cpu_machine *machine, struct ir_random *random, struct cpu_sizes n)
 {
     struct cpu_matrix a = random_matrix(random, n.rows, n.depth);
     struct cpu_matrix b = random_matrix(random, n.depth, n.cols);
     struct cpu_matrix c = random_matrix(random, n.rows, n.cols);
-    bool add = ir_random_below(random, 2);
     double *left = values_of(a, n.rows, n.depth), *right = values_of(b, n.depth, n.cols);
-    double *before = values_of(c, n.rows, n.cols);
-    REQUIRE(cpu_gemm(machine, c, a, b, n, add));
+    struct gemm gemm = {machine->kernels, a, b, c};
+    REQUIRE(cpu_product_reserve(machine, 1, n));
+    cpu_product_run(machine,
+                    &(struct cpu_product){1, n, give_operands, foresee, store_piece, &gemm});
     double *after = values_of(c, n.rows, n.cols);
 
     for (int64_t i = 0; i < n.rows * n.cols; i++) {
-        double sum = add ? before[i] : 0, magnitude = 1;
+        double sum = 0, magnitude = 1;
         for (int64_t k = 0; k < n.depth; k++) {
             double term = left[i / n.cols * n.depth + k] * right[k * n.cols + i % n.cols];
             sum += term;
@@ -58,7 +89,7 @@ static void check_gemm(struct cpu_machine *machine, struct ir_random *random, st
             break;
         }
     }
-    void *owned[] = {a.data, b.data, c.data, left, right, before, after};
+    void *owned[] = {a.data, b.data, c.data, left, right, after};
     for (size_t i = 0; i < IR_COUNT_OF(owned); i++)
         free(owned[i]);
 }

@@ -2,25 +2,58 @@
 
 enum {
     PANEL_COLS = PANEL_VECTORS * LANES,
-    LINE_BYTES = 64,
+    TRICKLE_DEPTH = 16,  /* Steps of a blocked product between prefetches. */
     STREAM_ROWS = 2,     /* Rows of `a` that share each read of `b`. */
     SHORT_LINE = 512,    /* Up to this many elements, lines are prefetched, */
     STREAM_AHEAD = 1024, /* this many elements ahead. */
     STREAM_LINES = 4,    /* Rows or columns of `b` that are read side by side. */
 };
 
+/* Goes through a prefetch a few cache lines at a time. Many at once would stall the arithmetic. */
+struct trickle {
+    const struct cpu_runs *runs, *end;
+    int64_t run, byte;
+    int64_t lines_at_a_time;
+};
+
+INLINE struct trickle trickle_start(const struct cpu_prefetch *prefetch, int64_t times)
+{
+    int64_t lines = 0;
+    for (int i = 0; i < prefetch->count; i++)
+        lines += prefetch->at[i].count * cpu_div_up(prefetch->at[i].run_bytes, CPU_LINE_BYTES);
+    return (struct trickle){prefetch->at, prefetch->at + prefetch->count,
+                            .lines_at_a_time = cpu_div_up(lines, times)};
+}
+
+INLINE void trickle(struct trickle *t)
+{
+    for (int64_t line = 0; line < t->lines_at_a_time && t->runs < t->end; line++) {
+        cpu_prefetch_line(t->runs->first + t->run * t->runs->stride_bytes + t->byte);
+        if ((t->byte += CPU_LINE_BYTES) < t->runs->run_bytes)
+            continue;
+        t->byte = 0;
+        if (++t->run == t->runs->count) {
+            t->run = 0;
+            t->runs++;
+        }
+    }
+}
+
 /* The heart of a blocked product: `rows` by PANEL_COLS sums, held in registers. */
 INLINE void multiply_panel(int rows, struct cpu_tile c, const float *a, const float *b,
-                           int64_t depth, bool add)
+                           int64_t depth, bool add, struct trickle *next)
 {
     vec sums[PANEL_ROWS][PANEL_VECTORS] = {0};
-    for (int64_t k = 0; k < depth; k++) {
-        UNROLLED
-        for (int64_t i = 0; i < rows; i++) {
-            vec factor = v_splat(a[i * CPU_BLOCK_STRIDE + k]);
+    for (int64_t k = 0; k < depth;) {
+        trickle(next);
+        for (int64_t end = cpu_min(k + TRICKLE_DEPTH, depth); k < end; k++) {
             UNROLLED
-            for (int64_t j = 0; j < PANEL_VECTORS; j++)
-                sums[i][j] = v_fma(factor, v_load(b + k * PANEL_COLS + j * LANES), sums[i][j]);
+            for (int64_t i = 0; i < rows; i++) {
+                vec factor = v_splat(a[i * CPU_BLOCK_STRIDE + k]);
+                UNROLLED
+                for (int64_t j = 0; j < PANEL_VECTORS; j++)
+                    sums[i][j] = v_fma(factor, v_load(b + k * PANEL_COLS + j * LANES), sums[i][j]);
+            }
         }
     }
     UNROLLED
@@ -33,34 +66,23 @@ INLINE void multiply_panel(int rows, struct cpu_tile c, const float *a, const fl
     }
 }
 
-/* Takes runs from the front of `next`, into the L2 cache. */
-INLINE void prefetch_runs(struct cpu_prefetch *next, int64_t count)
-{
-    for (; count > 0 && next->count > 0; count--) {
-        for (int64_t byte = 0; byte < next->run_bytes; byte += LINE_BYTES)
-            __builtin_prefetch(next->first + byte, 0, 2);
-        if (--next->count > 0)
-            next->first += next->stride_bytes;
-    }
-}
-
 static TARGET void multiply(struct cpu_tile c, const float *a, const float *b, int64_t rows,
-                            int64_t cols, int64_t depth, bool add, struct cpu_prefetch next)
+                            int64_t cols, int64_t depth, bool add,
+                            const struct cpu_prefetch *prefetch)
 {
     int64_t panel_count = cpu_div_up(rows, PANEL_ROWS) * cpu_div_up(cols, PANEL_COLS);
-    int64_t runs_per_panel = cpu_div_up(next.count, panel_count);
+    struct trickle next = trickle_start(prefetch, panel_count * cpu_div_up(depth, TRICKLE_DEPTH));
     for (int64_t col = 0; col < cols; col += PANEL_COLS) {
         for (int64_t row = 0; row < rows; row += PANEL_ROWS) {
             struct cpu_tile to = cpu_tile_at(c, row, col);
             const float *left = a + row * CPU_BLOCK_STRIDE;
             const float *right = b + col * depth;
-            prefetch_runs(&next, runs_per_panel);
             if (rows - row > PANEL_ROWS * 2 / 3)
-                multiply_panel(PANEL_ROWS, to, left, right, depth, add);
+                multiply_panel(PANEL_ROWS, to, left, right, depth, add, &next);
             else if (rows - row > PANEL_ROWS / 3)
-                multiply_panel(PANEL_ROWS * 2 / 3, to, left, right, depth, add);
+                multiply_panel(PANEL_ROWS * 2 / 3, to, left, right, depth, add, &next);
             else
-                multiply_panel(PANEL_ROWS / 3, to, left, right, depth, add);
+                multiply_panel(PANEL_ROWS / 3, to, left, right, depth, add, &next);
         }
     }
 }
@@ -159,9 +181,8 @@ INLINE void step_down_rows(bool by_columns, struct step step, struct cpu_tile c,
 INLINE void prefetch_lines(struct step step, const char *lines, int64_t stride, int64_t line)
 {
     int64_t size = step.half ? 2 : 4;
-    struct cpu_prefetch next = {lines + line * stride * size, STREAM_LINES, step.length * size,
-                                step.apart * stride * size};
-    prefetch_runs(&next, STREAM_LINES);
+    for (int j = 0; j < STREAM_LINES; j++)
+        cpu_prefetch_bytes(lines + (line + j * step.apart) * stride * size, step.length * size);
 }
 
 /* Lines that are read side by side lie far apart, so the processor sees a few long sequential
