@@ -81,8 +81,9 @@ bool anec_run_passes(struct anec_model *model, anec_observer *observer, void *us
             ok = ir_vec_push(&enabled, chosen.passes[i]) || driver_out_of_memory(compiler);
 
     struct watch watch = {.model = model, .observer = observer, .user = user};
-    model->prepared = false;
-    ok = ok && run_list(&watch, (struct pass_list){enabled.items, enabled.count});
+    struct pass_list list = {enabled.items, enabled.count};
+    ok = ok && run_list(&watch, list);
+    model->prepared = ok && pass_list_prepares(list);
     free(enabled.items);
     return ok;
 }

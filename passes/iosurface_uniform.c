@@ -103,7 +103,7 @@ static bool needs_reshaping(const struct ir_op *port)
 
 static void reshape_ports(struct pass_context *cx, struct ir_region *kernel)
 {
-    for (struct ir_op *op = kernel->first; op; op = op->next) {
+    for (struct ir_op *op = kernel->first; ir_walk_reaches(op, 1); op = op->next) {
         if (!ir_opcode_is(op->opcode, IR_OP_PORT) || !needs_reshaping(op))
             continue;
         const struct ir_type *before = inner_type(op);

@@ -58,4 +58,7 @@ bool pass_run(struct ir_graph *graph, struct pass_list list, const struct pass_o
  * operands aside. Inputs and outputs are named i000.. and o000.. in the order of their ops. */
 bool pass_prepare_for_emission(struct ir_graph *graph, const struct pass_options *options);
 
+/* Whether a list ends with the passes that do that. */
+bool pass_list_prepares(struct pass_list list);
+
 #endif

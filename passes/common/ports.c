@@ -135,27 +135,27 @@ static void name_port(struct pass_context *cx, struct ir_op *port, size_t index,
 }
 
 /* Inputs go in the order of their values' definitions; outputs stay as they were opened. */
-static void order_ports(struct pass_context *cx, struct ir_region *program, enum ir_opcode opcode,
-                        const uint32_t *positions)
+static void order_ports(struct pass_context *cx, struct ordered_port *ports, size_t count)
 {
-    IR_VEC(struct ordered_port) ports = {0};
-    ir_for_each_op (op, program) {
-        if (op->opcode != opcode)
-            continue;
-        uint64_t source = opcode == IR_PORT_IN ? positions[ir_operand(op, 0)->id] : 0;
-        if (!ir_vec_push(&ports, (struct ordered_port){source << 32 | ports.count, op}))
-            pass_out_of_memory(cx);
+    struct ir_region *program = ports->op->region;
+    bool inputs = ports->op->opcode == IR_PORT_IN;
+    qsort(ports, count, sizeof *ports, by_position);
+    for (size_t i = 0; i < count; i++) {
+        size_t index = inputs ? count - 1 - i : i;
+        struct ir_op *port = ports[index].op;
+        if (port != program->first || !inputs)
+            ir_op_move(port, program, inputs ? program->first : NULL);
+        name_port(cx, port, index, count);
     }
-    if (ports.count)
-        qsort(ports.items, ports.count, sizeof *ports.items, by_position);
-    for (size_t i = 0; i < ports.count; i++) {
-        size_t index = opcode == IR_PORT_IN ? ports.count - 1 - i : i;
-        struct ir_op *port = ports.items[index].op;
-        if (port != program->first || opcode == IR_PORT_OUT)
-            ir_op_move(port, program, opcode == IR_PORT_IN ? program->first : NULL);
-        name_port(cx, port, index, ports.count);
+}
+
+static void order_each_program(struct pass_context *cx, struct ordered_port *ports, size_t count)
+{
+    for (size_t first = 0, end = 0; first < count; first = end) {
+        while (end < count && ports[end].op->region == ports[first].op->region)
+            end++;
+        order_ports(cx, &ports[first], end - first);
     }
-    free(ports.items);
 }
 
 void pass_order_ports(struct pass_context *cx)
@@ -163,16 +163,26 @@ void pass_order_ports(struct pass_context *cx)
     uint32_t *positions = pass_alloc(cx, cx->graph->op_id_limit, sizeof *positions), count = 0;
     if (!positions || cx->graph->arena.failed)
         return;
-    /* The caller's inputs come before any weight that has a port. */
-    ir_for_each_region (region, cx->graph)
-        ir_for_each_op (op, region)
+    IR_VEC(struct ordered_port) inputs = {0}, outputs = {0};
+    bool ok = true;
+    ir_for_each_region (region, cx->graph) {
+        ir_for_each_op (op, region) {
+            /* The caller's inputs come before any weight that has a port. */
             positions[op->id] = count++ | (ir_is_static(op) ? UINT32_C(1) << 31 : 0);
-    ir_for_each_region (region, cx->graph)
-        if (ir_region_is_program(region))
-            order_ports(cx, region, IR_PORT_IN, positions);
-    ir_for_each_region (region, cx->graph)
-        if (ir_region_is_program(region))
-            order_ports(cx, region, IR_PORT_OUT, positions);
+            if (op->opcode == IR_PORT_IN) {
+                uint64_t source = positions[ir_operand(op, 0)->id];
+                ok &= ir_vec_push(&inputs, (struct ordered_port){source << 32 | count, op});
+            } else if (op->opcode == IR_PORT_OUT) {
+                ok &= ir_vec_push(&outputs, (struct ordered_port){count, op});
+            }
+        }
+    }
+    if (!ok)
+        pass_out_of_memory(cx);
+    order_each_program(cx, inputs.items, inputs.count);
+    order_each_program(cx, outputs.items, outputs.count);
+    free(inputs.items);
+    free(outputs.items);
 }
 
 void pass_open_ports(struct pass_context *cx)
