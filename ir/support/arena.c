@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { ALIGNMENT = 8, MIN_CHUNK_BYTES = 4096, MAX_CHUNK_BYTES = 4 << 20 };
+enum { ALIGNMENT = 8, MIN_CHUNK_BYTES = 4096, MAX_CHUNK_BYTES = 512 << 10 };
 
 struct ir_arena_chunk {
     struct ir_arena_chunk *next;
@@ -21,11 +21,11 @@ static void *fail(struct ir_arena *arena)
 }
 
 /* Chunks double with the arena. A request too large for one gets a chunk to itself. */
-static void *alloc_in_new_chunk(struct ir_arena *arena, size_t size_bytes)
+__attribute__((noinline)) static void *alloc_in_new_chunk(struct ir_arena *arena, size_t size_bytes)
 {
     size_t chunk_bytes = arena->total_bytes + MIN_CHUNK_BYTES;
-    if (chunk_bytes >= IR_HUGE_PAGE_BYTES / 2)
-        chunk_bytes = MAX_CHUNK_BYTES - sizeof(struct ir_arena_chunk);
+    if (chunk_bytes > MAX_CHUNK_BYTES)
+        chunk_bytes = MAX_CHUNK_BYTES;
     bool alone = size_bytes > chunk_bytes / 2;
     if (alone)
         chunk_bytes = size_bytes;

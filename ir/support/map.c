@@ -17,13 +17,9 @@ static inline struct ir_map_entry *probe(const struct ir_map *map, const void *k
     }
 }
 
-bool ir_map_reserve(struct ir_map *map, size_t count)
+static bool grow(struct ir_map *map)
 {
-    size_t capacity = map->capacity ? map->capacity : 16;
-    while (4 * count > 3 * capacity)
-        capacity *= 2;
-    if (capacity == map->capacity)
-        return true;
+    size_t capacity = map->capacity ? 2 * map->capacity : 16;
     struct ir_map_entry *entries = ir_pages_alloc(capacity * sizeof *entries);
     if (!entries)
         return false;
@@ -51,7 +47,7 @@ void *ir_map_find(const struct ir_map *map, const void *key, size_t key_bytes)
 struct ir_map_entry *ir_map_insert(struct ir_map *map, const void *key, size_t key_bytes)
 {
     bool full = 4 * map->count >= 3 * map->capacity;
-    if (key_bytes > UINT32_MAX || (full && !ir_map_reserve(map, map->count + 1)))
+    if (key_bytes > UINT32_MAX || (full && !grow(map)))
         return NULL;
     uint32_t hash = (uint32_t)ir_hash(key, key_bytes);
     struct ir_map_entry *entry = probe(map, key, key_bytes, hash);

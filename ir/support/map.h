@@ -29,9 +29,6 @@ struct ir_map_entry *ir_map_insert(struct ir_map *map, const void *key, size_t k
 void *ir_map_get(const struct ir_map *map, const char *key);
 bool ir_map_put(struct ir_map *map, const char *key, void *value);
 
-/* Makes room for `count` entries in all. False when memory runs out. */
-bool ir_map_reserve(struct ir_map *map, size_t count);
-
 void ir_map_fini(struct ir_map *map);
 
 #endif

@@ -1,55 +1,37 @@
 #include "ir/support/pages.h"
 
-#include <stdint.h>
+#include <stdbool.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 
 /* AddressSanitizer watches only what comes from malloc. */
-#if defined(MADV_HUGEPAGE) && !defined(__SANITIZE_ADDRESS__)
+#if defined(MAP_POPULATE) && !defined(__SANITIZE_ADDRESS__)
+enum { POPULATE = MAP_POPULATE };
+#else
+enum { POPULATE = 0 };
+#endif
 
-static size_t round_up(size_t size_bytes)
+/* A larger block may be a table that is hardly used. */
+enum { MIN_MAPPED_BYTES = 256 << 10, MAX_MAPPED_BYTES = 16 << 20 };
+
+static bool is_mapped(size_t size_bytes)
 {
-    return (size_bytes + IR_HUGE_PAGE_BYTES - 1) & ~(IR_HUGE_PAGE_BYTES - 1);
+    return POPULATE != 0 && size_bytes >= MIN_MAPPED_BYTES && size_bytes <= MAX_MAPPED_BYTES;
 }
 
 void *ir_pages_alloc(size_t size_bytes)
 {
-    if (size_bytes < IR_HUGE_PAGE_BYTES || size_bytes > SIZE_MAX / 2)
+    if (!is_mapped(size_bytes))
         return calloc(1, size_bytes);
-
-    /* Maps a page too many, and trims both ends so that the rest is aligned. */
-    size_bytes = round_up(size_bytes);
-    char *start = mmap(NULL, size_bytes + IR_HUGE_PAGE_BYTES, PROT_READ | PROT_WRITE,
-                       MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (start == MAP_FAILED)
-        return NULL;
-    size_t lead = round_up((uintptr_t)start) - (uintptr_t)start;
-    if (lead)
-        munmap(start, lead);
-    munmap(start + lead + size_bytes, IR_HUGE_PAGE_BYTES - lead);
-    (void)madvise(start + lead, size_bytes, MADV_HUGEPAGE);
-    return start + lead;
+    void *block =
+        mmap(NULL, size_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON | POPULATE, -1, 0);
+    return block == MAP_FAILED ? NULL : block;
 }
 
 void ir_pages_free(void *block, size_t size_bytes)
 {
-    if (block && size_bytes >= IR_HUGE_PAGE_BYTES)
-        munmap(block, round_up(size_bytes));
+    if (block && is_mapped(size_bytes))
+        munmap(block, size_bytes);
     else
         free(block);
 }
-
-#else
-
-void *ir_pages_alloc(size_t size_bytes)
-{
-    return calloc(1, size_bytes);
-}
-
-void ir_pages_free(void *block, size_t size_bytes)
-{
-    (void)size_bytes;
-    free(block);
-}
-
-#endif

@@ -1,11 +1,10 @@
-/* Blocks of memory that may be large. Touching small pages for the first time would take a quarter
- * of a large compile, so where the system has huge pages a large block gets those. */
+/* Blocks that are about to be filled. Taking a fault for each of their pages would be a quarter of
+ * a large compile, so where the system can, it supplies all the pages at once. Huge pages do as
+ * well at first, but worse from a few hundred MiB on in a virtual machine. */
 #ifndef IR_SUPPORT_PAGES_H
 #define IR_SUPPORT_PAGES_H
 
 #include <stddef.h>
-
-#define IR_HUGE_PAGE_BYTES ((size_t)2 << 20)
 
 /* Zeroed memory, or NULL. Freeing takes NULL, and needs the same size. */
 void *ir_pages_alloc(size_t size_bytes);
