@@ -7,7 +7,8 @@
  *     anec_destroy(compiler);
  *
  * A call that returns false or NULL has told the handler why. Strings are copied. The library has
- * no global state: each thread may have a compiler of its own. */
+ * no global state: each thread may have a compiler of its own. The deepest GIR that is accepted
+ * takes 2 MiB of stack. */
 #ifndef ANEC_H
 #define ANEC_H
 

@@ -96,7 +96,7 @@ struct op_call {
     const struct gir_call *call;
     const struct ir_op_info *info;
     struct gir_argument operands[GIR_MAX_SLOTS];
-    union ir_attrs attrs;
+    union ir_attrs *attrs;
     unsigned given_fields;
 };
 
@@ -110,7 +110,7 @@ static bool take_named(struct gir_elaborator *e, struct op_call *op, struct gir_
         struct gir_argument slot = {.node = op->given_fields >> i & 1 ? named.node : NULL};
         op->given_fields |= 1U << i;
         return gir_fill_slot(e, &slot, named) &&
-               gir_set_attribute(e, slot, &set->fields[i], &op->attrs);
+               gir_set_attribute(e, slot, &set->fields[i], op->attrs);
     }
     const char *operand_names =
         op->info->max_operands == IR_ANY_COUNT ? "" : op->info->operand_names;
@@ -181,7 +181,7 @@ static struct gir_value apply_to_many(struct gir_elaborator *e, const struct op_
     size_t count = e->arguments.count - first;
     if (!check_operand_count(e, op, count))
         return GIR_ERROR;
-    return gir_apply_op(e, op->call->node, opcode, &e->arguments.items[first], count, &op->attrs);
+    return gir_apply_op(e, op->call->node, opcode, &e->arguments.items[first], count, op->attrs);
 }
 
 /* Operands can be left out only from the right, so a bias with no gain gets a gain of ones. */
@@ -197,7 +197,10 @@ static void supply_gain(struct gir_elaborator *e, struct gir_argument *gain,
 struct gir_value gir_call_op(struct gir_elaborator *e, const struct gir_call *call,
                              enum ir_opcode opcode)
 {
-    struct op_call op = {call, &ir_op_table[opcode], .attrs = ir_op_table[opcode].attrs->defaults};
+    union ir_attrs attrs; /* Large, and most ops have none. */
+    struct op_call op = {call, &ir_op_table[opcode], .attrs = &attrs};
+    if (op.info->attrs->count)
+        attrs = op.info->attrs->defaults;
     if (!sort_arguments(e, &op))
         return GIR_ERROR;
     if (op.info->max_operands == IR_ANY_COUNT)
@@ -213,5 +216,5 @@ struct gir_value gir_call_op(struct gir_elaborator *e, const struct gir_call *ca
             return gir_report_missing(e, call, op.info->operand_names, (int)i);
     if (!check_operand_count(e, &op, count))
         return GIR_ERROR;
-    return gir_apply_op(e, call->node, opcode, op.operands, count, &op.attrs);
+    return gir_apply_op(e, call->node, opcode, op.operands, count, op.attrs);
 }

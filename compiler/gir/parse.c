@@ -4,7 +4,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { EXACT_DIGITS = 15, LARGEST_EXPONENT = 1 << 30, SHORTEST_STATEMENT_BYTES = 16 };
+enum { EXACT_DIGITS = 15, LARGEST_EXPONENT = 1 << 30 };
 
 static void *need(struct gir_parser *p, void *memory)
 {
@@ -172,10 +172,6 @@ bool gir_parse(struct gir_unit *unit, const struct ir_source *source, struct gir
 {
     int errors_before = unit->reporter.diags.error_count;
     struct gir_parser parser = {.unit = unit, .source = source};
-    /* A long file is a flat graph, with a new name on each line. */
-    size_t statements = source->size_bytes / SHORTEST_STATEMENT_BYTES;
-    ir_map_reserve(&unit->symbols,
-                   source->line_count < statements ? source->line_count : statements);
     gir_scan_and_parse(&parser);
     if (unit->arena.failed)
         gir_out_of_memory(&unit->reporter);

@@ -70,9 +70,10 @@ static void gir_yyerror(const uint32_t *offset, void *scanner, struct gir_parser
 %left '+' '-'
 %left '*' '/' '%'
 %precedence NEGATE
+%precedence '['
 
 %type <node> item formal port block statement if else optional_label label binding
-%type <node> expression operand call argument string
+%type <node> expression call argument string
 %type <nodes> items formals some_formals ports some_ports statements bindings
 %type <nodes> expressions some_expressions arguments pieces
 
@@ -130,7 +131,7 @@ some_ports
     | some_ports ',' port               { $$ = gir_append($1, $3); }
     ;
 
-port: NAME ':' operand                  { $$ = gir_symbol_node(p, GIR_BINDING, @1, $1, $3); };
+port: NAME ':' expression               { $$ = gir_symbol_node(p, GIR_BINDING, @1, $1, $3); };
 
 block: '{' statements '}'               { $$ = gir_node(p, GIR_BLOCK, @1, $2.first); };
 
@@ -185,7 +186,14 @@ binding
     ;
 
 expression
-    : operand
+    : NAME                              { $$ = gir_symbol_node(p, GIR_NAME, @1, $1, NULL); }
+    | NUMBER                            { $$ = gir_number_node(p, @1, $1); }
+    | TYPE
+    | string
+    | call
+    | '(' expression ')'                { $$ = $2; }
+    | '[' expressions ']'               { $$ = gir_node(p, GIR_LIST, @1, $2.first); }
+    | expression '[' expressions ']'    { $$ = gir_node(p, GIR_INDEX, @1, gir_link($1, $3.first)); }
     | '-' expression %prec NEGATE       { $$ = gir_negate_node(p, @1, $2); }
     | NOT expression                    { $$ = gir_node(p, GIR_NOT, @1, $2); }
     | expression '+' expression         { $$ = gir_infix_node(p, $1, GIR_ADD, @2, $3); }
@@ -201,17 +209,6 @@ expression
     | expression UNEQUAL expression     { $$ = gir_infix_node(p, $1, GIR_UNEQUAL, @2, $3); }
     | expression AND expression         { $$ = gir_infix_node(p, $1, GIR_AND, @2, $3); }
     | expression OR expression          { $$ = gir_infix_node(p, $1, GIR_OR, @2, $3); }
-    ;
-
-operand
-    : NAME                              { $$ = gir_symbol_node(p, GIR_NAME, @1, $1, NULL); }
-    | NUMBER                            { $$ = gir_number_node(p, @1, $1); }
-    | TYPE
-    | string
-    | call
-    | '(' expression ')'                { $$ = $2; }
-    | '[' expressions ']'               { $$ = gir_node(p, GIR_LIST, @1, $2.first); }
-    | operand '[' expressions ']'       { $$ = gir_node(p, GIR_INDEX, @1, gir_link($1, $3.first)); }
     ;
 
 expressions

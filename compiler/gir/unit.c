@@ -195,7 +195,7 @@ static void apply_defines(struct gir_unit *unit)
 {
     for (size_t i = 0; i < unit->options->define_count; i++) {
         const struct gir_named_text *define = &unit->options->defines[i];
-        const struct gir_symbol *symbol = ir_map_get(&unit->symbols, define->name);
+        const struct gir_symbol *symbol = gir_intern(unit, define->name, strlen(define->name));
         if (symbol && is_param(symbol, 0))
             symbol->meanings->param->override = define->text;
         else
@@ -224,7 +224,6 @@ bool gir_unit_load(struct gir_unit *unit, const char *path, const char *text, si
 void gir_unit_fini(struct gir_unit *unit)
 {
     gir_reporter_fini(&unit->reporter);
-    ir_map_fini(&unit->symbols);
     ir_map_fini(&unit->files);
     ir_map_fini(&unit->types);
     free(unit->params.items);

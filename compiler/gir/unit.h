@@ -22,10 +22,16 @@ struct gir_param {
 
 /* One for each distinct name, so that looking a name up costs nothing after the scanner. */
 struct gir_symbol {
-    const char *name;
-    struct gir_value value; /* Its binding, which counts in `frame` alone. */
-    uint32_t frame;
+    struct gir_symbol *next;       /* In its bucket. */
     struct gir_meanings *meanings; /* NULL for most. */
+    struct gir_value value;        /* Its binding, which counts in `frame` alone. */
+    uint32_t frame, hash;
+    char name[];
+};
+
+struct gir_symbols {
+    struct gir_symbol **buckets;
+    size_t count, bucket_count;
 };
 
 /* What a name stands for where it is not bound, and when it is called. */
@@ -42,7 +48,8 @@ struct gir_unit {
     struct gir_reporter reporter;
     struct ir_arena *sources; /* Outlives the unit. */
     struct ir_arena arena;    /* Trees, symbols and values. */
-    struct ir_map symbols, files;
+    struct gir_symbols symbols;
+    struct ir_map files;
     struct ir_map types; /* By their spelling. */
     const struct ir_source *root;
     const struct gir_node *items; /* Of the root. */

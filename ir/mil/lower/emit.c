@@ -78,11 +78,12 @@ const char *mil_lower_name(struct mil_lowering *l, const char *hint, int64_t num
     }
     if (number >= 0) {
         name[length++] = '_';
-        uint32_t digits = (uint32_t)number, place = 1;
-        while (digits / place >= 10)
-            place *= 10;
-        for (; place > 0; place /= 10)
-            name[length++] = (char)('0' + digits / place % 10);
+        size_t first = length++;
+        uint32_t digits = (uint32_t)number;
+        for (uint32_t rest = digits; rest >= 10; rest /= 10)
+            length++;
+        for (size_t at = length; at > first; digits /= 10)
+            name[--at] = (char)('0' + digits % 10);
     }
     name[length++] = '\0';
     return keep(l, name, length);
