@@ -4,6 +4,10 @@
 
 #include "tools/cli/cli.h"
 
+extern const struct cli_command generate_command;
+extern const struct cli_command chat_command;
+extern const struct cli_command tokenize_command;
+extern const struct cli_command perplexity_command;
 extern const struct cli_command cache_command;
 
 /* Those of `anelm bench`. */

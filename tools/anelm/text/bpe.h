@@ -34,7 +34,8 @@ struct bpe {
     IR_VEC(uint64_t) queue;
 };
 
-/* Fills a zeroed model, with room in `tokens` for the ids below `min_count`. Finish it either way. */
+/* Fills a zeroed model, with room in `tokens` for the ids below `min_count`. Finish it either way.
+ */
 bool bpe_load(struct bpe *bpe, json_t *model, int32_t min_count, struct ir_arena *arena,
               struct ir_error *err);
 void bpe_fini(struct bpe *bpe);

@@ -193,8 +193,8 @@ static bool fetch(const struct repository *repository, struct ir_error *err)
         ran = true;
     }
     if (!ran)
-        return fail_with_command(repository,
-                                 ". Fetch it with the client of 'pip install huggingface_hub':", err);
+        return fail_with_command(
+            repository, ". Fetch it with the client of 'pip install huggingface_hub':", err);
     const char *folder = snapshot_folder(repository);
     return ir_fail(err, "%s has no %s", repository->name,
                    folder ? missing_from(repository, folder) : "place in a cache; set HF_HOME");

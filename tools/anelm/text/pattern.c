@@ -8,8 +8,8 @@
 
 /* Unicode's White_Space and its complement. PCRE2's own \s also takes U+180E. */
 #define SPACE "\\t-\\r\\x85\\p{Z}"
-#define NOT_SPACE                                                                                 \
-    "\\x00-\\x08\\x0e-\\x1f!-\\x84\\x86-\\x9f\\xa1-\\x{167f}\\x{1681}-\\x{1fff}\\x{200b}-"        \
+#define NOT_SPACE                                                                          \
+    "\\x00-\\x08\\x0e-\\x1f!-\\x84\\x86-\\x9f\\xa1-\\x{167f}\\x{1681}-\\x{1fff}\\x{200b}-" \
     "\\x{2027}\\x{202a}-\\x{202e}\\x{2030}-\\x{205e}\\x{2060}-\\x{2fff}\\x{3001}-\\x{10ffff}"
 
 struct pattern {

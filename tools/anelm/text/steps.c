@@ -50,7 +50,8 @@ static void lowercase(struct piece piece, struct ir_text *out)
 
 static void replace(const struct step *step, struct piece piece, struct ir_text *out)
 {
-    struct pattern_scan scan = {.pattern = step->pattern, .text = piece.text, .length = piece.length};
+    struct pattern_scan scan = {
+        .pattern = step->pattern, .text = piece.text, .length = piece.length};
     while (pattern_next(&scan)) {
         if (scan.matched)
             ir_text_puts(out, step->text);
@@ -116,7 +117,8 @@ static bool stay_together(enum split_behavior behavior, bool left_matched, bool 
 static bool split(const struct step *step, struct steps *rest, struct piece piece, piece_sink *sink,
                   void *user)
 {
-    struct pattern_scan scan = {.pattern = step->pattern, .text = piece.text, .length = piece.length};
+    struct pattern_scan scan = {
+        .pattern = step->pattern, .text = piece.text, .length = piece.length};
     size_t begin = 0;
     for (bool last_matched = false; pattern_next(&scan);) {
         bool matched = scan.matched != step->invert;

@@ -21,7 +21,7 @@ static inline struct piece piece_slice(struct piece piece, size_t begin, size_t 
 }
 
 enum step_kind {
-    STEP_UNICODE,       /* A normal form; `options` are utf8proc's. */
+    STEP_UNICODE, /* A normal form; `options` are utf8proc's. */
     STEP_LOWERCASE,
     STEP_STRIP_LEFT,
     STEP_STRIP_RIGHT,

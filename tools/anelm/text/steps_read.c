@@ -101,15 +101,9 @@ bool steps_read_normalizer(struct steps *steps, const json_t *json, struct ir_ar
                            struct ir_error *err)
 {
     static const struct component_type types[] = {
-        {"NFC", read_normal_form},
-        {"NFD", read_normal_form},
-        {"NFKC", read_normal_form},
-        {"NFKD", read_normal_form},
-        {"Lowercase", read_lowercase},
-        {"Strip", read_strip},
-        {"Prepend", read_prepend},
-        {"Replace", read_replace},
-        {0},
+        {"NFC", read_normal_form},  {"NFD", read_normal_form},     {"NFKC", read_normal_form},
+        {"NFKD", read_normal_form}, {"Lowercase", read_lowercase}, {"Strip", read_strip},
+        {"Prepend", read_prepend},  {"Replace", read_replace},     {0},
     };
     return component_read(json, "normalizers", types, &(struct reader){steps, arena}, err);
 }

@@ -37,9 +37,9 @@ bool tokenizer_encode(struct tokenizer *tokenizer, const char *text, size_t leng
 /* Turns ids into text one at a time. Start with {.tokenizer = t}. */
 struct token_decoder {
     const struct tokenizer *tokenizer;
-    bool skip_special;   /* Special tokens give no text. */
-    bool started;        /* Some tokenizers drop the space that a text starts with. */
-    char held[4];        /* The beginning of a character. */
+    bool skip_special; /* Special tokens give no text. */
+    bool started;      /* Some tokenizers drop the space that a text starts with. */
+    char held[4];      /* The beginning of a character. */
     size_t held_count;
 };
 

@@ -115,7 +115,7 @@ static bool convert(const struct ir_file *file, struct ir_text *out, struct ir_e
     if (memchr(bytes, 0, size < 8 ? size : 8))
         return ir_fail(err, "this is binary data, or UTF-16 with no byte order mark; "
                             "save it as UTF-8");
-    size_t mark = ir_starts_with(bytes, size, "\xef\xbb\xbf") ? 3 : 0;
+    size_t mark = ir_starts_with(bytes, size, UTF8_BYTE_ORDER_MARK) ? 3 : 0;
     if (!utf8_check(bytes + mark, size - mark, err))
         return false;
     ir_text_append(out, bytes + mark, size - mark);

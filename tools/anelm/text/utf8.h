@@ -6,6 +6,7 @@
 #include "ir/support/text.h"
 
 #define UTF8_REPLACEMENT "\xef\xbf\xbd"
+#define UTF8_BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 /* Appends the text of a file, or of stdin for "-", as UTF-8. A byte order mark is dropped, and
  * UTF-16 that has one is converted. Anything else that is not UTF-8 is an error that says where. */
