@@ -6,6 +6,12 @@
 struct cpu_node *cpu_node_create(struct cpu_builder *b, enum cpu_node_kind kind,
                                  struct cpu_shape dims, const struct cpu_view *inputs, int count)
 {
+    /* The windows of a conv can outgrow any tensor, and then any memory. */
+    double elements = 1;
+    for (int axis = 0; axis < CPU_RANK; axis++)
+        elements *= (double)dims.at[axis];
+    b->arena->failed |= elements > 4.0 * IR_MAX_ELEMENTS;
+
     struct cpu_node *node = ir_arena_alloc(b->arena, sizeof *node + (size_t)count * sizeof *inputs);
     if (!node) {
         node = b->stand_in;
