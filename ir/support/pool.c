@@ -6,6 +6,7 @@
 #include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -39,12 +40,30 @@ struct ir_pool {
     struct worker workers[];
 };
 
+#ifdef __linux__
+/* A container may see every core of its host, but get the time of only a few. The file holds
+ * "QUOTA PERIOD", or "max PERIOD" where there is no limit. */
+static int within_quota(int cores)
+{
+    char text[64] = "";
+    FILE *file = fopen("/sys/fs/cgroup/cpu.max", "re");
+    if (file) {
+        (void)!fgets(text, sizeof text, file);
+        (void)fclose(file);
+    }
+    char *rest;
+    long quota = strtol(text, &rest, 10), period = strtol(rest, NULL, 10);
+    long share = quota > 0 && period > 0 ? (quota - 1) / period + 1 : cores;
+    return share < cores ? (int)share : cores;
+}
+#endif
+
 int ir_core_count(void)
 {
 #ifdef __linux__
     cpu_set_t cores;
     if (sched_getaffinity(0, sizeof cores, &cores) == 0)
-        return CPU_COUNT(&cores);
+        return within_quota(CPU_COUNT(&cores));
 #endif
     long online = sysconf(_SC_NPROCESSORS_ONLN);
     return online > 0 ? (int)online : 1;
