@@ -6,6 +6,8 @@
 
 #include <fnmatch.h>
 
+enum { MAX_REPEATED_MOVES = 8 };
+
 /* What is known of one forward value. */
 struct adjoint {
     bool wanted;            /* The caller asked for its gradient. */
@@ -34,17 +36,23 @@ static struct adjoint *adjoint_of(struct sweep *sweep, const struct ir_op *value
     return adjoint ? adjoint : &sweep->spare;
 }
 
+static const char *source_name(const struct ir_op *op)
+{
+    return op->opcode == IR_INPUT ? op->attrs->input.name : op->attrs->weight.name;
+}
+
+/* An input that the pattern matches is a weight that arrives through a port. */
 static bool is_chosen_weight(const struct sweep *sweep, const struct ir_op *op)
 {
-    return op->opcode == IR_WEIGHT && sweep->request->weights &&
+    return (op->opcode == IR_WEIGHT || op->opcode == IR_INPUT) && sweep->request->weights &&
            ir_dtype_is_float(op->type->dtype) &&
-           fnmatch(sweep->request->weights, op->attrs->weight.name, 0) == 0;
+           fnmatch(sweep->request->weights, source_name(op), 0) == 0;
 }
 
 static void classify(struct sweep *sweep, const struct ir_op *op)
 {
     struct adjoint *adjoint = adjoint_of(sweep, op);
-    adjoint->fixed = op->opcode != IR_INPUT;
+    adjoint->fixed = op->opcode != IR_INPUT || is_chosen_weight(sweep, op);
     adjoint->active |= is_chosen_weight(sweep, op);
     for (int i = 0; i < op->operand_count; i++) {
         const struct adjoint *operand = adjoint_of(sweep, ir_operand(op, i));
@@ -92,6 +100,34 @@ static void accumulate(struct sweep *sweep, const struct ir_op *value, struct ir
     struct ir_builder *b = sweep->cx.b;
     struct adjoint *adjoint = adjoint_of(sweep, value);
     adjoint->gradient = adjoint->gradient ? ir_binary(b, IR_ADD, adjoint->gradient, share) : share;
+}
+
+static bool rearranges_input(const struct ir_op *value)
+{
+    for (int depth = 0; depth < MAX_REPEATED_MOVES; depth++) {
+        if (value->opcode != IR_RESHAPE && value->opcode != IR_TRANSPOSE &&
+            value->opcode != IR_SLICE)
+            return false;
+        value = ir_operand(value, 0);
+        if (value->opcode == IR_INPUT)
+            return true;
+    }
+    return false;
+}
+
+/* A port for a rearranged input, such as a transposed weight, would be a second copy of it. */
+static struct ir_op *rearrange_again(struct ir_builder *b, struct ir_op *value)
+{
+    if (value->region == b->region || !rearranges_input(value))
+        return value;
+    struct ir_op *source = rearrange_again(b, ir_operand(value, 0));
+    return ir_build(b, value->opcode, &source, 1, value->attrs);
+}
+
+struct ir_op *grad_forward(const struct grad_step *s, struct ir_op *value)
+{
+    value = rearrange_again(s->b, value);
+    return s->wide && value->type->dtype == IR_F16 ? ir_cast(s->b, value, IR_F32) : value;
 }
 
 static struct ir_op *apply_rule(const struct grad_step *step)
@@ -223,8 +259,7 @@ static void output_weight_gradients(struct sweep *sweep)
             enter_host(sweep);
             gradient = ir_cast(b, gradient, IR_F32);
         }
-        ir_output(b, ir_arena_printf(&sweep->cx.scratch, "grad.%s", op->attrs->weight.name),
-                  gradient);
+        ir_output(b, ir_arena_printf(&sweep->cx.scratch, "grad.%s", source_name(op)), gradient);
     }
     if (!any)
         ir_report(b->diags, IR_ERROR, b->loc, "the value depends on no weight that matches '%s'",

@@ -9,8 +9,8 @@ struct grad_request {
     struct ir_op *y, *dy; /* Floats of one type. */
     struct ir_op *const *wrt;
     size_t wrt_count;
-    /* Optional: a shell pattern. The gradient of each weight that it matches becomes an f32 output
-     * named "grad.NAME", worked out in host blocks. */
+    /* Optional: a shell pattern. The gradient of each weight or input that it matches becomes an
+     * f32 output named "grad.NAME", worked out in host blocks. */
     const char *weights;
     /* Everything else goes in the builder's region. Without this, each forward program gets a
      * backward one of its own kind, but for the builder's region, which is continued. */

@@ -14,10 +14,7 @@ struct grad_step {
 };
 
 /* Forward values, in the type that the rule computes in. */
-static inline struct ir_op *grad_forward(const struct grad_step *s, struct ir_op *value)
-{
-    return s->wide && value->type->dtype == IR_F16 ? ir_cast(s->b, value, IR_F32) : value;
-}
+struct ir_op *grad_forward(const struct grad_step *s, struct ir_op *value);
 
 static inline struct ir_op *grad_operand(const struct grad_step *s, int index)
 {
