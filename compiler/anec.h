@@ -14,6 +14,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -81,6 +82,26 @@ struct anec_model *anec_load_file(struct anec_compiler *compiler, const char *pa
 struct anec_model *anec_load_text(struct anec_compiler *compiler, const char *name,
                                   const char *text, size_t size_bytes);
 void anec_unload(struct anec_model *model); /* Takes NULL. */
+
+#define ANEC_MAX_RANK 6
+
+enum anec_init { ANEC_INIT_NONE, ANEC_INIT_ZEROS, ANEC_INIT_ONES, ANEC_INIT_NORMAL };
+
+/* An input or a named weight. Its name lives as long as the model. */
+struct anec_source {
+    const char *name;
+    bool is_weight;
+    int rank;
+    int64_t dims[ANEC_MAX_RANK];
+    enum anec_init init;
+    double deviation; /* Of ANEC_INIT_NORMAL. */
+};
+
+typedef bool anec_source_visitor(void *user, const struct anec_source *source);
+
+/* Visits them as the graph declares them, a weight once for each mention. Stops with false as soon
+ * as the visitor returns false. */
+bool anec_visit_sources(const struct anec_model *model, anec_source_visitor *visit, void *user);
 
 struct anec_pass_event {
     const char *pass;
