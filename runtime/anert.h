@@ -75,6 +75,8 @@ struct anert_device_info {
     uint64_t compiles, reloads, evictions, dispatches;
     uint64_t copied_bytes; /* Between buffers, during runs. */
     double compile_seconds;
+    double kernel_seconds, host_seconds;
+    double waiting_seconds; /* The part of `host_seconds` during which no kernel could run. */
 };
 
 /* `options` may be NULL. Close a device after destroying its models and buffers. */
@@ -158,6 +160,11 @@ enum anert_status anert_model_read(struct anert_model *model, const char *output
 /* Returns when the outputs are complete. Allocates nothing on `cpu`. */
 enum anert_status anert_model_run(struct anert_model *model, struct anert_error *err);
 
+/* Runs no further than the program that completes `output`. Later outputs keep their old values,
+ * and nothing is carried. */
+enum anert_status anert_model_run_until(struct anert_model *model, const char *output,
+                                        struct anert_error *err);
+
 /* Buffers */
 
 /* The buffer that a tensor uses now. It lasts until every model has let go of it and the caller has
@@ -199,6 +206,15 @@ enum anert_access { ANERT_READ, ANERT_READ_WRITE };
 enum anert_status anert_buffer_map(struct anert_buffer *buffer, enum anert_access access,
                                    struct anert_view *out_view, struct anert_error *err);
 enum anert_status anert_buffer_unmap(struct anert_buffer *buffer, struct anert_error *err);
+
+/* May be called on another thread, though never two at once, and must not use the device. */
+typedef void anert_sink(void *user, const struct anert_view *view);
+
+/* Makes each run hand an output of a host program to `sink` as soon as that program ends. Later
+ * programs then reuse its memory, so it can no longer be read, bound or carried. Keeps both
+ * pointers. */
+enum anert_status anert_model_stream(struct anert_model *model, const char *output,
+                                     anert_sink *sink, void *user, struct anert_error *err);
 
 /* Copy dense data to or from `count` indices of one axis, from `start`: a column of a KV cache,
  * say. `dtype` is as for anert_model_write. */

@@ -1,5 +1,6 @@
 #include "runtime/launch.h"
 
+#include "ir/support/clock.h"
 #include "runtime/fingerprint.h"
 #include "runtime/model.h"
 
@@ -187,40 +188,67 @@ static bool is_foreign(const struct rt_launch *launch, const struct anert_buffer
     return buffer->form.owner && buffer->form.owner != launch->processor;
 }
 
-static enum anert_status dispatch(struct rt_launch *launch, struct ir_error *err)
+/* Lets go of the first `count` ports, and says where a failure was. */
+static enum anert_status release_ports(const struct rt_launch *launch, size_t count,
+                                       enum anert_status status, struct ir_error *err)
 {
-    const struct rt_binding *binding = &launch->bindings[0];
-    enum anert_status status = ANERT_OK;
-    size_t ready = 0;
-    for (; ready < rt_launch_port_count(launch); ready++) {
-        struct anert_buffer *buffer = binding->buffers[ready];
-        bool written = ready >= launch->source.input_count;
-        buffer->version += written;
-        if (is_foreign(launch, buffer))
-            status = rt_buffer_lock(buffer, written ? ANERT_READ_WRITE : ANERT_READ, err);
-        if (status != ANERT_OK)
-            break;
+    while (count-- > 0) {
+        if (is_foreign(launch, launch->slots[count]->buffer))
+            status = rt_buffer_unlock(launch->slots[count]->buffer, status, err);
     }
-    if (status == ANERT_OK) {
-        const struct rt_processor *processor = launch->processor;
-        struct rt_listener listener = rt_launch_listener(launch);
-        status = processor->backend->run(processor->device, &binding->call, &listener, err);
-        launch->model->device->info.dispatches += !launch->source.host;
-    }
-    while (ready-- > 0) {
-        if (is_foreign(launch, binding->buffers[ready]))
-            status = rt_buffer_unlock(binding->buffers[ready], status, err);
-    }
-    return status;
-}
-
-enum anert_status rt_launch_run(struct rt_launch *launch, struct ir_error *err)
-{
-    enum anert_status status = bind(launch, err);
-    if (status == ANERT_OK)
-        status = dispatch(launch, err);
     if (status != ANERT_OK)
         ir_error_prefix(err, "running '%s' on %s", launch->source.function->name,
                         launch->processor->backend->name);
     return status;
+}
+
+enum anert_status rt_launch_begin(struct rt_launch *launch, struct ir_error *err)
+{
+    enum anert_status status = bind(launch, err);
+    size_t ready = 0;
+    while (status == ANERT_OK && ready < rt_launch_port_count(launch)) {
+        struct anert_buffer *buffer = launch->slots[ready]->buffer;
+        bool written = ready >= launch->source.input_count;
+        buffer->version += written;
+        if (is_foreign(launch, buffer))
+            status = rt_buffer_lock(buffer, written ? ANERT_READ_WRITE : ANERT_READ, err);
+        ready += status == ANERT_OK;
+    }
+    return status == ANERT_OK ? status : release_ports(launch, ready, status, err);
+}
+
+enum anert_status rt_launch_compute(struct rt_launch *launch, struct ir_error *err)
+{
+    double start = ir_seconds();
+    const struct rt_processor *processor = launch->processor;
+    struct rt_listener listener = rt_launch_listener(launch);
+    enum anert_status status =
+        processor->backend->run(processor->device, &launch->bindings[0].call, &listener, err);
+    for (const struct rt_terminal *output = launch->streamed; output && status == ANERT_OK;
+         output = output->next_streamed) {
+        struct anert_view view = rt_buffer_view(output->slot->buffer);
+        output->sink(output->sink_user, &view);
+    }
+    launch->seconds = ir_seconds() - start;
+    return status;
+}
+
+enum anert_status rt_launch_end(struct rt_launch *launch, enum anert_status status,
+                                struct ir_error *err)
+{
+    struct anert_device_info *info = &launch->model->device->info;
+    info->dispatches += !launch->source.host;
+    *(launch->source.host ? &info->host_seconds : &info->kernel_seconds) += launch->seconds;
+    return release_ports(launch, rt_launch_port_count(launch), status, err);
+}
+
+enum anert_status rt_launch_run(struct rt_launch *launch, struct ir_error *err)
+{
+    enum anert_status status = rt_launch_begin(launch, err);
+    if (status != ANERT_OK)
+        return status;
+    status = rt_launch_compute(launch, err);
+    if (launch->source.host)
+        launch->model->device->info.waiting_seconds += launch->seconds;
+    return rt_launch_end(launch, status, err);
 }

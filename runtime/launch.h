@@ -35,7 +35,9 @@ struct rt_launch {
     /* The latest comes first. State that goes back and forth between two buffers needs both. */
     struct rt_binding bindings[2];
 
-    struct rt_remark *remarks; /* For each statement, once there is something to say of one. */
+    double seconds;               /* That the last run computed for. */
+    struct rt_terminal *streamed; /* The outputs that go to sinks. */
+    struct rt_remark *remarks;    /* For each statement, once there is something to say of one. */
 };
 
 static inline size_t rt_launch_port_count(const struct rt_launch *launch)
@@ -57,6 +59,14 @@ struct rt_source rt_launch_source(const struct rt_launch *launch,
 
 /* Runs the loaded program on the buffers that its slots have now. */
 enum anert_status rt_launch_run(struct rt_launch *launch, struct ir_error *err);
+
+/* The same in three steps. The second touches nothing but the program and its buffers' contents,
+ * so it may run on another thread. The third follows whenever the first succeeded, and passes on
+ * the status of the second. */
+enum anert_status rt_launch_begin(struct rt_launch *launch, struct ir_error *err);
+enum anert_status rt_launch_compute(struct rt_launch *launch, struct ir_error *err);
+enum anert_status rt_launch_end(struct rt_launch *launch, enum anert_status status,
+                                struct ir_error *err);
 
 void rt_launch_unbind(struct rt_launch *launch);
 

@@ -45,6 +45,10 @@ struct rt_terminal {
     struct rt_terminal *carried;
     /* Of such an output, while it shares its buffer with that input: the one for the next run. */
     struct anert_buffer *spare;
+    /* Of a streamed output. */
+    anert_sink *sink;
+    void *sink_user;
+    struct rt_terminal *next_streamed; /* Of the same launch. */
 };
 
 struct rt_side {
@@ -76,6 +80,14 @@ enum anert_status rt_model_load_text(struct anert_device *device, const char *na
                                      const struct anert_model_options *options,
                                      struct anert_model **out_model, struct ir_error *err);
 enum anert_status rt_model_run(struct anert_model *model, struct ir_error *err);
+
+/* NULL, with a suggestion in `err`, when there is none of that name. */
+struct rt_terminal *rt_model_find(const struct anert_model *model, enum anert_side side,
+                                  const char *name, struct ir_error *err);
+
+/* Whether an action reads a slot, and whether it writes one. */
+bool rt_action_reads(const struct rt_action *action, const struct rt_slot *slot);
+bool rt_action_writes(const struct rt_action *action, const struct rt_slot *slot);
 
 /* Loads each program that is not loaded. */
 enum anert_status rt_model_load_programs(struct anert_model *model, struct ir_error *err);

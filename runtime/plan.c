@@ -219,6 +219,27 @@ static void plan_output(struct planner *p, struct rt_terminal *output, struct te
     tensor->spoken_for = true;
 }
 
+static bool has_slot(const struct rt_launch *launch, size_t first, size_t end,
+                     const struct rt_slot *slot)
+{
+    while (first < end && launch->slots[first] != slot)
+        first++;
+    return first < end;
+}
+
+bool rt_action_reads(const struct rt_action *action, const struct rt_slot *slot)
+{
+    const struct rt_launch *launch = action->launch;
+    return launch ? has_slot(launch, 0, launch->source.input_count, slot) : action->from == slot;
+}
+
+bool rt_action_writes(const struct rt_action *action, const struct rt_slot *slot)
+{
+    const struct rt_launch *launch = action->launch;
+    return launch ? has_slot(launch, launch->source.input_count, rt_launch_port_count(launch), slot)
+                  : action->to == slot;
+}
+
 enum anert_status rt_model_plan(struct anert_model *model, struct ir_error *err)
 {
     const struct ir_manifest *manifest = &model->artifact.manifest;

@@ -1,5 +1,6 @@
 /* One run of a model: its actions in order, and the traffic with the caller's buffers. */
 #include "runtime/model.h"
+#include "runtime/overlap.h"
 #include "runtime/transfer.h"
 
 struct anert_buffer *rt_slot_exchange(struct rt_slot *slot, struct anert_buffer *buffer)
@@ -62,6 +63,25 @@ static enum anert_status perform(struct anert_model *model, struct rt_action *ac
     return ANERT_OK;
 }
 
+static enum anert_status perform_first(struct anert_model *model, size_t count,
+                                       struct ir_error *err)
+{
+    struct rt_overlap overlap = {0};
+    enum anert_status status = ANERT_OK;
+    for (size_t i = 0; status == ANERT_OK && i < count; i++) {
+        struct rt_action *action = &model->actions.items[i];
+        if (overlap.launch && rt_overlap_blocks(overlap.launch, action))
+            status = rt_overlap_wait(&overlap, status, err);
+        if (status != ANERT_OK)
+            break;
+        if (i + 1 < count && rt_overlap_pays(action, action + 1))
+            status = rt_overlap_start(&overlap, action->launch, err);
+        else
+            status = perform(model, action, err);
+    }
+    return rt_overlap_wait(&overlap, status, err);
+}
+
 static bool check_unmapped(const struct rt_side *side, struct ir_error *err)
 {
     for (size_t i = 0; i < side->count; i++) {
@@ -111,6 +131,12 @@ static enum anert_status deliver_outputs(struct anert_model *model, struct ir_er
             status =
                 refresh(model, output->outside, output->slot->buffer, NULL, &output->stamp, err);
     }
+    return status;
+}
+
+static enum anert_status carry_outputs(struct anert_model *model, struct ir_error *err)
+{
+    enum anert_status status = ANERT_OK;
     for (size_t i = 0; status == ANERT_OK && i < model->inputs.count; i++) {
         if (model->inputs.terminals[i].carried)
             status = carry(model, &model->inputs.terminals[i], err);
@@ -118,7 +144,7 @@ static enum anert_status deliver_outputs(struct anert_model *model, struct ir_er
     return status;
 }
 
-enum anert_status rt_model_run(struct anert_model *model, struct ir_error *err)
+static enum anert_status run_first(struct anert_model *model, size_t count, struct ir_error *err)
 {
     if (!check_unmapped(&model->inputs, err) || !check_unmapped(&model->outputs, err))
         return ANERT_INVALID;
@@ -126,9 +152,15 @@ enum anert_status rt_model_run(struct anert_model *model, struct ir_error *err)
     enum anert_status status = rt_model_load_programs(model, err);
     if (status == ANERT_OK)
         status = take_inputs(model, err);
-    for (size_t i = 0; status == ANERT_OK && i < model->actions.count; i++)
-        status = perform(model, &model->actions.items[i], err);
+    if (status == ANERT_OK)
+        status = perform_first(model, count, err);
     return status == ANERT_OK ? deliver_outputs(model, err) : status;
+}
+
+enum anert_status rt_model_run(struct anert_model *model, struct ir_error *err)
+{
+    enum anert_status status = run_first(model, model->actions.count, err);
+    return status == ANERT_OK ? carry_outputs(model, err) : status;
 }
 
 enum anert_status anert_model_run(struct anert_model *model, struct anert_error *err)
@@ -136,4 +168,18 @@ enum anert_status anert_model_run(struct anert_model *model, struct anert_error 
     struct ir_error cause;
     rt_model_begin(model);
     return rt_report(rt_model_run(model, &cause), &cause, err);
+}
+
+enum anert_status anert_model_run_until(struct anert_model *model, const char *output,
+                                        struct anert_error *err)
+{
+    struct ir_error cause;
+    const struct rt_terminal *terminal = rt_model_find(model, ANERT_OUTPUT, output, &cause);
+    if (!terminal)
+        return rt_report(ANERT_INVALID, &cause, err);
+    size_t count = model->actions.count;
+    while (count > 0 && !rt_action_writes(&model->actions.items[count - 1], terminal->slot))
+        count--;
+    rt_model_begin(model);
+    return rt_report(run_first(model, count, &cause), &cause, err);
 }

@@ -25,8 +25,8 @@ static const char *noun(enum anert_side side)
     return side == ANERT_INPUT ? "input" : "output";
 }
 
-static struct rt_terminal *find(const struct anert_model *model, enum anert_side side,
-                                const char *name, struct ir_error *err)
+struct rt_terminal *rt_model_find(const struct anert_model *model, enum anert_side side,
+                                  const char *name, struct ir_error *err)
 {
     const struct rt_side *terminals = side_of(model, side);
     struct rt_terminal *terminal = ir_map_get(&terminals->by_name, name);
@@ -40,6 +40,17 @@ static struct rt_terminal *find(const struct anert_model *model, enum anert_side
                      name, suggestion.best);
     else
         ir_error_set(err, "%s has no %s '%s'", model->artifact.path, noun(side), name);
+    return NULL;
+}
+
+/* A terminal whose buffer the caller may use. */
+static struct rt_terminal *find(const struct anert_model *model, enum anert_side side,
+                                const char *name, struct ir_error *err)
+{
+    struct rt_terminal *terminal = rt_model_find(model, side, name, err);
+    if (!terminal || !terminal->sink)
+        return terminal;
+    ir_error_set(err, "the output '%s' is streamed, and so is not kept", name);
     return NULL;
 }
 
