@@ -76,6 +76,12 @@ bool ir_file_map(struct ir_file *out, const char *path, struct ir_error *err)
     return load(out, path, true, err);
 }
 
+void ir_file_page_out(const struct ir_file *file)
+{
+    if (file->mapped)
+        (void)madvise((void *)file->bytes, file->size_bytes, MADV_DONTNEED);
+}
+
 void ir_file_close(struct ir_file *file)
 {
     if (file->mapped)

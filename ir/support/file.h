@@ -19,6 +19,9 @@ bool ir_file_read(struct ir_file *out, const char *path, struct ir_error *err);
 /* Maps a file read-only, with no terminator; what cannot be mapped is read. */
 bool ir_file_map(struct ir_file *out, const char *path, struct ir_error *err);
 
+/* Gives back the memory under a mapped file. It can still be read. */
+void ir_file_page_out(const struct ir_file *file);
+
 void ir_file_close(struct ir_file *file);
 
 /* A file in the making. It takes its name at ir_writer_commit, and until then whatever has that

@@ -63,8 +63,11 @@ bool lm_define_number(struct anec_compiler *compiler, const char *name, double v
     return anec_define(compiler, name, text);
 }
 
-static struct anec_model *load(struct anec_compiler *compiler, const char *file)
+struct anec_model *lm_load_graph(struct anec_compiler *compiler, const char *file,
+                                 const char *graph)
 {
+    if (!anec_set(compiler, ANEC_GRAPH, graph))
+        return NULL;
     for (size_t i = 0; i < IR_COUNT_OF(sources); i++)
         if (strcmp(sources[i].name, file) == 0)
             return anec_load_text(compiler, file, sources[i].text, sources[i].size_bytes);
@@ -74,7 +77,7 @@ static struct anec_model *load(struct anec_compiler *compiler, const char *file)
 struct anec_model *lm_compile_graph(struct anec_compiler *compiler, const char *file,
                                     const char *graph)
 {
-    struct anec_model *model = anec_set(compiler, ANEC_GRAPH, graph) ? load(compiler, file) : NULL;
+    struct anec_model *model = lm_load_graph(compiler, file, graph);
     if (model && anec_run_passes(model, NULL, NULL))
         return model;
     anec_unload(model);

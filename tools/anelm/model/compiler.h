@@ -14,9 +14,14 @@ struct anec_compiler *lm_compiler_create(const struct lm_model *model, bool with
 
 bool lm_define_number(struct anec_compiler *compiler, const char *name, double value);
 
-/* Loads a graph of a built-in file, such as "inference.gir", and runs the passes. NULL on failure. */
+/* Loads a graph of a built-in file, such as "inference.gir", and runs the passes. NULL on failure.
+ */
 struct anec_model *lm_compile_graph(struct anec_compiler *compiler, const char *file,
                                     const char *graph);
+
+/* The same without the passes. */
+struct anec_model *lm_load_graph(struct anec_compiler *compiler, const char *file,
+                                 const char *graph);
 
 struct lm_source {
     const char *name, *text;
