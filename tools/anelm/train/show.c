@@ -1,0 +1,145 @@
+#include "ir/support/clock.h"
+#include "tools/anelm/train/run.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#define ERASE_LINE "\r\033[K"
+#define TERMINAL_SECONDS 0.1 /* Between progress lines. */
+#define FILE_SECONDS 5.0
+
+void show_line(struct display *display, const char *format, ...)
+{
+    if (display->line_is_open)
+        fputs(ERASE_LINE, stderr);
+    display->line_is_open = false;
+    va_list args;
+    va_start(args, format);
+    vfprintf(stderr, format, args);
+    va_end(args);
+    fputc('\n', stderr);
+}
+
+void show_warning(void *display, const char *message)
+{
+    show_line(display, "warning: %s", message);
+}
+
+void show_end(struct display *display)
+{
+    if (display->line_is_open)
+        fputc('\n', stderr);
+    display->line_is_open = false;
+}
+
+static void show_plan(struct train_run *run)
+{
+    const struct train_settings *s = &run->settings;
+    int64_t windows = s->batch * s->accumulate;
+    show_line(&run->display, "model: %s, %" PRId64 " parameters to train%s",
+              run->origin.model.family->name, product_parameter_count(&run->product),
+              s->lora_rank ? " in an adapter"
+              : s->scratch ? " from scratch"
+                           : "");
+    show_line(&run->display,
+              "data: %zu tokens; windows of %" PRId64 ": %zu to train on, %zu held out",
+              run->data.token_count, s->sequence_length, run->feed.training_count,
+              run->feed.held_out_count);
+    show_line(&run->display, "plan: %" PRId64 " steps of %" PRId64 " window%s, %.3g epochs",
+              s->steps, windows, windows == 1 ? "" : "s",
+              (double)s->steps * (double)windows / (double)run->feed.training_count);
+}
+
+void show_start(struct train_run *run)
+{
+    struct anert_device_info info = anert_device_info(run->device);
+    if (run->settings.resume)
+        show_line(&run->display, "resuming after step %" PRId64, run->step);
+    else
+        show_plan(run);
+    show_line(&run->display, "back end: %s (%s)%s%s", info.backend, info.description,
+              info.reason ? ", because " : "", info.reason ? info.reason : "");
+    if (run->backend && strcmp(run->backend, info.backend) != 0)
+        show_line(&run->display, "note: the steps so far ran on %s, which rounds differently",
+                  run->backend);
+}
+
+void show_evaluation(struct display *display, int64_t step, double loss)
+{
+    show_line(display, "step %" PRId64 ": held-out loss %.4f, perplexity %.5g", step, loss,
+              exp(loss));
+}
+
+/* 0 unless stderr is a terminal that can redraw a line. */
+static int terminal_columns(void)
+{
+    const char *kind = getenv("TERM");
+    struct winsize size;
+    if (!isatty(STDERR_FILENO) || (kind && strcmp(kind, "dumb") == 0))
+        return 0;
+    return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col ? size.ws_col : 80;
+}
+
+/* By the wall clock once there are two steps, so that saves and evaluations count. */
+static double seconds_left(const struct train_run *run, double now)
+{
+    const struct display *display = &run->display;
+    double pace = display->steps > 1 ? (now - display->first_at) / (double)(display->steps - 1)
+                                     : display->seconds;
+    return round(pace * (double)(run->settings.steps - run->step));
+}
+
+static void show_progress(struct train_run *run, const json_t *record, double now, int columns)
+{
+    struct display *display = &run->display;
+    double left = seconds_left(run, now);
+    char line[256];
+    (void)snprintf(line, sizeof line,
+                   "step %" PRId64 "/%" PRId64 "  loss %.4f  norm %.3g  scale %.7g  %.0f tokens/s  "
+                   "%.0f:%02.0f:%02.0f left",
+                   run->step, run->settings.steps, log_real(record, "loss"),
+                   log_real(record, "grad_norm"), log_real(record, "loss_scale"),
+                   display->tokens / display->seconds, floor(left / 3600),
+                   fmod(floor(left / 60), 60), fmod(left, 60));
+    if (columns)
+        fprintf(stderr, ERASE_LINE "%.*s", columns - 1, line);
+    else
+        fprintf(stderr, "%s\n", line);
+    display->line_is_open = columns > 0;
+    display->shown_at = now;
+    display->tokens = display->seconds = 0;
+}
+
+/* A sample is shown as a JSON string, so that no byte of it can act on the terminal. */
+static void show_events(struct train_run *run, const json_t *record)
+{
+    if (json_is_true(json_object_get(record, "skipped")))
+        show_line(&run->display,
+                  "step %" PRId64 ": overflowed at loss scale %.7g; skipped (%" PRId64 " so far)",
+                  run->step, log_real(record, "loss_scale"),
+                  trainer_state(run->product.trainer)->skipped);
+    if (json_object_get(record, "eval_loss"))
+        show_evaluation(&run->display, run->step, log_real(record, "eval_loss"));
+    char *sample = json_dumps(json_object_get(record, "sample"), JSON_ENCODE_ANY);
+    if (sample)
+        show_line(&run->display, "step %" PRId64 ": sample %s", run->step, sample);
+    free(sample);
+}
+
+void show_step(struct train_run *run, const json_t *record)
+{
+    struct display *display = &run->display;
+    double now = ir_seconds();
+    if (!display->steps++)
+        display->first_at = now;
+    display->tokens += log_real(record, "tokens");
+    display->seconds += log_real(record, "ms") / 1000;
+    show_events(run, record);
+    int columns = terminal_columns();
+    bool is_due = now - display->shown_at >= (columns ? TERMINAL_SECONDS : FILE_SECONDS);
+    if (is_due || display->steps == 1 || run->step == run->settings.steps)
+        show_progress(run, record, now, columns);
+}
