@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 
 /* Files are replaced by rename, and an inode is not reused while it is mapped. */
@@ -72,6 +73,11 @@ static const struct ir_blob_image *map_file(const char *path, struct ir_store_po
     struct ir_file contents;
     struct ir_store_file *file =
         ir_file_map(&contents, path, err) ? create_file(path, contents, err) : NULL;
+#ifdef MADV_HUGEPAGE
+    /* Only a hint. Weights that come from the disk then arrive, and stay cached, in huge pages. */
+    if (file && contents.mapped)
+        (void)madvise((void *)contents.bytes, contents.size_bytes, MADV_HUGEPAGE);
+#endif
     if (file && pooled && contents.mapped) {
         file->device = status.st_dev;
         file->inode = status.st_ino;
