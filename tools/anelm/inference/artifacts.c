@@ -1,7 +1,6 @@
 #include "tools/anelm/inference/artifacts.h"
 
 #include "tools/anelm/inference/ranges.h"
-#include "tools/anelm/model/compiler.h"
 
 #include <errno.h>
 #include <sys/stat.h>
@@ -25,6 +24,26 @@ struct build {
     size_t count;
 };
 
+struct anec_compiler *lm_inference_compiler(const struct lm_model *model, int64_t capacity,
+                                            struct ir_error *err)
+{
+    bool has_weights = model->checkpoint.tensors.count > 0;
+    struct anec_compiler *compiler = lm_compiler_create(model, has_weights, err);
+    if (compiler && lm_define_number(compiler, "SCRATCH", !has_weights) &&
+        lm_define_number(compiler, "CAPACITY", (double)capacity))
+        return compiler;
+    anec_destroy(compiler);
+    return NULL;
+}
+
+struct anec_model *lm_inference_graph(struct anec_compiler *compiler, const char *graph,
+                                      int64_t tokens)
+{
+    return lm_define_number(compiler, "TOKENS", (double)tokens)
+               ? lm_compile_graph(compiler, "inference.gir", graph)
+               : NULL;
+}
+
 const char *lm_artifacts_path(struct lm_artifacts *artifacts, const char *graph, int64_t tokens)
 {
     return ir_arena_printf(&artifacts->entry.arena, "%s/%s-%d.mil", artifacts->entry.folder, graph,
@@ -42,18 +61,14 @@ static bool add_graph(struct build *b, const char *graph, const char *name, int6
     b->paths[b->count] = lm_artifacts_path(b->artifacts, name, tokens);
     if (!b->paths[b->count])
         return ir_fail_memory(b->err);
-    if (!lm_define_number(b->compiler, "TOKENS", (double)tokens))
-        return false;
-    b->graphs[b->count] = lm_compile_graph(b->compiler, "inference.gir", graph);
+    b->graphs[b->count] = lm_inference_graph(b->compiler, graph, tokens);
     return b->graphs[b->count++] != NULL;
 }
 
-static bool define_params(struct build *b, bool has_weights)
+static bool define_params(struct build *b)
 {
     struct anec_compiler *compiler = b->compiler;
-    bool ok = lm_define_number(compiler, "SCRATCH", !has_weights) &&
-              lm_define_number(compiler, "CAPACITY", (double)b->plan->capacity) &&
-              lm_define_number(compiler, "LAYERS_PER_KERNEL", (double)b->plan->layers_per_kernel) &&
+    bool ok = lm_define_number(compiler, "LAYERS_PER_KERNEL", (double)b->plan->layers_per_kernel) &&
               lm_define_number(compiler, "STREAM_SCALE", b->artifacts->stream_scale);
     for (size_t i = 0; ok && i < b->options->param_count; i++)
         ok = anec_define(compiler, b->options->params[i].name, b->options->params[i].value);
@@ -63,9 +78,8 @@ static bool define_params(struct build *b, bool has_weights)
 /* Reports progress from `start`, over 0.4 of the whole. */
 static bool compile(struct build *b, bool with_probe, double start)
 {
-    bool has_weights = b->model->checkpoint.tensors.count > 0;
-    b->compiler = lm_compiler_create(b->model, has_weights, b->err);
-    bool ok = b->compiler && define_params(b, has_weights);
+    b->compiler = lm_inference_compiler(b->model, b->plan->capacity, b->err);
+    bool ok = b->compiler && define_params(b);
     for (int i = 0; ok && i < b->plan->bucket_count; i++) {
         report(b, "compiling", start + 0.1 * i / b->plan->bucket_count);
         ok = add_graph(b, "step", "step", b->plan->buckets[i]);

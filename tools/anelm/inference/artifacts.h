@@ -6,6 +6,7 @@
 #include "tools/anelm/cache/cache.h"
 #include "tools/anelm/inference/plan.h"
 #include "tools/anelm/inference/session.h"
+#include "tools/anelm/model/compiler.h"
 
 /* Zeroed artifacts are safe to close. */
 struct lm_artifacts {
@@ -22,5 +23,11 @@ void lm_artifacts_close(struct lm_artifacts *artifacts);
 
 /* The MIL file of a graph, for a number of tokens. NULL when memory runs out. */
 const char *lm_artifacts_path(struct lm_artifacts *artifacts, const char *graph, int64_t tokens);
+
+/* For compiling those graphs by other means; as lm_compiler_create and lm_compile_graph. */
+struct anec_compiler *lm_inference_compiler(const struct lm_model *model, int64_t capacity,
+                                            struct ir_error *err);
+struct anec_model *lm_inference_graph(struct anec_compiler *compiler, const char *graph,
+                                      int64_t tokens);
 
 #endif

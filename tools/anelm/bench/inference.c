@@ -1,0 +1,167 @@
+/* anelm bench inference: prefill and decode, as `generate` runs them. */
+#include "ir/support/clock.h"
+#include "tools/anelm/bench/bandwidth.h"
+#include "tools/anelm/bench/setup.h"
+#include "tools/anelm/commands.h"
+#include "tools/anelm/inference/plan.h"
+#include "tools/anelm/inference/session.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+enum { USUAL_PROMPT = 256, USUAL_TOKENS = 64, MOST_READ_BYTES = 1 << 30 };
+
+struct trial {
+    const struct lm_model *model;
+    int64_t runs, prompt_tokens, tokens;
+    int32_t *ids;
+    double *seconds; /* For each run. */
+
+    char prefill_backend[8], decode_backend[8], description[256];
+    bool compiled;
+    double open_seconds, prefill_rate, decode_rate;
+    double dispatches, copied_bytes; /* For each decoded token. */
+    double activation_peak, stream_scale;
+    double read_rate; /* 0 unless decode ran on the CPU. */
+};
+
+static int64_t least(int64_t a, int64_t b)
+{
+    return a < b ? a : b;
+}
+
+static double weight_bytes(const struct lm_model *model)
+{
+    return (double)lm_layer_bytes(model) * (double)model->layers +
+           2 * (double)model->vocabulary * (double)model->dim;
+}
+
+/* Feeds `total` tokens, `stride` at a time, from an empty context. The first run only warms up. */
+static bool time_feeds(struct trial *t, struct lm_session *session, int64_t total, int64_t stride,
+                       double *out_rate, struct ir_error *err)
+{
+    for (int64_t run = 0; run <= t->runs; run++) {
+        lm_session_rewind(session, 0);
+        double start = ir_seconds();
+        for (int64_t i = 0; i < (run ? total : stride); i += stride)
+            if (!lm_session_feed(session, t->ids + i, stride, err))
+                return false;
+        t->seconds[run] = ir_seconds() - start;
+    }
+    *out_rate = (double)total / bench_median(t->seconds + 1, t->runs);
+    return true;
+}
+
+static bool measure(struct trial *t, struct lm_session *session, struct ir_error *err)
+{
+    if (!time_feeds(t, session, t->prompt_tokens, t->prompt_tokens, &t->prefill_rate, err))
+        return false;
+    struct anert_device_info before = lm_session_info(session).decode;
+    if (!time_feeds(t, session, t->tokens, 1, &t->decode_rate, err))
+        return false;
+    struct lm_session_info info = lm_session_info(session);
+    double decoded = (double)(t->runs * t->tokens + 1);
+    t->dispatches = (double)(info.decode.dispatches - before.dispatches) / decoded;
+    t->copied_bytes = (double)(info.decode.copied_bytes - before.copied_bytes) / decoded;
+    t->compiled = info.compiled;
+    t->activation_peak = info.activation_peak;
+    t->stream_scale = info.stream_scale;
+    snprintf(t->prefill_backend, sizeof t->prefill_backend, "%s", info.prefill.backend);
+    snprintf(t->decode_backend, sizeof t->decode_backend, "%s", info.decode.backend);
+    snprintf(t->description, sizeof t->description, "%s", info.decode.description);
+    return true;
+}
+
+static bool run_session(struct trial *t, const struct bench_options *options, struct ir_error *err)
+{
+    int64_t longest = t->prompt_tokens > t->tokens ? t->prompt_tokens : t->tokens;
+    struct lm_session_options settings = {
+        .device = bench_device_options(options),
+        .prefill_backend = options->prefill_backend,
+        .context = longest > least(LM_DEFAULT_CONTEXT, t->model->context_limit) ? longest : 0};
+    double start = ir_seconds();
+    struct lm_session *session = lm_session_open(t->model, &settings, err);
+    t->open_seconds = ir_seconds() - start;
+    if (!session)
+        return false;
+    t->ids = calloc((size_t)longest, sizeof *t->ids);
+    t->seconds = calloc((size_t)t->runs + 1, sizeof *t->seconds);
+    for (int64_t i = 0; t->ids && i < longest; i++)
+        t->ids[i] = (int32_t)(i * 7919 % t->model->vocabulary);
+    bool ok = t->ids && t->seconds ? measure(t, session, err) : ir_fail_memory(err);
+    free(t->ids);
+    free(t->seconds);
+    lm_session_close(session);
+    return ok;
+}
+
+static void print_table(const struct trial *t)
+{
+    printf("%s\non %s\n", t->model->folder, t->description);
+    printf("start-up  %9.3f s         %s\n", t->open_seconds,
+           t->compiled ? "with a compile" : "from the cache");
+    printf("prefill   %9.1f tokens/s  %" PRId64 " tokens on %s\n", t->prefill_rate,
+           t->prompt_tokens, t->prefill_backend);
+    printf("decode    %9.1f tokens/s  %" PRId64 " tokens on %s, %g dispatches each\n",
+           t->decode_rate, t->tokens, t->decode_backend, t->dispatches);
+    printf("weights   %9.1f GB/s      in decode", t->decode_rate * weight_bytes(t->model) * 1e-9);
+    if (t->read_rate > 0)
+        printf("; a plain read gives %.1f GB/s", t->read_rate * 1e-9);
+    printf("\nstream    %9.0f at most   held at 1/%g of its size\n", t->activation_peak,
+           1 / t->stream_scale);
+}
+
+static json_t *describe(const struct trial *t)
+{
+    json_t *report = json_pack(
+        "{so ss ss ss sb sf sI sf sI sf sf sf sf sf sf}", "model", ir_json_from_label(t->model->folder),
+        "backend", t->decode_backend, "prefill_backend", t->prefill_backend, "device", t->description,
+        "compiled", t->compiled, "open_ms", t->open_seconds * 1e3,
+        "prompt_tokens", (json_int_t)t->prompt_tokens, "prefill_tokens_per_s", t->prefill_rate,
+        "tokens", (json_int_t)t->tokens, "decode_tokens_per_s", t->decode_rate,
+        "dispatches_per_token", t->dispatches, "copied_bytes_per_token", t->copied_bytes,
+        "decode_gb_per_s", t->decode_rate * weight_bytes(t->model) * 1e-9,
+        "activation_peak", t->activation_peak, "stream_scale", t->stream_scale);
+    return t->read_rate > 0 ? ir_json_with(report, "read_gb_per_s", json_real(t->read_rate * 1e-9))
+                            : report;
+}
+
+static bool bench(const struct lm_model *model, const struct bench_options *options,
+                  struct ir_error *err)
+{
+    int64_t limit = model->context_limit;
+    struct trial t = {
+        .model = model,
+        .runs = options->runs,
+        .prompt_tokens = options->prompt_tokens ? options->prompt_tokens : least(USUAL_PROMPT, limit),
+        .tokens = options->tokens ? options->tokens : least(USUAL_TOKENS, limit)};
+    if (!run_session(&t, options, err))
+        return false;
+    size_t read_bytes = (size_t)least((int64_t)weight_bytes(model), MOST_READ_BYTES);
+    if (strcmp(t.decode_backend, "cpu") == 0 &&
+        !bench_read_bandwidth(read_bytes, (int)options->threads, &t.read_rate, err))
+        return false;
+    if (options->json)
+        return bench_print_json(describe(&t), err);
+    print_table(&t);
+    return true;
+}
+
+static int run(const struct cli_command *command, int argc, char **argv)
+{
+    return bench_main(command, argc, argv, bench);
+}
+
+static const struct cli_flag flags[] = {
+    {"--prefill-backend", "B", CLI_STRING, offsetof(struct bench_options, prefill_backend),
+     "another back end for the prompt"},
+    {"--prompt-tokens", "N", CLI_COUNT, offsetof(struct bench_options, prompt_tokens),
+     "to prefill (default 256)"},
+    {"--tokens", "N", CLI_COUNT, offsetof(struct bench_options, tokens), "to decode (default 64)"},
+    {0},
+};
+
+static const struct cli_group groups[] = {{"Options", bench_flags}, {"Workload", flags}, {0}};
+
+const struct cli_command bench_inference_command = {
+    "anelm bench inference", "[MODEL]", "Times prefill and decode.", 0, 1, groups, run};

@@ -1,0 +1,82 @@
+#include "tools/anelm/bench/setup.h"
+
+#include "tools/anelm/text/hub.h"
+
+#include <limits.h>
+#include <stdio.h>
+
+#define AT(field) offsetof(struct bench_options, field)
+
+const struct cli_flag bench_flags[] = {
+    {"--backend", "B", CLI_STRING, AT(backend), "auto, ane, sim or cpu"},
+    {"--route", "R", CLI_STRING, AT(route), "for ane: e5rt or in-memory"},
+    {"--threads", "N", CLI_COUNT, AT(threads), "for work on the CPU; 0 is one for each core"},
+    {"--runs", "N", CLI_COUNT, AT(runs), "report the median of this many (default 5)"},
+    {"--json", NULL, CLI_SWITCH, AT(json), "print one JSON object"},
+    {0},
+};
+
+static void warn(void *user, const char *message)
+{
+    (void)user;
+    fprintf(stderr, "anelm bench: warning: %s\n", message);
+}
+
+struct anert_device_options bench_device_options(const struct bench_options *options)
+{
+    return (struct anert_device_options){
+        .backend = options->backend,
+        .route = options->route,
+        .threads = options->threads < INT_MAX ? (int)options->threads : INT_MAX,
+        .warn = warn};
+}
+
+static bool open_model(struct lm_model *out, struct cli_arguments *arguments, struct ir_error *err)
+{
+    if (!arguments->operands.count)
+        return lm_model_open_sample(out, err);
+    const char *folder = hub_resolve(&arguments->arena, arguments->operands.items[0], HUB_MODEL, err);
+    return folder && lm_model_open(out, folder, err);
+}
+
+int bench_main(const struct cli_command *command, int argc, char **argv, bench_body *body)
+{
+    struct bench_options options = {.runs = 5};
+    struct cli_arguments arguments;
+    struct lm_model model = {0};
+    struct ir_error err;
+    if (cli_parse(command, argc, argv, &options, &arguments)) {
+        if (options.runs < 1)
+            arguments.exit_code = cli_usage_error(command->name, "--runs must be at least 1");
+        else if (open_model(&model, &arguments, &err) && body(&model, &options, &err))
+            arguments.exit_code = CLI_SUCCESS;
+        else
+            arguments.exit_code = cli_error(command->name, "%s", err.message);
+    }
+    lm_model_close(&model);
+    ir_arena_fini(&arguments.arena);
+    return arguments.exit_code;
+}
+
+static int ascending(const void *a, const void *b)
+{
+    double x = *(const double *)a, y = *(const double *)b;
+    return (x > y) - (x < y);
+}
+
+double bench_median(double *values, int64_t count)
+{
+    qsort(values, (size_t)count, sizeof *values, ascending);
+    return (values[(count - 1) / 2] + values[count / 2]) / 2;
+}
+
+bool bench_print_json(json_t *report, struct ir_error *err)
+{
+    char *text = json_dumps(report, JSON_REAL_PRECISION(6));
+    json_decref(report);
+    if (!text)
+        return ir_fail_memory(err);
+    puts(text);
+    free(text);
+    return true;
+}

@@ -1,0 +1,33 @@
+/* What `bench kernels` and `bench inference` share: their flags, their model, and their timing. */
+#ifndef TOOLS_ANELM_BENCH_SETUP_H
+#define TOOLS_ANELM_BENCH_SETUP_H
+
+#include "ir/format/json.h"
+#include "runtime/anert.h"
+#include "tools/anelm/model/model.h"
+#include "tools/cli/cli.h"
+
+struct bench_options {
+    const char *backend, *prefill_backend, *route;
+    int64_t threads, runs, prompt_tokens, tokens;
+    bool json;
+};
+
+extern const struct cli_flag bench_flags[];
+
+struct anert_device_options bench_device_options(const struct bench_options *options);
+
+typedef bool bench_body(const struct lm_model *model, const struct bench_options *options,
+                        struct ir_error *err);
+
+/* Reads the command line, opens its model, and runs `body`. With no operand the model is GPT-2's
+ * shape, with made-up weights. Returns the exit code. */
+int bench_main(const struct cli_command *command, int argc, char **argv, bench_body *body);
+
+/* Sorts the values. */
+double bench_median(double *values, int64_t count);
+
+/* Takes over `report`. */
+bool bench_print_json(json_t *report, struct ir_error *err);
+
+#endif
