@@ -68,7 +68,7 @@ CLI := $(OUT)/libcli.a
 ANELM := $(OUT)/libanelm.a
 
 ANERT_PARTS := $(call objects,tools/anert) $(CLI) $(RUNTIME)
-ANELM_PARTS := $(ANELM_OBJECTS) $(CLI) $(COMPILER) $(RUNTIME)
+ANELM_PARTS := $(OUT)/tools/anelm/main.o $(ANELM) $(CLI) $(COMPILER) $(RUNTIME)
 
 # Linked ahead of the runtime, the seam replaces the one object that opens Apple's frameworks.
 SEAM := $(patsubst %.c,$(OUT)/%.o,$(wildcard testsuite/standin/seam.c))
@@ -100,7 +100,7 @@ $(OUT)/%.a:
 define link
 @mkdir -p $(@D)
 $(CC) $(ALL_CFLAGS) $(ALL_LDFLAGS) -o $@$(if $(EMULATOR),.elf) $^ \
-	$(if $(filter $(ANELM) $(ANELM_OBJECTS),$^),$(TOKENIZER_LIBS)) $(LIBS)
+	$(if $(filter $(ANELM),$^),$(TOKENIZER_LIBS)) $(LIBS)
 $(if $(EMULATOR),@printf '#!/bin/sh\nexec $(EMULATOR) "$$0.elf" "$$@"\n' >$@ && chmod +x $@)
 endef
 
