@@ -1,0 +1,221 @@
+# RUN: %python %s
+"""generate, chat and perplexity, on a model whose next token depends on the last one alone."""
+
+import json
+import math
+import os
+import pty
+import signal
+import subprocess
+import unittest
+from pathlib import Path
+
+import tensors
+import tiny_models
+from chat_templates import TEMPLATES
+from workshop import Workshop
+
+END, IM_START, IM_END = range(tiny_models.END_ID, tiny_models.VOCABULARY)
+TEXT = "ab😀cd"
+CHAIN = [ord("\n"), *TEXT.encode(), IM_END, ord("!"), END, ord("?"), ord("?")]
+SUCCESSORS = dict(zip(CHAIN, CHAIN[1:]))
+DIM, LOGIT = 24, 8
+
+
+def make_model(folder, context=128):
+    """The layers add nothing, and the head gives each token's successor the logit LOGIT."""
+    config = tiny_models.make_config("llama", num_hidden_layers=1, max_position_embeddings=context)
+    weights = tiny_models.make_weights(config)
+    table, head = ([0.0] * (tiny_models.VOCABULARY * DIM) for _ in range(2))
+    for axis, (token, successor) in enumerate(SUCCESSORS.items()):
+        table[token * DIM + axis] = 1
+        head[successor * DIM + axis] = LOGIT / math.sqrt(DIM)
+    chosen = {"model.embed_tokens.weight": table, "lm_head.weight": head}
+    chosen["model.norm.weight"] = [1.0] * DIM
+    for name, tensor in weights.items():
+        values = chosen.get(name, [0.0] * len(tensor.values))
+        weights[name] = tensors.Tensor("f32", tensor.shape, values)
+    tiny_models.save(folder, config, weights)
+
+
+class Command(Workshop):
+    def setUp(self):
+        super().setUp()
+        make_model("m")
+
+    def configure(self, name, **members):
+        Path("m", name).write_text(json.dumps(members))
+
+    def command(self, name, *flags):
+        return ["anelm", name, "m", "--backend", "cpu", *map(str, flags)]
+
+    def anelm(self, *words, stdin=b"", status=0):
+        result = subprocess.run(self.command(*words), input=stdin, capture_output=True)
+        self.stderr = result.stderr.decode()
+        self.assertEqual(result.returncode, status, self.stderr)
+        return result.stdout.decode()
+
+    def replies(self, *words, **settings):
+        return [json.loads(line) for line in self.anelm(*words, "--json", **settings).splitlines()]
+
+
+class Generate(Command):
+    def generate(self, *flags, **settings):
+        (reply,) = self.replies("generate", *flags, **settings)
+        return reply
+
+    def test_text_and_json(self):
+        self.assertEqual(self.anelm("generate", "-p", "a"), "b😀cd!\n")
+        self.assertRegex(self.stderr, r"back end cpu .*\n.*1 in at .* 10 out at .* tokens/s on cpu")
+        self.assertNotIn("\r", self.stderr)
+        reply = self.generate(stdin=b"\xef\xbb\xbfthe\n")
+        self.assertEqual(reply["prompt_tokens"], [257, 10])
+        self.assertEqual(reply["tokens"], CHAIN[1 : CHAIN.index(END) + 1])
+        self.assertEqual((reply["text"], reply["backend"]), (TEXT + "!", "cpu"))
+        self.assertGreater(min(reply["prefill_tokens_per_s"], reply["decode_tokens_per_s"]), 0)
+
+    def test_limits(self):
+        self.assertEqual(self.generate("-p", "", "-n", 2)["prompt_tokens"], [END])
+        self.assertEqual(self.generate("-p", "a", "-n", 0)["tokens"], [])
+        self.assertEqual(self.anelm("generate", "-p", "a", "-n", 3), "b\ufffd\n")
+        self.assertEqual(self.generate("-p", "!", "-n", 3, "--ignore-eos")["text"], "??")
+        reply = self.generate("-p", "?" * 30, "--ctx", 32)
+        self.assertEqual((reply["text"], reply["finish_reason"]), ("???", "context_full"))
+        self.assertIn("the context of 32 tokens is full", self.stderr)
+
+    def test_stop_strings(self):
+        for stops, text in [(["😀c"], "b"), (["cx", "d!?"], "b😀cd!"), (["d", "b😀cx"], "b😀c")]:
+            flags = [f"--stop={stop}" for stop in stops]
+            self.assertEqual(self.anelm("generate", "-p", "a", *flags), text + "\n")
+
+    def test_every_end_of_text_id(self):
+        self.configure("tokenizer_config.json", eos_token={"content": "<|im_end|>"})
+        self.assertEqual(self.generate("-p", "c")["tokens"], [ord("d"), IM_END])
+        self.configure("generation_config.json", eos_token_id=[0, ord("d")])
+        self.assertEqual(self.generate("-p", "c")["tokens"], [ord("d")])
+        self.assertEqual(self.generate("-p", "!")["tokens"], [END])
+
+    def test_seeds(self):
+        flags = ["-p", "a", "-n", 16, "--temperature", 5, "--ignore-eos"]
+        first = self.generate(*flags)
+        self.assertEqual(self.generate(*flags, "--seed", first["seed"])["tokens"], first["tokens"])
+        self.assertNotEqual(self.generate(*flags)["tokens"], first["tokens"])
+
+    def test_two_back_ends(self):
+        reply = self.generate("-p", "the\na", "--prefill-backend", "sim")
+        self.assertEqual((reply["prefill_backend"], reply["backend"]), ("sim", "cpu"))
+        self.assertEqual(reply["text"], "b😀cd!")
+
+    def test_progress_bar_on_a_terminal(self):
+        screen, terminal = pty.openpty()
+        command = self.command("generate", "-p", "a", "--no-cache")
+        subprocess.run(command, stdout=subprocess.DEVNULL, stderr=terminal, check=True)
+        self.assertRegex(os.read(screen, 4096).decode(), r"\r\[[# ]+\] +\d+% ")
+        os.close(screen)
+        os.close(terminal)
+
+    def test_errors(self):
+        for flags, status, message in [
+            (["-p", "x" * 33, "--ctx", 32], 1, "has 33 tokens, and the context holds 32; --ctx"),
+            (["-p", "x" * 129], 1, "this model takes at most 128"),
+            (["--ctx", 129], 1, "--ctx is 129"),
+            (["-p", "caf\udce9"], 1, "the prompt: byte 0xE9"),
+            (["--temperature=-1"], 2, "--temperature"),
+            (["--top-p", 1.5], 2, "--top-p"),
+            (["--repeat-penalty", 0], 2, "--repeat-penalty"),
+            (["--stop", ""], 2, "--stop"),
+        ]:
+            self.assertEqual(self.anelm("generate", *flags, status=status), "")
+            self.assertIn(message, self.stderr)
+            self.assertNotIn("back end", self.stderr)
+
+
+class Perplexity(Command):
+    def test_disjoint_windows(self):
+        # The windows are ab, dx, cd and a, so two of the three scored tokens are the likely ones.
+        Path("text").write_text("abdxcda")
+        (result,) = self.replies("perplexity", "text", "--ctx", 2)
+        loss = math.log(math.exp(LOGIT) + tiny_models.VOCABULARY - 1) - LOGIT * 2 / 3
+        self.assertEqual((result["tokens"], result["windows"]), (3, 3))
+        self.assertAlmostEqual(result["perplexity"], math.exp(loss), delta=0.05)
+        plain = self.anelm("perplexity", "-", "--ctx", 2, stdin="abdxcda".encode("utf-16"))
+        self.assertEqual(plain, f"{result['perplexity']:.4f}\n")
+
+    def test_too_little_text(self):
+        self.anelm("perplexity", "-", stdin=b"a", status=1)
+        self.assertIn("at least 2 tokens", self.stderr)
+
+
+class Chat(Command):
+    def setUp(self):
+        super().setUp()
+        self.configure("tokenizer_config.json", chat_template=TEMPLATES["chatml"])
+
+    def prompts(self, lines, *flags, **settings):
+        replies = self.replies("chat", *flags, stdin=lines, **settings)
+        ids = (str(reply["prompt_tokens"]) for reply in replies)
+        return [self.call("anelm", "tokenize", "m", "--decode", words) for words in ids]
+
+    def test_history_stays_in_the_cache(self):
+        first, second = self.replies("chat", stdin=b"\xef\xbb\xbfone\r\n\ntwo")
+        self.assertEqual([first["text"], second["text"]], [TEXT, TEXT])
+        seen = first["prompt_tokens"] + first["tokens"][:-1]
+        self.assertEqual(second["prompt_tokens"][: len(seen)], seen)
+        self.assertEqual(second["prefill_tokens"], len(second["prompt_tokens"]) - len(seen))
+
+    def test_chatml(self):
+        Path("m/chat_template.jinja").write_text(TEMPLATES["chatml-default"])
+        turn = "<|im_start|>user\nhi<|im_end|>\n<|im_start|>assistant\n"
+        system = "<|im_start|>system\n{}<|im_end|>\n".format
+        self.assertEqual(
+            self.prompts(b"hi\n/reset\n/system\nhi\nhi\n/exit\nhi", "--system", "No."),
+            [
+                system("No.") + turn,
+                system("It's you.") + turn,
+                system("It's you.") + turn + TEXT + "<|im_end|>\n" + turn,
+            ],
+        )
+
+    def test_llama3(self):
+        make_model("m", context=512)
+        self.configure("tokenizer_config.json", chat_template=TEMPLATES["llama3-dated"])
+        header = "<|start_header_id|>{}<|end_header_id|>\n\n".format
+        dates = "Cutting Knowledge Date: December 2023\nToday Date: 26 Jul 2024\n\n"
+        expected = f"<|begin_of_text|>{header('system')}{dates}<|eot_id|>{header('user')}hi<|eot_id|>"
+        self.assertEqual(self.prompts(b" hi"), [expected + header("assistant")])
+
+    def test_other_templates(self):
+        self.configure("tokenizer_config.json", chat_template="[INST]{{ messages[0].content }}")
+        self.anelm("chat", status=1)
+        self.assertIn("neither ChatML nor Llama 3", self.stderr)
+        self.assertEqual(self.anelm("chat", "--template", "chatml", stdin=b"hi"), TEXT + "\n")
+        self.configure("tokenizer_config.json")
+        self.assertEqual(self.prompts(b"//hi", "-n", 1), ["User: /hi\nAssistant:"])
+        self.assertIn("has no chat template", self.stderr)
+
+    def test_a_full_context_forgets_the_oldest(self):
+        prompts = self.prompts(b"one\ntwo\nsix\nten")
+        self.assertIn("the oldest 2 messages are forgotten", self.stderr)
+        self.assertNotIn("one", prompts[3])
+        self.assertIn("two", prompts[3])
+
+    def test_bad_lines_cost_nothing(self):
+        prompts = self.prompts(b"one\n" + b"x" * 200 + b"\n\xff\n/what\ntwo", status=1)
+        self.assertEqual(prompts, self.prompts(b"one\ntwo"))
+
+    def test_interrupt_stops_only_the_reply(self):
+        make_model("m", context=8192)
+        pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+        command = self.command("chat", "--ignore-eos", "--ctx", 8192)
+        with subprocess.Popen(command, bufsize=0, **pipes) as chat:
+            chat.stdin.write(b"one\n/help\n")
+            self.assertEqual(chat.stdout.read(1), b"a")
+            chat.send_signal(signal.SIGINT)
+            _, stderr = chat.communicate()
+        self.assertEqual(chat.returncode, 0)
+        self.assertNotIn(b"is full", stderr)
+        self.assertIn(b"/reset", stderr)
+
+
+if __name__ == "__main__":
+    unittest.main()
