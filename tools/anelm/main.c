@@ -14,6 +14,11 @@ static int run_bench(const struct cli_command *command, int argc, char **argv)
 int main(int argc, char **argv)
 {
     const struct cli_command commands[] = {
+        generate_command,
+        chat_command,
+        tokenize_command,
+        perplexity_command,
+        train_command,
         {.name = "anelm bench", .summary = "Measures speed.", .run = run_bench},
         cache_command,
     };
