@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #define DESCRIPTION "entry.json"
+#define CONTENTS "artifacts"
 
 #ifdef __APPLE__
 #define USER_CACHES "Library/Caches/anelm"
@@ -77,11 +78,12 @@ json_t *cache_read_description(const char *folder)
 bool cache_empty(struct cache_entry *entry, const char *prefix, struct ir_error *err)
 {
     const char **names;
-    if (!ir_list_folder(&entry->arena, entry->folder, &names, err))
+    if (!ir_make_folders(entry->contents, NULL, err) ||
+        !ir_list_folder(&entry->arena, entry->contents, &names, err))
         return false;
     for (; *names; names++)
         if (strncmp(*names, prefix, strlen(prefix)) == 0)
-            ir_remove_tree(ir_path_join(&entry->arena, entry->folder, *names));
+            ir_remove_tree(ir_path_join(&entry->arena, entry->contents, *names));
     return true;
 }
 
@@ -94,7 +96,8 @@ bool cache_open(struct cache_entry *out, struct ir_digest key, struct ir_error *
     if (!root)
         return false;
     out->folder = ir_path_absolute(&out->arena, ir_path_join(&out->arena, root, key.hex));
-    if (!out->folder)
+    out->contents = out->folder ? ir_path_join(&out->arena, out->folder, CONTENTS) : NULL;
+    if (!out->contents)
         return ir_fail_memory(err);
     for (int i = 0; i < MAX_TRIES; i++) {
         if (!ir_make_folders(out->folder, NULL, err))
@@ -121,7 +124,8 @@ bool cache_open_private(struct cache_entry *out, struct ir_error *err)
         return ir_fail(err, "%s: cannot make a temporary folder: %s", parent, strerror(errno));
     out->folder = folder;
     out->is_private = true;
-    return true;
+    out->contents = ir_path_join(&out->arena, folder, CONTENTS);
+    return out->contents || ir_fail_memory(err);
 }
 
 static bool agree(const json_t *a, const json_t *b, const char *key)

@@ -12,6 +12,7 @@
 /* A zeroed entry is safe to close. */
 struct cache_entry {
     const char *folder;
+    const char *contents; /* A folder within it, since the compiler locks the one it writes to. */
     json_t *description; /* NULL until the entry is complete. */
     int lock_fd;
     bool locked, is_private;

@@ -46,8 +46,8 @@ struct anec_model *lm_inference_graph(struct anec_compiler *compiler, const char
 
 const char *lm_artifacts_path(struct lm_artifacts *artifacts, const char *graph, int64_t tokens)
 {
-    return ir_arena_printf(&artifacts->entry.arena, "%s/%s-%d.mil", artifacts->entry.folder, graph,
-                           (int)tokens);
+    return ir_arena_printf(&artifacts->entry.arena, "%s/%s-%d.mil", artifacts->entry.contents,
+                           graph, (int)tokens);
 }
 
 static void report(const struct build *b, const char *stage, double fraction)
