@@ -14,5 +14,6 @@ extern const struct cli_command cache_command;
 /* Those of `anelm bench`. */
 extern const struct cli_command bench_kernels_command;
 extern const struct cli_command bench_inference_command;
+extern const struct cli_command bench_training_command;
 
 #endif

@@ -31,15 +31,21 @@ struct anert_device_options bench_device_options(const struct bench_options *opt
         .warn = warn};
 }
 
-static bool open_model(struct lm_model *out, struct cli_arguments *arguments, struct ir_error *err)
+typedef bool model_opener(struct lm_model *out, const char *path, struct ir_error *err);
+
+static bool open_model(struct lm_model *out, struct cli_arguments *arguments, model_opener *open,
+                       struct ir_error *err)
 {
     if (!arguments->operands.count)
         return lm_model_open_sample(out, err);
-    const char *folder = hub_resolve(&arguments->arena, arguments->operands.items[0], HUB_MODEL, err);
-    return folder && lm_model_open(out, folder, err);
+    const char *path = arguments->operands.items[0];
+    if (open != lm_model_open_config || ir_path_kind(path) != IR_PATH_FILE)
+        path = hub_resolve(&arguments->arena, path, HUB_MODEL, err);
+    return path && open(out, path, err);
 }
 
-int bench_main(const struct cli_command *command, int argc, char **argv, bench_body *body)
+static int run(const struct cli_command *command, int argc, char **argv, model_opener *open,
+               bench_body *body)
 {
     struct bench_options options = {.runs = 5};
     struct cli_arguments arguments;
@@ -48,7 +54,7 @@ int bench_main(const struct cli_command *command, int argc, char **argv, bench_b
     if (cli_parse(command, argc, argv, &options, &arguments)) {
         if (options.runs < 1)
             arguments.exit_code = cli_usage_error(command->name, "--runs must be at least 1");
-        else if (open_model(&model, &arguments, &err) && body(&model, &options, &err))
+        else if (open_model(&model, &arguments, open, &err) && body(&model, &options, &err))
             arguments.exit_code = CLI_SUCCESS;
         else
             arguments.exit_code = cli_error(command->name, "%s", err.message);
@@ -56,6 +62,16 @@ int bench_main(const struct cli_command *command, int argc, char **argv, bench_b
     lm_model_close(&model);
     ir_arena_fini(&arguments.arena);
     return arguments.exit_code;
+}
+
+int bench_main(const struct cli_command *command, int argc, char **argv, bench_body *body)
+{
+    return run(command, argc, argv, lm_model_open, body);
+}
+
+int bench_main_on_config(const struct cli_command *command, int argc, char **argv, bench_body *body)
+{
+    return run(command, argc, argv, lm_model_open_config, body);
 }
 
 static int ascending(const void *a, const void *b)

@@ -1,4 +1,4 @@
-/* What `bench kernels` and `bench inference` share: their flags, their model, and their timing. */
+/* What the commands of `anelm bench` share: their flags, their model, and their timing. */
 #ifndef TOOLS_ANELM_BENCH_SETUP_H
 #define TOOLS_ANELM_BENCH_SETUP_H
 
@@ -9,7 +9,8 @@
 
 struct bench_options {
     const char *backend, *prefill_backend, *route;
-    int64_t threads, runs, prompt_tokens, tokens;
+    int64_t threads, runs, prompt_tokens, tokens, batch;
+    int weights_mode;
     bool json;
 };
 
@@ -23,6 +24,10 @@ typedef bool bench_body(const struct lm_model *model, const struct bench_options
 /* Reads the command line, opens its model, and runs `body`. With no operand the model is GPT-2's
  * shape, with made-up weights. Returns the exit code. */
 int bench_main(const struct cli_command *command, int argc, char **argv, bench_body *body);
+
+/* The same for a body that makes its own weights, so that the operand may be just a config. */
+int bench_main_on_config(const struct cli_command *command, int argc, char **argv,
+                         bench_body *body);
 
 /* Sorts the values. */
 double bench_median(double *values, int64_t count);

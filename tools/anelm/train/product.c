@@ -57,22 +57,13 @@ void product_fini(struct product *product)
     *product = (struct product){0};
 }
 
-int64_t product_parameter_count(const struct product *product)
-{
-    int64_t count = 0;
-    for (size_t i = 0; i < trainer_tensor_count(product->trainer); i++)
-        count += ir_type_count(&trainer_tensor(product->trainer, i)->type);
-    return count;
-}
-
-struct export
-{
+struct destination {
     const char *folder;
     struct ir_arena arena;
     struct ir_error *err;
 };
 
-static bool write_weights(struct export *to, const struct trainer *trainer)
+static bool write_weights(struct destination *to, const struct trainer *trainer)
 {
     size_t count = trainer_tensor_count(trainer);
     struct ir_safetensors_item *items = ir_arena_array(&to->arena, count, sizeof *items);
@@ -89,7 +80,7 @@ static bool write_weights(struct export *to, const struct trainer *trainer)
 }
 
 /* The weights are fp32 now, whatever they were. transformers 5 renamed the key that says so. */
-static bool write_config(struct export *to, const struct origin *origin)
+static bool write_config(struct destination *to, const struct origin *origin)
 {
     json_t *config = json_copy(origin->config);
     config =
@@ -105,7 +96,7 @@ static bool write_config(struct export *to, const struct origin *origin)
                          : ir_fail_memory(to->err);
 }
 
-static bool copy_once(struct export *to, const char *folder, const char *name)
+static bool copy_once(struct destination *to, const char *folder, const char *name)
 {
     const char *source = ir_path_join(&to->arena, folder, name);
     const char *target = ir_path_join(&to->arena, to->folder, name);
@@ -126,7 +117,7 @@ bool product_export(const struct product *product, const char *base, const char 
     if (product->tuning)
         return lora_tuning_export(product->tuning, product->trainer, base, folder, err);
     const struct origin *origin = product->origin;
-    struct export to = {.folder = folder, .err = err};
+    struct destination to = {.folder = folder, .err = err};
     bool ok = true;
     for (size_t i = 0; ok && i < IR_COUNT_OF(model_files); i++)
         ok = copy_once(&to, origin->model.folder, model_files[i]);

@@ -19,8 +19,6 @@ bool product_init(struct product *out, const struct origin *origin,
                   const struct train_settings *settings, struct ir_error *err);
 void product_fini(struct product *product);
 
-int64_t product_parameter_count(const struct product *product);
-
 /* Makes the folder a Hugging Face model, or a PEFT adapter for the model called `base`. */
 bool product_export(const struct product *product, const char *base, const char *folder,
                     struct ir_error *err);

@@ -40,7 +40,7 @@ static void show_plan(struct train_run *run)
     const struct train_settings *s = &run->settings;
     int64_t windows = s->batch * s->accumulate;
     show_line(&run->display, "model: %s, %" PRId64 " parameters to train%s",
-              run->origin.model.family->name, product_parameter_count(&run->product),
+              run->origin.model.family->name, trainer_parameter_count(run->product.trainer),
               s->lora_rank ? " in an adapter"
               : s->scratch ? " from scratch"
                            : "");

@@ -87,6 +87,14 @@ size_t trainer_tensor_count(const struct trainer *trainer)
     return trainer->tensors.count;
 }
 
+int64_t trainer_parameter_count(const struct trainer *trainer)
+{
+    int64_t count = 0;
+    for (size_t i = 0; i < trainer->tensors.count; i++)
+        count += trainer->tensors.items[i]->parameter.count;
+    return count;
+}
+
 const struct trainer_tensor *trainer_tensor(const struct trainer *trainer, size_t index)
 {
     return index < trainer->tensors.count ? &trainer->tensors.items[index]->parameter.tensor : NULL;

@@ -61,6 +61,7 @@ struct trainer_state {
 };
 
 size_t trainer_tensor_count(const struct trainer *trainer);
+int64_t trainer_parameter_count(const struct trainer *trainer); /* Over all the tensors. */
 const struct trainer_tensor *trainer_tensor(const struct trainer *trainer, size_t index);
 struct trainer_state *trainer_state(struct trainer *trainer);
 
