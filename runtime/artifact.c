@@ -2,6 +2,7 @@
 
 #include "ir/diag_error.h"
 #include "ir/mil/parse.h"
+#include "ir/support/encoding.h"
 
 static bool parse(struct rt_artifact *artifact, const char *text, size_t size_bytes,
                   struct ir_error *err)
@@ -32,8 +33,8 @@ static bool read_described(struct rt_artifact *artifact, const char *manifest_pa
     struct ir_manifest *manifest = &artifact->manifest;
     const struct ir_file *text = &artifact->text;
     if (!ir_manifest_read(manifest, manifest_path, err) ||
-        !ir_manifest_check_mil(manifest, artifact->path, text->bytes, text->size_bytes, err) ||
-        !parse(artifact, text->bytes, text->size_bytes, err))
+        !parse(artifact, text->bytes, text->size_bytes, err) ||
+        !ir_manifest_check_mil(manifest, artifact->mil, err))
         return false;
     if (!read_target(manifest, &artifact->target, err))
         return ir_fail_in(err, "%s", manifest_path);
@@ -54,7 +55,7 @@ bool rt_artifact_read(struct rt_artifact *artifact, const char *path, bool weigh
     const char *manifest_path = folder ? ir_manifest_path(arena, artifact->path) : NULL;
     if (!manifest_path)
         return ir_fail_memory(err);
-    if (!ir_file_read(&artifact->text, artifact->path, err))
+    if (!ir_file_read_text(&artifact->text, artifact->path, err))
         return false;
     if (ir_path_kind(manifest_path) != IR_PATH_MISSING)
         return read_described(artifact, manifest_path, folder, pool, err);

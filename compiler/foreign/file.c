@@ -51,15 +51,13 @@ bool foreign_parse(const struct foreign_input *input, struct ir_diags *diags)
 
 void foreign_mark_host_functions(struct foreign_file *file)
 {
-    const struct ir_source *source = file->source;
-    const char *path = ir_manifest_path(&file->arena, source->path);
+    const char *path = ir_manifest_path(&file->arena, file->source->path);
     struct ir_manifest manifest;
     struct ir_error ignored; /* Then it is some other JSON, or was written for another text. */
     if (!path || ir_path_kind(path) != IR_PATH_FILE || !ir_manifest_read(&manifest, path, &ignored))
         return;
     struct ir_map on_host = {0};
-    if (ir_manifest_check_mil(&manifest, source->path, source->text, source->size_bytes,
-                              &ignored)) {
+    if (ir_manifest_check_mil(&manifest, file->program, &ignored)) {
         for (size_t i = 0; i < manifest.program_count; i++) {
             if (!manifest.programs[i].on_engine)
                 ir_map_put(&on_host, manifest.programs[i].function, &manifest);

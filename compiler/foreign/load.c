@@ -2,6 +2,7 @@
 #include "compiler/foreign/file.h"
 #include "ir/diag_error.h"
 #include "ir/mil/check.h"
+#include "ir/support/encoding.h"
 #include "ir/verify.h"
 
 static const struct mil_function *choose_function(const struct mil_program *program,
@@ -160,7 +161,7 @@ bool foreign_add_weights(struct ir_checkpoint *weights, const char *path, const 
     if (!ir_path_has_suffix(path, ".mil"))
         return ir_checkpoint_add_path(weights, path, err);
     struct ir_file text;
-    if (!ir_file_read(&text, path, err))
+    if (!ir_file_read_text(&text, path, err))
         return false;
     struct ir_diags diags = ir_diags_into_error(err);
     struct foreign_file file;

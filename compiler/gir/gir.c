@@ -194,17 +194,3 @@ bool gir_check_text(const char *path, const char *text, size_t size_bytes,
     ir_graph_destroy(graph);
     return ok;
 }
-
-struct ir_graph *gir_load_file(const char *path, const struct gir_options *options,
-                               struct ir_diags *diags)
-{
-    struct ir_file file;
-    struct ir_error err;
-    if (!ir_file_read(&file, path, &err)) {
-        ir_report(diags, IR_ERROR, (struct ir_loc){0}, "%s", err.message);
-        return NULL;
-    }
-    struct ir_graph *graph = gir_load_text(path, file.bytes, file.size_bytes, options, diags);
-    ir_file_close(&file);
-    return graph;
-}

@@ -18,11 +18,9 @@ struct gir_options {
 };
 
 /* The graph keeps its own copy of every source, so nothing need outlive this call. `options` may
- * be NULL. Both return NULL after reporting errors. */
+ * be NULL. Returns NULL after reporting errors. */
 struct ir_graph *gir_load_text(const char *path, const char *text, size_t size_bytes,
                                const struct gir_options *options, struct ir_diags *diags);
-struct ir_graph *gir_load_file(const char *path, const struct gir_options *options,
-                               struct ir_diags *diags);
 
 /* Checks every graph in the text, of which there may be none; or the one that `options` names. */
 bool gir_check_text(const char *path, const char *text, size_t size_bytes,

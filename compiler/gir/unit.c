@@ -3,7 +3,7 @@
 
 #include "compiler/gir/call.h"
 #include "compiler/gir/parse.h"
-#include "ir/support/file.h"
+#include "ir/support/encoding.h"
 
 #include <stdlib.h>
 
@@ -27,11 +27,7 @@ const struct ir_source *gir_add_source(struct gir_unit *unit, const char *path, 
     const char *problem = NULL;
     if (size_bytes > MAX_SOURCE_BYTES)
         problem = "this file is too large for GIR, whose limit is 1 GiB";
-    else if (size_bytes >= 2 && (!memcmp(text, "\xff\xfe", 2) || !memcmp(text, "\xfe\xff", 2)))
-        problem = "this file is in UTF-16; save it as UTF-8";
-    else if (size_bytes >= 8 && memchr(text, 0, 8))
-        problem = "this is a binary file, and not GIR";
-    size_t skipped = size_bytes >= 3 && memcmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
+    size_t skipped = ir_byte_order_mark_size(text, size_bytes);
     size_bytes -= skipped;
 
     const char *copy = problem ? NULL : ir_arena_strndup(unit->sources, text + skipped, size_bytes);
@@ -132,7 +128,7 @@ static const struct ir_source *read_import(struct gir_unit *unit, const char *pa
 {
     struct ir_file file;
     struct ir_error err;
-    if (!ir_file_read(&file, strcmp(path, "-") == 0 ? "./-" : path, &err)) {
+    if (!ir_file_read_text(&file, strcmp(path, "-") == 0 ? "./-" : path, &err)) {
         ir_report(&unit->reporter.diags, IR_ERROR, site, "cannot import %s", err.message);
         return NULL;
     }

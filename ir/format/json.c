@@ -1,21 +1,18 @@
 #include "ir/format/json.h"
 
 #include "ir/format/bytes.h"
-#include "ir/support/file.h"
+#include "ir/support/encoding.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 
-#define BOM "\xEF\xBB\xBF"
-
 json_t *ir_json_read_file(const char *path, struct ir_error *err)
 {
     struct ir_file file;
-    if (!ir_file_map(&file, path, err))
+    if (!ir_file_map_text(&file, path, err))
         return NULL;
-    size_t start = ir_starts_with(file.bytes, file.size_bytes, BOM) ? strlen(BOM) : 0;
     json_error_t error;
-    json_t *json = json_loadb(file.bytes + start, file.size_bytes - start, 0, &error);
+    json_t *json = json_loadb(file.bytes, file.size_bytes, 0, &error);
     if (ir_is_lfs_pointer(file.bytes, file.size_bytes))
         ir_error_set(err, "%s: " IR_LFS_POINTER_MESSAGE, path);
     else if (!json)

@@ -7,7 +7,7 @@
 
 #include <jansson.h>
 
-/* A file that holds one object, with or without a BOM. NULL on failure. */
+/* A text file that holds one object. NULL on failure. */
 json_t *ir_json_read_file(const char *path, struct ir_error *err);
 
 /* Each gets a member of an object, or fails and says what the member should be. */

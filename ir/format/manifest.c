@@ -1,6 +1,7 @@
 /* What reading and writing a manifest share, and its source locations. */
 #include "ir/format/manifest.h"
 
+#include "ir/mil/print.h"
 #include "ir/support/file.h"
 
 #include <stdlib.h>
@@ -15,14 +16,28 @@ char *ir_manifest_path(struct ir_arena *arena, const char *mil_path)
     return ir_arena_printf(arena, "%.*s.json", (int)length, mil_path);
 }
 
-bool ir_manifest_check_mil(const struct ir_manifest *manifest, const char *mil_path,
-                           const char *text, size_t size_bytes, struct ir_error *err)
+static bool has_digest(const struct ir_manifest *manifest, const char *text, size_t size_bytes)
 {
-    return strcmp(ir_digest_of(text, size_bytes).hex, manifest->mil_digest.hex) == 0 ||
+    return strcmp(ir_digest_of(text, size_bytes).hex, manifest->mil_digest.hex) == 0;
+}
+
+/* An editor or git may have changed the white space, so the text gets a second chance as anec
+ * would print it. */
+bool ir_manifest_check_mil(const struct ir_manifest *manifest, const struct mil_program *program,
+                           struct ir_error *err)
+{
+    const struct ir_source *source = program->loc.source;
+    if (has_digest(manifest, source->text, source->size_bytes))
+        return true;
+    struct ir_text printed = {0};
+    mil_print(&printed, program);
+    bool matches = !printed.failed && has_digest(manifest, printed.bytes, printed.length);
+    ir_text_fini(&printed);
+    return matches ||
            ir_fail(err,
                    "%s: the text does not match the digest in its manifest: it was edited, or "
                    "the two come from different compiles; compile again",
-                   mil_path);
+                   source->path);
 }
 
 bool *ir_manifest_needed_ops(const struct ir_manifest *manifest)

@@ -5,6 +5,7 @@
 #define IR_FORMAT_MANIFEST_H
 
 #include "ir/graph.h"
+#include "ir/mil/tree.h"
 #include "ir/support/digest.h"
 
 #define IR_MANIFEST_FORMAT 1
@@ -110,9 +111,9 @@ char *ir_manifest_path(struct ir_arena *arena, const char *mil_path);
 /* On failure the error names the file and the field, and `out` is left zeroed. */
 bool ir_manifest_read(struct ir_manifest *out, const char *path, struct ir_error *err);
 
-/* Fails unless this is the text that the manifest was written with. */
-bool ir_manifest_check_mil(const struct ir_manifest *manifest, const char *mil_path,
-                           const char *text, size_t size_bytes, struct ir_error *err);
+/* Fails unless this is the program that the manifest was written with, white space aside. */
+bool ir_manifest_check_mil(const struct ir_manifest *manifest, const struct mil_program *program,
+                           struct ir_error *err);
 
 /* Appends the JSON. Of `derivation` it writes the ops that entries need, and `weights` must list
  * the weights among those, in their order. */

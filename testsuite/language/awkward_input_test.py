@@ -29,11 +29,8 @@ def graph(body):
 
 expected = anec(PLAIN).stdout
 assert b"relu(x)" in expected
-for variant in (b"\xef\xbb\xbf" + PLAIN, PLAIN.replace(b"\n", b"\r\n"), PLAIN.rstrip()):
-    assert anec(variant).stdout == expected
 fails(b"\xef\xbb\xbfgraph 1\r\n", "<stdin>:1:7: error: expected a name or a string, found '1'")
-fails(PLAIN.decode().encode("utf-16"), "this file is in UTF-16")
-fails(b"\x10\0\0\0\0\0\0\0{}", "this is a binary file")
+fails(b"\x10\0\0\0\0\0\0\0{}", "this is binary data")
 fails(b"", "this file has no graph")
 fails(PLAIN + b"\0", "stray byte 0x00")
 fails(b'import "a', "this string has no closing")

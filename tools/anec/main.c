@@ -1,5 +1,5 @@
 /* anec: the compiler's command. */
-#include "ir/support/file.h"
+#include "ir/support/encoding.h"
 #include "ir/target/target.h"
 #include "tools/anec/expect.h"
 #include "tools/anec/trace.h"
@@ -147,7 +147,7 @@ static int process_input(struct session *s)
     bool ok;
     if (o->split_input_file || o->verify_diagnostics) {
         struct ir_file file;
-        if (!ir_file_read(&file, o->input, &err))
+        if (!ir_file_read_text(&file, o->input, &err))
             return cli_error(PROGRAM, "%s", err.message);
         ok = process_parts(s, strcmp(o->input, "-") == 0 ? "<stdin>" : o->input, &file);
         ir_file_close(&file);

@@ -1,6 +1,8 @@
 /* Cuts MIL text into tokens. Apple's compiler writes no comments, but `//` ones are skipped. */
 #include "ir/mil/parse/parser.h"
 
+#include "ir/support/encoding.h"
+
 #include <stdio.h>
 
 #define MAX_NESTING 64
@@ -19,11 +21,6 @@ static bool is_letter(char c)
 static bool is_space(char c)
 {
     return c == ' ' || (c >= '\t' && c <= '\r');
-}
-
-static const char *skip_byte_order_mark(const char *at, const char *end)
-{
-    return end - at >= 3 && memcmp(at, "\xef\xbb\xbf", 3) == 0 ? at + 3 : at;
 }
 
 static const char *skip_blank(const char *at, const char *end)
@@ -118,13 +115,14 @@ void mil_scan_start(struct mil_parser *p, const struct ir_source *source)
     p->next = p->line_start = source->text ? source->text : "";
     p->end = p->next + source->size_bytes;
     p->line = (struct ir_loc){.source = source, .line = 1};
-    p->next = skip_byte_order_mark(p->next, p->end);
+    p->next += ir_byte_order_mark_size(p->next, (size_t)(p->end - p->next));
     mil_advance(p);
 }
 
 bool mil_starts_with_program(const char *text, size_t size_bytes)
 {
-    const char *end = text + size_bytes, *word = skip_blank(skip_byte_order_mark(text, end), end);
+    const char *end = text + size_bytes;
+    const char *word = skip_blank(text + ir_byte_order_mark_size(text, size_bytes), end);
     size_t length = strlen("program");
     return (size_t)(skip_name(word, end) - word) == length && memcmp(word, "program", length) == 0;
 }

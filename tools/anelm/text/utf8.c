@@ -1,7 +1,6 @@
 #include "tools/anelm/text/utf8.h"
 
-#include "ir/format/bytes.h"
-#include "ir/support/file.h"
+#include "ir/support/encoding.h"
 
 #include <utf8proc.h>
 
@@ -82,52 +81,14 @@ size_t utf8_trailing_space(const char *text, size_t length)
     return length - end;
 }
 
-static int32_t utf16_unit(const struct ir_file *file, size_t at)
-{
-    const unsigned char *bytes = (const unsigned char *)file->bytes;
-    bool big_endian = bytes[0] == 0xfe;
-    return at + 2 > file->size_bytes ? -1 : bytes[at + big_endian] | bytes[at + !big_endian] << 8;
-}
-
-static bool convert_utf16(const struct ir_file *file, struct ir_text *out, struct ir_error *err)
-{
-    for (size_t at = 2; at < file->size_bytes; at += 2) {
-        int32_t c = utf16_unit(file, at), next = utf16_unit(file, at + 2);
-        if ((c & ~0x3ff) == 0xd800 && (next & ~0x3ff) == 0xdc00) {
-            c = 0x10000 + ((c & 0x3ff) << 10) + (next & 0x3ff);
-            at += 2;
-        }
-        if (!utf8proc_codepoint_valid(c))
-            return ir_fail(err, "the UTF-16 at byte %zu is half of a character", at);
-        utf8_append(out, c);
-    }
-    return true;
-}
-
-static bool convert(const struct ir_file *file, struct ir_text *out, struct ir_error *err)
-{
-    const char *bytes = file->bytes;
-    size_t size = file->size_bytes;
-    if (size >= 4 && memcmp(bytes, "\xff\xfe\0\0", 4) == 0)
-        return ir_fail(err, "this is UTF-32; save it as UTF-8");
-    if (ir_starts_with(bytes, size, "\xff\xfe") || ir_starts_with(bytes, size, "\xfe\xff"))
-        return convert_utf16(file, out, err);
-    if (memchr(bytes, 0, size < 8 ? size : 8))
-        return ir_fail(err, "this is binary data, or UTF-16 with no byte order mark; "
-                            "save it as UTF-8");
-    size_t mark = ir_starts_with(bytes, size, UTF8_BYTE_ORDER_MARK) ? 3 : 0;
-    if (!utf8_check(bytes + mark, size - mark, err))
-        return false;
-    ir_text_append(out, bytes + mark, size - mark);
-    return true;
-}
-
 bool utf8_read_file(const char *path, struct ir_text *out, struct ir_error *err)
 {
     struct ir_file file;
-    if (!ir_file_map(&file, path, err))
+    if (!ir_file_map_text(&file, path, err))
         return false;
-    bool ok = !file.size_bytes || convert(&file, out, err);
+    bool ok = utf8_check(file.bytes, file.size_bytes, err);
+    if (ok)
+        ir_text_append(out, file.bytes, file.size_bytes);
     ir_file_close(&file);
     if (!ok)
         return ir_fail_in(err, "%s", strcmp(path, "-") == 0 ? "<stdin>" : path);

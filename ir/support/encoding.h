@@ -1,0 +1,16 @@
+/* Text files as editors save them. Every reader of text goes through here, and gets UTF-8. */
+#ifndef IR_SUPPORT_ENCODING_H
+#define IR_SUPPORT_ENCODING_H
+
+#include "ir/support/file.h"
+
+/* As ir_file_read and ir_file_map, but a byte-order mark is dropped, and UTF-16 that has one is
+ * converted. UTF-32, UTF-16 with no mark and binary data are errors that say so. Line ends stay as
+ * they are, and so do bytes that are not UTF-8, which a comment may hold. */
+bool ir_file_read_text(struct ir_file *out, const char *path, struct ir_error *err);
+bool ir_file_map_text(struct ir_file *out, const char *path, struct ir_error *err);
+
+/* The size of the UTF-8 byte-order mark that starts a text in memory: 3 or 0. */
+size_t ir_byte_order_mark_size(const char *text, size_t size_bytes);
+
+#endif
