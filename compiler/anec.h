@@ -8,7 +8,10 @@
  *
  * A call that returns false or NULL has told the handler why. Strings are copied. The library has
  * no global state: each thread may have a compiler of its own. The deepest GIR that is accepted
- * takes 2 MiB of stack. */
+ * takes 2 MiB of stack.
+ *
+ * Later releases may add functions, enumerators, and fields at the end of a struct. Only the
+ * library makes these structs, so read them through the pointer that it gives. */
 #ifndef ANEC_H
 #define ANEC_H
 
@@ -19,11 +22,18 @@
 #ifdef __cplusplus
 extern "C" {
 #endif
+#ifdef __GNUC__
+#pragma GCC visibility push(default)
+#endif
+
+/* The release that this header belongs to, and that of the library in use. */
+#define ANEC_VERSION "0.1.0"
+const char *anec_version(void);
 
 struct anec_compiler; /* Settings, good for any number of compiles. */
 struct anec_model;    /* One graph on its way through the compiler. */
 
-enum anec_severity { ANEC_ERROR, ANEC_WARNING, ANEC_REMARK, ANEC_NOTE };
+enum anec_severity { ANEC_ERROR = 0, ANEC_WARNING = 1, ANEC_REMARK = 2, ANEC_NOTE = 3 };
 
 /* Valid during the call of the handler. A note belongs to the diagnostic before it. */
 struct anec_diagnostic {
@@ -42,26 +52,26 @@ void anec_destroy(struct anec_compiler *compiler); /* After its models. Takes NU
 
 /* Each is the `anec` flag of the same name. Those marked + add to a list. */
 enum anec_setting {
-    ANEC_GRAPH,
-    ANEC_TARGET,
-    ANEC_OPSET,
-    ANEC_ALLOW,         /* + A rule. */
-    ANEC_WEIGHTS,       /* + A safetensors file. */
-    ANEC_WEIGHT_INPUTS, /* + A pattern for weights that become inputs. */
-    ANEC_PASS,          /* + A pass to run in place of the standard ones; "" for none. */
-    ANEC_DISABLE_PASS,  /* + */
+    ANEC_GRAPH = 0,
+    ANEC_TARGET = 1,
+    ANEC_OPSET = 2,
+    ANEC_ALLOW = 3,         /* + A rule. */
+    ANEC_WEIGHTS = 4,       /* + A safetensors file. */
+    ANEC_WEIGHT_INPUTS = 5, /* + A pattern for weights that become inputs. */
+    ANEC_PASS = 6,          /* + A pass to run in place of the standard ones; "" for none. */
+    ANEC_DISABLE_PASS = 7,  /* + */
 };
 
 enum anec_switch {
-    ANEC_NO_OPTIMIZATION, /* -O0 */
-    ANEC_WARNINGS_ARE_ERRORS,
-    ANEC_REMARKS,
-    ANEC_VERIFY_EACH,
-    ANEC_VERIFY_NUMERICS,
+    ANEC_NO_OPTIMIZATION = 0, /* -O0 */
+    ANEC_WARNINGS_ARE_ERRORS = 1,
+    ANEC_REMARKS = 2,
+    ANEC_VERIFY_EACH = 3,
+    ANEC_VERIFY_NUMERICS = 4,
 };
 
 bool anec_set(struct anec_compiler *compiler, enum anec_setting setting, const char *value);
-void anec_enable(struct anec_compiler *compiler, enum anec_switch which);
+bool anec_enable(struct anec_compiler *compiler, enum anec_switch which);
 
 /* Overrides a param. The value is read as the kind of thing that the param's default is. */
 bool anec_define(struct anec_compiler *compiler, const char *name, const char *value);
@@ -74,8 +84,8 @@ bool anec_add_import(struct anec_compiler *compiler, const char *name, const cha
 
 /* Load, run the passes, write. `name` stands for the text in messages and anchors its imports. */
 bool anec_compile_file(struct anec_compiler *compiler, const char *path, const char *mil_path);
-bool anec_compile_string(struct anec_compiler *compiler, const char *name, const char *text,
-                         const char *mil_path);
+bool anec_compile_text(struct anec_compiler *compiler, const char *name, const char *text,
+                       size_t size_bytes, const char *mil_path);
 
 /* The same in steps. A model follows its compiler's settings as they are at each step. */
 struct anec_model *anec_load_file(struct anec_compiler *compiler, const char *path);
@@ -85,7 +95,12 @@ void anec_unload(struct anec_model *model); /* Takes NULL. */
 
 #define ANEC_MAX_RANK 6
 
-enum anec_init { ANEC_INIT_NONE, ANEC_INIT_ZEROS, ANEC_INIT_ONES, ANEC_INIT_NORMAL };
+enum anec_init {
+    ANEC_INIT_NONE = 0,
+    ANEC_INIT_ZEROS = 1,
+    ANEC_INIT_ONES = 2,
+    ANEC_INIT_NORMAL = 3
+};
 
 /* An input or a named weight. Its name lives as long as the model. */
 struct anec_source {
@@ -125,15 +140,15 @@ bool anec_write(struct anec_model *model, const char *mil_path);
 bool anec_write_together(struct anec_model *const *models, const char *const *mil_paths,
                          size_t count);
 
-enum anec_format { ANEC_MIL, ANEC_GIR, ANEC_JSON, ANEC_DOT, ANEC_COST_REPORT };
+enum anec_format { ANEC_MIL = 0, ANEC_GIR = 1, ANEC_JSON = 2, ANEC_DOT = 3, ANEC_COST_REPORT = 4 };
 
 /* The text belongs to the model, and is valid until the next call on it. All but GIR and DOT give
  * the graph its ports first, as anec_write does, if the passes have not. */
 const char *anec_print(struct anec_model *model, enum anec_format format);
 
 enum anec_scrutiny {
-    ANEC_SYNTAX, /* The grammar; for GIR also names and types, in every graph. */
-    ANEC_RULES,  /* The target's rules: on MIL as it stands, and on what GIR compiles to. */
+    ANEC_SYNTAX = 0, /* The grammar; for GIR also names and types, in every graph. */
+    ANEC_RULES = 1,  /* The target's rules: on MIL as it stands, and on what GIR compiles to. */
 };
 
 /* Reports what is wrong, and writes nothing. */
@@ -144,9 +159,9 @@ bool anec_check_text(struct anec_compiler *compiler, const char *name, const cha
 /* Names the passes in alphabetical order. False past the last. */
 bool anec_pass_at(size_t index, const char **out_name, const char **out_summary);
 
-/* Whether there is such a pass. If not, the error suggests one. */
-bool anec_check_pass_name(struct anec_compiler *compiler, const char *name);
-
+#ifdef __GNUC__
+#pragma GCC visibility pop
+#endif
 #ifdef __cplusplus
 }
 #endif

@@ -164,8 +164,8 @@ bool anec_compile_file(struct anec_compiler *compiler, const char *path, const c
     return finish(anec_load_file(compiler, path), mil_path);
 }
 
-bool anec_compile_string(struct anec_compiler *compiler, const char *name, const char *text,
-                         const char *mil_path)
+bool anec_compile_text(struct anec_compiler *compiler, const char *name, const char *text,
+                       size_t size_bytes, const char *mil_path)
 {
-    return finish(anec_load_text(compiler, name, text, strlen(text)), mil_path);
+    return finish(anec_load_text(compiler, name, text, size_bytes), mil_path);
 }

@@ -32,6 +32,8 @@ static bool prepare_artifact(struct anec_model *model, struct artifact_options *
 bool anec_write_together(struct anec_model *const *models, const char *const *mil_paths,
                          size_t count)
 {
+    if (count == 0)
+        return true;
     struct artifact_model *parts = calloc(count, sizeof *parts);
     if (!parts)
         return driver_out_of_memory(models[0]->compiler);

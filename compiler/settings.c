@@ -27,6 +27,11 @@ static void deliver(void *user, const struct ir_diag *diag)
     ir_note_calls(diag, deliver, compiler);
 }
 
+const char *anec_version(void)
+{
+    return ANEC_VERSION;
+}
+
 struct anec_compiler *anec_create(anec_handler *handler, void *user)
 {
     struct anec_compiler *compiler = malloc(sizeof *compiler);
@@ -87,11 +92,6 @@ static const struct pass *find_pass(struct anec_compiler *compiler, const char *
     else
         driver_fail(compiler, "unknown pass '%s'; --list-passes names them", name);
     return NULL;
-}
-
-bool anec_check_pass_name(struct anec_compiler *compiler, const char *name)
-{
-    return find_pass(compiler, name) != NULL;
 }
 
 static bool choose_pass(struct anec_compiler *compiler, const char *name)
@@ -159,13 +159,19 @@ bool anec_set(struct anec_compiler *compiler, enum anec_setting setting, const c
     return driver_fail(compiler, "unknown setting %d", (int)setting);
 }
 
-void anec_enable(struct anec_compiler *compiler, enum anec_switch which)
+bool anec_enable(struct anec_compiler *compiler, enum anec_switch which)
 {
-    compiler->unoptimized |= which == ANEC_NO_OPTIMIZATION;
-    compiler->diags.warnings_are_errors |= which == ANEC_WARNINGS_ARE_ERRORS;
-    compiler->diags.remarks |= which == ANEC_REMARKS;
-    compiler->verify_each |= which == ANEC_VERIFY_EACH;
-    compiler->verify_numerics |= which == ANEC_VERIFY_NUMERICS;
+    bool *const switches[] = {
+        [ANEC_NO_OPTIMIZATION] = &compiler->unoptimized,
+        [ANEC_WARNINGS_ARE_ERRORS] = &compiler->diags.warnings_are_errors,
+        [ANEC_REMARKS] = &compiler->diags.remarks,
+        [ANEC_VERIFY_EACH] = &compiler->verify_each,
+        [ANEC_VERIFY_NUMERICS] = &compiler->verify_numerics,
+    };
+    if ((size_t)which >= IR_COUNT_OF(switches))
+        return driver_fail(compiler, "unknown switch %d", (int)which);
+    *switches[which] = true;
+    return true;
 }
 
 static bool keep(struct anec_compiler *compiler, const char *name, const char *text,

@@ -6,7 +6,11 @@
  *
  * A call that can fail returns a status, and on failure fills in the caller's `err`. No call keeps
  * a pointer that it was given unless its comment says so. A device, with its models and buffers,
- * takes one call at a time; separate devices are independent. */
+ * takes one call at a time; separate devices are independent.
+ *
+ * Later releases may add functions and enumerators. No struct that a caller allocates will change
+ * its size: new fields take the place of `reserved` ones, which must be zero. anert_tensor and
+ * anert_value, which only the library makes, may grow at the end. */
 #ifndef ANERT_H
 #define ANERT_H
 
@@ -17,6 +21,13 @@
 #ifdef __cplusplus
 extern "C" {
 #endif
+#ifdef __GNUC__
+#pragma GCC visibility push(default)
+#endif
+
+/* The release that this header belongs to, and that of the library in use. */
+#define ANERT_VERSION "0.1.0"
+const char *anert_version(void);
 
 #define ANERT_MAX_RANK 6
 
@@ -25,14 +36,14 @@ struct anert_model;
 struct anert_buffer;
 
 enum anert_status {
-    ANERT_OK,
-    ANERT_INVALID,        /* A bad argument, or a file that is missing or damaged. */
-    ANERT_UNAVAILABLE,    /* This machine lacks the back end. */
-    ANERT_REFUSED,        /* The back end will not take the program. */
-    ANERT_COMPILE_BUDGET, /* This process may compile no more: go on in a new one. */
-    ANERT_PROGRAM_BUDGET, /* Too many programs are loaded: use fewer at once, or try later. */
-    ANERT_NO_MEMORY,
-    ANERT_FAILED, /* The device or the system failed. */
+    ANERT_OK = 0,
+    ANERT_INVALID = 1,        /* A bad argument, or a file that is missing or damaged. */
+    ANERT_UNAVAILABLE = 2,    /* This machine lacks the back end. */
+    ANERT_REFUSED = 3,        /* The back end will not take the program. */
+    ANERT_COMPILE_BUDGET = 4, /* This process may compile no more: go on in a new one. */
+    ANERT_PROGRAM_BUDGET = 5, /* Too many programs are loaded: use fewer at once, or try later. */
+    ANERT_NO_MEMORY = 6,
+    ANERT_FAILED = 7, /* The device or the system failed. */
 };
 
 struct anert_error {
@@ -40,7 +51,7 @@ struct anert_error {
 };
 
 /* In memory: binary16 bits, float, int32_t, and one byte that is 0 or 1. */
-enum anert_dtype { ANERT_F16, ANERT_F32, ANERT_I32, ANERT_BOOL };
+enum anert_dtype { ANERT_F16 = 0, ANERT_F32 = 1, ANERT_I32 = 2, ANERT_BOOL = 3 };
 
 struct anert_type {
     enum anert_dtype dtype;
@@ -61,6 +72,7 @@ struct anert_device_options {
     /* Optional, and kept until the device closes. */
     void (*warn)(void *user, const char *message);
     void *user;
+    uint64_t reserved[8];
 };
 
 /* The strings live as long as the device. */
@@ -77,6 +89,7 @@ struct anert_device_info {
     double compile_seconds;
     double kernel_seconds, host_seconds;
     double waiting_seconds; /* The part of `host_seconds` during which no kernel could run. */
+    uint64_t reserved[8];
 };
 
 /* `options` may be NULL. Close a device after destroying its models and buffers. */
@@ -107,6 +120,7 @@ struct anert_model_options {
     const char *target;           /* The chip that `sim` models, in place of the manifest's. */
     const char *const *allow;     /* Rules to lift, besides the manifest's. */
     size_t allow_count;
+    uint64_t reserved[8];
 };
 
 /* `path` names a MIL file; the manifest and the weights are found beside it. `options` may be
@@ -127,6 +141,7 @@ void anert_model_destroy(struct anert_model *model);
 struct anert_model_info {
     bool has_manifest;
     size_t kernels, host_programs;
+    uint64_t reserved[8];
 };
 
 struct anert_model_info anert_model_info(const struct anert_model *model);
@@ -135,7 +150,7 @@ struct anert_model_info anert_model_info(const struct anert_model *model);
 enum anert_status anert_model_flops(const struct anert_model *model, double *out_flops,
                                     struct anert_error *err);
 
-enum anert_side { ANERT_INPUT, ANERT_OUTPUT };
+enum anert_side { ANERT_INPUT = 0, ANERT_OUTPUT = 1 };
 
 struct anert_tensor {
     const char *name;
@@ -199,7 +214,7 @@ struct anert_view {
     size_t row_stride_bytes;
 };
 
-enum anert_access { ANERT_READ, ANERT_READ_WRITE };
+enum anert_access { ANERT_READ = 0, ANERT_READ_WRITE = 1 };
 
 /* The device's own memory, until the buffer is unmapped. A model cannot run while one of its
  * buffers is mapped. */
@@ -235,10 +250,10 @@ enum anert_status anert_buffer_read(struct anert_buffer *buffer, const struct an
 
 /* From the cheapest way to the dearest. */
 enum anert_swap {
-    ANERT_SWAP_AUTO,      /* The cheapest that works. */
-    ANERT_SWAP_INPUTS,    /* Copies into ports; needs anec's --weight-inputs. */
-    ANERT_SWAP_RELOAD,    /* Rewrites a loaded program's blob, or recompiles where that fails. */
-    ANERT_SWAP_RECOMPILE, /* Compiles each program that holds a changed weight. */
+    ANERT_SWAP_AUTO = 0,   /* The cheapest that works. */
+    ANERT_SWAP_INPUTS = 1, /* Copies into ports; needs anec's --weight-inputs. */
+    ANERT_SWAP_RELOAD = 2, /* Rewrites a loaded program's blob, or recompiles where that fails. */
+    ANERT_SWAP_RECOMPILE = 3, /* Compiles each program that holds a changed weight. */
 };
 
 /* Replaces the weights that are given, and keeps the rest. After a failure the old ones still
@@ -264,6 +279,9 @@ typedef void anert_observer(void *user, const struct anert_value *value);
  * pointers. A NULL observer ends this. */
 void anert_model_observe(struct anert_model *model, anert_observer *observer, void *user);
 
+#ifdef __GNUC__
+#pragma GCC visibility pop
+#endif
 #ifdef __cplusplus
 }
 #endif

@@ -1,13 +1,9 @@
 /* Questions about this machine's Neural Engine, as `anert doctor` asks them. Running a model needs
- * none of this. */
+ * none of this. It follows Apple's private frameworks, so it is neither installed nor exported. */
 #ifndef ANERT_ANE_H
 #define ANERT_ANE_H
 
 #include "runtime/anert.h"
-
-#ifdef __cplusplus
-extern "C" {
-#endif
 
 struct anert_machine {
     char chip[128];  /* "Apple M3 Pro" */
@@ -52,9 +48,5 @@ enum anert_status anert_probe(const char *route, const char *rule,
 /* A compile that fails restarts a service that all processes share. Later compiles in this process
  * wait for it anyway; call this before handing over to another. */
 void anert_await_compiler(void);
-
-#ifdef __cplusplus
-}
-#endif
 
 #endif

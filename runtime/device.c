@@ -9,6 +9,21 @@
 static const struct rt_backend *const backends[] = {&rt_backend_ane, &rt_backend_sim,
                                                     &rt_backend_cpu};
 
+const char *anert_version(void)
+{
+    return ANERT_VERSION;
+}
+
+bool rt_check_reserved(const uint64_t *reserved, size_t count, struct ir_error *err)
+{
+    for (size_t i = 0; i < count; i++)
+        if (reserved[i])
+            return ir_fail(err,
+                           "the options were not zeroed, or use a field that libanert %s lacks",
+                           ANERT_VERSION);
+    return true;
+}
+
 enum anert_status rt_report(enum anert_status status, const struct ir_error *cause,
                             struct anert_error *err)
 {
@@ -58,6 +73,8 @@ static enum anert_status open_engine(struct anert_device *device,
                                      struct ir_error *err)
 {
     const char *name = options->backend ? options->backend : "auto";
+    if (!rt_check_reserved(options->reserved, IR_COUNT_OF(options->reserved), err))
+        return ANERT_INVALID;
     if (options->threads < 0 || options->max_programs < 0)
         return rt_fail(err, ANERT_INVALID,
                        "the numbers of threads and programs cannot be negative");

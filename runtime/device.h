@@ -38,4 +38,7 @@ static inline enum anert_status rt_invalid_unless(bool succeeded)
     return succeeded ? ANERT_OK : ANERT_INVALID;
 }
 
+/* Refuses options from a later release. */
+bool rt_check_reserved(const uint64_t *reserved, size_t count, struct ir_error *err);
+
 #endif

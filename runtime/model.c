@@ -130,6 +130,8 @@ static enum anert_status load(struct anert_device *device, const char *path, con
 {
     *out_model = NULL;
     options = options ? options : &default_options;
+    if (!rt_check_reserved(options->reserved, IR_COUNT_OF(options->reserved), err))
+        return ANERT_INVALID;
     struct anert_model *model = calloc(1, sizeof *model);
     if (!model)
         return rt_fail_memory(err);

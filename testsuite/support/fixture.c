@@ -41,7 +41,7 @@ const char *fixture_compile(struct fixture *f, const char *gir, const char *weig
     struct anec_compiler *compiler = anec_create(print_diagnostic, NULL);
     REQUIRE(compiler);
     REQUIRE(!weight_inputs || anec_set(compiler, ANEC_WEIGHT_INPUTS, weight_inputs));
-    REQUIRE(anec_compile_string(compiler, "test.gir", gir, f->path));
+    REQUIRE(anec_compile_text(compiler, "test.gir", gir, strlen(gir), f->path));
     anec_destroy(compiler);
     return f->path;
 }

@@ -41,7 +41,13 @@ static const struct cli_flag flags[] = {
 
 static const struct cli_group groups[] = {{"Options", flags}, {0}};
 static const struct cli_command command = {
-    "train-steps", "MODEL IDS", "Trains on a file of int32 sequences.", 2, 2, groups, NULL};
+    .name = "train-steps",
+    .operands = "MODEL IDS",
+    .summary = "Trains on a file of int32 sequences.",
+    .min_operands = 2,
+    .max_operands = 2,
+    .groups = groups,
+};
 
 static bool save(const struct trainer *trainer, const char *path, bool moments,
                  struct ir_error *err)

@@ -54,7 +54,7 @@ static void test_steps(struct anec_compiler *compiler)
 static void test_failure(struct anec_compiler *compiler, const struct log *log)
 {
     CHECK(anec_add_import(compiler, "lib", "param N = 4\nfunc twice(x) { return x * q }\n"));
-    CHECK(!anec_compile_string(compiler, "net.gir", source, "bad/model.mil"));
+    CHECK(!anec_compile_text(compiler, "net.gir", source, strlen(source), "bad/model.mil"));
     CHECK(access("bad", F_OK) != 0);
     CHECK_INT(log->errors, 1);
     CHECK_INT(log->notes, 1);
@@ -79,7 +79,7 @@ int main(void)
 
     /* A failure leaves the compiler as good as new. */
     CHECK(anec_add_import(compiler, "lib", library));
-    CHECK(anec_compile_string(compiler, "net.gir", source, "out/model.mil"));
+    CHECK(anec_compile_text(compiler, "net.gir", source, strlen(source), "out/model.mil"));
     CHECK(access("out/model.mil", R_OK) == 0 && access("out/model.json", R_OK) == 0);
     anec_destroy(compiler);
 

@@ -18,6 +18,11 @@ static void bad_devices(struct fixture *f)
     CHECK_INVALID(f, anert_device_open(&options, &device, &f->err), "only sim");
     options = (struct anert_device_options){.threads = -1};
     CHECK_INT(anert_device_open(&options, &device, NULL), ANERT_INVALID);
+    options = (struct anert_device_options){.reserved[7] = 1};
+    CHECK_INVALID(f, anert_device_open(&options, &device, &f->err), "not zeroed");
+    struct anert_model *model;
+    struct anert_model_options later = {.reserved[0] = 1};
+    CHECK_INVALID(f, anert_model_load(f->device, "m.mil", &later, &model, &f->err), "not zeroed");
     anert_device_close(NULL);
     anert_model_destroy(NULL);
     anert_buffer_release(NULL);

@@ -98,6 +98,26 @@ static const char *find_conflict(const struct options *o)
     return NULL;
 }
 
+static int check_dump(const char *typed)
+{
+    struct ir_suggestion suggestion = {.typed = typed};
+    const char *name, *summary;
+    for (size_t i = 0; anec_pass_at(i, &name, &summary); i++) {
+        if (strcmp(typed, name) == 0 || strcmp(typed, "all") == 0)
+            return CLI_SUCCESS;
+        ir_suggest(&suggestion, name);
+    }
+    return cli_unknown(command.name, "pass", &suggestion);
+}
+
+static int check_dumps(struct cli_list names)
+{
+    int exit_code = CLI_SUCCESS;
+    for (size_t i = 0; exit_code == CLI_SUCCESS && i < names.count; i++)
+        exit_code = check_dump(names.items[i]);
+    return exit_code;
+}
+
 static int check(struct options *options)
 {
     if (options->output && strcmp(options->output, "-") == 0) {
@@ -114,7 +134,8 @@ static int check(struct options *options)
         if (*define == '=' || !strchr(define, '='))
             return cli_usage_error(command.name, "-D takes NAME=VALUE, found '%s'", define);
     }
-    return CLI_SUCCESS;
+    int exit_code = check_dumps(options->dump_before);
+    return exit_code == CLI_SUCCESS ? check_dumps(options->dump_after) : exit_code;
 }
 
 bool options_parse(int argc, char **argv, struct options *out, struct cli_arguments *arguments)
@@ -149,14 +170,6 @@ static bool define_each(struct anec_compiler *compiler, struct cli_list defines)
     return ok;
 }
 
-static bool check_dumps(struct anec_compiler *compiler, struct cli_list names)
-{
-    for (size_t i = 0; i < names.count; i++)
-        if (strcmp(names.items[i], "all") != 0 && !anec_check_pass_name(compiler, names.items[i]))
-            return false;
-    return true;
-}
-
 bool options_apply(const struct options *o, struct anec_compiler *compiler)
 {
     const bool switches[] = {
@@ -167,8 +180,8 @@ bool options_apply(const struct options *o, struct anec_compiler *compiler)
         [ANEC_VERIFY_NUMERICS] = o->verify_numerics,
     };
     for (size_t i = 0; i < IR_COUNT_OF(switches); i++)
-        if (switches[i])
-            anec_enable(compiler, (enum anec_switch)i);
+        if (switches[i] && !anec_enable(compiler, (enum anec_switch)i))
+            return false;
     return (!o->graph || anec_set(compiler, ANEC_GRAPH, o->graph)) &&
            (!o->target || anec_set(compiler, ANEC_TARGET, o->target)) &&
            (!o->opset || anec_set(compiler, ANEC_OPSET, o->opset)) &&
@@ -178,6 +191,5 @@ bool options_apply(const struct options *o, struct anec_compiler *compiler)
            set_each(compiler, ANEC_ALLOW, o->allowed) &&
            set_each(compiler, ANEC_WEIGHTS, o->weights) &&
            set_each(compiler, ANEC_WEIGHT_INPUTS, o->weight_inputs) &&
-           define_each(compiler, o->defines) && check_dumps(compiler, o->dump_before) &&
-           check_dumps(compiler, o->dump_after);
+           define_each(compiler, o->defines);
 }

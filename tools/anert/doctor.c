@@ -127,8 +127,8 @@ static json_t *examine(const struct doctor_options *options)
     json_t *host = json_pack("{so so so sb sb}", "chip", doctor_string(machine.chip), "system",
                              doctor_string(machine.system), "build", doctor_string(machine.build),
                              "rosetta", machine.translated, "virtual", machine.virtual_machine);
-    return json_pack("{ss sb so s[ooo] ss so}", "version", CLI_VERSION, "standin", machine.standin,
-                     "machine", host, "backends", ane, examine_backend("sim"),
+    return json_pack("{ss sb so s[ooo] ss so}", "version", anert_version(), "standin",
+                     machine.standin, "machine", host, "backends", ane, examine_backend("sim"),
                      examine_backend("cpu"), "auto", automatic, "routes", routes);
 }
 

@@ -1,7 +1,7 @@
 #include "tools/cli/cli.h"
 
-#include "ir/support/suggest.h"
 #include "tools/cli/help.h"
+#include "tools/cli/table.h"
 
 #include <errno.h>
 #include <math.h>
@@ -50,7 +50,7 @@ int cli_finish(const char *name, int exit_code)
     return cli_error(name, "cannot write to standard output: %s", strerror(errno));
 }
 
-static int unknown(const char *name, const char *what, const struct ir_suggestion *suggestion)
+int cli_unknown(const char *name, const char *what, const struct ir_suggestion *suggestion)
 {
     if (!suggestion->best)
         return cli_usage_error(name, "unknown %s '%s'", what, suggestion->typed);
@@ -58,9 +58,28 @@ static int unknown(const char *name, const char *what, const struct ir_suggestio
                            suggestion->best);
 }
 
-static bool asks_for_help(const char *argument)
+/* Whether an argument is one of the flags that every command has. If so, it has been answered. */
+static bool answer(const struct cli_command *command, const char *argument)
 {
-    return strcmp(argument, "--help") == 0 || strcmp(argument, "-h") == 0;
+    if (strcmp(argument, "--help") == 0 || strcmp(argument, "-h") == 0)
+        cli_print_help(command);
+    else if (strcmp(argument, "--version") == 0)
+        cli_print_version(command->name);
+    else
+        return false;
+    return true;
+}
+
+/* The same for the flags that `make install` and the completion scripts give, which come first. */
+static bool describe(const struct cli_command *command, int argc, char **argv)
+{
+    if (argc == 2 && strcmp(argv[1], "--help=man") == 0)
+        cli_print_manual(command);
+    else if (argc > 2 && strcmp(argv[1], "--complete") == 0)
+        cli_print_completions(command, argv + 2, (size_t)argc - 2);
+    else
+        return false;
+    return true;
 }
 
 /* Makes room for one more item. A list's capacity is the power of two at or above its count. */
@@ -147,23 +166,6 @@ static const char *store(struct reader *r, const struct cli_flag *flag, const ch
     return NULL;
 }
 
-/* Whether an argument spells a flag. If it also holds a value, `out_value` points at that. */
-static bool matches(const struct cli_flag *flag, const char *argument, const char **out_value)
-{
-    for (const char *name = flag->names; *name; name += strspn(name, ", ")) {
-        size_t length = strcspn(name, ",");
-        bool takes_joined_value = length == 2 && flag->kind != CLI_SWITCH;
-        if (strncmp(argument, name, length) == 0) {
-            const char *rest = argument + length;
-            *out_value = *rest ? rest + (*rest == '=') : NULL;
-            if (!*rest || *rest == '=' || takes_joined_value)
-                return true;
-        }
-        name += length;
-    }
-    return false;
-}
-
 static int read_value(struct reader *r, const struct cli_flag *flag, const char *value)
 {
     const char *name = cli_last_word(flag->names);
@@ -180,20 +182,19 @@ static int read_value(struct reader *r, const struct cli_flag *flag, const char 
 
 static int read_flag(struct reader *r, const char *argument)
 {
+    const char *value;
+    const struct cli_flag *found = cli_find_flag(r->command, argument, &value);
+    if (found)
+        return read_value(r, found, value);
     const char *typed = ir_arena_strndup(&r->out->arena, argument, strcspn(argument, "="));
     struct ir_suggestion suggestion = {.typed = typed ? typed : argument};
-    for (const struct cli_group *group = r->command->groups; group && group->flags; group++) {
-        for (const struct cli_flag *flag = group->flags; flag->names; flag++) {
-            const char *value;
-            if (matches(flag, argument, &value))
-                return read_value(r, flag, value);
+    for (const struct cli_group *group = r->command->groups; group && group->flags; group++)
+        for (const struct cli_flag *flag = group->flags; flag->names; flag++)
             if (strlen(suggestion.typed) > 3)
                 ir_suggest(&suggestion, cli_last_word(flag->names));
-        }
-    }
     ir_suggest(&suggestion, "--help");
     ir_suggest(&suggestion, "--version");
-    return unknown(r->command->name, "option", &suggestion);
+    return cli_unknown(r->command->name, "option", &suggestion);
 }
 
 static int check_operands(const struct cli_command *command, const struct cli_arguments *arguments)
@@ -212,6 +213,8 @@ bool cli_parse(const struct cli_command *command, int argc, char **argv, void *o
                struct cli_arguments *out)
 {
     *out = (struct cli_arguments){0};
+    if (describe(command, argc, argv))
+        return false;
     struct reader r = {command, argv + 1, argv + argc, options, out};
     bool flags_ended = false;
     while (r.next < r.end && out->exit_code == CLI_SUCCESS) {
@@ -220,11 +223,7 @@ bool cli_parse(const struct cli_command *command, int argc, char **argv, void *o
             append(&r, &out->operands, argument);
         } else if (strcmp(argument, "--") == 0) {
             flags_ended = true;
-        } else if (asks_for_help(argument)) {
-            cli_print_help(command);
-            return false;
-        } else if (strcmp(argument, "--version") == 0) {
-            cli_print_version(command->name);
+        } else if (answer(command, argument)) {
             return false;
         } else {
             out->exit_code = read_flag(&r, argument);
@@ -235,25 +234,20 @@ bool cli_parse(const struct cli_command *command, int argc, char **argv, void *o
     return out->exit_code == CLI_SUCCESS;
 }
 
-int cli_dispatch(const char *program, const char *summary, const struct cli_command *commands,
-                 size_t command_count, int argc, char **argv)
+int cli_dispatch(const struct cli_command *parent, int argc, char **argv)
 {
     if (argc < 2)
-        return cli_usage_error(program, "expected a command");
-    if (asks_for_help(argv[1]) || strcmp(argv[1], "help") == 0) {
-        cli_print_commands(program, summary, commands, command_count);
+        return cli_usage_error(parent->name, "expected a command");
+    if (describe(parent, argc, argv) ||
+        answer(parent, strcmp(argv[1], "help") == 0 ? "--help" : argv[1]))
         return CLI_SUCCESS;
-    }
-    if (strcmp(argv[1], "--version") == 0) {
-        cli_print_version(program);
-        return CLI_SUCCESS;
-    }
+    const struct cli_command *command = cli_find_command(parent, argv[1]);
+    if (command && command->commands)
+        return cli_dispatch(command, argc - 1, argv + 1);
+    if (command)
+        return command->run(command, argc - 1, argv + 1);
     struct ir_suggestion suggestion = {.typed = argv[1]};
-    for (size_t i = 0; i < command_count; i++) {
-        const char *word = cli_last_word(commands[i].name);
-        if (strcmp(word, argv[1]) == 0)
-            return commands[i].run(&commands[i], argc - 1, argv + 1);
-        ir_suggest(&suggestion, word);
-    }
-    return unknown(program, "command", &suggestion);
+    for (const struct cli_command *const *known = parent->commands; *known; known++)
+        ir_suggest(&suggestion, cli_last_word((*known)->name));
+    return cli_unknown(parent->name, "command", &suggestion);
 }

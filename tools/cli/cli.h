@@ -1,14 +1,13 @@
 /* Command lines, as all of our programs read them. A table of flags fills a struct of options and
- * yields the help. `--flag=value`, `--flag value`, `-o value` and `-ovalue` all work; `-` is an
- * operand, and so is everything after `--`. */
+ * yields the help, the man page and the shell's completions. `--flag=value`, `--flag value`,
+ * `-o value` and `-ovalue` all work; `-` is an operand, and so is everything after `--`. */
 #ifndef TOOLS_CLI_CLI_H
 #define TOOLS_CLI_CLI_H
 
 #include "ir/support/arena.h"
+#include "ir/support/suggest.h"
 
 #include <stdint.h>
-
-#define CLI_VERSION "0.1.0"
 
 enum cli_exit { CLI_SUCCESS = 0, CLI_FAILURE = 1, CLI_USAGE = 2 };
 
@@ -50,6 +49,8 @@ struct cli_command {
     const struct cli_group *groups; /* Ends with a zeroed row. --help and --version are implied. */
     /* For cli_dispatch: receives the arguments from the command's last word on. */
     int (*run)(const struct cli_command *command, int argc, char **argv);
+    /* In place of `groups` and `run`, for a command that only leads to others. Ends with NULL. */
+    const struct cli_command *const *commands;
 };
 
 struct cli_arguments {
@@ -63,13 +64,15 @@ struct cli_arguments {
 bool cli_parse(const struct cli_command *command, int argc, char **argv, void *options,
                struct cli_arguments *out);
 
-/* Runs the command whose name ends with argv[1], and returns its exit code. */
-int cli_dispatch(const char *program, const char *summary, const struct cli_command *commands,
-                 size_t command_count, int argc, char **argv);
+/* Runs the one of `parent->commands` whose name ends with argv[1], and returns its exit code. */
+int cli_dispatch(const struct cli_command *parent, int argc, char **argv);
 
 /* Each prints "NAME: error: ..." and returns its exit code: CLI_USAGE, or CLI_FAILURE. */
 int cli_usage_error(const char *name, const char *format, ...) IR_PRINTF(2, 3);
 int cli_error(const char *name, const char *format, ...) IR_PRINTF(2, 3);
+
+/* The usage error "unknown WHAT 'typed'", with the suggestion if there is one. */
+int cli_unknown(const char *name, const char *what, const struct ir_suggestion *suggestion);
 
 /* For `return` in main: flushes stdout, and turns a write that failed into CLI_FAILURE. */
 int cli_finish(const char *name, int exit_code);

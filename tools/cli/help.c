@@ -1,15 +1,13 @@
+/* The text of --help and --version. */
 #include "tools/cli/help.h"
+
+#include "compiler/anec.h"
+#include "tools/cli/table.h"
 
 #include <stdio.h>
 #include <string.h>
 
 enum { HELP_COLUMN = 30, PAGE_WIDTH = 100 };
-
-const char *cli_last_word(const char *words)
-{
-    const char *space = strrchr(words, ' ');
-    return space ? space + 1 : words;
-}
 
 /* Ends a row whose first `column` characters have been printed, wrapping at spaces. */
 static void print_description(int column, const char *text)
@@ -32,38 +30,45 @@ static void print_description(int column, const char *text)
     putchar('\n');
 }
 
-static void print_standard_flags(void)
+static void print_flags(const struct cli_flag *flags)
 {
-    putchar('\n');
-    print_description(printf("  -h, --help"), "Show this help.");
-    print_description(printf("  --version"), "Show the version.");
+    for (const struct cli_flag *flag = flags; flag->names; flag++)
+        print_description(printf("  %s %s", flag->names, flag->value ? flag->value : ""),
+                          flag->help);
 }
 
-void cli_print_help(const struct cli_command *command)
+static void print_commands(const struct cli_command *parent)
+{
+    printf("usage: %s COMMAND [options]\n\n%s\n\nCommands:\n", parent->name, parent->summary);
+    for (const struct cli_command *const *command = parent->commands; *command; command++)
+        print_description(printf("  %s", cli_last_word((*command)->name)), (*command)->summary);
+    putchar('\n');
+    print_flags(cli_standard_flags);
+    printf("\n'%s COMMAND --help' lists a command's options.\n", parent->name);
+}
+
+static void print_options(const struct cli_command *command)
 {
     printf("usage: %s [options] %s\n\n%s\n", command->name,
            command->operands ? command->operands : "", command->summary);
     for (const struct cli_group *group = command->groups; group && group->flags; group++) {
         printf("\n%s:\n", group->title);
-        for (const struct cli_flag *flag = group->flags; flag->names; flag++)
-            print_description(printf("  %s %s", flag->names, flag->value ? flag->value : ""),
-                              flag->help);
+        print_flags(group->flags);
     }
-    print_standard_flags();
-    puts("\nExit status: 0 for success, 1 for bad input or a failed check, 2 for wrong usage.");
+    putchar('\n');
+    print_flags(cli_standard_flags);
+    puts("\nExit status: " CLI_EXIT_STATUSES);
 }
 
-void cli_print_commands(const char *program, const char *summary,
-                        const struct cli_command *commands, size_t command_count)
+void cli_print_help(const struct cli_command *command)
 {
-    printf("usage: %s COMMAND [options]\n\n%s\n\nCommands:\n", program, summary);
-    for (size_t i = 0; i < command_count; i++)
-        print_description(printf("  %s", cli_last_word(commands[i].name)), commands[i].summary);
-    print_standard_flags();
-    printf("\n'%s COMMAND --help' lists a command's options.\n", program);
+    if (command->commands)
+        print_commands(command);
+    else
+        print_options(command);
 }
 
 void cli_print_version(const char *name)
 {
-    printf("%.*s " CLI_VERSION "\n", (int)strcspn(name, " "), name);
+    printf("%.*s " ANEC_VERSION "\n", (int)strcspn(name, " "), name);
 }

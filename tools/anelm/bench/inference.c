@@ -113,15 +113,16 @@ static void print_table(const struct trial *t)
 
 static json_t *describe(const struct trial *t)
 {
-    json_t *report = json_pack(
-        "{so ss ss ss sb sf sI sf sI sf sf sf sf sf sf}", "model", ir_json_from_label(t->model->folder),
-        "backend", t->decode_backend, "prefill_backend", t->prefill_backend, "device", t->description,
-        "compiled", t->compiled, "open_ms", t->open_seconds * 1e3,
-        "prompt_tokens", (json_int_t)t->prompt_tokens, "prefill_tokens_per_s", t->prefill_rate,
-        "tokens", (json_int_t)t->tokens, "decode_tokens_per_s", t->decode_rate,
-        "dispatches_per_token", t->dispatches, "copied_bytes_per_token", t->copied_bytes,
-        "decode_gb_per_s", t->decode_rate * weight_bytes(t->model) * 1e-9,
-        "activation_peak", t->activation_peak, "stream_scale", t->stream_scale);
+    json_t *report =
+        json_pack("{so ss ss ss sb sf sI sf sI sf sf sf sf sf sf}", "model",
+                  ir_json_from_label(t->model->folder), "backend", t->decode_backend,
+                  "prefill_backend", t->prefill_backend, "device", t->description, "compiled",
+                  t->compiled, "open_ms", t->open_seconds * 1e3, "prompt_tokens",
+                  (json_int_t)t->prompt_tokens, "prefill_tokens_per_s", t->prefill_rate, "tokens",
+                  (json_int_t)t->tokens, "decode_tokens_per_s", t->decode_rate,
+                  "dispatches_per_token", t->dispatches, "copied_bytes_per_token", t->copied_bytes,
+                  "decode_gb_per_s", t->decode_rate * weight_bytes(t->model) * 1e-9,
+                  "activation_peak", t->activation_peak, "stream_scale", t->stream_scale);
     return t->read_rate > 0 ? ir_json_with(report, "read_gb_per_s", json_real(t->read_rate * 1e-9))
                             : report;
 }
@@ -130,11 +131,11 @@ static bool bench(const struct lm_model *model, const struct bench_options *opti
                   struct ir_error *err)
 {
     int64_t limit = model->context_limit;
-    struct trial t = {
-        .model = model,
-        .runs = options->runs,
-        .prompt_tokens = options->prompt_tokens ? options->prompt_tokens : least(USUAL_PROMPT, limit),
-        .tokens = options->tokens ? options->tokens : least(USUAL_TOKENS, limit)};
+    struct trial t = {.model = model,
+                      .runs = options->runs,
+                      .prompt_tokens = options->prompt_tokens ? options->prompt_tokens
+                                                              : least(USUAL_PROMPT, limit),
+                      .tokens = options->tokens ? options->tokens : least(USUAL_TOKENS, limit)};
     if (!run_session(&t, options, err))
         return false;
     size_t read_bytes = (size_t)least((int64_t)weight_bytes(model), MOST_READ_BYTES);
@@ -164,4 +165,10 @@ static const struct cli_flag flags[] = {
 static const struct cli_group groups[] = {{"Options", bench_flags}, {"Workload", flags}, {0}};
 
 const struct cli_command bench_inference_command = {
-    "anelm bench inference", "[MODEL]", "Times prefill and decode.", 0, 1, groups, run};
+    .name = "anelm bench inference",
+    .operands = "[MODEL]",
+    .summary = "Times prefill and decode.",
+    .max_operands = 1,
+    .groups = groups,
+    .run = run,
+};

@@ -79,8 +79,8 @@ static void print_table(const struct suite *suite, const struct lm_model *model)
     printf("%-6s %7s %10s %10s %10s\n", "kernel", "tokens", "load ms", "run ms", "tokens/s");
     for (size_t i = 0; i < suite->count; i++) {
         const struct kernel *kernel = &suite->kernels[i];
-        printf("%-6s %7d %10.2f %10.3f %10.0f\n", kernel->name, (int)kernel->tokens, kernel->load_ms,
-               kernel->run_ms, (double)kernel->tokens / kernel->run_ms * 1e3);
+        printf("%-6s %7d %10.2f %10.3f %10.0f\n", kernel->name, (int)kernel->tokens,
+               kernel->load_ms, kernel->run_ms, (double)kernel->tokens / kernel->run_ms * 1e3);
     }
 }
 
@@ -89,9 +89,10 @@ static json_t *describe(const struct suite *suite, const struct lm_model *model)
     json_t *rows = json_array();
     for (size_t i = 0; i < suite->count; i++) {
         const struct kernel *kernel = &suite->kernels[i];
-        rows = ir_json_with_item(rows, json_pack("{ss sI sf sf sf}", "name", kernel->name, "tokens",
-                                                 (json_int_t)kernel->tokens, "load_ms", kernel->load_ms,
-                                                 "run_ms", kernel->run_ms, "flops", kernel->flops));
+        rows = ir_json_with_item(rows,
+                                 json_pack("{ss sI sf sf sf}", "name", kernel->name, "tokens",
+                                           (json_int_t)kernel->tokens, "load_ms", kernel->load_ms,
+                                           "run_ms", kernel->run_ms, "flops", kernel->flops));
     }
     struct anert_device_info device = anert_device_info(suite->device);
     return json_pack("{so ss ss so}", "model", ir_json_from_label(model->folder), "backend",
@@ -130,4 +131,10 @@ static int run(const struct cli_command *command, int argc, char **argv)
 static const struct cli_group groups[] = {{"Options", bench_flags}, {0}};
 
 const struct cli_command bench_kernels_command = {
-    "anelm bench kernels", "[MODEL]", "Times one layer and the head, in each shape.", 0, 1, groups, run};
+    .name = "anelm bench kernels",
+    .operands = "[MODEL]",
+    .summary = "Times one layer and the head, in each shape.",
+    .max_operands = 1,
+    .groups = groups,
+    .run = run,
+};

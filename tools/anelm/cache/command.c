@@ -93,16 +93,22 @@ static int run_clear(const struct cli_command *command, int argc, char **argv)
     return act(command, argc, argv, clear);
 }
 
-static int run(const struct cli_command *command, int argc, char **argv)
-{
-    static const struct cli_group no_flags[] = {{0}};
-    static const struct cli_command commands[] = {
-        {"anelm cache list", "", "Shows the compiled models.", 0, 0, no_flags, run_list},
-        {"anelm cache clear", "", "Removes those that are not in use.", 0, 0, no_flags, run_clear},
-    };
-    return cli_dispatch(command->name, command->summary, commands, IR_COUNT_OF(commands), argc,
-                        argv);
-}
+static const struct cli_command list_command = {
+    .name = "anelm cache list",
+    .summary = "Shows the compiled models.",
+    .run = run_list,
+};
+
+static const struct cli_command clear_command = {
+    .name = "anelm cache clear",
+    .summary = "Removes the compiled models that are not in use.",
+    .run = run_clear,
+};
+
+static const struct cli_command *const commands[] = {&list_command, &clear_command, NULL};
 
 const struct cli_command cache_command = {
-    .name = "anelm cache", .summary = "Lists or clears the cache of compiled models.", .run = run};
+    .name = "anelm cache",
+    .summary = "Lists or clears the cache of compiled models.",
+    .commands = commands,
+};

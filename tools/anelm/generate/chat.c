@@ -317,4 +317,11 @@ static const struct cli_group groups[] = {
     {"Conversation", flags}, {"Replies", writer_flags}, {"Model", open_flags}, {0}};
 
 const struct cli_command chat_command = {
-    "anelm chat", "MODEL", "Talks with a model, a line to a message.", 1, 1, groups, run};
+    .name = "anelm chat",
+    .operands = "MODEL",
+    .summary = "Talks with a model, a line to a message.",
+    .min_operands = 1,
+    .max_operands = 1,
+    .groups = groups,
+    .run = run,
+};

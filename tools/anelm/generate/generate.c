@@ -93,5 +93,11 @@ static const struct cli_group groups[] = {
     {"Prompt", flags}, {"New text", writer_flags}, {"Model", open_flags}, {0}};
 
 const struct cli_command generate_command = {
-    "anelm generate", "MODEL", "Continues a text, by 128 tokens unless told otherwise.", 1, 1,
-    groups,           run};
+    .name = "anelm generate",
+    .operands = "MODEL",
+    .summary = "Continues a text, by 128 tokens unless told otherwise.",
+    .min_operands = 1,
+    .max_operands = 1,
+    .groups = groups,
+    .run = run,
+};

@@ -124,10 +124,12 @@ static int run(const struct cli_command *command, int argc, char **argv)
 
 static const struct cli_group groups[] = {{"Output", flags}, {"Model", open_flags}, {0}};
 
-const struct cli_command perplexity_command = {"anelm perplexity",
-                                               "MODEL FILE",
-                                               "Measures how well a model predicts a text.",
-                                               2,
-                                               2,
-                                               groups,
-                                               run};
+const struct cli_command perplexity_command = {
+    .name = "anelm perplexity",
+    .operands = "MODEL FILE",
+    .summary = "Measures how well a model predicts a text.",
+    .min_operands = 2,
+    .max_operands = 2,
+    .groups = groups,
+    .run = run,
+};

@@ -95,4 +95,11 @@ static int run(const struct cli_command *command, int argc, char **argv)
 static const struct cli_group groups[] = {{"Options", flags}, {0}};
 
 const struct cli_command tokenize_command = {
-    "anelm tokenize", "MODEL TEXT|-", "Prints the token ids of a text.", 2, 2, groups, run};
+    .name = "anelm tokenize",
+    .operands = "MODEL TEXT|-",
+    .summary = "Prints the token ids of a text.",
+    .min_operands = 2,
+    .max_operands = 2,
+    .groups = groups,
+    .run = run,
+};
