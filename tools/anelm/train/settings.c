@@ -154,6 +154,8 @@ static bool check_new_run(const struct train_settings *s, struct ir_error *err)
         return ir_fail(err, "--lora adapts a trained model, so it cannot go with --scratch");
     if (s->lora_rank <= 0 && (!isnan(s->lora_alpha) || s->lora_stabilized || s->lora_targets))
         return ir_fail(err, "--alpha, --rslora and --targets need --lora RANK");
+    if (s->lora_rank > 0 && s->weights_mode > TRAINER_INPUTS)
+        return ir_fail(err, "with --lora no weight changes, so --weights-mode must be inputs");
     if (s->schedule == TRAIN_CONSTANT && (s->decay_steps > 0 || !isnan(s->final_fraction)))
         return ir_fail(err, "--decay-steps and --decay-to need --schedule cosine");
     if (s->eval_data && s->holdout > 0)
