@@ -9,11 +9,13 @@ extern const struct cli_command chat_command;
 extern const struct cli_command tokenize_command;
 extern const struct cli_command perplexity_command;
 extern const struct cli_command train_command;
+extern const struct cli_command merge_command;
 extern const struct cli_command cache_command;
 
 /* Those of `anelm bench`. */
 extern const struct cli_command bench_kernels_command;
 extern const struct cli_command bench_inference_command;
 extern const struct cli_command bench_training_command;
+extern const struct cli_command bench_swap_command;
 
 #endif

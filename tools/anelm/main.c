@@ -5,6 +5,7 @@ static const struct cli_command *const benchmarks[] = {
     &bench_kernels_command,
     &bench_inference_command,
     &bench_training_command,
+    &bench_swap_command,
     NULL,
 };
 
@@ -15,8 +16,9 @@ static const struct cli_command bench_command = {
 };
 
 static const struct cli_command *const commands[] = {
-    &generate_command, &chat_command,  &tokenize_command, &perplexity_command,
-    &train_command,    &bench_command, &cache_command,    NULL,
+    &generate_command,   &chat_command,  &tokenize_command,
+    &perplexity_command, &train_command, &merge_command,
+    &bench_command,      &cache_command, NULL,
 };
 
 static const struct cli_command program = {

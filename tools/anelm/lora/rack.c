@@ -35,10 +35,15 @@ static bool find_slot(const struct lora_rack *rack, const char *name, size_t *ou
 
 static struct slot *push_slot(struct lora_rack *rack, const char *name, struct ir_error *err)
 {
-    struct slot slot = {.name = name};
+    size_t taken;
+    if (find_slot(rack, name, &taken)) {
+        ir_error_set(err, "the adapter name '%s' is taken; give another, as in NAME=DIR", name);
+        return NULL;
+    }
+    struct slot slot = {.name = ir_arena_strdup(&rack->arena, name)};
     slot.buffers =
         ir_arena_array(&rack->arena, (size_t)rack->model->layers, sizeof(struct anert_buffer *));
-    if (slot.buffers && ir_vec_push(&rack->slots, slot))
+    if (slot.name && slot.buffers && ir_vec_push(&rack->slots, slot))
         return &rack->slots.items[rack->slots.count - 1];
     (void)ir_fail_memory(err);
     return NULL;
@@ -77,26 +82,21 @@ static bool read_slot(struct lora_rack *rack, const char *spelling, struct ir_er
 {
     const char *name = name_in(&rack->arena, spelling);
     const char *given = ir_arena_strdup(&rack->arena, folder_in(spelling));
-    size_t taken;
     if (!name || !given)
         return ir_fail_memory(err);
-    if (find_slot(rack, name, &taken))
-        return ir_fail(err, "the adapter name '%s' is taken; give another, as in NAME=%s", name,
-                       given);
-    const char *folder = hub_resolve(&rack->arena, given, HUB_ADAPTER, err);
-    struct slot *slot = folder ? push_slot(rack, name, err) : NULL;
-    if (!slot)
+    struct slot *slot = push_slot(rack, name, err);
+    const char *folder = slot ? hub_resolve(&rack->arena, given, HUB_ADAPTER, err) : NULL;
+    if (!folder)
         return false;
     slot->folder = given;
     return lora_adapter_read(&slot->adapter, rack->model, folder, err);
 }
 
-static bool check_rank(const struct slot *slot, int64_t max_rank, struct ir_error *err)
+static bool check_rank(const char *label, int64_t rank, int64_t max_rank, struct ir_error *err)
 {
-    return slot->adapter.rank <= max_rank ||
+    return rank <= max_rank ||
            ir_fail(err, "%s has rank %lld, but the model takes at most %lld; use --max-rank %lld",
-                   slot->folder, (long long)slot->adapter.rank, (long long)max_rank,
-                   (long long)slot->adapter.rank);
+                   label, (long long)rank, (long long)max_rank, (long long)rank);
 }
 
 static bool fill(struct lora_rack *rack, const struct lora_rack_options *options,
@@ -114,7 +114,7 @@ static bool fill(struct lora_rack *rack, const struct lora_rack_options *options
         const struct slot *slot = &rack->slots.items[i + 1];
         while (!options->max_rank && rank < slot->adapter.rank)
             rank *= 2;
-        if (!check_rank(slot, rank, err))
+        if (!check_rank(slot->folder, slot->adapter.rank, rank, err))
             return false;
     }
     return lora_layout_init(&rack->layout, rack->model, NULL, rank, 1, &rack->arena, err);
@@ -153,29 +153,41 @@ void lora_rack_params(const struct lora_rack *rack, struct lm_session_options *o
     options->param_count = rack->layout.rank ? LORA_PARAM_COUNT : 0;
 }
 
-static bool upload_layer(const struct lora_rack *rack, struct slot *slot, int64_t layer,
-                         float *packed, struct ir_error *err)
+static bool upload_layer(const struct lora_rack *rack, const struct lora_adapter *adapter,
+                         int64_t layer, float *packed, struct anert_buffer **out_buffer,
+                         struct ir_error *err)
 {
     struct anert_error cause;
-    struct anert_buffer **buffer = &slot->buffers[layer];
+    struct anert_buffer *zeros = rack->slots.items[0].buffers[layer];
     size_t size_bytes = (size_t)rack->layout.count * sizeof *packed;
-    if (!lora_pack(&rack->layout, &slot->adapter, layer, rack->scale, packed, err))
+    if (!lora_pack(&rack->layout, adapter, layer, rack->scale, packed, err))
         return false;
-    if (anert_buffer_create_like(rack->slots.items[0].buffers[layer], buffer, &cause) != ANERT_OK ||
-        anert_buffer_write(*buffer, NULL, ANERT_F32, packed, size_bytes, &cause) != ANERT_OK)
+    if (anert_buffer_create_like(zeros, out_buffer, &cause) != ANERT_OK ||
+        anert_buffer_write(*out_buffer, NULL, ANERT_F32, packed, size_bytes, &cause) != ANERT_OK)
         return ir_fail(err, "%s", cause.message);
     return true;
 }
 
-static bool upload(const struct lora_rack *rack, struct slot *slot, struct ir_error *err)
+static bool upload(const struct lora_rack *rack, struct slot *slot,
+                   const struct lora_adapter *adapter, struct ir_error *err)
 {
+    const char *label = slot->folder ? slot->folder : slot->name;
+    if (!check_rank(label, adapter->rank, rack->layout.rank, err))
+        return false;
     float *packed = malloc((size_t)rack->layout.count * sizeof *packed);
     bool ok = packed || ir_fail_memory(err);
     for (int64_t layer = 0; ok && layer < rack->model->layers; layer++)
-        ok = upload_layer(rack, slot, layer, packed, err);
+        ok = upload_layer(rack, adapter, layer, packed, &slot->buffers[layer], err);
     free(packed);
+    return ok || ir_fail_in(err, "%s", label);
+}
+
+/* For a slot that read_slot has filled. */
+static bool move_to_device(const struct lora_rack *rack, struct slot *slot, struct ir_error *err)
+{
+    bool ok = upload(rack, slot, &slot->adapter, err);
     lora_adapter_fini(&slot->adapter);
-    return ok || ir_fail_in(err, "%s", slot->folder);
+    return ok;
 }
 
 static bool bind_slot(const struct lora_rack *rack, size_t index, struct ir_error *err)
@@ -214,10 +226,22 @@ bool lora_rack_attach(struct lora_rack *rack, struct lm_session *session, struct
             return false;
     }
     for (size_t i = 1; i < rack->slots.count; i++) {
-        if (!upload(rack, &rack->slots.items[i], err))
+        if (!move_to_device(rack, &rack->slots.items[i], err))
             return false;
     }
     return switch_to(rack, rack->slots.count > 1 ? 1 : 0, err);
+}
+
+bool lora_rack_add(struct lora_rack *rack, const char *name, const struct lora_adapter *adapter,
+                   struct ir_error *err)
+{
+    struct slot *slot = push_slot(rack, name, err);
+    if (!slot)
+        return false;
+    if (upload(rack, slot, adapter, err))
+        return true;
+    pop_slot(rack);
+    return false;
 }
 
 static bool refuse_name(const struct lora_rack *rack, const char *name, struct ir_error *err)
@@ -241,9 +265,8 @@ bool lora_rack_select(struct lora_rack *rack, const char *name, struct ir_error 
                             "--adapter or --max-rank");
     if (!strpbrk(name, "/=") && ir_path_kind(name) == IR_PATH_MISSING)
         return refuse_name(rack, name, err);
-    bool ok = read_slot(rack, name, err) &&
-              check_rank(&rack->slots.items[index], rack->layout.rank, err) &&
-              upload(rack, &rack->slots.items[index], err) && switch_to(rack, index, err);
+    bool ok = read_slot(rack, name, err) && move_to_device(rack, &rack->slots.items[index], err) &&
+              switch_to(rack, index, err);
     if (!ok && rack->slots.count > index)
         pop_slot(rack);
     return ok;
@@ -252,6 +275,11 @@ bool lora_rack_select(struct lora_rack *rack, const char *name, struct ir_error 
 const char *lora_rack_selected(const struct lora_rack *rack)
 {
     return rack->slots.items[rack->selected].name;
+}
+
+int64_t lora_rack_max_rank(const struct lora_rack *rack)
+{
+    return rack->layout.rank;
 }
 
 const char *lora_rack_name(const struct lora_rack *rack, size_t index)

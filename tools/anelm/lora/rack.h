@@ -6,6 +6,7 @@
 #define TOOLS_ANELM_LORA_RACK_H
 
 #include "tools/anelm/inference/session.h"
+#include "tools/anelm/lora/adapter.h"
 
 enum { LORA_DEFAULT_MAX_RANK = 16 };
 
@@ -35,12 +36,17 @@ void lora_rack_params(const struct lora_rack *rack, struct lm_session_options *o
 /* Moves the adapters to the session's device, and selects the first. Keeps `session`. */
 bool lora_rack_attach(struct lora_rack *rack, struct lm_session *session, struct ir_error *err);
 
+/* Puts a copy of an adapter on the device, after lora_rack_attach. It is not selected. */
+bool lora_rack_add(struct lora_rack *rack, const char *name, const struct lora_adapter *adapter,
+                   struct ir_error *err);
+
 /* Switches to LORA_OFF, to an adapter by name, or to one that is spelt as in the options, which is
  * loaded first. A change rewinds the session to 0, since its cache is then stale. After a failure
  * the session is as it was. */
 bool lora_rack_select(struct lora_rack *rack, const char *name, struct ir_error *err);
 
 const char *lora_rack_selected(const struct lora_rack *rack);
+int64_t lora_rack_max_rank(const struct lora_rack *rack);
 
 /* The names that can be selected, LORA_OFF first. NULL past the last. */
 const char *lora_rack_name(const struct lora_rack *rack, size_t index);
