@@ -114,10 +114,12 @@ struct rt_backend {
     enum anert_status (*load)(struct rt_device *device, const struct rt_source *source,
                               struct rt_program **out_program, struct ir_error *err);
     void (*unload)(struct rt_device *device, struct rt_program *program);
-    /* Optional: gives a program that has no bindings new weights without compiling. `source` is
-     * as at the load, but for the blob's payloads. The device may ignore them in silence: the
-     * runtime probes for that first. After a failure the program is good only for unloading.
-     * ANERT_UNAVAILABLE means that this route has no such call. */
+    /* Optional, with `reload`: whether the device computes with the weights that a reload gives it.
+     * Some are reported to take the call and keep the old ones, so this may have to try it. */
+    enum anert_status (*can_reload)(struct rt_device *device, bool *out_works,
+                                    struct ir_error *err);
+    /* Gives a program that has no bindings new weights without compiling. `source` is as at the
+     * load, but for the blob's payloads. After a failure the program is good only for unloading. */
     enum anert_status (*reload)(struct rt_device *device, struct rt_program *program,
                                 const struct rt_source *source, struct ir_error *err);
 

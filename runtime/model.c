@@ -136,6 +136,7 @@ static enum anert_status load(struct anert_device *device, const char *path, con
     if (!model)
         return rt_fail_memory(err);
     model->device = device;
+    device->clock++;
     struct rt_artifact *artifact = &model->artifact;
     bool read = text ? rt_artifact_from_text(artifact, path, text, size_bytes, err)
                      : rt_artifact_read(artifact, path, has_weights(options), &device->files, err);
@@ -152,16 +153,7 @@ enum anert_status anert_model_load(struct anert_device *device, const char *path
                                    struct anert_model **out_model, struct anert_error *err)
 {
     struct ir_error cause;
-    device->clock++;
     return rt_report(load(device, path, NULL, 0, options, out_model, &cause), &cause, err);
-}
-
-enum anert_status rt_model_load_text(struct anert_device *device, const char *name,
-                                     const char *text, size_t size_bytes,
-                                     const struct anert_model_options *options,
-                                     struct anert_model **out_model, struct ir_error *err)
-{
-    return load(device, name, text ? text : "", size_bytes, options, out_model, err);
 }
 
 enum anert_status anert_model_load_text(struct anert_device *device, const char *name,
@@ -170,8 +162,7 @@ enum anert_status anert_model_load_text(struct anert_device *device, const char 
                                         struct anert_model **out_model, struct anert_error *err)
 {
     struct ir_error cause;
-    device->clock++;
-    return rt_report(rt_model_load_text(device, name, text, size_bytes, options, out_model, &cause),
+    return rt_report(load(device, name, text ? text : "", size_bytes, options, out_model, &cause),
                      &cause, err);
 }
 

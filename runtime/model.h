@@ -74,13 +74,6 @@ struct anert_model {
 /* Advances the device's clock, and keeps the model's programs from being evicted at that time. */
 void rt_model_begin(struct anert_model *model);
 
-/* These are the public calls without that step, so they can be part of another call. */
-enum anert_status rt_model_load_text(struct anert_device *device, const char *name,
-                                     const char *text, size_t size_bytes,
-                                     const struct anert_model_options *options,
-                                     struct anert_model **out_model, struct ir_error *err);
-enum anert_status rt_model_run(struct anert_model *model, struct ir_error *err);
-
 /* NULL, with a suggestion in `err`, when there is none of that name. */
 struct rt_terminal *rt_model_find(const struct anert_model *model, enum anert_side side,
                                   const char *name, struct ir_error *err);

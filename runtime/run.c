@@ -148,6 +148,7 @@ static enum anert_status run_first(struct anert_model *model, size_t count, stru
 {
     if (!check_unmapped(&model->inputs, err) || !check_unmapped(&model->outputs, err))
         return ANERT_INVALID;
+    rt_model_begin(model);
     model->warned = false;
     enum anert_status status = rt_model_load_programs(model, err);
     if (status == ANERT_OK)
@@ -157,17 +158,11 @@ static enum anert_status run_first(struct anert_model *model, size_t count, stru
     return status == ANERT_OK ? deliver_outputs(model, err) : status;
 }
 
-enum anert_status rt_model_run(struct anert_model *model, struct ir_error *err)
-{
-    enum anert_status status = run_first(model, model->actions.count, err);
-    return status == ANERT_OK ? carry_outputs(model, err) : status;
-}
-
 enum anert_status anert_model_run(struct anert_model *model, struct anert_error *err)
 {
     struct ir_error cause;
-    rt_model_begin(model);
-    return rt_report(rt_model_run(model, &cause), &cause, err);
+    enum anert_status status = run_first(model, model->actions.count, &cause);
+    return rt_report(status == ANERT_OK ? carry_outputs(model, &cause) : status, &cause, err);
 }
 
 enum anert_status anert_model_run_until(struct anert_model *model, const char *output,
@@ -180,6 +175,5 @@ enum anert_status anert_model_run_until(struct anert_model *model, const char *o
     size_t count = model->actions.count;
     while (count > 0 && !rt_action_writes(&model->actions.items[count - 1], terminal->slot))
         count--;
-    rt_model_begin(model);
     return rt_report(run_first(model, count, &cause), &cause, err);
 }

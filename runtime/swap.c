@@ -68,12 +68,12 @@ static enum anert_status choose_reload(const struct swap *swap, size_t index, bo
 {
     struct anert_device *device = swap->model->device;
     const struct rt_launch *launch = &swap->model->launches[index];
-    *out_reload = swap->way != ANERT_SWAP_RECOMPILE && launch->processor->backend->reload &&
+    const struct rt_processor *processor = launch->processor;
+    *out_reload = swap->way != ANERT_SWAP_RECOMPILE && processor->backend->reload &&
                   launch->loaded && is_private(swap, index) &&
                   !rt_cache_find(device, &swap->changes[index].revision.key);
-    if (!*out_reload || launch->processor != &device->engine)
-        return ANERT_OK;
-    return rt_probe_reload(device, out_reload, err);
+    return *out_reload ? processor->backend->can_reload(processor->device, out_reload, err)
+                       : ANERT_OK;
 }
 
 static void note_way(struct swap *swap, size_t index, enum anert_swap way)

@@ -15,6 +15,12 @@
 enum ir_chip { IR_CHIP_GENERIC, IR_CHIP_M1, IR_CHIP_M2, IR_CHIP_M3, IR_CHIP_M4, IR_CHIP_M5 };
 enum ir_opset { IR_OPSET_IOS18, IR_OPSET_IOS16 };
 
+/* The newest that a version of macOS compiles; 0 stands for any other system. */
+static inline enum ir_opset ir_opset_for_macos(int major)
+{
+    return major && major < 15 ? IR_OPSET_IOS16 : IR_OPSET_IOS18;
+}
+
 /* Sets of chips have one bit for each. */
 #define IR_CHIP_BIT(chip) (1U << (chip))
 #define IR_CHIPS_UP_TO(chip) (2 * IR_CHIP_BIT(chip) - IR_CHIP_BIT(IR_CHIP_M1))

@@ -5,16 +5,13 @@
 #include "runtime/ane/trial.h"
 #include "runtime/device.h"
 
-#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #define FIRST_MACOS 13 /* The first with opset ios16. */
 
 static const struct ane_route *const routes[] = {&ane_route_e5rt, &ane_route_in_memory};
-
-/* The test costs a compile, so a process passes it once. */
-static atomic_bool passed[IR_COUNT_OF(routes)];
+static struct ane_findings findings[IR_COUNT_OF(routes)];
 
 const char *anert_route_name(size_t index)
 {
@@ -81,7 +78,7 @@ static void close_device(struct rt_device *base)
     free(device);
 }
 
-static bool start(struct ane_device *device, atomic_bool *tested, struct ir_error *err)
+static bool start(struct ane_device *device, struct ir_error *err)
 {
     struct ane_lookup lookup = {0};
     device->route->look_up(device, &lookup);
@@ -91,6 +88,7 @@ static bool start(struct ane_device *device, atomic_bool *tested, struct ir_erro
     ane_lookup_fini(&lookup);
     if (!complete || device->route->open(device, err) != ANERT_OK)
         return false;
+    atomic_bool *tested = &device->findings->answers_right;
     if (!atomic_load(tested) && !ane_test_known_answer(&device->base, err))
         return ir_fail_in(err, "the known-answer test failed");
     atomic_store(tested, true);
@@ -110,6 +108,7 @@ static struct rt_device *open_route(size_t index, const struct anert_machine *ma
     *device =
         (struct ane_device){.base = {.route = route->name, .description = device->description},
                             .route = route,
+                            .findings = &findings[index],
                             .machine = *machine,
                             .reuse = !options->no_reuse,
                             .warn = options->warn,
@@ -119,7 +118,7 @@ static struct rt_device *open_route(size_t index, const struct anert_machine *ma
     else
         snprintf(device->description, sizeof device->description, "the Neural Engine of this %s",
                  machine->chip);
-    if (start(device, &passed[index], err))
+    if (start(device, err))
         return &device->base;
     close_device(&device->base);
     return NULL;
@@ -177,6 +176,7 @@ const struct rt_backend rt_backend_ane = {
     .unlock = ane_unlock,
     .load = ane_load,
     .unload = ane_unload,
+    .can_reload = ane_can_reload,
     .reload = ane_reload,
     .bind = ane_bind,
     .unbind = ane_unbind,

@@ -115,12 +115,20 @@ static enum anert_status load_bundle(struct ane_device *device, struct ane_progr
     return status;
 }
 
+static enum anert_status take_slot(struct ane_device *device, struct ir_error *err)
+{
+    enum anert_status status = ane_take_slot(err);
+    while (status != ANERT_OK && device->route->free_slot && device->route->free_slot(device))
+        status = ane_take_slot(err);
+    return status;
+}
+
 enum anert_status ane_load(struct rt_device *base, const struct rt_source *source,
                            struct rt_program **out_program, struct ir_error *err)
 {
     struct ane_device *device = (struct ane_device *)base;
     enum anert_status status = ane_screen(device, source, err);
-    if (status != ANERT_OK || (status = ane_take_slot(err)) != ANERT_OK)
+    if (status != ANERT_OK || (status = take_slot(device, err)) != ANERT_OK)
         return status;
     struct ane_program *program = calloc(1, device->route->program_bytes);
     if (!program) {
@@ -151,19 +159,4 @@ void ane_unload(struct rt_device *base, struct rt_program *loaded)
     ir_arena_fini(&program->arena);
     free(program);
     ane_return_slot();
-}
-
-enum anert_status ane_reload(struct rt_device *base, struct rt_program *loaded,
-                             const struct rt_source *source, struct ir_error *err)
-{
-    struct ane_device *device = (struct ane_device *)base;
-    if (!device->route->reload)
-        return rt_fail(err, ANERT_UNAVAILABLE, "the %s route cannot reload a program",
-                       device->route->name);
-    struct ane_bundle bundle;
-    enum anert_status status = ane_bundle_init(&bundle, source, err);
-    if (status == ANERT_OK)
-        status = device->route->reload(device, (struct ane_program *)loaded, &bundle, err);
-    ane_bundle_fini(&bundle);
-    return status;
 }

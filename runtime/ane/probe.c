@@ -5,9 +5,8 @@
 #include <math.h>
 #include <stdio.h>
 
-#define LARGE_FACTOR                                                            \
-    1100.0F /* 32 of these make 35200, which fp16 holds and the engine may not. \
-             */
+/* 32 of these make 35200, which fp16 holds and the engine may not. */
+#define LARGE_FACTOR 1100.0F
 #define LARGE_VALUE 5000.0F
 
 static float pattern(int port, struct ane_element at)
@@ -75,65 +74,61 @@ enum symptom { REFUSAL, FAILED_RUN, INFINITE_OUTPUT, PADDED_ROWS, SORTED_PORTS, 
 static const struct probe {
     enum ir_rule rule;
     enum symptom symptom;
-    struct ane_experiment experiment;
+    const struct ane_experiment *experiment;
 } probes[] = {
-    {IR_RULE_CONCAT, REFUSAL,
-     {"(" BLOCK " i000, " BLOCK " i001) {"
+    {IR_RULE_CONCAT, REFUSAL, &(const struct ane_experiment){
+      "(" BLOCK " i000, " BLOCK " i001) {"
       CONST("int32", "channels", "1")
       CONST("bool", "mixed", "false")
       OP("tensor<fp16, [1, 64, 1, 32]>", "o000",
          "concat(axis = channels, interleave = mixed, values = (i000, i001))")
       "} -> (o000);", ane_trial_pattern, joined, 0.01F}},
-    {IR_RULE_GELU, REFUSAL,
-     {"(" BLOCK " i000) {"
+    {IR_RULE_GELU, REFUSAL, &(const struct ane_experiment){
+      "(" BLOCK " i000) {"
       CONST("string", "exact", "\"EXACT\"")
       OP(BLOCK, "o000", "gelu(mode = exact, x = i000)")
       "} -> (o000);", ane_trial_pattern, gelu, 0.02F}},
-    {IR_RULE_CONV_BIAS, REFUSAL,
-     {"(" BLOCK " i000) {"
+    {IR_RULE_CONV_BIAS, REFUSAL, &(const struct ane_experiment){
+      "(" BLOCK " i000) {"
       ANE_TRIAL_WEIGHTS
       CONST("tensor<fp16, [32]>", "b",
             "[" EIGHT_ONES ", " EIGHT_ONES ", " EIGHT_ONES ", " EIGHT_ONES "]")
       OP(BLOCK, "o000", "conv(bias = b, " ANE_TRIAL_CONV ", x = i000)")
       "} -> (o000);", ane_trial_pattern, biased, 0.01F}},
-    {IR_RULE_FP32_PORT, REFUSAL,
-     {"(" SINGLE " i000) {"
+    {IR_RULE_FP32_PORT, REFUSAL, &(const struct ane_experiment){
+      "(" SINGLE " i000) {"
       CONST("string", "narrow", "\"fp16\"")
       CONST("string", "wide", "\"fp32\"")
       OP(BLOCK, "half", "cast(dtype = narrow, x = i000)")
       OP(BLOCK, "twice", "add(x = half, y = half)")
       OP(SINGLE, "o000", "cast(dtype = wide, x = twice)")
       "} -> (o000);", ane_trial_pattern, doubled, 0.01F}},
-    {IR_RULE_SURFACE_SIZE, FAILED_RUN,
-     {"(" TALL " i000, " BLOCK " i001) {"
+    {IR_RULE_SURFACE_SIZE, FAILED_RUN, &(const struct ane_experiment){
+      "(" TALL " i000, " BLOCK " i001) {"
       OP(TALL, "o000", "add(x = i000, y = i000)")
       OP(BLOCK, "o001", "add(x = i001, y = i001)")
       "} -> (o000, o001);", ane_trial_pattern, doubled, 0.01F}},
-    {IR_RULE_SURFACE_MINIMUM, FAILED_RUN,
-     {"(" BLOCK " i000) {"
+    {IR_RULE_SURFACE_MINIMUM, FAILED_RUN, &(const struct ane_experiment){
+      "(" BLOCK " i000) {"
       OP(BLOCK, "o000", "add(x = i000, y = i000)")
       "} -> (o000);", ane_trial_pattern, doubled, 0.01F}},
-    {IR_RULE_ROW_STRIDE, PADDED_ROWS,
-     {"(" RAGGED " i000) {"
+    {IR_RULE_ROW_STRIDE, PADDED_ROWS, &(const struct ane_experiment){
+      "(" RAGGED " i000) {"
       ANE_TRIAL_WEIGHTS
       OP(RAGGED, "o000", "conv(" ANE_TRIAL_CONV ", x = i000)")
       "} -> (o000);", ane_trial_pattern, ane_trial_rotated, 0.01F}},
-    {IR_RULE_PORT_ORDER, SORTED_PORTS,
-     {"(" BLOCK " z, " BLOCK " a) {"
+    {IR_RULE_PORT_ORDER, SORTED_PORTS, &(const struct ane_experiment){
+      "(" BLOCK " z, " BLOCK " a) {"
       OP(BLOCK, "o000", "sub(x = z, y = a)")
       "} -> (o000);", ane_trial_pattern, difference, 0.01F}},
-    {IR_RULE_BAKED_WEIGHTS, OLD_WEIGHTS,
-     {"(" BLOCK " i000) {"
-      ANE_TRIAL_WEIGHTS
-      OP(BLOCK, "o000", "conv(" ANE_TRIAL_CONV ", x = i000)")
-      "} -> (o000);", ane_trial_pattern, ane_trial_rotated, 0.01F}},
-    {IR_RULE_PRODUCT_OVERFLOW, INFINITE_OUTPUT,
-     {"(" SQUARE " i000, " SQUARE " i001) {"
+    {IR_RULE_BAKED_WEIGHTS, OLD_WEIGHTS, &ane_lone_conv},
+    {IR_RULE_PRODUCT_OVERFLOW, INFINITE_OUTPUT, &(const struct ane_experiment){
+      "(" SQUARE " i000, " SQUARE " i001) {"
       CONST("bool", "flipped", "false")
       OP(SQUARE, "o000", "matmul(transpose_x = flipped, transpose_y = flipped, x = i000, y = i001)")
       "} -> (o000);", factors, product, 64}},
-    {IR_RULE_SLICE_OFFSET, INFINITE_OUTPUT,
-     {"(tensor<fp16, [1, 32, 1, 64]> i000) {"
+    {IR_RULE_SLICE_OFFSET, INFINITE_OUTPUT, &(const struct ane_experiment){
+      "(tensor<fp16, [1, 32, 1, 64]> i000) {"
       CONST("tensor<int32, [4]>", "from", "[0, 0, 0, 1]")
       CONST("tensor<int32, [4]>", "extent", "[1, 32, 1, 32]")
       OP(BLOCK, "o000", "slice_by_size(begin = from, size = extent, x = i000)")
@@ -150,14 +145,13 @@ const char *anert_probe_name(size_t index)
 
 static enum anert_verdict judge_reload(struct ane_trial *trial, struct ir_error *seen)
 {
-    enum anert_status status = ane_trial_reload(trial, 3, seen);
+    bool took_effect;
+    enum anert_status status = ane_trial_reload(trial, &took_effect, seen);
     if (status != ANERT_OK)
         return status == ANERT_UNAVAILABLE ? ANERT_RULE_HOLDS : ANERT_RULE_UNCLEAR;
-    if (ane_trial_run(trial, 3, seen) == ANERT_OK)
+    if (took_effect)
         return conclude(seen, ANERT_RULE_ABSENT, "a reload took the new weights");
-    if (trial->wrong && ane_trial_run(trial, 1, seen) == ANERT_OK)
-        return conclude(seen, ANERT_RULE_HOLDS, "a reload kept the old weights");
-    return ANERT_RULE_UNCLEAR;
+    return conclude(seen, ANERT_RULE_HOLDS, "a reload kept the old weights");
 }
 
 /* For a trial that has just given the right values. */
@@ -192,7 +186,7 @@ static enum anert_verdict judge(const struct probe *probe, struct rt_device *dev
     struct ane_trial trial;
     enum anert_verdict verdict = ANERT_RULE_UNCLEAR;
     enum anert_status status =
-        ane_trial_load(&trial, device, &probe->experiment, UINT64_C(1) << probe->rule, 1, seen);
+        ane_trial_load(&trial, device, probe->experiment, UINT64_C(1) << probe->rule, 1, seen);
     if (status != ANERT_OK) {
         if (status == ANERT_REFUSED && probe->symptom == REFUSAL)
             verdict = ANERT_RULE_HOLDS;

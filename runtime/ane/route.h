@@ -8,11 +8,19 @@
 #include "runtime/ane/lookup.h"
 #include "runtime/ane/system.h"
 
+#include <stdatomic.h>
+
 #define ANE_LOAD_RETRY_SECONDS 0.1
+
+/* What a process has learnt of a route. Each test costs a compile, so all devices share these. */
+struct ane_findings {
+    atomic_bool answers_right, reload_tested, reload_works;
+};
 
 struct ane_device {
     struct rt_device base;
     const struct ane_route *route;
+    struct ane_findings *findings;
     struct anert_machine machine;
     bool reuse; /* May load what an earlier process compiled. */
     void (*warn)(void *user, const char *message);
@@ -66,6 +74,8 @@ struct ane_route {
     enum anert_status (*set_locked)(struct ane_device *device, struct rt_buffer *buffer,
                                     enum anert_access access, bool locked, struct ir_error *err);
 
+    /* Optional: returns a slot that the device holds only for speed, if it has one. */
+    bool (*free_slot)(struct ane_device *device);
     enum anert_status (*load)(struct ane_device *device, struct ane_program *program,
                               struct ane_bundle *bundle, struct ir_error *err);
     void (*unload)(struct ane_device *device, struct ane_program *program);

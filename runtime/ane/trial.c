@@ -8,7 +8,7 @@
 
 #define WEIGHT_COUNT (ANE_TRIAL_CHANNELS * ANE_TRIAL_CHANNELS)
 #define WEIGHTS_AT (IR_BLOB_HEADER_BYTES + IR_BLOB_RECORD_BYTES)
-#define FIRST_MACOS_WITH_IOS18 15
+#define RELOADED_GAIN 3
 
 float ane_trial_pattern(struct ane_element at)
 {
@@ -37,16 +37,16 @@ static bool set_gain(struct ane_trial *trial, float gain)
 
 static bool parse(struct ane_trial *trial, struct ir_error *err)
 {
-    bool recent =
-        ((struct ane_device *)trial->device)->machine.macos_major >= FIRST_MACOS_WITH_IOS18;
-    trial->target.opset = recent ? IR_OPSET_IOS18 : IR_OPSET_IOS16;
+    trial->target.opset =
+        ir_opset_for_macos(((struct ane_device *)trial->device)->machine.macos_major);
+    const char *version = trial->target.opset == IR_OPSET_IOS16 ? "1.0" : "1.3";
     const char *text = ir_arena_printf(
         &trial->arena,
         "program(%s)\n[buildInfo = dict<string, string>({{\"coremlc-component-MIL\", "
         "\"3510.2.1\"}, "
         "{\"coremlc-version\", \"3505.4.1\"}, {\"coremltools-component-milinternal\", \"\"}, "
         "{\"coremltools-version\", \"9.0\"}})]\n{\nfunc main<%s>%s\n}\n",
-        recent ? "1.3" : "1.0", ir_opset_name(trial->target.opset), trial->experiment->function);
+        version, ir_opset_name(trial->target.opset), trial->experiment->function);
     struct ir_source *file =
         text ? ir_source_create(&trial->arena, "trial.mil", text, strlen(text)) : NULL;
     if (!file)
@@ -84,13 +84,6 @@ enum anert_status ane_trial_load(struct ane_trial *out, struct rt_device *device
     if (!set_gain(out, gain))
         return rt_fail_memory(err);
     return ane_load(device, &out->source, &out->program, err);
-}
-
-enum anert_status ane_trial_reload(struct ane_trial *trial, float gain, struct ir_error *err)
-{
-    if (!set_gain(trial, gain))
-        return rt_fail_memory(err);
-    return ane_reload(trial->device, trial->program, &trial->source, err);
 }
 
 static void check_output(struct ane_trial *trial, const char *name, struct ane_element at,
@@ -167,6 +160,19 @@ enum anert_status ane_trial_run(struct ane_trial *trial, float gain, struct ir_e
     return status;
 }
 
+enum anert_status ane_trial_reload(struct ane_trial *trial, bool *out_took_effect,
+                                   struct ir_error *err)
+{
+    *out_took_effect = false;
+    if (!set_gain(trial, RELOADED_GAIN))
+        return rt_fail_memory(err);
+    enum anert_status status = ane_reload(trial->device, trial->program, &trial->source, err);
+    if (status == ANERT_OK)
+        status = ane_trial_run(trial, RELOADED_GAIN, err);
+    *out_took_effect = status == ANERT_OK;
+    return trial->wrong ? ane_trial_run(trial, 1, err) : status;
+}
+
 void ane_trial_fini(struct ane_trial *trial)
 {
     if (trial->program)
@@ -186,6 +192,16 @@ static float known_output(struct ane_element at)
 #define BLOCK "tensor<fp16, [1, 32, 1, 64]>"
 
 /* clang-format off */
+const struct ane_experiment ane_lone_conv = {
+    .function = "(" BLOCK " i000) {"
+        ANE_TRIAL_WEIGHTS
+        ANE_TRIAL_OP(BLOCK, "o000", "conv(" ANE_TRIAL_CONV ", x = i000)")
+        "} -> (o000);",
+    .input = ane_trial_pattern,
+    .output = ane_trial_rotated,
+    .tolerance = 0.01F,
+};
+
 const struct ane_experiment ane_known_answer = {
     .function = "(" BLOCK " i000, " BLOCK " i001) {"
         ANE_TRIAL_WEIGHTS

@@ -55,10 +55,13 @@ struct ane_trial {
 enum anert_status ane_trial_load(struct ane_trial *out, struct rt_device *device,
                                  const struct ane_experiment *experiment, uint64_t lifted,
                                  float gain, struct ir_error *err);
-enum anert_status ane_trial_reload(struct ane_trial *trial, float gain, struct ir_error *err);
 
 /* Runs on new buffers. Wrong outputs are a failure too, and set `wrong`. */
 enum anert_status ane_trial_run(struct ane_trial *trial, float gain, struct ir_error *err);
+
+/* Reloads a trial of gain 1 with another gain, and finds out which of the two a run then shows. */
+enum anert_status ane_trial_reload(struct ane_trial *trial, bool *out_took_effect,
+                                   struct ir_error *err);
 
 void ane_trial_fini(struct ane_trial *trial);
 
@@ -67,6 +70,9 @@ float ane_trial_pattern(struct ane_element at);
 
 /* Those of input 0 after the trial's conv. */
 float ane_trial_rotated(struct ane_element at);
+
+/* The conv alone, so that all of the output follows the gain. */
+extern const struct ane_experiment ane_lone_conv;
 
 /* Two inputs, two outputs and a weight file, within every rule. */
 extern const struct ane_experiment ane_known_answer;

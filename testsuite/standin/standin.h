@@ -14,6 +14,7 @@
  *   order=reversed             surfaces bind in the opposite of sorted order
  *   unread=dropped             an input that no op reads gets no port
  *   keys=as-given              dictionaries enumerate in order, and not backwards
+ *   placed=ane|bnns|unsaid     a processor that e5rt's bundles name; ane alone by default
  *   reload=honoured            a load takes the weights that are staged, and caches them
  *   cache=FOLDER               compiled programs outlast the process
  *   wrong=e5rt|in-memory       that route's results are off

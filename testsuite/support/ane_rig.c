@@ -11,13 +11,27 @@
 struct anert_error rig_error;
 char rig_warnings[8192];
 
-static char folder[] = "/tmp/anert-test-XXXXXX";
+static const char *folder;
+
+/* These tests make and remove thousands of folders, and on a disk mostly wait for it. */
+const char *rig_make_folder(void)
+{
+    static struct ir_arena names;
+    char path[32];
+    snprintf(path, sizeof path, "%s/anert-test-XXXXXX",
+             access("/dev/shm", W_OK) == 0 ? "/dev/shm" : "/tmp");
+    REQUIRE(mkdtemp(path));
+    const char *made = ir_arena_strdup(&names, path);
+    REQUIRE(made);
+    return made;
+}
 
 void rig_begin(void)
 {
     if (!standin())
         check_skip("this test is for the stand-in, and the real frameworks are in use");
-    REQUIRE(mkdtemp(folder) && setenv("TMPDIR", folder, 1) == 0);
+    folder = rig_make_folder();
+    REQUIRE(setenv("TMPDIR", folder, 1) == 0);
 }
 
 int rig_end(void)

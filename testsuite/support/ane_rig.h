@@ -11,6 +11,9 @@
 void rig_begin(void);
 int rig_end(void); /* The test's exit status. */
 
+/* A new empty folder, in memory where the system has such a place. The caller removes it. */
+const char *rig_make_folder(void);
+
 /* Checks that no object is alive, no program is loaded, and TMPDIR is empty. */
 bool rig_is_clean(void);
 

@@ -1,5 +1,6 @@
 /* swap-often FOLDER inputs|reload|recompile BACKEND [ROUTE]: swaps in 1,000 different weights and
  * checks each result, or goes as far as the compile budget allows. Prints what it took. */
+#include "testsuite/support/ane_rig.h"
 #include "testsuite/support/fixture.h"
 #include "testsuite/support/heap.h"
 
@@ -27,6 +28,7 @@ static void check_factor(struct fixture *f, struct anert_model *model, int facto
 int main(int argc, char **argv)
 {
     REQUIRE(argc == 4 || argc == 5);
+    rig_begin();
     enum anert_swap way = way_called(argv[2]), taken = ANERT_SWAP_AUTO;
     struct fixture f;
     fixture_open(&f, argv[1], (struct anert_device_options){.backend = argv[3], .route = argv[4]});
@@ -58,5 +60,5 @@ int main(int argc, char **argv)
            growth_bytes < 16L * (done - SETTLED) + 4096 ? "flat" : "grew", growth_bytes);
     anert_model_destroy(model);
     anert_device_close(f.device);
-    return check_status();
+    return rig_end();
 }

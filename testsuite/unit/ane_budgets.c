@@ -50,6 +50,46 @@ static void slots_run_out(const char *route)
     rt_backend_ane.close(device);
 }
 
+/* Models that share a program each want an op of their own, and there are more than can have one.
+ */
+static void spare_ops_give_way(const char *route)
+{
+    struct anert_device *device = rig_open(route, true);
+    struct anert_model *models[103], *other;
+    for (size_t i = 0; i < IR_COUNT_OF(models); i++)
+        REQUIRE(sample_load(device, 1, &models[i]) == ANERT_OK);
+    long encodes = 0;
+    for (int round = 0; round < 2; round++) {
+        encodes = standin()->counts().encodes;
+        for (size_t i = 0; i < IR_COUNT_OF(models); i++)
+            CHECK_INT(sample_run(models[i], 1), ANERT_OK);
+    }
+    CHECK_INT(standin()->counts().encodes - encodes, 4);
+    REQUIRE(sample_load(device, 2, &other) == ANERT_OK);
+    CHECK_INT(sample_run(other, 2), ANERT_OK);
+    CHECK_INT(anert_device_info(device).evictions, 0);
+    CHECK_INT(standin()->counts().loaded, 100);
+    anert_model_destroy(other);
+    for (size_t i = 0; i < IR_COUNT_OF(models); i++)
+        anert_model_destroy(models[i]);
+    anert_device_close(device);
+}
+
+static void a_full_engine_is_asked_for_a_spare_once(const char *route)
+{
+    struct anert_device *device = rig_open(route, true);
+    struct anert_model *models[2];
+    for (int i = 0; i < 2; i++)
+        REQUIRE(sample_load(device, 1, &models[i]) == ANERT_OK);
+    standin()->configure("busy=2");
+    for (int i = 0; i < 6; i++)
+        CHECK_INT(sample_run(models[i % 2], 1), ANERT_OK);
+    CHECK_INT(standin()->counts().loaded, 1);
+    for (int i = 0; i < 2; i++)
+        anert_model_destroy(models[i]);
+    anert_device_close(device);
+}
+
 static void loads_are_retried_once(const char *route)
 {
     struct anert_device *device = rig_open(route, true);
@@ -88,6 +128,8 @@ int main(void)
 {
     rig_begin();
     rig_run(compiles_run_out, "in-memory", "");
+    rig_run(spare_ops_give_way, "e5rt", "");
+    rig_run(a_full_engine_is_asked_for_a_spare_once, "e5rt", "");
     for (size_t i = 0; anert_route_name(i); i++) {
         rig_run(slots_run_out, anert_route_name(i), "");
         rig_run(loads_are_retried_once, anert_route_name(i), "");

@@ -39,16 +39,18 @@ static void is_unavailable(const char *route)
     CHECK_CONTAINS(rig_error.message, expected);
 }
 
-static void encodes_once(const char *route)
+static void encodes_once_for_each_model(const char *route)
 {
     struct anert_device *device = rig_open(route, true);
-    struct anert_model *model;
-    REQUIRE(sample_load(device, 2, &model) == ANERT_OK);
+    struct anert_model *models[2];
+    REQUIRE(sample_load(device, 2, &models[0]) == ANERT_OK);
+    REQUIRE(sample_load(device, 2, &models[1]) == ANERT_OK);
     long before = standin()->counts().encodes;
-    for (int i = 0; i < 3; i++)
-        CHECK_INT(sample_run(model, 2), ANERT_OK);
-    CHECK_INT(standin()->counts().encodes - before, 1);
-    anert_model_destroy(model);
+    for (int i = 0; i < 6; i++)
+        CHECK_INT(sample_run(models[i % 2], 2), ANERT_OK);
+    CHECK_INT(standin()->counts().encodes - before, 2);
+    anert_model_destroy(models[0]);
+    anert_model_destroy(models[1]);
     anert_device_close(device);
 }
 
@@ -70,7 +72,7 @@ static void test_layouts(void)
         for (size_t i = 0; i < sizeof settings / sizeof *settings; i++)
             rig_run(runs, anert_route_name(route), settings[i]);
     }
-    rig_run(encodes_once, "e5rt", "");
+    rig_run(encodes_once_for_each_model, "e5rt", "");
 }
 
 static void test_without_optional_parts(void)
@@ -79,10 +81,8 @@ static void test_without_optional_parts(void)
             "missing=modelAttributes,missing=compiledModelExists,missing=purgeCompiledModel,"
             "missing=_ANEDeviceInfo");
     rig_run(runs, "e5rt",
-            "missing=e5rt_execution_stream_reset,missing=e5rt_async_event_release,"
+            "missing=e5rt_async_event_release,"
             "missing=e5rt_tensor_desc_get_strides,missing=e5rt_get_last_error_message");
-    rig_run(runs, "e5rt", "refuse=e5rt_execution_stream_reset");
-    rig_run(runs, "e5rt", "refuse=e5rt_execution_stream_operation_prepare_op_for_encode");
 }
 
 static void test_choice(void)
@@ -93,6 +93,9 @@ static void test_choice(void)
     rig_run(runs, NULL, "missing=Espresso");
     rig_run(runs, NULL, "missing=e5rt_e5_compiler_compile");
     rig_run(runs, NULL, "refuse=e5rt_e5_compiler_compile");
+    rig_run(runs, NULL, "placed=bnns");
+    rig_run(runs, "e5rt", "placed=bnns,placed=ane");
+    rig_run(runs, "e5rt", "placed=unsaid");
     rig_run(says_why_it_moved_on, NULL, "wrong=e5rt");
 }
 
@@ -107,6 +110,7 @@ static void test_reasons(void)
         {NULL, "machine=virtual", "from this virtual machine"},
         {NULL, "wrong=e5rt,wrong=in-memory", "route in-memory: the known-answer test failed"},
         {"e5rt", "wrong=e5rt", "route e5rt: the known-answer test failed"},
+        {"e5rt", "placed=bnns", "none of the program on the engine: its bundle has main_bnns"},
         {"e5rt", "missing=e5rt_io_port_release,missing=e5rt_buffer_object_alloc",
          "lacks e5rt_io_port_release, e5rt_buffer_object_alloc"},
         {"in-memory", "missing=loadWithQoS:options:error:",

@@ -2,13 +2,14 @@
 // RUN: %self
 #include "ir/support/file.h"
 #include "runtime/ane/staging.h"
+#include "runtime/device.h"
 #include "testsuite/support/ane_rig.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-static char cache[] = "/tmp/anert-cache-XXXXXX";
+static const char *cache;
 
 static const char *with_cache(const char *more)
 {
@@ -134,11 +135,31 @@ static void swaps_without_spoiling_the_cache(const char *route)
     load_and_run(route, true, 5);
 }
 
+/* Two devices, and on the route that has a reload one test between them. */
+static void tests_the_reload_once(const char *route)
+{
+    for (int i = 0; i < 2; i++) {
+        struct anert_device *device = rig_open(route, false);
+        struct rt_device *engine = device->engine.device;
+        struct ir_error err;
+        bool works;
+        long before = standin()->counts().compiles;
+        CHECK_INT(rt_backend_ane.can_reload(engine, &works, &err), ANERT_OK);
+        CHECK_INT(works, expected_way == ANERT_SWAP_RELOAD);
+        CHECK_INT(standin()->counts().compiles - before, i == 0 && strcmp(route, "e5rt") != 0);
+        anert_device_close(device);
+    }
+}
+
 static void test_reload(void)
 {
     expected_way = ANERT_SWAP_RELOAD;
     rig_run(swaps_without_spoiling_the_cache, "in-memory", with_cache("reload=honoured"));
+    rig_run(tests_the_reload_once, "in-memory", "reload=honoured");
+    rig_run(tests_the_reload_once, "in-memory", "reload=honoured,macos=13");
     expected_way = ANERT_SWAP_RECOMPILE;
+    rig_run(tests_the_reload_once, "in-memory", "");
+    rig_run(tests_the_reload_once, "e5rt", "reload=honoured");
     rig_run(swaps_without_spoiling_the_cache, "in-memory", "");
     rig_run(swaps_without_spoiling_the_cache, "in-memory",
             "reload=honoured,missing=purgeCompiledModel");
@@ -148,7 +169,7 @@ static void test_reload(void)
 int main(void)
 {
     rig_begin();
-    REQUIRE(mkdtemp(cache));
+    cache = rig_make_folder();
     test_reuse();
     for (size_t i = 0; anert_route_name(i); i++) {
         test_at_once(anert_route_name(i));

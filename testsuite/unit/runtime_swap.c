@@ -40,6 +40,13 @@ static void unload(struct rt_device *device, struct rt_program *program)
     free(program);
 }
 
+static enum anert_status can_reload(struct rt_device *device, bool *out_works, struct ir_error *err)
+{
+    (void)device;
+    *out_works = !ignores_reloads;
+    return fails_now() ? rt_fail(err, ANERT_FAILED, "injected") : ANERT_OK;
+}
+
 static enum anert_status reload(struct rt_device *device, struct rt_program *base,
                                 const struct rt_source *source, struct ir_error *err)
 {
@@ -61,12 +68,10 @@ static enum anert_status run(struct rt_device *device, const struct rt_call *cal
     return rt_backend_sim.run(device, &inner, listener, err);
 }
 
-/* The probe's verdict is kept for each route, so each behaviour needs a route of its own. */
-static void open_wrapped(struct fixture *f, const char *route, bool ignores)
+static void open_wrapped(struct fixture *f, bool ignores)
 {
     fixture_open(f, folder, (struct anert_device_options){.backend = "sim"});
     f->device->engine.backend = &backend;
-    f->device->info.route = route;
     ignores_reloads = ignores;
 }
 
@@ -91,30 +96,28 @@ static void check_factor(struct fixture *f, struct anert_model *model, float k)
     CHECK_OUTPUT(f, model, "y", k * k * k + offset, 2 * k * k * k + offset);
 }
 
-static void the_probe_runs_once_and_decides(const char *route, bool ignores)
-{
-    for (int device = 0; device < 2; device++) {
-        struct fixture f;
-        open_wrapped(&f, route, ignores);
-        struct anert_model *model = load_model(&f);
-        for (int k = 2; k <= 3; k++) {
-            enum anert_swap taken;
-            load_count = 0;
-            MUST(&f, fixture_swap(&f, model, "w", 2, (float)k, ANERT_SWAP_AUTO, &taken));
-            CHECK_INT(taken, ignores ? ANERT_SWAP_RECOMPILE : ANERT_SWAP_RELOAD);
-            CHECK_INT(load_count, (ignores ? 3 : 0) + (device == 0 && k == 2));
-            CHECK_INT(fixture_info(&f).loaded_programs, 4);
-            check_factor(&f, model, (float)k);
-        }
-        anert_model_destroy(model);
-        anert_device_close(f.device);
-    }
-}
-
-static void a_failure_anywhere_leaves_the_old_weights(const char *route, enum anert_swap way)
+static void the_back_end_decides_the_way(bool ignores)
 {
     struct fixture f;
-    open_wrapped(&f, route, false);
+    open_wrapped(&f, ignores);
+    struct anert_model *model = load_model(&f);
+    for (int k = 2; k <= 3; k++) {
+        enum anert_swap taken;
+        load_count = 0;
+        MUST(&f, fixture_swap(&f, model, "w", 2, (float)k, ANERT_SWAP_AUTO, &taken));
+        CHECK_INT(taken, ignores ? ANERT_SWAP_RECOMPILE : ANERT_SWAP_RELOAD);
+        CHECK_INT(load_count, ignores ? 3 : 0);
+        CHECK_INT(fixture_info(&f).loaded_programs, 4);
+        check_factor(&f, model, (float)k);
+    }
+    anert_model_destroy(model);
+    anert_device_close(f.device);
+}
+
+static void a_failure_anywhere_leaves_the_old_weights(enum anert_swap way)
+{
+    struct fixture f;
+    open_wrapped(&f, false);
     struct anert_model *model = load_model(&f);
     MUST(&f, fixture_swap(&f, model, "w", 2, 2, ANERT_SWAP_RECOMPILE, NULL));
     int failures = 0;
@@ -137,7 +140,7 @@ static void a_failure_anywhere_leaves_the_old_weights(const char *route, enum an
 static void a_shared_program_is_not_rewritten(void)
 {
     struct fixture f;
-    open_wrapped(&f, "shared", false);
+    open_wrapped(&f, false);
     struct anert_model *model = load_model(&f), *twin = load_model(&f);
     enum anert_swap taken;
     MUST(&f, fixture_swap(&f, model, "w", 2, 2, ANERT_SWAP_RELOAD, &taken));
@@ -159,12 +162,13 @@ int main(int argc, char **argv)
     backend = rt_backend_sim;
     backend.load = load;
     backend.unload = unload;
+    backend.can_reload = can_reload;
     backend.reload = reload;
     backend.run = run;
-    the_probe_runs_once_and_decides("honest", false);
-    the_probe_runs_once_and_decides("deaf", true);
-    a_failure_anywhere_leaves_the_old_weights("fails in the probe too", ANERT_SWAP_RELOAD);
-    a_failure_anywhere_leaves_the_old_weights("fails to compile", ANERT_SWAP_RECOMPILE);
+    the_back_end_decides_the_way(false);
+    the_back_end_decides_the_way(true);
+    a_failure_anywhere_leaves_the_old_weights(ANERT_SWAP_RELOAD);
+    a_failure_anywhere_leaves_the_old_weights(ANERT_SWAP_RECOMPILE);
     a_shared_program_is_not_rewritten();
     return check_status();
 }

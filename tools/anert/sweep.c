@@ -7,6 +7,7 @@
 #include "ir/mil/lower.h"
 #include "ir/mil/print.h"
 #include "ir/support/fp16.h"
+#include "runtime/anert_ane.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -80,7 +81,10 @@ static bool write_text(struct program *program, struct chain chain, struct ir_er
     build_chain(&b, chain);
     if (graph->arena.failed)
         return ir_fail_memory(err);
-    struct mil_lower_options options = {&(struct ir_target){0}, &diags, place_anywhere, NULL};
+    struct anert_machine machine;
+    anert_machine_describe(&machine);
+    struct ir_target target = {.opset = ir_opset_for_macos(machine.macos_major)};
+    struct mil_lower_options options = {&target, &diags, place_anywhere, NULL};
     program->mil = diags.error_count ? NULL : mil_lower(graph, &options);
     if (!program->mil)
         return false;

@@ -18,6 +18,7 @@ struct e5rt_device {
     struct e5rt_api api;
     struct ane_staging staging; /* Holds a folder for each loaded program. */
     uint64_t folder_count;
+    struct e5rt_operation *spares; /* The newest first; see operation.c. */
 };
 
 struct e5rt_buffer {
@@ -25,29 +26,15 @@ struct e5rt_buffer {
     void *handle;
 };
 
-enum e5rt_state {
-    E5RT_FRESH,   /* The op has never been encoded. */
-    E5RT_ENCODED, /* It is in the stream, with the buffers of `current`. */
-    E5RT_RESET,   /* It has been taken out again. */
-};
-
-/* A function, loaded and ready to run. Zeroed, it is closed. */
-struct e5rt_operation {
-    void *options, *op, *event, *stream;
-    void **ports;
-    enum e5rt_state state;
-    const struct ane_binding *current;
-};
-
 struct e5rt_program {
     struct ane_program base;
     const char *folder;
     void *library, *function;
-    struct e5rt_operation operation;
+    struct e5rt_operation *own; /* The op in the program's own slot, or NULL. */
+    bool spare_refused;
 };
 
-/* The status of the call that has just returned `code`. `offset` is that of its member in the api.
- */
+/* The status of a call that has just returned `code`, given the offset of its api member. */
 enum anert_status ane_e5rt_check(const struct e5rt_api *api, size_t offset, int code,
                                  struct ir_error *err);
 
@@ -62,17 +49,20 @@ void ane_e5rt_look_up(struct e5rt_api *api, struct ane_lookup *lookup);
 /* Releases a handle that may be NULL, and leaves it NULL. */
 void ane_e5rt_release(int (*release)(void **handle), void **handle);
 
-/* After a failure the operation is closed. */
-enum anert_status ane_e5rt_open_operation(const struct e5rt_api *api, struct e5rt_program *program,
-                                          struct ir_error *err);
-void ane_e5rt_close_operation(const struct e5rt_api *api, struct e5rt_program *program);
+/* Refuses a program whose bundle shows that it would run elsewhere than on the engine. */
+enum anert_status ane_e5rt_check_placement(const char *cache_folder, struct ir_error *err);
 
-/* Takes the ports' geometry from an open operation, where it reports any. */
-void ane_e5rt_read_strides(const struct e5rt_api *api, struct e5rt_program *program);
+/* Loads a program's function, and takes the ports' geometry from it where it reports any. */
+enum anert_status ane_e5rt_open_first(const struct e5rt_api *api, struct e5rt_program *program,
+                                      struct ir_error *err);
+
+/* `operation` may be NULL. */
+void ane_e5rt_close_operation(struct e5rt_device *device, struct e5rt_operation *operation);
 
 /* Hooks of the route. */
+bool ane_e5rt_free_slot(struct ane_device *base);
 void ane_e5rt_unbind(struct ane_device *device, struct ane_binding *binding);
-enum anert_status ane_e5rt_run(struct ane_device *device, struct ane_binding *binding,
+enum anert_status ane_e5rt_run(struct ane_device *base, struct ane_binding *binding,
                                struct ir_error *err);
 
 #endif

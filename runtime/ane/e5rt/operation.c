@@ -1,32 +1,69 @@
 /* Running a compiled function.
  *
  * An op is bound to its buffers and encoded into a stream, which then runs any number of times.
- * Each op counts as a loaded program, so all the bindings of a program take turns with one.
- * Reports differ on when a stream may be reset and an op prepared again. We do both only to one
- * that has run, and if either fails we start over with a new op, which is known to work. */
+ * We never encode one twice. Reports differ on when an op may be prepared for that, and on macOS 26
+ * a wrong guess returns success and then ends the process with an exception (tmc/apple).
+ *
+ * So each binding gets an op, and each op counts as a loaded program. A program's slot covers one.
+ * Its further ops are spares, which take what slots are free and give them up on demand. Bindings
+ * that get no spare take turns with the program's own slot, creating an op each time. */
 #include "runtime/ane/e5rt/e5rt.h"
+
+#include "runtime/ane/budget.h"
 
 #include <stdlib.h>
 
-void ane_e5rt_close_operation(const struct e5rt_api *api, struct e5rt_program *program)
+struct e5rt_operation {
+    struct e5rt_program *program;
+    struct ane_binding *binding; /* NULL until it is encoded. */
+    struct e5rt_operation *next_spare;
+    void *options, *op, *event, *stream;
+    void *ports[];
+};
+
+static void release_operation(const struct e5rt_api *api, struct e5rt_operation *operation)
 {
-    struct e5rt_operation *operation = &program->operation;
     ane_e5rt_release(api->stream_release, &operation->stream);
-    for (size_t i = 0; operation->ports && i < program->base.port_count; i++)
+    for (size_t i = 0; i < operation->program->base.port_count; i++)
         ane_e5rt_release(api->port_release, &operation->ports[i]);
     ane_e5rt_release(api->event_release, &operation->event);
     ane_e5rt_release(api->op_release, &operation->op);
     ane_e5rt_release(api->op_options_release, &operation->options);
-    free(operation->ports);
-    *operation = (struct e5rt_operation){0};
+    free(operation);
 }
 
-static enum anert_status create_op(const struct e5rt_api *api, struct e5rt_program *program,
+void ane_e5rt_close_operation(struct e5rt_device *device, struct e5rt_operation *operation)
+{
+    if (!operation)
+        return;
+    if (operation->binding)
+        operation->binding->request = NULL;
+    if (operation == operation->program->own) {
+        operation->program->own = NULL;
+    } else {
+        struct e5rt_operation **link = &device->spares;
+        while (*link != operation)
+            link = &(*link)->next_spare;
+        *link = operation->next_spare;
+        ane_return_slot();
+    }
+    release_operation(&device->api, operation);
+}
+
+bool ane_e5rt_free_slot(struct ane_device *base)
+{
+    struct e5rt_device *device = (struct e5rt_device *)base;
+    if (!device->spares)
+        return false;
+    ane_e5rt_close_operation(device, device->spares);
+    return true;
+}
+
+static enum anert_status create_op(const struct e5rt_api *api, struct e5rt_operation *operation,
                                    struct ir_error *err)
 {
-    struct e5rt_operation *operation = &program->operation;
     enum anert_status status =
-        E5RT_CALL(api, err, op_options_create, &operation->options, program->function);
+        E5RT_CALL(api, err, op_options_create, &operation->options, operation->program->function);
     if (status != ANERT_OK)
         return status;
     if (api->op_options_set_name)
@@ -41,21 +78,17 @@ static enum anert_status create_op(const struct e5rt_api *api, struct e5rt_progr
     return E5RT_CALL(api, err, op_create, &operation->op, operation->options);
 }
 
-static enum anert_status retain_ports(const struct e5rt_api *api, struct e5rt_program *program,
+static enum anert_status retain_ports(const struct e5rt_api *api, struct e5rt_operation *operation,
                                       struct ir_error *err)
 {
-    struct e5rt_operation *operation = &program->operation;
-    operation->ports = calloc(program->base.port_count, sizeof *operation->ports);
-    if (!operation->ports)
-        return rt_fail_memory(err);
-    for (size_t i = 0; i < program->base.port_count; i++) {
-        struct ane_port *port = &program->base.ports[i];
+    const struct ane_program *program = &operation->program->base;
+    for (size_t i = 0; i < program->port_count; i++) {
+        const struct ane_port *port = &program->ports[i];
         void **handle = &operation->ports[i];
         enum anert_status status =
             port->output ? E5RT_CALL(api, err, op_output, operation->op, port->name, handle)
                          : E5RT_CALL(api, err, op_input, operation->op, port->name, handle);
-        port->dropped = status != ANERT_OK;
-        if (port->dropped && !port->unread) {
+        if (status != ANERT_OK && !port->unread) {
             ir_error_prefix(err, "port '%s'", port->name);
             return status;
         }
@@ -63,20 +96,26 @@ static enum anert_status retain_ports(const struct e5rt_api *api, struct e5rt_pr
     return ANERT_OK;
 }
 
-enum anert_status ane_e5rt_open_operation(const struct e5rt_api *api, struct e5rt_program *program,
-                                          struct ir_error *err)
+static enum anert_status open_operation(const struct e5rt_api *api, struct e5rt_program *program,
+                                        struct e5rt_operation **out_operation, struct ir_error *err)
 {
-    struct e5rt_operation *operation = &program->operation;
-    enum anert_status status = create_op(api, program, err);
+    struct e5rt_operation *operation =
+        calloc(1, sizeof *operation + program->base.port_count * sizeof *operation->ports);
+    if (!operation)
+        return rt_fail_memory(err);
+    operation->program = program;
+    enum anert_status status = create_op(api, operation, err);
     if (status == ANERT_OK)
-        status = retain_ports(api, program, err);
-    /* The one program that is known to run an encoded op many times binds an event, if it can. */
+        status = retain_ports(api, operation, err);
+    /* ANEForge, which runs an encoded op many times as we do, binds an event if it can. */
     if (status == ANERT_OK && api->event_create && api->event_release && api->op_bind_event &&
         api->event_create(&operation->event, "anert", 0) == 0)
         api->op_bind_event(operation->op, operation->event);
     E5RT_THEN(status, api, err, stream_create, &operation->stream);
-    if (status != ANERT_OK)
-        ane_e5rt_close_operation(api, program);
+    if (status == ANERT_OK)
+        *out_operation = operation;
+    else
+        release_operation(api, operation);
     return status;
 }
 
@@ -99,67 +138,88 @@ static void read_port_strides(const struct e5rt_api *api, void *tensor, struct a
         port->geometry = geometry;
 }
 
-void ane_e5rt_read_strides(const struct e5rt_api *api, struct e5rt_program *program)
+enum anert_status ane_e5rt_open_first(const struct e5rt_api *api, struct e5rt_program *program,
+                                      struct ir_error *err)
 {
-    if (!api->port_tensor || !api->tensor_strides || !api->tensor_release)
-        return;
+    enum anert_status status = open_operation(api, program, &program->own, err);
+    if (status != ANERT_OK || !api->port_tensor || !api->tensor_strides || !api->tensor_release)
+        return status;
     for (size_t i = 0; i < program->base.port_count; i++) {
-        struct ane_port *port = &program->base.ports[i];
-        void *tensor = NULL;
-        if (!port->dropped && api->port_tensor(program->operation.ports[i], &tensor) == 0 && tensor)
-            read_port_strides(api, tensor, port);
+        void *port = program->own->ports[i], *tensor = NULL;
+        if (port && api->port_tensor(port, &tensor) == 0 && tensor)
+            read_port_strides(api, tensor, &program->base.ports[i]);
         ane_e5rt_release(api->tensor_release, &tensor);
     }
+    return ANERT_OK;
 }
 
-/* Takes the op out of its stream, or else closes it. */
-static void withdraw(const struct e5rt_api *api, struct e5rt_program *program)
+/* NULL where there is no room. A refusal takes a retry's time, so a program asks only until one. */
+static struct e5rt_operation *open_spare(struct e5rt_device *device, struct e5rt_program *program)
 {
-    struct e5rt_operation *operation = &program->operation;
-    operation->current = NULL;
-    operation->state = E5RT_RESET;
-    if (!api->stream_reset || api->stream_reset(operation->stream) != 0)
-        ane_e5rt_close_operation(api, program);
+    struct ir_error ignored;
+    struct e5rt_operation *spare;
+    if (program->spare_refused || ane_take_slot(&ignored) != ANERT_OK)
+        return NULL;
+    if (open_operation(&device->api, program, &spare, &ignored) != ANERT_OK) {
+        program->spare_refused = true;
+        ane_return_slot();
+        return NULL;
+    }
+    spare->next_spare = device->spares;
+    return device->spares = spare;
 }
 
-static enum anert_status encode(const struct e5rt_api *api, struct e5rt_program *program,
-                                const struct ane_binding *binding, struct ir_error *err)
+/* Gives the binding an op that has never been encoded. */
+static enum anert_status assign(struct e5rt_device *device, struct ane_binding *binding,
+                                struct ir_error *err)
 {
-    struct e5rt_operation *operation = &program->operation;
-    if (operation->state == E5RT_ENCODED)
-        withdraw(api, program);
-    if (operation->state == E5RT_RESET && (!api->op_prepare || api->op_prepare(operation->op) != 0))
-        ane_e5rt_close_operation(api, program);
+    struct e5rt_program *program = (struct e5rt_program *)binding->program;
+    struct e5rt_operation *operation = program->own;
+    if (operation && operation->binding)
+        operation = open_spare(device, program);
+    if (!operation) {
+        ane_e5rt_close_operation(device, program->own);
+        enum anert_status status = open_operation(&device->api, program, &program->own, err);
+        if (status != ANERT_OK)
+            return status;
+        operation = program->own;
+    }
+    operation->binding = binding;
+    binding->request = operation;
+    return ANERT_OK;
+}
 
-    enum anert_status status =
-        operation->op ? ANERT_OK : ane_e5rt_open_operation(api, program, err);
-    for (size_t i = 0; i < program->base.port_count; i++) {
-        const struct e5rt_buffer *buffer = (const struct e5rt_buffer *)binding->buffers[i];
-        if (!program->base.ports[i].dropped)
+static enum anert_status encode(const struct e5rt_api *api, struct e5rt_operation *operation,
+                                struct ir_error *err)
+{
+    enum anert_status status = ANERT_OK;
+    for (size_t i = 0; i < operation->program->base.port_count; i++) {
+        const struct e5rt_buffer *buffer = (struct e5rt_buffer *)operation->binding->buffers[i];
+        if (operation->ports[i])
             E5RT_THEN(status, api, err, port_bind, operation->ports[i], buffer->handle);
     }
     E5RT_THEN(status, api, err, stream_encode, operation->stream, operation->op);
-    operation->state = E5RT_ENCODED;
-    operation->current = binding;
     return status;
 }
 
-enum anert_status ane_e5rt_run(struct ane_device *device, struct ane_binding *binding,
+enum anert_status ane_e5rt_run(struct ane_device *base, struct ane_binding *binding,
                                struct ir_error *err)
 {
-    const struct e5rt_api *api = &((struct e5rt_device *)device)->api;
-    struct e5rt_program *program = (struct e5rt_program *)binding->program;
-    enum anert_status status =
-        program->operation.current == binding ? ANERT_OK : encode(api, program, binding, err);
-    E5RT_THEN(status, api, err, stream_execute, program->operation.stream);
+    struct e5rt_device *device = (struct e5rt_device *)base;
+    bool encoded = binding->request != NULL;
+    enum anert_status status = encoded ? ANERT_OK : assign(device, binding, err);
     if (status != ANERT_OK)
-        ane_e5rt_close_operation(api, program);
+        return status;
+    struct e5rt_operation *operation = binding->request;
+    if (!encoded)
+        status = encode(&device->api, operation, err);
+    E5RT_THEN(status, &device->api, err, stream_execute, operation->stream);
+    if (status != ANERT_OK)
+        ane_e5rt_close_operation(device, operation);
     return status;
 }
 
 void ane_e5rt_unbind(struct ane_device *device, struct ane_binding *binding)
 {
-    struct e5rt_program *program = (struct e5rt_program *)binding->program;
-    if (program->operation.current == binding)
-        withdraw(&((struct e5rt_device *)device)->api, program);
+    ane_e5rt_close_operation((struct e5rt_device *)device, binding->request);
 }

@@ -4,8 +4,8 @@
  * folder of its own that goes when the program does. */
 #include "runtime/ane/e5rt/e5rt.h"
 
-#include "runtime/ane/budget.h"
 #include "ir/support/file.h"
+#include "runtime/ane/budget.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -89,9 +89,11 @@ static enum anert_status compile(struct ane_device *device, struct e5rt_program 
         status = E5RT_CALL(api, err, compile, compiler, text_path, options, &program->library);
         ane_end_compile(&program->base, status == ANERT_OK);
     }
+    if (status == ANERT_OK)
+        status = ane_e5rt_check_placement(cache, err);
     E5RT_THEN(status, api, err, library_function, program->library, "main", &program->function);
     if (status == ANERT_OK)
-        status = ane_e5rt_open_operation(api, program, err);
+        status = ane_e5rt_open_first(api, program, err);
 
     ane_e5rt_release(api->options_release, &options);
     ane_e5rt_release(api->compiler_release, &compiler);
@@ -114,17 +116,14 @@ static enum anert_status load(struct ane_device *base, struct ane_program *loadi
         return rt_fail_memory(err);
     if (!ane_bundle_write(bundle, source, err) || !ir_make_folders(cache, NULL, err))
         return ANERT_FAILED;
-    enum anert_status status = compile(base, program, text_path, cache, err);
-    if (status == ANERT_OK)
-        ane_e5rt_read_strides(&device->api, program);
-    return status;
+    return compile(base, program, text_path, cache, err);
 }
 
 static void unload(struct ane_device *device, struct ane_program *loaded)
 {
     const struct e5rt_api *api = api_of(device);
     struct e5rt_program *program = (struct e5rt_program *)loaded;
-    ane_e5rt_close_operation(api, program);
+    ane_e5rt_close_operation((struct e5rt_device *)device, program->own);
     ane_e5rt_release(api->function_release, &program->function);
     ane_e5rt_release(api->library_release, &program->library);
     ir_remove_tree(program->folder);
@@ -139,6 +138,7 @@ const struct ane_route ane_route_e5rt = {
     .close = close_device,
     .buffer_create = buffer_create,
     .buffer_destroy = buffer_destroy,
+    .free_slot = ane_e5rt_free_slot,
     .load = load,
     .unload = unload,
     .unbind = ane_e5rt_unbind,

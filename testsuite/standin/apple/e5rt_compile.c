@@ -104,6 +104,19 @@ static void finalize_library(struct object *library)
     engine_close_files(library->state);
 }
 
+static const char *write_bundle(struct ir_arena *arena, const char *cache)
+{
+    static const char *const segments[] = {"ane", "bnns"};
+    const char *bundle = ir_path_join(arena, cache, "build/key/model.bundle/H16G.bundle/main");
+    struct ir_error err;
+    for (size_t i = 0; i < IR_COUNT_OF(segments); i++) {
+        const char *path = ir_arena_printf(arena, "%s/main_%s", bundle, segments[i]);
+        if (setting("placed") ? setting_is("placed", segments[i]) : i == 0)
+            insist(ir_make_folders(path, NULL, &err), "%s", err.message);
+    }
+    return setting_is("placed", "unsaid") ? cache : bundle;
+}
+
 /* A library's state is the files as they were compiled, and its bytes the path of its bundle. */
 EXPORT int e5rt_e5_compiler_compile(void *compiler, const char *path, void *options,
                                     struct object **out)
@@ -123,8 +136,7 @@ EXPORT int e5rt_e5_compiler_compile(void *compiler, const char *path, void *opti
     insist(engine_read_files(&files, ir_path_folder(&arena, path)), "%s is not there", path);
     bool compiled = engine_compile(&files, __func__, &err);
     if (compiled) {
-        const char *bundle = ir_path_join(&arena, cache, "model.bundle");
-        insist(ir_file_write(bundle, "", 0, &err), "%s", err.message);
+        const char *bundle = write_bundle(&arena, cache);
         struct object *library = e5rt_create(out, E5_LIBRARY, NULL);
         object_set_bytes(library, bundle, strlen(bundle));
         library->state = memcpy(allocate(sizeof files), &files, sizeof files);

@@ -1,11 +1,10 @@
-/* Espresso's e5rt functions for ops, ports, buffers and streams. Where reports differ on what may
- * be reset or prepared, these take the stricter view. */
+/* Espresso's e5rt functions for ops, ports, buffers and streams. There is no way to encode an op
+ * twice, since the calls for that are reported to end the process. */
 #include "testsuite/standin/apple/e5rt.h"
 
 #include <stdlib.h>
 
-/* A port's number is its index. A buffer's counts the encoded ops that use it, and a stream's its
- * runs since the last reset. */
+/* A port's number is its index, and a buffer's counts the encoded ops that use it. */
 struct op {
     struct engine_program *program;
     enum { READY, ENCODED, WITHDRAWN } state;
@@ -60,7 +59,7 @@ EXPORT int e5rt_execution_stream_operation_create_precompiled_compute_operation_
 {
     E5RT_ENTER();
     const struct object *library = child(child(expect(options, E5_OP_OPTIONS, __func__), 0), 0);
-    insist(ir_path_kind(library->bytes) == IR_PATH_FILE, "the compiled bundle has been removed");
+    insist(ir_path_kind(library->bytes) == IR_PATH_FOLDER, "the compiled bundle has been removed");
     struct engine_program *program = engine_load(library->state, "e5rt", 1);
     if (!program)
         return e5rt_fail(13, "GetANEFModel: must re-compile");
@@ -191,7 +190,6 @@ static void empty_stream(struct object *stream)
     set_encoded(child(stream, 0)->state, false);
     object_release(child(stream, 0));
     stream->children.count = 0;
-    stream->number = 0;
 }
 
 EXPORT int e5rt_execution_stream_create(struct object **out)
@@ -205,8 +203,8 @@ EXPORT int e5rt_execution_stream_encode_operation(struct object *stream, struct 
 {
     E5RT_ENTER();
     struct op *op = expect(object, E5_OP, __func__)->state;
-    insist(op->state == READY, "an op is encoded again without being prepared");
-    insist(!expect(stream, E5_STREAM, __func__)->children.count, "the stream was not reset");
+    insist(op->state == READY, "an op is encoded twice");
+    insist(!expect(stream, E5_STREAM, __func__)->children.count, "a stream takes one op");
     for (size_t i = 0; i < op->program->port_count; i++) {
         if (!op->buffers[i] && !op->program->ports[i].dropped)
             return e5rt_fail(1, "port %s has no buffer", op->program->ports[i].name);
@@ -229,23 +227,5 @@ EXPORT int e5rt_execution_stream_execute_sync(struct object *stream)
     }
     engine_run(op->program, memory);
     free(memory);
-    stream->number++;
-    return 0;
-}
-
-EXPORT int e5rt_execution_stream_reset(struct object *stream)
-{
-    E5RT_ENTER();
-    insist(expect(stream, E5_STREAM, __func__)->number, "a stream is reset that has not run");
-    empty_stream(stream);
-    return 0;
-}
-
-EXPORT int e5rt_execution_stream_operation_prepare_op_for_encode(void *object)
-{
-    E5RT_ENTER();
-    struct op *op = expect(object, E5_OP, __func__)->state;
-    insist(op->state == WITHDRAWN, "an op is prepared that is new, or still in its stream");
-    op->state = READY;
     return 0;
 }

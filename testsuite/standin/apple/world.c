@@ -80,7 +80,7 @@ static void configure(const char *text)
 {
     static const char known[] =
         " chip macos machine missing allow strides report order unread keys "
-        "reload cache wrong busy fail refuse crash hang pace exit ";
+        "placed reload cache wrong busy fail refuse crash hang pace exit ";
     ENTER();
     snprintf(settings.text, sizeof settings.text, "%s", text);
     settings.count = 0;
