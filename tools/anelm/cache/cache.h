@@ -2,25 +2,31 @@
  *
  * Processes share it through locks on those folders: a shared one while an entry is in use, and an
  * exclusive one to fill or remove it. An entry is complete once it has its description, which is
- * written last. A lock ends with its process, so a killed compile leaves nothing in the way. */
+ * written last, and for as long as its files stay as they were. A lock ends with its process, so a
+ * killed compile leaves nothing in the way. */
 #ifndef TOOLS_ANELM_CACHE_CACHE_H
 #define TOOLS_ANELM_CACHE_CACHE_H
 
 #include "ir/format/json.h"
 #include "ir/support/digest.h"
+#include "tools/anelm/cache/scratch.h"
 
 /* A zeroed entry is safe to close. */
 struct cache_entry {
     const char *folder;
     const char *contents; /* A folder within it, since the compiler locks the one it writes to. */
-    json_t *description; /* NULL until the entry is complete. */
+    json_t *description;  /* NULL until the entry is complete. */
     int lock_fd;
-    bool locked, is_private;
+    bool locked;
+    struct scratch_folder scratch; /* Of a private entry. */
     struct ir_arena arena;
 };
 
 /* $ANELM_CACHE, or `anelm` in the user's cache folder. NULL on failure. */
 const char *cache_root(struct ir_arena *arena, struct ir_error *err);
+
+/* Adds to the text of a key something that changes whenever the file does, without reading it. */
+bool cache_key_add_file(struct ir_text *key, const char *path, struct ir_error *err);
 
 /* Gives a complete entry, or an empty one that the caller alone may fill. Waits while another
  * process fills it. Close the entry either way. */
@@ -33,7 +39,8 @@ bool cache_open_private(struct cache_entry *out, struct ir_error *err);
 bool cache_empty(struct cache_entry *entry, const char *prefix, struct ir_error *err);
 
 /* Takes over the description. Its "model" and "origin" are strings: other entries of that model
- * and another origin are out of date, and are removed unless they are in use. */
+ * and another origin are out of date, as are those whose model's folder has gone. They are removed
+ * unless they are in use. */
 bool cache_complete(struct cache_entry *entry, json_t *description, struct ir_error *err);
 
 /* Makes the next cache_open start afresh. */

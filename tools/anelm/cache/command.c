@@ -32,7 +32,7 @@ static void print_entry(const char *folder, double size_mib)
     const char *model = json_string_value(json_object_get(description, "model"));
     printf("%.8s  %8.1f  %7.0f  %s\n", ir_path_name(folder), size_mib,
            json_number_value(json_object_get(description, "capacity")),
-           model ? model : "(unfinished)");
+           model ? model : "(unfinished or damaged)");
     json_decref(description);
 }
 

@@ -159,6 +159,9 @@ bool open_print_json(const struct opened_model *opened, json_t *object, struct i
     object = ir_json_with(object, "backend", json_string(info.decode.backend));
     object = ir_json_with(object, "prefill_backend", json_string(info.prefill.backend));
     object = ir_json_with(object, "context", json_integer(opened->context));
+    object = ir_json_with(object, "compiled", json_boolean(info.compiled));
+    object = ir_json_with(object, "activation_peak", json_real(info.activation_peak));
+    object = ir_json_with(object, "stream_scale", json_real(info.stream_scale));
     struct ir_text text = {0};
     ir_json_append(&text, object);
     bool ok = ir_json_check_written(&text, err);

@@ -58,11 +58,12 @@ bool open_encode(struct opened_model *opened, const char *text, size_t length,
 bool open_check_fit(const struct opened_model *opened, const char *what, size_t token_count,
                     struct ir_error *err);
 
-/* Draws a bar on stderr, if that is a terminal. A fraction of 1 removes it. */
-void open_show_progress(void *opened, const char *stage, double fraction);
+/* Draws a bar on stderr, if that is a terminal. A fraction of 1 removes it. `user` is the
+ * opened model. */
+void open_show_progress(void *user, const char *stage, double fraction);
 
-/* Adds the back ends to an object, and prints it as a line on stdout. Takes over the object, which
- * may be NULL for want of memory. */
+/* Adds the session's facts to an object, and prints it as a line on stdout. Takes over the object,
+ * which may be NULL for want of memory. */
 bool open_print_json(const struct opened_model *opened, json_t *object, struct ir_error *err);
 
 #endif

@@ -28,7 +28,7 @@ static const float *prefill(const struct replier *replier, const struct token_li
     const float *logits;
     do {
         int64_t run = replier->interrupted && count - at > PREFILL_RUN ? PREFILL_RUN : count - at;
-        logits = lm_session_feed(session, prompt->items + at, run, err);
+        logits = lm_session_prefill(session, prompt->items + at, run, err);
         at += run;
         reply->prefill_tokens += run;
     } while (logits && at < count && !is_interrupted(replier));
@@ -38,9 +38,9 @@ static const float *prefill(const struct replier *replier, const struct token_li
 
 static void emit_until(const struct replier *replier, struct reply *reply, size_t end)
 {
-    if (replier->emit && end > reply->emitted_bytes)
-        replier->emit(replier->user, reply->text.bytes + reply->emitted_bytes,
-                      end - reply->emitted_bytes);
+    if (replier->emit && end > reply->emitted_bytes && !reply->emit_errno)
+        reply->emit_errno = replier->emit(replier->user, reply->text.bytes + reply->emitted_bytes,
+                                          end - reply->emitted_bytes);
     reply->emitted_bytes = end;
 }
 
@@ -101,7 +101,7 @@ static bool decode(const struct replier *replier, struct token_decoder *decoder,
                    const float *logits, struct reply *reply, struct ir_error *err)
 {
     struct lm_session *session = replier->session;
-    while (!is_interrupted(replier)) {
+    while (!is_interrupted(replier) && !reply->emit_errno) {
         int32_t token;
         if (!sampler_choose(replier->sampler, logits, lm_session_tokens(session),
                             (size_t)lm_session_position(session), &token, err))
@@ -126,10 +126,12 @@ bool reply_generate(const struct replier *replier, const struct token_list *prom
     if (!logits)
         return false;
     struct token_decoder decoder = start_decoder(replier, prompt);
+    uint64_t dispatches = lm_session_info(replier->session).decode.dispatches;
     double start = ir_seconds();
     if (replier->max_tokens > 0 && !decode(replier, &decoder, logits, out, err))
         return false;
     out->decode_seconds = ir_seconds() - start;
+    out->decode_dispatches = lm_session_info(replier->session).decode.dispatches - dispatches;
     if (out->end != REPLY_STOP_STRING)
         token_decoder_flush(&decoder, &out->text);
     emit_until(replier, out, out->text.length);

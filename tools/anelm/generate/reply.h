@@ -19,8 +19,9 @@ struct replier {
     bool ignores_end;    /* Goes on past an end-of-text token. */
     bool continues_text; /* So a space that the reply starts with is kept. */
 
-    /* Optional. `emit` gets whole characters, and never the beginning of a stop string. */
-    void (*emit)(void *user, const char *text, size_t length);
+    /* Optional. `emit` gets whole characters, and never the beginning of a stop string. It returns
+     * 0, or an errno that ends the reply. */
+    int (*emit)(void *user, const char *text, size_t length);
     void *user;
     const volatile sig_atomic_t *interrupted;
 };
@@ -37,9 +38,11 @@ struct reply {
     struct token_list tokens; /* With the one that ended the text. */
     struct ir_text text;      /* Without special tokens. */
     size_t emitted_bytes;
+    int emit_errno;
     enum reply_end end;
     int64_t prefill_tokens, decode_tokens; /* Those that went through the model. */
     double prefill_seconds, decode_seconds;
+    uint64_t decode_dispatches;
 };
 
 /* Of a prompt, which is not empty, only what the session has not already seen is run. Finish the

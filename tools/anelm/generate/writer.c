@@ -4,6 +4,7 @@
 #include "ir/support/clock.h"
 #include "tools/anelm/text/utf8.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -51,11 +52,10 @@ int writer_settle(const char *command, struct writer_options *options)
     return CLI_SUCCESS;
 }
 
-static void print_text(void *user, const char *text, size_t length)
+static int print_text(void *user, const char *text, size_t length)
 {
     (void)user;
-    fwrite(text, 1, length, stdout);
-    fflush(stdout);
+    return fwrite(text, 1, length, stdout) == length && fflush(stdout) == 0 ? 0 : errno;
 }
 
 bool writer_open_files(struct writer *out, const char *command,
@@ -127,6 +127,10 @@ static json_t *reply_to_json(const struct writer *writer, const struct token_lis
     json = ir_json_with(json, "prefill_tokens", json_integer(reply->prefill_tokens));
     json = ir_json_with(json, "prefill_tokens_per_s",
                         json_real(rate(reply->prefill_tokens, reply->prefill_seconds)));
+    json = ir_json_with(json, "dispatches_per_token",
+                        reply->decode_tokens ? json_real((double)reply->decode_dispatches /
+                                                         (double)reply->decode_tokens)
+                                             : json_null());
     return ir_json_with(json, "decode_tokens_per_s",
                         json_real(rate(reply->decode_tokens, reply->decode_seconds)));
 }
@@ -151,6 +155,10 @@ bool writer_reply(struct writer *writer, const struct token_list *prompt, struct
                   struct ir_error *err)
 {
     bool ok = reply_generate(&writer->replier, prompt, out, err);
+    if (out->emit_errno) {
+        clearerr(stdout); /* So that it is reported once, and with its cause. */
+        return ir_fail(err, "cannot write to standard output: %s", strerror(out->emit_errno));
+    }
     if (writer->options->json)
         ok = ok && open_print_json(&writer->opened, reply_to_json(writer, prompt, out), err);
     else if (ok || out->emitted_bytes)

@@ -2,14 +2,6 @@
 
 #include "tools/anelm/inference/ranges.h"
 
-#include <errno.h>
-#include <sys/stat.h>
-
-#ifdef __APPLE__
-#define st_mtim st_mtimespec
-#define st_ctim st_ctimespec
-#endif
-
 enum { MAX_GRAPHS = LM_MAX_BUCKETS + 3 };
 
 struct build {
@@ -138,22 +130,16 @@ static bool add_program(struct ir_text *text, struct ir_error *err)
     return true;
 }
 
-/* Reading the weights would take longer than the first token. No change to a file leaves its
- * status time as it was. */
+/* Reading the weights would take longer than the first token. */
 static bool add_weight_files(struct ir_text *text, const struct ir_checkpoint *checkpoint,
                              struct ir_error *err)
 {
     const char *last = NULL;
     for (size_t i = 0; i < checkpoint->tensors.count; i++) {
         const char *path = checkpoint->tensors.items[i]->path;
-        struct stat file;
-        if (path == last)
-            continue;
-        if (stat(last = path, &file) != 0)
-            return ir_fail(err, "%s: %s", path, strerror(errno));
-        const int64_t facts[] = {(int64_t)file.st_ino, file.st_size,        file.st_mtim.tv_sec,
-                                 file.st_mtim.tv_nsec, file.st_ctim.tv_sec, file.st_ctim.tv_nsec};
-        ir_text_append(text, (const char *)facts, sizeof facts);
+        if (path != last && !cache_key_add_file(text, path, err))
+            return false;
+        last = path;
     }
     return true;
 }

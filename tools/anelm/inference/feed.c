@@ -71,19 +71,26 @@ static bool extend_cache(struct lm_session *s, const struct chunk *chunk, const 
     return true;
 }
 
+/* Only the decoder is sure to have the step for one token, which on the engine costs a compile. */
+static int choose_bucket(struct lm_session *s, const struct lm_lane *lane, int64_t left)
+{
+    bool is_cheap = lm_lane_is(lane, "cpu") || (left == 1 && lane == lm_decode_lane(s));
+    return is_cheap ? lm_plan_cheapest_bucket(&s->plan, left) : lm_plan_engine_bucket(&s->plan);
+}
+
 /* Runs some of the tokens from the position to `end`, and moves the position past them. */
-static bool advance(struct lm_session *s, int64_t end, struct chunk *out, struct ir_error *err)
+static bool advance(struct lm_session *s, struct lm_lane *lane, int64_t end, struct chunk *out,
+                    struct ir_error *err)
 {
     int64_t left = end - s->position;
-    struct lm_lane *lane = left == 1 ? lm_decode_lane(s) : lm_prefill_lane(s);
-    int bucket = left == 1 || lm_lane_is(lane, "cpu") ? lm_plan_cheapest_bucket(&s->plan, left)
-                                                      : lm_plan_engine_bucket(&s->plan);
+    int bucket = choose_bucket(s, lane, left);
     int64_t size = s->plan.buckets[bucket];
     *out = (struct chunk){lm_lane_step(lane, bucket, err), left < size ? left : size, size};
     if (!out->step || !run_step(s, out, err))
         return false;
     for (int64_t layer = 0; layer < s->model->layers; layer++)
-        if (!extend_cache(s, out, "keys", layer, err) || !extend_cache(s, out, "values", layer, err))
+        if (!extend_cache(s, out, "keys", layer, err) ||
+            !extend_cache(s, out, "values", layer, err))
             return false;
     s->position += out->count;
     return true;
@@ -135,19 +142,31 @@ static bool accept(struct lm_session *s, const int32_t *tokens, int64_t count, s
     return true;
 }
 
-float *lm_session_feed(struct lm_session *s, const int32_t *tokens, int64_t count,
-                       struct ir_error *err)
+static float *feed(struct lm_session *s, struct lm_lane *lane, const int32_t *tokens, int64_t count,
+                   struct ir_error *err)
 {
     int64_t start = s->position;
     struct anert_model *head = lm_lane_head(lm_decode_lane(s), false, err);
     struct chunk chunk = {0};
     bool ok = head && accept(s, tokens, count, err);
     while (ok && s->position < start + count)
-        ok = advance(s, start + count, &chunk, err);
+        ok = advance(s, lane, start + count, &chunk, err);
     if (ok && run_head(s, head, &chunk, chunk.count - 1, 1, err) && read_logits(s, head, 0, err))
         return s->logits;
     s->position = start;
     return NULL;
+}
+
+float *lm_session_feed(struct lm_session *s, const int32_t *tokens, int64_t count,
+                       struct ir_error *err)
+{
+    return feed(s, count == 1 ? lm_decode_lane(s) : lm_prefill_lane(s), tokens, count, err);
+}
+
+float *lm_session_prefill(struct lm_session *s, const int32_t *tokens, int64_t count,
+                          struct ir_error *err)
+{
+    return feed(s, lm_prefill_lane(s), tokens, count, err);
 }
 
 /* `index` is that of the chunk's first token. */
@@ -175,7 +194,8 @@ bool lm_session_score(struct lm_session *s, const int32_t *tokens, int64_t count
     while (ok && s->position < start + count) {
         int64_t index = s->position - start;
         struct chunk chunk;
-        ok = advance(s, start + count, &chunk, err) && score_chunk(s, &chunk, index, sink, user, err);
+        ok = advance(s, lm_prefill_lane(s), start + count, &chunk, err) &&
+             score_chunk(s, &chunk, index, sink, user, err);
     }
     if (!ok)
         s->position = start;

@@ -45,7 +45,6 @@ static struct anert_model *load(struct lm_lane *lane, const char *graph, int64_t
     enum anert_status status =
         path ? anert_model_load(lane->device, path, NULL, &model, &why) : ANERT_NO_MEMORY;
     if (status == ANERT_INVALID) {
-        lane->damaged = true;
         cache_invalidate(&lane->artifacts->entry);
         ir_error_set(err, "%s; the next run will compile afresh", why.message);
     } else if (status != ANERT_OK) {

@@ -19,7 +19,6 @@ struct lm_lane {
     struct anert_model *narrow_head, *wide_head;
     IR_VEC(struct lm_shared_input) shared; /* Known once a step has been loaded. */
     struct ir_map shared_by_name;
-    bool damaged; /* A load has failed because of the files. */
 };
 
 /* Keeps `artifacts` and `plan`, and does not look at them before the first load. */

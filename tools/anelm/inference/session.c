@@ -8,29 +8,39 @@ static bool choose_context(struct lm_session *s, int64_t wanted, struct ir_error
 {
     int64_t limit = s->model->context_limit;
     if (wanted < 0 || wanted > limit)
-        return ir_fail(err, "a context of %" PRId64 " tokens is beyond the model's %" PRId64, wanted,
-                       limit);
+        return ir_fail(err, "a context of %" PRId64 " tokens is beyond the model's %" PRId64,
+                       wanted, limit);
     s->context = wanted ? wanted : limit < LM_DEFAULT_CONTEXT ? limit : LM_DEFAULT_CONTEXT;
     s->plan = lm_plan_for(s->model, s->context);
     return true;
 }
 
+/* The route is for `ane`, whichever lane that is. */
+static bool open_lane(struct lm_session *s, struct anert_device_options device, const char *backend,
+                      struct ir_error *err)
+{
+    device.backend = backend;
+    if (backend && strcmp(backend, "ane") != 0 && strcmp(backend, "auto") != 0)
+        device.route = NULL;
+    return lm_lane_open(&s->lanes[s->lane_count++], &device, &s->artifacts, &s->plan, err);
+}
+
 static bool open_lanes(struct lm_session *s, const struct lm_session_options *options,
                        struct ir_error *err)
 {
-    struct anert_device_options device = options->device;
     const char *prefill = options->prefill_backend;
-    /* The route is for `ane`, whichever lane that is. */
-    bool prefills_on_ane = prefill && strcmp(prefill, "ane") == 0;
-    if (prefills_on_ane && device.backend && strcmp(device.backend, "ane") != 0)
-        device.route = NULL;
-    if (!lm_lane_open(&s->lanes[s->lane_count++], &device, &s->artifacts, &s->plan, err))
+    if (!open_lane(s, options->device, options->device.backend, err))
         return false;
     if (!prefill || lm_lane_is(&s->lanes[0], prefill))
         return true;
-    device.backend = prefill;
-    device.route = prefills_on_ane ? options->device.route : NULL;
-    return lm_lane_open(&s->lanes[s->lane_count++], &device, &s->artifacts, &s->plan, err);
+    if (!open_lane(s, options->device, prefill, err))
+        return false;
+    /* "auto" has chosen the decoder's back end. One lane will do: the one that can say why. */
+    if (lm_lane_is(&s->lanes[0], anert_device_info(s->lanes[1].device).backend)) {
+        lm_lane_close(&s->lanes[0]);
+        s->lanes[0] = s->lanes[--s->lane_count];
+    }
+    return true;
 }
 
 /* Each lane needs a step for its cache to exist. The engine's programs are all loaded now, since
@@ -51,27 +61,6 @@ static bool load_models(struct lm_session *s, const struct lm_session_options *o
     if (reports)
         options->progress(options->device.user, stage, 1);
     return ok;
-}
-
-static bool load(struct lm_session *s, const struct lm_session_options *options,
-                 struct ir_error *err)
-{
-    return lm_artifacts_open(&s->artifacts, s->model, &s->plan, options, err) &&
-           load_models(s, options, err);
-}
-
-/* A damaged entry of the cache is compiled again. */
-static bool load_or_repair(struct lm_session *s, const struct lm_session_options *options,
-                           struct ir_error *err)
-{
-    if (load(s, options, err))
-        return true;
-    if (s->artifacts.compiled || !(lm_decode_lane(s)->damaged || lm_prefill_lane(s)->damaged))
-        return false;
-    for (int i = 0; i < s->lane_count; i++)
-        lm_lane_unload(&s->lanes[i]);
-    lm_artifacts_close(&s->artifacts);
-    return load(s, options, err);
 }
 
 static bool allocate(struct lm_session *s, struct ir_error *err)
@@ -96,7 +85,8 @@ struct lm_session *lm_session_open(const struct lm_model *model,
     }
     s->model = model;
     if (choose_context(s, options->context, err) && open_lanes(s, options, err) &&
-        load_or_repair(s, options, err) && allocate(s, err))
+        lm_artifacts_open(&s->artifacts, model, &s->plan, options, err) &&
+        load_models(s, options, err) && allocate(s, err))
         return s;
     lm_session_close(s);
     return NULL;

@@ -12,9 +12,9 @@ struct lm_session;
 /* Zeroed options are the defaults. The callbacks are kept until the session closes. */
 struct lm_session_options {
     struct anert_device_options device;
-    const char *prefill_backend; /* For runs of several tokens; NULL is the device's. */
-    int64_t context;             /* 0 is LM_DEFAULT_CONTEXT, or the model's limit if less. */
-    bool no_cache;               /* Compiles afresh, and leaves nothing on disk. */
+    const char *prefill_backend;   /* For runs of several tokens; NULL is the device's. */
+    int64_t context;               /* 0 is LM_DEFAULT_CONTEXT, or the model's limit if less. */
+    bool no_cache;                 /* Compiles afresh, and leaves nothing on disk. */
     const struct lm_param *params; /* Besides the model's. */
     size_t param_count;
     /* Called only while compiling, with a fraction that ends at 1. Gets `device.user`. */
@@ -50,10 +50,14 @@ void lm_session_rewind(struct lm_session *session, int64_t position);
 float *lm_session_feed(struct lm_session *session, const int32_t *tokens, int64_t count,
                        struct ir_error *err);
 
+/* The same, but even a single token goes to the prefill back end. */
+float *lm_session_prefill(struct lm_session *session, const int32_t *tokens, int64_t count,
+                          struct ir_error *err);
+
 /* Receives the logits of what follows tokens[index]. */
 typedef void lm_logits_sink(void *user, int64_t index, const float *logits);
 
-/* The same, with the logits after every token, in order. */
+/* As lm_session_prefill, with the logits after every token, in order. */
 bool lm_session_score(struct lm_session *session, const int32_t *tokens, int64_t count,
                       lm_logits_sink *sink, void *user, struct ir_error *err);
 
