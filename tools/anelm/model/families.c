@@ -175,8 +175,8 @@ static void read_qwen3(struct lm_config_reader *r)
 #define ROTARY_NAMES "model", "model.layers", "model.embed_tokens.weight", NULL, false
 
 static const struct lm_family families[] = {
-    {"gpt2", "GPT2LMHeadModel", "transformer", "transformer.h", "transformer.wte.weight", "transformer.wpe.weight", true,
-     read_gpt2},
+    {"gpt2", "GPT2LMHeadModel", "transformer", "transformer.h", "transformer.wte.weight",
+     "transformer.wpe.weight", true, read_gpt2},
     {"llama", "LlamaForCausalLM", ROTARY_NAMES, read_llama},
     {"qwen2", "Qwen2ForCausalLM", ROTARY_NAMES, read_qwen2},
     {"qwen3", "Qwen3ForCausalLM", ROTARY_NAMES, read_qwen3},

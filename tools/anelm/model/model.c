@@ -69,7 +69,8 @@ bool lm_model_open_config(struct lm_model *out, const char *path, struct ir_erro
 {
     *out = (struct lm_model){0};
     bool is_folder = ir_path_kind(path) == IR_PATH_FOLDER;
-    out->folder = is_folder ? ir_arena_strdup(&out->arena, path) : ir_path_folder(&out->arena, path);
+    out->folder =
+        is_folder ? ir_arena_strdup(&out->arena, path) : ir_path_folder(&out->arena, path);
     const char *config = is_folder ? ir_path_join(&out->arena, path, "config.json") : path;
     if (!out->folder || !config)
         return ir_fail_memory(err);
@@ -114,6 +115,24 @@ static bool add_prefixes(struct lm_model *model, struct ir_error *err)
     return true;
 }
 
+/* Training an untied head changes every row of it, so the first rows tell. */
+static bool start_alike(const struct ir_array *a, const struct ir_array *b)
+{
+    enum { COMPARED = 16384 };
+    int64_t count = ir_array_count(a);
+    return count == ir_array_count(b) && a->encoding.kind == b->encoding.kind &&
+           a->encoding.bytes == b->encoding.bytes &&
+           memcmp(a->data, b->data,
+                  (size_t)(count < COMPARED ? count : COMPARED) * a->encoding.bytes) == 0;
+}
+
+/* As in transformers, a head that differs from the embedding is used whatever the config says. */
+static bool untie(struct lm_model *model, struct ir_error *err)
+{
+    model->tied = false;
+    return ir_vec_push(&model->params, (struct lm_param){"TIED", "0"}) || ir_fail_memory(err);
+}
+
 static bool find_head(struct lm_model *model, struct ir_error *err)
 {
     const struct ir_named_array *head = ir_checkpoint_find(&model->checkpoint, LM_HEAD_WEIGHT);
@@ -122,7 +141,13 @@ static bool find_head(struct lm_model *model, struct ir_error *err)
                        "%s: there is no '" LM_HEAD_WEIGHT "', and config.json does not set "
                        "tie_word_embeddings",
                        model->checkpoint.path);
-    return !head || !model->tied || add_alias(model, model->family->token_table, head, err);
+    if (!head || !model->tied)
+        return true;
+    const char *name = model->family->token_table;
+    const struct ir_named_array *table = ir_checkpoint_find(&model->checkpoint, name);
+    if (!table)
+        return add_alias(model, name, head, err);
+    return start_alike(&table->array, &head->array) || untie(model, err);
 }
 
 /* Layers that the config does not count would be dropped in silence. */

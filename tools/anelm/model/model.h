@@ -18,13 +18,13 @@ struct lm_projection {
 struct lm_config_reader;
 
 struct lm_family {
-    const char *name;         /* The model_type, and with ".gir" its source. */
-    const char *architecture; /* Its class in transformers. */
-    const char *body;         /* "model": starts the name of each weight but the head's. */
-    const char *layer_prefix; /* "model.layers" */
-    const char *token_table;  /* The embedding's weight. */
+    const char *name;           /* The model_type, and with ".gir" its source. */
+    const char *architecture;   /* Its class in transformers. */
+    const char *body;           /* "model": starts the name of each weight but the head's. */
+    const char *layer_prefix;   /* "model.layers" */
+    const char *token_table;    /* The embedding's weight. */
     const char *position_table; /* NULL where positions are not learned. */
-    bool transposed;          /* Projections are stored as [inputs, outputs]. */
+    bool transposed;            /* Projections are stored as [inputs, outputs]. */
     void (*read_config)(struct lm_config_reader *reader);
 };
 
