@@ -5,12 +5,12 @@ import os
 import subprocess
 
 import pytest
-import tiny_models
 import torch
-from chat_templates import TEMPLATES
 from huggingface_hub import hf_hub_download
 from transformers import AutoModelForCausalLM, AutoTokenizer, PreTrainedTokenizerFast
 
+import tiny_models
+from chat_templates import TEMPLATES
 from toolchain import BIN
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"

@@ -29,7 +29,7 @@ SCRIPTS = [
 ]  # fmt: skip
 ODDITIES = [
     " ", "  ", "    ", "\n", "\n\n", "\r\n", "\t", " \n ", "\u00a0", "\u180e", "\u3000", "\x85",
-    "\x1c", "\u200b", "\ufeff", "\ufffd", "'s", "'S", "'ſ", "'ll", "'RE", "1", "2024", "3.14159",
+    "\x1c", "\u200b", "\ufeff", "\ufffd", "'s", "'S", "'\u017f", "'ll", "'RE", "1", "2024", "3.14",
     "▁", "▁▁", "Ġ", "İ", "ΟΣ", "e\u0301", "👩‍👩‍👧", "<0x41>", "<s>", "</s>", "<|endoftext|>",
     "<|im_start|>", "<|im_", "<left>", "<right>", "<both>", "word", "Word", "wordy", "two words",
     "aaaaaaaaaaa", "...", "_",
@@ -52,7 +52,9 @@ def fragment(rng):
         low = high - 8
     letters = (chr(rng.randint(low, high)) for _ in range(rng.randint(1, 6)))
     # The libraries know different versions of Unicode, so leave out what is recent.
-    return "".join(c for c in letters if unicodedata.ucd_3_2_0.category(c) != "Cn" or c > "\U0001f5ff")
+    return "".join(
+        c for c in letters if unicodedata.ucd_3_2_0.category(c) != "Cn" or c > "\U0001f5ff"
+    )
 
 
 def strings(seed, count):
@@ -113,10 +115,21 @@ def sentencepiece(normalizer=None, pre_tokenizer=None, byte_count=256, fuse_unk=
 
     special = ["<unk>", "<s>", "</s>", *(f"<0x{byte:02X}>" for byte in range(byte_count))]
     tokenizer = train(
-        pre_tokenizer, normalizer, "▁", special, unk_token="<unk>", byte_fallback=True, fuse_unk=fuse_unk
+        pre_tokenizer,
+        normalizer,
+        "▁",
+        special,
+        unk_token="<unk>",
+        byte_fallback=True,
+        fuse_unk=fuse_unk,
     )
     tokenizer.decoder = decoders.Sequence(
-        [decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse(), decoders.Strip(" ", 1, 0)]
+        [
+            decoders.Replace("▁", " "),
+            decoders.ByteFallback(),
+            decoders.Fuse(),
+            decoders.Strip(" ", 1, 0),
+        ]
     )
     return start_with_bos(edited(tokenizer, make_bytes_ordinary))
 

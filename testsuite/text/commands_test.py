@@ -181,7 +181,9 @@ class Chat(Command):
         self.configure("tokenizer_config.json", chat_template=TEMPLATES["llama3-dated"])
         header = "<|start_header_id|>{}<|end_header_id|>\n\n".format
         dates = "Cutting Knowledge Date: December 2023\nToday Date: 26 Jul 2024\n\n"
-        expected = f"<|begin_of_text|>{header('system')}{dates}<|eot_id|>{header('user')}hi<|eot_id|>"
+        expected = (
+            f"<|begin_of_text|>{header('system')}{dates}<|eot_id|>{header('user')}hi<|eot_id|>"
+        )
         self.assertEqual(self.prompts(b" hi"), [expected + header("assistant")])
 
     def test_other_templates(self):

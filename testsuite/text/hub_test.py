@@ -34,7 +34,9 @@ class Hub(Workshop):
     def install(self, name):
         Path("client.py").write_text(CLIENT)
         Path("bin").mkdir()
-        Path("bin", name).write_text(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} client.py "$@"\n')
+        Path("bin", name).write_text(
+            f'#!/bin/sh\nexec {shlex.quote(sys.executable)} client.py "$@"\n'
+        )
         Path("bin", name).chmod(0o755)
 
     def anelm(self, *words, status=0, **variables):
@@ -42,7 +44,9 @@ class Hub(Workshop):
         environment = {key: value for key, value in os.environ.items() if "SAN_" in key}
         environment |= {"PATH": os.path.abspath("bin"), **(variables or {"HF_HUB_CACHE": "cache"})}
         command = [shutil.which("anelm"), *words]
-        result = subprocess.run(command, input="the", capture_output=True, text=True, env=environment)
+        result = subprocess.run(
+            command, input="the", capture_output=True, text=True, env=environment
+        )
         self.assertEqual(result.returncode, status, result.stderr)
         return result.stderr if status else result.stdout
 
@@ -82,7 +86,9 @@ class Hub(Workshop):
         self.install("huggingface-cli")
         self.publish("remote", shards=2)
         (self.publish("cache", shards=2) / "model-00002-of-00002.safetensors").unlink()
-        reply = self.anelm("generate", "owner/name", "-n", "1", "--json", "--no-cache", "--backend=cpu")
+        reply = self.anelm(
+            "generate", "owner/name", "-n", "1", "--json", "--no-cache", "--backend=cpu"
+        )
         self.assertEqual(json.loads(reply)["prompt_tokens"], [257])
         self.assertEqual(json.loads(Path("arguments.json").read_text()).count("--include"), 1)
 
@@ -94,7 +100,9 @@ class Hub(Workshop):
         self.assertFalse(Path("arguments.json").exists())
         self.assertIn("failed to fetch", self.anelm("generate", "owner/name", status=1))
         (self.publish("remote") / "model.safetensors").unlink()
-        self.assertIn("has no weights in safetensors", self.anelm("generate", "owner/name", status=1))
+        self.assertIn(
+            "has no weights in safetensors", self.anelm("generate", "owner/name", status=1)
+        )
 
 
 if __name__ == "__main__":

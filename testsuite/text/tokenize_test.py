@@ -158,7 +158,9 @@ class Tokenize(Workshop):
             self.use(sentencepiece(), **changes)
             self.assertIn(message, self.pipe(b"a", status=1))
         self.use(sentencepiece())
-        self.assertIn("'999' is not an id", self.call("anelm", "tokenize", ".", "--decode", "999", status=1))
+        self.assertIn(
+            "'999' is not an id", self.call("anelm", "tokenize", ".", "--decode", "999", status=1)
+        )
 
 
 if __name__ == "__main__":

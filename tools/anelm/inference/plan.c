@@ -50,7 +50,8 @@ static bool shares_the_cache(const struct lm_model *model, int64_t capacity, int
 struct lm_plan lm_plan_for(const struct lm_model *model, int64_t context)
 {
     static const int64_t sizes[LM_MAX_BUCKETS] = {1, 8, ROW, ENGINE_TOKENS, 256};
-    struct lm_plan plan = {.capacity = choose_capacity(model, context), .layers_per_kernel = choose_layers_per_kernel(model)};
+    struct lm_plan plan = {.capacity = choose_capacity(model, context),
+                           .layers_per_kernel = choose_layers_per_kernel(model)};
     for (int i = 0; i < LM_MAX_BUCKETS; i++)
         if (sizes[i] <= ROW || shares_the_cache(model, plan.capacity, sizes[i]))
             plan.buckets[plan.bucket_count++] = sizes[i];

@@ -1,4 +1,5 @@
-/* Measuring how large a model's residual stream gets, and choosing the scale that fits it in fp16. */
+/* Measuring how large a model's residual stream gets, and choosing the scale that fits it in fp16.
+ */
 #ifndef TOOLS_ANELM_INFERENCE_RANGES_H
 #define TOOLS_ANELM_INFERENCE_RANGES_H
 

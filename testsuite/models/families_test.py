@@ -1,0 +1,57 @@
+# RUN: %python %s
+"""Each family's logits, on cpu and sim, against the reference in plain Python."""
+
+import unittest
+
+import tiny_models
+from model_runs import ModelRuns
+
+
+class Families(ModelRuns):
+    def check(self, family, **settings):
+        self.check_model(*tiny_models.make("m", family, **settings))
+
+    def test_each_family(self):
+        for family in tiny_models.FAMILIES:
+            with self.subTest(family):
+                self.check(family)
+
+    def test_gpt2_with_its_own_head(self):
+        self.check("gpt2", tie_word_embeddings=False, n_inner=17)
+
+    def test_biases(self):
+        self.check("llama", attention_bias=True, mlp_bias=True)
+        self.check("qwen3", attention_bias=True)
+
+    def test_rope_scaling(self):
+        # Of the four pairs, one is kept, one is blended and two are slowed.
+        llama3 = {"rope_type": "llama3", "factor": 8, "original_max_position_embeddings": 128}
+        llama3 |= {"low_freq_factor": 1, "high_freq_factor": 4}
+        for scaling in [llama3, {"type": "linear", "factor": 4}]:
+            self.check("llama", head_dim=8, rope_scaling=scaling)
+
+    def test_awkward_sizes(self):
+        sizes = {"hidden_size": 13, "head_dim": 6, "intermediate_size": 33, "vocab_size": 271}
+        self.check("llama", num_attention_heads=3, num_key_value_heads=1, **sizes)
+        self.check("gpt2", n_embd=15, n_head=3, n_positions=13)
+
+    def test_large_activations_are_rescaled(self):
+        for family, growth in [
+            ("llama", {"layers.0.mlp.up_proj": 300, "down_proj": 300}),
+            ("gpt2", {"h.0.mlp.c_fc.weight": 300, "c_proj": 300}),
+        ]:
+            config, weights = tiny_models.make("m", family)
+            self.assertEqual(self.generate()["stream_scale"], 1)
+            for name, tensor in weights.items():
+                for part, factor in growth.items():
+                    if part in name:
+                        tensor.values = [value * factor for value in tensor.values]
+            tiny_models.save("m", config, weights)
+            reply = self.generate()
+            self.assertGreater(reply["activation_peak"], 65504)
+            self.assertLessEqual(reply["activation_peak"] * reply["stream_scale"], 4096)
+            self.check_model(config, weights)
+
+
+if __name__ == "__main__":
+    unittest.main()
