@@ -14,13 +14,22 @@ def seeded():
     torch.manual_seed(0)
 
 
-@pytest.fixture(scope="session")
-def gpt2_folder():
-    """The real openai-community/gpt2, downloaded to the Hugging Face cache if it is not there."""
+def hub_folder(name):
+    """Downloads the model to the Hugging Face cache, if it is not there."""
     from huggingface_hub import snapshot_download
 
     files = ["config.json", "model.safetensors", "tokenizer*.json", "vocab.json", "merges.txt"]
     try:
-        return snapshot_download("openai-community/gpt2", allow_patterns=files)
+        return snapshot_download(name, allow_patterns=files)
     except OSError as error:
-        pytest.skip(f"openai-community/gpt2 could not be downloaded: {error}")
+        pytest.skip(f"{name} could not be downloaded: {error}")
+
+
+@pytest.fixture(scope="session")
+def gpt2_folder():
+    return hub_folder("openai-community/gpt2")
+
+
+@pytest.fixture(scope="session")
+def smollm2_folder():
+    return hub_folder("HuggingFaceTB/SmolLM2-135M-Instruct")

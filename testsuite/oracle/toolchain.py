@@ -1,5 +1,6 @@
 """Drives the built programs from pytest, and compares what they return."""
 
+import json
 import os
 import subprocess
 from pathlib import Path
@@ -21,17 +22,39 @@ class Toolchain:
     def __init__(self, folder):
         self.folder = folder
 
-    def call(self, *command):
+    def call(self, *command, stdin=""):
+        """Returns stdout, and keeps stderr."""
         environment = {
             **os.environ,
             "ANEC_STANDIN_LIBRARY": str(TEST_BUILD / "libstandin.so"),
             "HOME": str(self.folder),
+            "ANELM_CACHE": str(self.folder / "cache" / "anelm"),
             "XDG_CACHE_HOME": str(self.folder / "cache"),
         }
         words = list(map(str, command))
-        result = subprocess.run(words, capture_output=True, text=True, env=environment)
+        result = subprocess.run(words, input=stdin, capture_output=True, text=True, env=environment)
         assert result.returncode == 0, f"{' '.join(words)}\n{result.stderr}"
+        self.stderr = result.stderr
         return result.stdout
+
+    def json_lines(self, *command, stdin):
+        return [json.loads(line) for line in self.call(*command, stdin=stdin).split("\n")[:-1]]
+
+    def anelm(self, *words, backend="cpu", stdin=""):
+        """Returns the objects that the command prints with --json."""
+        program, flags = BIN / "anelm", ["--backend", backend]
+        if backend in STAND_INS:
+            program = TEST_BUILD / "tools" / "anelm-standin"
+            flags = ["--backend=ane", "--route", STAND_INS[backend]]
+        return self.json_lines(program, *words, *flags, "--json", stdin=stdin)
+
+    def logits(self, folder, backend, steps):
+        """Takes the steps of tools/lm-logits.c."""
+        script = {"backend": backend, "steps": steps}
+        if backend in STAND_INS:
+            script |= {"backend": "ane", "route": STAND_INS[backend]}
+        program = TEST_BUILD / "tools" / "lm-logits"
+        return torch.tensor(self.json_lines(program, folder, stdin=json.dumps(script)))
 
     def compile(self, source, *flags, weights=None, **params):
         """`source` is a Path or GIR text, `weights` a path or a dict. Returns the MIL file."""
