@@ -162,10 +162,13 @@ REQUIRE = CC='$(CC) $(ALL_CPPFLAGS)' FLEX='$(FLEX)' BISON='$(BISON)' tools/setup
 INSTALL_MISSING = $(REQUIRE) --install
 PARALLEL = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell getconf _NPROCESSORS_ONLN))
 
+# The engine of macOS 13 and 14 takes only the older dialect.
+DEMO_OPSET = $(if $(filter 13.% 14.%,$(shell sw_vers -productVersion 2>/dev/null)), --opset ios16)
+
 demo:
 	@$(INSTALL_MISSING) build
 	@$(MAKE) $(PARALLEL) -s all
-	$(BIN)/anec examples/first.gir -o build/demo/model.mil
+	$(BIN)/anec examples/first.gir -o build/demo/model.mil$(DEMO_OPSET)
 	$(BIN)/anert run build/demo/model.mil --random
 
 test:
@@ -193,7 +196,7 @@ lint format: $(LINT_ENV)/lint.installed
 check-macos: $(ZIG_ENV)/zig.installed
 	@$(INSTALL_MISSING) build
 	tools/setup/macos-libraries build/macos/libraries
-	@$(MAKE) $(PARALLEL) -s VARIANT=macos WERROR=1 all
+	@$(MAKE) $(PARALLEL) -s VARIANT=macos WERROR=1 test-programs
 	@ls build/macos/bin/*
 
 check-arm64:
