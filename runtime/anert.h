@@ -120,7 +120,8 @@ struct anert_model_options {
     const char *target;           /* The chip that `sim` models, in place of the manifest's. */
     const char *const *allow;     /* Rules to lift, besides the manifest's. */
     size_t allow_count;
-    uint64_t reserved[8];
+    bool check_weights; /* Reads the weight files whole, and fails if one is damaged. */
+    uint64_t reserved[7];
 };
 
 /* `path` names a MIL file; the manifest and the weights are found beside it. `options` may be

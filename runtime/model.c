@@ -28,6 +28,8 @@ static bool adjust_target(struct ir_target *target, const struct anert_model_opt
 static bool bind_first_weights(struct rt_artifact *artifact,
                                const struct anert_model_options *options, struct ir_error *err)
 {
+    if (options->check_weights && !ir_store_check_digests(artifact->store, err))
+        return false;
     if (has_weights(options)) {
         struct ir_store *store = rt_bind_weights(artifact->store, &options->weights, err);
         if (!store)

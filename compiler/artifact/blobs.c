@@ -90,22 +90,29 @@ static bool write_slot(struct artifact *a, const struct artifact_slot *slot, str
     return false;
 }
 
+/* The keys tell apart files of equal bytes, such as two whose weights are still unbound. */
+static void name_file(struct artifact_file *file, const struct ir_blob_writer *writer)
+{
+    if (!writer->has_holes)
+        file->digest = ir_digester_result(writer->digester);
+    for (size_t i = 0; i < file->slots.count; i++) {
+        const struct ir_digest *key = &file->slots.items[i]->key;
+        ir_digester_add(writer->digester, key->hex, sizeof key->hex);
+    }
+    ir_digester_add(writer->digester, &file->for_ports, sizeof file->for_ports);
+    memcpy(strrchr(file->mil_path, '-') + 1, ir_digester_result(writer->digester).hex,
+           ARTIFACT_NAME_DIGITS);
+}
+
 bool artifact_write_blob(struct artifact *a, struct artifact_file *file)
 {
     struct stream stream = {0};
     struct ir_writer *writer = file->writer.path ? &file->writer : NULL;
     bool ok = ir_blob_writer_init(&stream.writer, writer, (uint32_t)file->slots.count, &a->err);
-    for (size_t i = 0; ok && i < file->slots.count; i++) {
-        /* The keys tell apart files of equal bytes, such as two whose weights are still unbound. */
-        const struct artifact_slot *slot = file->slots.items[i];
-        ir_digester_add(stream.writer.digester, slot->key.hex, sizeof slot->key.hex);
-        ok = write_slot(a, slot, &stream);
-    }
-    if (ok) {
-        ir_digester_add(stream.writer.digester, &file->for_ports, sizeof file->for_ports);
-        file->digest = ir_digester_result(stream.writer.digester);
-        memcpy(strrchr(file->mil_path, '-') + 1, file->digest.hex, ARTIFACT_NAME_DIGITS);
-    }
+    for (size_t i = 0; ok && i < file->slots.count; i++)
+        ok = write_slot(a, file->slots.items[i], &stream);
+    if (ok)
+        name_file(file, &stream.writer);
     ir_blob_writer_fini(&stream.writer);
     return ok;
 }

@@ -204,6 +204,7 @@ bool ir_blob_append(struct ir_blob_writer *writer, const void *bytes, size_t siz
                     struct ir_error *err)
 {
     writer->size_bytes += size_bytes;
+    writer->has_holes |= !bytes;
     if (!bytes)
         return !writer->file || ir_writer_skip(writer->file, size_bytes, err);
     ir_digester_add(writer->digester, bytes, size_bytes);

@@ -66,6 +66,7 @@ struct ir_blob_writer {
     struct ir_writer *file; /* Borrowed. NULL only digests. */
     struct ir_digester *digester;
     uint64_t size_bytes;
+    bool has_holes; /* Which the digest leaves out. */
 };
 
 bool ir_blob_writer_init(struct ir_blob_writer *writer, struct ir_writer *file, uint32_t blob_count,

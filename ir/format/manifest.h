@@ -63,7 +63,7 @@ struct ir_manifest_weight {
 struct ir_manifest_blob {
     const char *path; /* Under the manifest's folder: "weights/model-1f3a9c.bin". */
     uint64_t size_bytes;
-    struct ir_digest digest;
+    struct ir_digest digest; /* Of the file. Empty where that has holes for unbound weights. */
 };
 
 /* Entries are ordered by blob, and within one by offset. */

@@ -183,7 +183,7 @@ static bool read_blob(struct reader *r, const json_t *json, size_t index, void *
     struct ir_manifest_blob *blob = out;
     int64_t size;
     if (!read_name(r, json, "path", &blob->path) ||
-        !read_digest(r, json, "digest", &blob->digest) ||
+        (json_object_get(json, "digest") && !read_digest(r, json, "digest", &blob->digest)) ||
         !ir_json_int(json, "bytes", IR_BLOB_HEADER_BYTES, MAX_FILE_BYTES, &size, r->err))
         return false;
     blob->size_bytes = (uint64_t)size;

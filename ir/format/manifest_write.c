@@ -132,8 +132,8 @@ static json_t *weight_json(const struct writer *w, size_t index)
 static json_t *blob_json(const struct writer *w, size_t index)
 {
     const struct ir_manifest_blob *blob = &w->manifest->blobs[index];
-    return json_pack("{ss sI ss}", "path", blob->path, "bytes", (json_int_t)blob->size_bytes,
-                     "digest", blob->digest.hex);
+    return json_pack("{ss sI ss*}", "path", blob->path, "bytes", (json_int_t)blob->size_bytes,
+                     "digest", *blob->digest.hex ? blob->digest.hex : NULL);
 }
 
 static json_t *entry_json(const struct writer *w, size_t index)

@@ -170,6 +170,20 @@ struct ir_store *ir_store_open(const struct ir_manifest *manifest, const char *f
     return NULL;
 }
 
+bool ir_store_check_digests(const struct ir_store *store, struct ir_error *err)
+{
+    for (size_t i = 0; i < store->manifest->blob_count; i++) {
+        const struct ir_blob_image *image = store->images[i];
+        const char *expected = store->manifest->blobs[i].digest.hex;
+        if (*expected && strcmp(ir_digest_of(image->bytes, image->size_bytes).hex, expected) != 0)
+            return ir_fail(err,
+                           "%s: the weights do not match the digest in their manifest: the file "
+                           "is damaged or was edited; compile the model again",
+                           image->path);
+    }
+    return true;
+}
+
 struct ir_store *ir_store_adopt(const struct ir_manifest *manifest, void *bytes,
                                 struct ir_error *err)
 {

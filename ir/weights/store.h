@@ -18,8 +18,11 @@ struct ir_store_pool {
 struct ir_store *ir_store_open(const struct ir_manifest *manifest, const char *folder,
                                struct ir_store_pool *pool, struct ir_error *err);
 
-/* The same for a manifest with one blob file, whose bytes come from malloc. Takes them over, even
- * on failure. */
+/* Reads all the files of a store that was just opened, and fails if one has changed. */
+bool ir_store_check_digests(const struct ir_store *store, struct ir_error *err);
+
+/* As ir_store_open, for a manifest with one blob file, whose bytes come from malloc. Takes them
+ * over, even on failure. */
 struct ir_store *ir_store_adopt(const struct ir_manifest *manifest, void *bytes,
                                 struct ir_error *err);
 

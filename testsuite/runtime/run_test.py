@@ -169,6 +169,7 @@ def test_damaged_artifacts():
     damaged("model.json", in_program("function", "other"), "'other'")
     damaged("model.json", in_program("port", "i007"), "'i007'")
     damaged("weights/*", lambda data: data[:-2], ".bin")
+    damaged("weights/*", lambda data: data[:-1] + b"\x12", ".bin: the weights do not match")
     run("none.mil", "--random", status=1, says=["none.mil"])
     run("damaged.gir", "--random", status=1, says=["compile it with anec"])
 

@@ -111,7 +111,8 @@ bool session_load(struct session *session, const char *path)
     struct anert_model_options options = {.weights = {.path = given->weights},
                                           .target = given->target,
                                           .allow = given->allow.items,
-                                          .allow_count = given->allow.count};
+                                          .allow_count = given->allow.count,
+                                          .check_weights = !session->exact};
     struct anert_error err;
     if (!session_check(session,
                        anert_model_load(session->device, path, &options, &session->model, &err),
