@@ -1,6 +1,6 @@
-/* Binds new weights: every entry that depends on one is derived again, into a copy of its file.
- * The other weights that such an entry reads come from their `init` if they still have those
- * values, or from an entry that holds them as they are. */
+/* Binds new weights: every entry that depends on one is derived again, into a copy of its file or,
+ * if it feeds a port, into memory of its own. The other weights that such an entry reads come from
+ * their `init` if they still have those values, or from an entry that holds them as they are. */
 #include "ir/weights/derive.h"
 #include "ir/weights/store_private.h"
 
@@ -118,6 +118,46 @@ static bool write_at_cursor(void *user, const void *bytes, size_t size_bytes, st
     return true;
 }
 
+static bool derive_entry(struct binding *b, const struct ir_manifest_entry *entry, char **cursor)
+{
+    return ir_deriver_select(b->deriver, entry->op, b->err) &&
+           ir_deriver_run(b->deriver, entry->type.dtype,
+                          (struct ir_byte_sink){write_at_cursor, (void *)cursor}, b->err);
+}
+
+static const struct ir_blob_image *derive_piece(struct binding *b,
+                                                const struct ir_manifest_entry *entry)
+{
+    size_t size_bytes = ir_type_bytes(&entry->type);
+    void *bytes = NULL;
+    bool ok = posix_memalign(&bytes, IMAGE_ALIGNMENT, size_bytes) == 0 || ir_fail_memory(b->err);
+    char *cursor = bytes;
+    if (ok && derive_entry(b, entry, &cursor))
+        return ir_store_wrap(b->old->images[entry->blob]->path, bytes, size_bytes, b->err);
+    free(bytes);
+    return NULL;
+}
+
+/* No program needs the ports' file whole, so their entries are replaced one by one, and a swap
+ * costs only as much as the weights that it brings. */
+static bool rebuild_pieces(struct binding *b, struct ir_store *store)
+{
+    const struct ir_manifest *manifest = store->manifest;
+    for (size_t step = 0; step < manifest->step_count; step++) {
+        size_t i = manifest->steps[step].entry;
+        if (manifest->steps[step].kind != IR_STEP_LOAD || store->pieces[i])
+            continue;
+        if (b->is_stale[i]) {
+            b->is_stale[i] = false;
+            if (!(store->pieces[i] = derive_piece(b, &manifest->entries[i])))
+                return false;
+        } else if ((store->pieces[i] = b->old->pieces[i])) {
+            ir_store_hold(store->pieces[i]);
+        }
+    }
+    return true;
+}
+
 /* Fills `bytes` with a file whose entries are those from `first` to before `end`. */
 static bool fill_image(struct binding *b, const struct ir_blob_image *old, size_t first, size_t end,
                        char *bytes)
@@ -131,10 +171,7 @@ static bool fill_image(struct binding *b, const struct ir_blob_image *old, size_
         size_t unchanged_end = entry ? entry->offset + IR_BLOB_RECORD_BYTES : old->size_bytes;
         write_at_cursor((void *)&cursor, (const char *)old->bytes + done, unchanged_end - done,
                         b->err);
-        if (entry &&
-            !(ir_deriver_select(b->deriver, entry->op, b->err) &&
-              ir_deriver_run(b->deriver, entry->type.dtype,
-                             (struct ir_byte_sink){write_at_cursor, (void *)&cursor}, b->err)))
+        if (entry && !derive_entry(b, entry, &cursor))
             return false;
     }
     return true;
@@ -180,7 +217,7 @@ struct ir_store *ir_store_bind(const struct ir_store *old, const struct ir_check
         b.deriver = ir_deriver_create(old->manifest->derivation, &b.values);
         b.is_stale = calloc(old->manifest->entry_count + 1, sizeof *b.is_stale);
         ok = ((b.deriver && b.is_stale) || ir_fail_memory(err)) && find_stale_entries(&b) &&
-             rebuild_images(&b, store);
+             rebuild_pieces(&b, store) && rebuild_images(&b, store);
     }
     free(b.is_stale);
     ir_deriver_destroy(b.deriver);

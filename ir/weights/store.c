@@ -97,6 +97,8 @@ struct ir_store *ir_store_create(const struct ir_manifest *manifest, struct ir_e
         store->manifest = manifest;
         store->images =
             ir_arena_array(&store->arena, manifest->blob_count + 1, sizeof(struct ir_blob_image *));
+        store->pieces = ir_arena_array(&store->arena, manifest->entry_count + 1,
+                                       sizeof(struct ir_blob_image *));
         store->origins =
             ir_arena_array(&store->arena, manifest->weight_count + 1, sizeof *store->origins);
     }
@@ -116,6 +118,8 @@ void ir_store_destroy(struct ir_store *store)
         return;
     for (size_t i = 0; store->images && i < store->manifest->blob_count; i++)
         ir_store_drop(store->images[i]);
+    for (size_t i = 0; store->pieces && i < store->manifest->entry_count; i++)
+        ir_store_drop(store->pieces[i]);
     ir_arena_fini(&store->arena);
     free(store);
 }
@@ -240,6 +244,8 @@ const struct ir_blob_image *ir_store_find_blob(const struct ir_store *store, con
 
 const void *ir_store_entry(const struct ir_store *store, size_t index)
 {
+    if (store->pieces[index])
+        return store->pieces[index]->bytes;
     const struct ir_manifest_entry *entry = &store->manifest->entries[index];
     return (const char *)store->images[entry->blob]->bytes + entry->offset + IR_BLOB_RECORD_BYTES;
 }

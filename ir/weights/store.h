@@ -37,7 +37,8 @@ struct ir_store *ir_store_bind(const struct ir_store *old, const struct ir_check
 bool ir_store_check_bound(const struct ir_store *store, struct ir_error *err);
 
 /* The file manifest->blobs[index]. Its `bytes` are the same pointer in two stores exactly when the
- * binding left it alone. Weights that only feed ports are in a file that no function refers to. */
+ * binding left it alone. Weights that feed ports are in a file that no function refers to, and
+ * which binding always leaves alone: read those with ir_store_entry. */
 const struct ir_blob_image *ir_store_blob(const struct ir_store *store, size_t index);
 
 /* The same by the path in the MIL text, "@model_path/...". NULL if the manifest lists none. */
@@ -47,7 +48,8 @@ const struct ir_blob_image *ir_store_find_blob(const struct ir_store *store, con
 void ir_store_hold(const struct ir_blob_image *image);
 void ir_store_drop(const struct ir_blob_image *image);
 
-/* The elements of manifest->entries[index], aligned to 64 bytes if the file was mapped. */
+/* The elements of manifest->entries[index], aligned to 64 bytes if the file was mapped. For a
+ * port, the same pointer in two stores exactly when the binding left that entry alone. */
 const void *ir_store_entry(const struct ir_store *store, size_t index);
 
 void ir_store_destroy(struct ir_store *store);

@@ -6,6 +6,7 @@
 
 struct ir_store {
     const struct ir_manifest *manifest;
+    const struct ir_blob_image **pieces; /* By entry: its elements, if not those in its file. */
     const struct ir_blob_image **images; /* By blob, each held once. */
     enum ir_weight_origin *origins;      /* By weight. */
     const char *hint;                    /* Why the last binding missed a weight, or NULL. */

@@ -1,7 +1,7 @@
 // RUN: rm -rf %t && mkdir %t && %self %t
 /* Swaps as transactions, on a back end that is `sim` with a reload of our own: one that works, is
  * ignored, or fails when it is told to. */
-#include "runtime/device.h"
+#include "runtime/model.h"
 #include "testsuite/support/fixture.h"
 
 #include <stdlib.h>
@@ -155,6 +155,33 @@ static void a_shared_program_is_not_rewritten(void)
     anert_device_close(f.device);
 }
 
+static void an_inputs_swap_touches_only_its_weights(void)
+{
+    struct fixture f;
+    fixture_open(&f, folder, (struct anert_device_options){.backend = "sim"});
+    struct anert_model *model = fixture_load(
+        &f, fixture_compile(&f,
+                            "graph main(x: f16[1, 2, 1, 1]) {\n"
+                            "  h = conv(x, weight(\"a\", f16[2, 2], init=ones)) + 1\n"
+                            "  return y = conv(h, weight(\"b\", f16[2, 2], init=zeros))\n"
+                            "}",
+                            "*"));
+    fixture_write(&f, model, "x", FLOATS(1, 2));
+    MUST(&f, fixture_swap(&f, model, "b", 2, 2, ANERT_SWAP_INPUTS, NULL));
+    fixture_run(&f, model);
+    CHECK_OUTPUT(&f, model, "y", 8, 8);
+    MUST(&f, fixture_swap(&f, model, "a", 2, 3, ANERT_SWAP_INPUTS, NULL));
+    CHECK_INT(fixture_swap(&f, model, "b", 2, 1e6F, ANERT_SWAP_INPUTS, NULL), ANERT_INVALID);
+    int stale_count = 0;
+    for (size_t i = 0; i < model->actions.count; i++)
+        stale_count += model->actions.items[i].stale;
+    CHECK_INT(stale_count, 1);
+    fixture_run(&f, model);
+    CHECK_OUTPUT(&f, model, "y", 8, 14);
+    anert_model_destroy(model);
+    anert_device_close(f.device);
+}
+
 int main(int argc, char **argv)
 {
     REQUIRE(argc == 2);
@@ -170,5 +197,6 @@ int main(int argc, char **argv)
     a_failure_anywhere_leaves_the_old_weights(ANERT_SWAP_RELOAD);
     a_failure_anywhere_leaves_the_old_weights(ANERT_SWAP_RECOMPILE);
     a_shared_program_is_not_rewritten();
+    an_inputs_swap_touches_only_its_weights();
     return check_status();
 }
