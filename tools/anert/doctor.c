@@ -107,15 +107,14 @@ static json_t *summarize_routes(const json_t *routes)
                  json_string_value(json_object_get(route, "name")));
         return backend_entry("ane", true, detail);
     }
-    return backend_entry("ane", false, "no route works; see below");
+    return backend_entry("ane", false, "no route that was tried works; see below");
 }
 
 static json_t *examine(const struct doctor_options *options)
 {
     struct anert_machine machine;
     anert_machine_describe(&machine);
-    /* Anywhere else `ane` says why it cannot open before it loads a framework, so needs no child.
-     */
+    /* Anywhere else `ane` fails before it loads a framework, and so needs no child. */
     bool has_routes = machine.macos_major && machine.apple_silicon && !machine.translated;
     json_t *routes = json_array();
     for (size_t i = 0; has_routes && anert_route_name(i); i++) {
@@ -124,10 +123,12 @@ static json_t *examine(const struct doctor_options *options)
     }
     json_t *ane = has_routes ? summarize_routes(routes) : examine_backend("ane");
     const char *automatic = json_is_true(json_object_get(ane, "available")) ? "ane" : "cpu";
+    if (has_routes && options->route && strcmp(automatic, "cpu") == 0)
+        automatic = NULL; /* It depends on the other route. */
     json_t *host = json_pack("{so so so sb sb}", "chip", doctor_string(machine.chip), "system",
                              doctor_string(machine.system), "build", doctor_string(machine.build),
                              "rosetta", machine.translated, "virtual", machine.virtual_machine);
-    return json_pack("{ss sb so s[ooo] ss so}", "version", anert_version(), "standin",
+    return json_pack("{ss sb so s[ooo] ss? so}", "version", anert_version(), "standin",
                      machine.standin, "machine", host, "backends", ane, examine_backend("sim"),
                      examine_backend("cpu"), "auto", automatic, "routes", routes);
 }
@@ -147,12 +148,20 @@ static bool check_name(const char *command, const char *what, const char *name,
     return false;
 }
 
+static const char *step_name(size_t index)
+{
+    static const char *const first[] = {DOCTOR_STEP_SYMBOLS, DOCTOR_STEP_OPEN};
+    return index < IR_COUNT_OF(first) ? first[index] : anert_probe_name(index - IR_COUNT_OF(first));
+}
+
 static int check_usage(const char *command, const struct doctor_options *options)
 {
     if (options->limit_seconds <= 0)
         return cli_usage_error(command, "--timeout must be above 0");
     if (options->step && !options->route)
         return cli_usage_error(command, "--step needs --route");
+    if (options->step && !check_name(command, "step", options->step, step_name))
+        return CLI_USAGE;
     if (options->route && !check_name(command, "route", options->route, anert_route_name))
         return CLI_USAGE;
     for (size_t i = 0; i < options->probes.count; i++) {

@@ -75,7 +75,8 @@ void doctor_print(const json_t *report)
         print_row(text_of(backend, "name"), flag_of(backend, "available") ? "" : "not available: ",
                   text_of(backend, "detail"));
     }
-    print_row("auto", "takes ", text_of(report, "auto"));
+    if (*text_of(report, "auto"))
+        print_row("auto", "takes ", text_of(report, "auto"));
 
     const json_t *routes = json_object_get(report, "routes");
     for (size_t i = 0; i < json_array_size(routes); i++)

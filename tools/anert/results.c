@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #define MIB (1024.0 * 1024.0)
+#define FORMAT 1
 
 static const struct {
     const char *label, *key;
@@ -50,8 +51,8 @@ void results_print_point(const struct session *session, const struct measurement
 json_t *results_device_json(const struct session *session)
 {
     struct anert_device_info info = anert_device_info(session->device);
-    return json_pack("{s:s, s:s?, s:o}", "backend", info.backend, "route", info.route, "device",
-                     ir_json_from_label(info.description));
+    return json_pack("{s:i, s:s, s:s?, s:o}", "format", FORMAT, "backend", info.backend, "route",
+                     info.route, "device", ir_json_from_label(info.description));
 }
 
 static json_t *spread_json(const struct spread *spread)
@@ -110,14 +111,18 @@ json_t *results_read_baseline(const char *command, const char *path)
 {
     struct ir_error err;
     json_t *baseline = ir_json_read_file(path, &err);
-    if (!baseline) {
+    json_int_t format = json_integer_value(json_object_get(baseline, "format"));
+    if (!baseline)
         cli_error(command, "%s", err.message);
-    } else if (!*text_of(baseline, "backend") || !(median_of(result_at(baseline, 0)) > 0)) {
+    else if (format > FORMAT)
+        cli_error(command, "%s: this baseline has format %lld, and this anert reads format %d",
+                  path, (long long)format, FORMAT);
+    else if (!*text_of(baseline, "backend") || !(median_of(result_at(baseline, 0)) > 0))
         cli_error(command, "%s: this is not a baseline; --save-baseline writes one", path);
-        json_decref(baseline);
-        return NULL;
-    }
-    return baseline;
+    else
+        return baseline;
+    json_decref(baseline);
+    return NULL;
 }
 
 static void compare_one(const char *command, const json_t *result, const json_t *baseline,
@@ -149,6 +154,9 @@ void results_compare(const char *command, const json_t *results, const json_t *b
     if (strcmp(text_of(results, "device"), text_of(baseline, "device")) != 0)
         fprintf(stderr, "%s: warning: the baseline was taken on %s\n", command,
                 text_of(baseline, "device"));
+    if (strcmp(text_of(results, "route"), text_of(baseline, "route")) != 0)
+        fprintf(stderr, "%s: warning: the baseline was taken by the %s route\n", command,
+                text_of(baseline, "route"));
     for (size_t i = 0; result_at(results, i); i++)
         compare_one(command, result_at(results, i), baseline, percent);
 }

@@ -100,8 +100,10 @@ bool session_open(struct session *session)
     if (session->exact)
         return true;
     struct anert_device_info info = anert_device_info(session->device);
-    fprintf(stderr, "%s: back end %s (%s)%s%s\n", session->command, info.backend, info.description,
-            info.reason ? ", because " : "", info.reason ? info.reason : "");
+    fprintf(stderr, "%s: back end %s (%s", session->command, info.backend, info.description);
+    if (info.route)
+        fprintf(stderr, ", by the %s route", info.route);
+    fprintf(stderr, ")%s%s\n", info.reason ? ", because " : "", info.reason ? info.reason : "");
     return true;
 }
 
