@@ -204,7 +204,7 @@ check-arm64:
 	tools/setup/arm64-libraries build/arm64/libraries
 	@$(MAKE) --no-print-directory VARIANT=arm64 WERROR=1 TESTS='$(or $(TESTS),$(ARM64_TESTS))' test
 
-ARM64_TESTS = $(wildcard $(addprefix testsuite/,ane cpu unit/ane* unit/cpu*))
+ARM64_TESTS = $(wildcard $(addprefix testsuite/,ane cpu runtime/conformance* unit/ane* unit/cpu*))
 
 # Python environments.
 $(ORACLE_ENV)/oracle.installed: tools/setup/python/oracle.txt
