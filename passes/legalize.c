@@ -2,6 +2,7 @@
  * rule. Each rewrite computes the same values from ops that keep the rule. */
 #include "passes/common/derive.h"
 #include "passes/common/pieces.h"
+#include "passes/common/rank.h"
 
 /* slice-offset: up to M3, a slice from inside the last axis turns magnitudes above 4094 into
  * infinity. A slice of any other axis does not. */
@@ -185,6 +186,9 @@ static struct ir_op *legalize(struct pass_context *cx, struct ir_op *op)
 {
     if (!ir_region_is_program(op->region))
         return NULL;
+    struct ir_op *lower = pass_in_kernel(op) ? pass_lower_rank(cx, op) : NULL;
+    if (lower)
+        return lower;
     /* MIL itself limits these two, so host blocks need them as well. */
     if (op->opcode == IR_PAD)
         return legalize_pad(cx, op);

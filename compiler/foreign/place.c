@@ -8,18 +8,16 @@ struct run {
     struct ir_op *first, *end;
 };
 
-/* The engine has no integers and few axes, and a bool cannot pass from one kernel to another. */
+/* The engine has no integers, and a bool cannot pass from one kernel to another. */
 static bool needs_host(struct run run, const struct ir_region *kernel)
 {
     for (const struct ir_op *op = run.first; op != run.end; op = op->next) {
-        if (ir_opcode_is(op->opcode, IR_OP_HOST_ONLY) || op->type->dtype == IR_I32 ||
-            op->type->rank > IR_MAX_ENGINE_RANK)
+        if (ir_opcode_is(op->opcode, IR_OP_HOST_ONLY) || op->type->dtype == IR_I32)
             return true;
         for (int i = 0; i < op->operand_count && op->opcode != IR_CAST; i++) {
             const struct ir_op *x = ir_operand(op, i);
             bool near = x->region == op->region || x->region == kernel || ir_is_static(x);
-            if (x->type->dtype == IR_I32 || x->type->rank > IR_MAX_ENGINE_RANK ||
-                (x->type->dtype == IR_BOOL && !near))
+            if (x->type->dtype == IR_I32 || (x->type->dtype == IR_BOOL && !near))
                 return true;
         }
     }

@@ -91,20 +91,11 @@ static bool is_tame(const struct ir_tensor *value)
     return true;
 }
 
-/* The compiler refuses more axes than the engine has. */
-static bool suits_region(const struct ir_op *op)
-{
-    bool fits = op->type->rank <= IR_MAX_ENGINE_RANK;
-    for (int i = 0; i < op->operand_count; i++)
-        fits &= ir_operand(op, i)->type->rank <= IR_MAX_ENGINE_RANK;
-    return fits || op->region->kind != IR_REGION_KERNEL;
-}
-
 static bool evaluate(struct generator *g, const struct ir_op *op)
 {
     struct ir_error err;
     struct ir_tensor operands[8], *value = &g->values.items[op->id];
-    if (ir_type_count(op->type) > MOST_ELEMENTS || !suits_region(op))
+    if (ir_type_count(op->type) > MOST_ELEMENTS)
         return false;
     if (op->opcode == IR_INPUT || op->opcode == IR_WEIGHT) {
         const struct ir_tensor *source = numerics_source(&g->numerics, op, &err);
