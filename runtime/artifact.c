@@ -49,6 +49,8 @@ bool rt_artifact_read(struct rt_artifact *artifact, const char *path, bool weigh
     if (ir_path_has_suffix(path, ".gir"))
         return ir_fail(err, "%s: this is a source file; compile it with anec, and load the MIL",
                        path);
+    if (ir_path_has_suffix(path, ".json"))
+        return ir_fail(err, "%s: this is a manifest; load the MIL file beside it", path);
     artifact->path = ir_path_kind(path) == IR_PATH_FOLDER ? ir_path_join(arena, path, "model.mil")
                                                           : ir_arena_strdup(arena, path);
     const char *folder = ir_path_folder(arena, artifact->path);

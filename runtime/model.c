@@ -90,6 +90,21 @@ void rt_model_begin(struct anert_model *model)
     }
 }
 
+/* A back end knows only of the one program that it was asked for. */
+static void explain_budget(const struct anert_model *model, size_t failed, struct ir_error *err)
+{
+    size_t position = 0;
+    for (size_t i = 0; i <= failed; i++)
+        position += !model->launches[i].source.host;
+    if (position == 1)
+        return;
+    struct ir_error cause = *err;
+    ir_error_set(err,
+                 "%s\nnote: that is kernel %zu of this model's %zu; merge kernels, or compile with "
+                 "--weight-inputs, so that those of one shape share a program",
+                 cause.message, position, anert_model_info(model).kernels);
+}
+
 enum anert_status rt_model_load_programs(struct anert_model *model, struct ir_error *err)
 {
     /* Claim what is loaded already, or making room for one program could evict the next. */
@@ -103,6 +118,8 @@ enum anert_status rt_model_load_programs(struct anert_model *model, struct ir_er
             continue;
         struct rt_loaded *loaded;
         enum anert_status status = rt_cache_load(launch, &launch->revision, &loaded, err);
+        if (status == ANERT_COMPILE_BUDGET || status == ANERT_PROGRAM_BUDGET)
+            explain_budget(model, i, err);
         if (status != ANERT_OK)
             return status;
         rt_cache_assign(launch, loaded);

@@ -34,4 +34,5 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - run: make demo
+      - run: build/bin/anert doctor
       - run: make test
