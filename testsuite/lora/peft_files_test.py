@@ -29,10 +29,10 @@ class Files(tiny_adapters.AdapterWorkshop):
 
     def check_folder(self, folder, expected, rtol=1e-5):
         found = tensors.load_safetensors(f"{folder}/model.safetensors")
-        self.assertEqual(list(found), list(expected.weights))
+        self.assertEqual(set(found), set(expected.weights))
         for name, tensor in expected.weights.items():
             self.assertEqual(found[name].dtype, tensor.dtype)
-            tensors.assert_close(found[name], tensor, rtol=rtol, atol=rtol / 4)
+            tensors.assert_close(found[name], tensor, rtol=rtol, atol=1e-6)
 
     def check(self, scales, ranks=2, dtype="f32", **settings):
         with self.subTest(dtype=dtype, **settings):
@@ -180,6 +180,13 @@ class Files(tiny_adapters.AdapterWorkshop):
         text = self.call("anelm", "merge", "gpt2", "a", "--adapter-scale=1e8", "-ox/y", status=1)
         self.assertIn("beyond the range of F16", text)
         self.assertFalse(Path("x").exists())
+
+    def test_merging_shards_of_bf16(self):
+        model = make_model("sharded", "qwen2", dtype="bf16", shards=3)
+        weights = tiny_adapters.save("a", matrices(model, 2))
+        self.call("anelm", "merge", "sharded", "a", "-o", "merged")
+        self.check_folder("merged", tiny_adapters.merged(model, weights, 2), rtol=2**-8)
+        self.assertFalse(list(Path("merged").glob("*.index.json")))
 
     def test_merge_overwrites_nothing(self):
         adapter = self.save(matrices(self.model, 2))

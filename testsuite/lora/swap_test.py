@@ -18,18 +18,35 @@ class Swapping(tiny_adapters.AdapterWorkshop):
         tiny_adapters.save("q", matrices(model, 4, seed=1), r=4)
         return model
 
+    def check_against_merged(self, folder, model, weights):
+        tiny_adapters.save(f"{folder}-a", weights)
+        tiny_models.save(f"{folder}-m", *tiny_adapters.merged(model, weights, 2))
+        (expected,) = self.swap("off", model=f"{folder}-m")
+        for backend, tolerance in TOLERANCES.items():
+            with self.subTest(model=folder, backend=backend):
+                on, off = self.swap(f"--adapter=a={folder}-a", "a", "off", model=folder, backend=backend)
+                self.assertLess(distance(on, expected), tolerance)
+                self.assertGreater(distance(off, expected), 0.1)
+
     def test_every_projection_of_every_family(self):
         for family in tiny_models.FAMILIES:
             model = make_model(family, family)
-            weights = tiny_adapters.save(f"{family}-a", matrices(model, 2))
-            tiny_models.save(f"{family}-m", *tiny_adapters.merged(model, weights, 2))
-            (expected,) = self.swap("off", model=f"{family}-m")
-            for backend, tolerance in TOLERANCES.items():
-                with self.subTest(family=family, backend=backend):
-                    arguments = f"--adapter=a={family}-a", "a", "off"
-                    on, off = self.swap(*arguments, model=family, backend=backend)
-                    self.assertLess(distance(on, expected), tolerance)
-                    self.assertGreater(distance(off, expected), 0.1)
+            self.check_against_merged(family, model, matrices(model, 2))
+
+    def test_sizes_with_no_common_factor(self):
+        sizes = {"hidden_size": 13, "head_dim": 6, "intermediate_size": 33, "mlp_bias": True}
+        model = make_model("odd", "llama", num_hidden_layers=1, **sizes)
+        self.check_against_merged("odd", model, matrices(model, 2))
+
+    def test_a_model_whose_stream_is_rescaled(self):
+        model = make_model("m", "llama", num_hidden_layers=1)
+        weights = matrices(model, 2)
+        for module in "model.layers.0.mlp.up_proj", "model.layers.0.mlp.down_proj":
+            for tensor in model.weights[f"{module}.weight"], weights[matrix_name(module, "B")]:
+                tensor.values = [300 * value for value in tensor.values]
+        tiny_models.save("m", *model)
+        self.assertLess(self.generate("--max-rank=16")["stream_scale"], 0.1)
+        self.check_against_merged("m", model, weights)
 
     def test_off_leaves_no_trace_and_swaps_are_free(self):
         """A graph with no room for adapters is rewritten differently, so its rounding differs."""

@@ -2,13 +2,12 @@
 
 import copy
 import json
-import os
 from pathlib import Path
 from typing import NamedTuple
 
 import tensors
 import tiny_models
-from workshop import Workshop
+from model_runs import ModelRuns
 
 TOKENS = "72,101,108,108,111,33"
 
@@ -84,13 +83,8 @@ def distance(first, second):
     return max(abs(x - y) for x, y in zip(ours, theirs)) / max(map(abs, theirs))
 
 
-class AdapterWorkshop(Workshop):
-    def setUp(self):
-        super().setUp()
-        os.environ["ANELM_CACHE"] = str(Path.cwd() / "cache")
-
+class AdapterWorkshop(ModelRuns):
     def swap(self, *arguments, model="model", backend="cpu"):
         """Returns a result for each name that is selected."""
         flags = ["--tokens", TOKENS, "--context=32", "--backend", backend]
-        text = self.call("swap-adapters", model, *flags, *arguments)
-        return [json.loads(line) for line in text.splitlines()]
+        return self.lines(["swap-adapters", model, *flags, *arguments])
