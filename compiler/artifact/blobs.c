@@ -58,6 +58,9 @@ bool artifact_check_weights(const struct artifact *a, const struct artifact_unit
     return diags->error_count == errors_before;
 }
 
+/* The checkpoint is paged out after this much is written, so it is never resident as a whole. */
+enum { PAGE_OUT_BYTES = 16 << 20 };
+
 struct stream {
     struct ir_blob_writer writer;
     bool failed;
@@ -109,8 +112,14 @@ bool artifact_write_blob(struct artifact *a, struct artifact_file *file)
     struct stream stream = {0};
     struct ir_writer *writer = file->writer.path ? &file->writer : NULL;
     bool ok = ir_blob_writer_init(&stream.writer, writer, (uint32_t)file->slots.count, &a->err);
-    for (size_t i = 0; ok && i < file->slots.count; i++)
+    uint64_t paged_out_at = 0;
+    for (size_t i = 0; ok && i < file->slots.count; i++) {
         ok = write_slot(a, file->slots.items[i], &stream);
+        if (a->options->weights && stream.writer.size_bytes - paged_out_at >= PAGE_OUT_BYTES) {
+            ir_checkpoint_page_out(a->options->weights);
+            paged_out_at = stream.writer.size_bytes;
+        }
+    }
     if (ok)
         name_file(file, &stream.writer);
     ir_blob_writer_fini(&stream.writer);

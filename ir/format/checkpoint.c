@@ -99,6 +99,12 @@ const struct ir_named_array *ir_checkpoint_require(const struct ir_checkpoint *c
     return NULL;
 }
 
+void ir_checkpoint_page_out(const struct ir_checkpoint *checkpoint)
+{
+    for (size_t i = 0; i < checkpoint->files.count; i++)
+        ir_file_page_out(&checkpoint->files.items[i]);
+}
+
 void ir_checkpoint_fini(struct ir_checkpoint *checkpoint)
 {
     for (size_t i = 0; i < checkpoint->files.count; i++)

@@ -50,6 +50,9 @@ const struct ir_named_array *ir_checkpoint_require(const struct ir_checkpoint *c
 /* The name in the checkpoint that a missing one most likely meant, or NULL. */
 const char *ir_checkpoint_suggest(const struct ir_checkpoint *checkpoint, const char *name);
 
+/* Gives back the memory under its files. The tensors can still be read. */
+void ir_checkpoint_page_out(const struct ir_checkpoint *checkpoint);
+
 void ir_checkpoint_fini(struct ir_checkpoint *checkpoint);
 
 struct ir_safetensors_item {

@@ -208,8 +208,10 @@ void cpu_attention_run(struct cpu_node *node, const struct cpu_frame *frame)
             job.mask_has_heads |= strides[axis] != 0;
     }
     int64_t blocks = cpu_div_up(job.queries, CPU_BLOCK_ROWS);
-    job.heads_per_task =
-        cpu_max(1, job.heads * blocks / (TASKS_PER_THREAD * frame->machine->thread_count));
+    /* With a few queries, reading the mask is much of a task, and the heads all cost the same. */
+    int64_t tasks = (int64_t)frame->machine->thread_count *
+                    (job.queries <= CPU_FEW_ROWS ? 1 : TASKS_PER_THREAD);
+    job.heads_per_task = cpu_max(1, job.heads * blocks / tasks);
     ir_pool_run(frame->machine->pool, attend, &job,
                 blocks * cpu_div_up(job.heads, job.heads_per_task));
 }

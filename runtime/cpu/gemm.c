@@ -12,6 +12,7 @@
 
 enum {
     RESULT_STRIDE = CPU_STRIP_COLS + CPU_PANEL_COLS,
+    RIGHT_COLS = 2 * CPU_PANEL_COLS, /* Packed at a time within a task. */
     PACK_ROWS = 64,                    /* In one task of packing. */
     WAVE_FLOATS = 1 << 20,             /* Strips are packed this much at a time, */
     STRIP_FLOATS = 1 << 22,            /* and are made narrower to stay within this. */
@@ -23,7 +24,7 @@ struct blocks {
     float result[CPU_BLOCK_ROWS * RESULT_STRIDE];
     float left[CPU_BLOCK_ROWS * CPU_BLOCK_STRIDE];
     union {
-        float right[CPU_BLOCK_DEPTH * CPU_PANEL_COLS];
+        float right[CPU_BLOCK_DEPTH * RIGHT_COLS];
         float few_rows[STREAM_FLOATS + CPU_FEW_ROWS * CPU_LANES];
     };
     const void *few_rows_source; /* Lets a thread's later tasks of one product reuse them. */
@@ -62,7 +63,7 @@ static bool can_stream(struct cpu_matrix b, struct cpu_sizes sizes)
     return sizes.rows <= CPU_FEW_ROWS && (b.row_stride == 1 || b.col_stride == 1);
 }
 
-static void stream(const struct cpu_kernels *kernels, struct blocks *blocks, struct cpu_tile c,
+static void stream(const struct cpu_machine *machine, struct blocks *blocks, struct cpu_tile c,
                    struct cpu_matrix a, struct cpu_matrix b, struct cpu_sizes sizes, bool add)
 {
     for (int64_t row = 0; row < sizes.rows && !add; row++)
@@ -75,9 +76,9 @@ static void stream(const struct cpu_kernels *kernels, struct blocks *blocks, str
             cpu_tile_of(blocks->few_rows, cpu_round_up(depth, CPU_LANES) + CPU_LANES);
         struct cpu_matrix source = cpu_matrix_at(a, 0, k);
         if (blocks->few_rows_source != source.data || depth < sizes.depth)
-            kernels->load(left, source, sizes.rows, depth);
+            machine->kernels->load(left, source, sizes.rows, depth);
         blocks->few_rows_source = source.data;
-        kernels->stream(c, left, cpu_matrix_at(b, k, 0), sizes.rows, sizes.cols, depth);
+        machine->kernels->stream(c, left, cpu_matrix_at(b, k, 0), sizes.rows, sizes.cols, depth, machine->eager_streams);
     }
 }
 
@@ -88,15 +89,15 @@ void cpu_block_multiply(const struct cpu_machine *machine, int thread, struct cp
     struct blocks *blocks = blocks_of(machine, thread);
     if (can_stream(b, sizes)) {
         blocks->few_rows_source = NULL;
-        stream(kernels, blocks, c, a, b, sizes, add);
+        stream(machine, blocks, c, a, b, sizes, add);
         return;
     }
     for (int64_t k = 0; k < sizes.depth; k += CPU_BLOCK_DEPTH) {
         int64_t depth = cpu_min(CPU_BLOCK_DEPTH, sizes.depth - k);
         kernels->load(cpu_tile_of(blocks->left, CPU_BLOCK_STRIDE), cpu_matrix_at(a, 0, k),
                       sizes.rows, depth);
-        for (int64_t col = 0; col < sizes.cols; col += CPU_PANEL_COLS) {
-            int64_t cols = cpu_min(CPU_PANEL_COLS, sizes.cols - col);
+        for (int64_t col = 0; col < sizes.cols; col += RIGHT_COLS) {
+            int64_t cols = cpu_min(RIGHT_COLS, sizes.cols - col);
             pack(kernels, blocks->right, depth, cpu_matrix_at(b, k, col), 0, depth, cols);
             kernels->multiply(cpu_tile_at(c, 0, col), blocks->left, blocks->right, sizes.rows, cols,
                               depth, add || k > 0, &(struct cpu_prefetch){0});
@@ -127,7 +128,7 @@ static void stream_task(const void *argument, int64_t strip, int thread)
     struct cpu_sizes sizes = {piece.rows, piece.cols, job->product->sizes.depth};
     struct blocks *blocks = blocks_of(job->machine, thread);
     struct cpu_tile result = cpu_tile_of(blocks->result, RESULT_STRIDE);
-    stream(job->machine->kernels, blocks, result, a, b, sizes, false);
+    stream(job->machine, blocks, result, a, b, sizes, false);
     job->product->finish(job->product->user, &piece, result, thread);
 }
 

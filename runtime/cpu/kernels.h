@@ -7,10 +7,10 @@
 /* What `multiply` works on. Every set's panel sizes divide CPU_BLOCK_ROWS and CPU_PANEL_COLS. */
 #define CPU_BLOCK_ROWS 48
 #define CPU_BLOCK_DEPTH 256
-#define CPU_BLOCK_STRIDE                                                     \
-    (CPU_BLOCK_DEPTH + CPU_LANES) /* Spreads the rows over the cache's sets. \
-                                   */
 #define CPU_PANEL_COLS 32
+
+/* Spreads a block's rows over the cache's sets. */
+#define CPU_BLOCK_STRIDE (CPU_BLOCK_DEPTH + CPU_LANES)
 
 /* Elementwise functions. */
 enum cpu_function {
@@ -93,9 +93,10 @@ struct cpu_kernels {
                      int64_t depth, bool add, const struct cpu_prefetch *next);
 
     /* c += a b for a few rows, reading `b` where it is and only once. `b` holds floats, and one
-     * of its strides is 1. */
+     * of its strides is 1. With `eager` it keeps more of `b` on its way from memory; the result
+     * is the same. */
     void (*stream)(struct cpu_tile c, struct cpu_tile a, struct cpu_matrix b, int64_t rows,
-                   int64_t cols, int64_t depth);
+                   int64_t cols, int64_t depth, bool eager);
 };
 
 /* x = function(x, y). */
@@ -107,6 +108,9 @@ static inline void cpu_map_pair(const struct cpu_kernels *kernels, enum cpu_func
 
 /* The sets that this processor can run, fastest first; NULL past the last. */
 const struct cpu_kernels *cpu_kernels_available(int index);
+
+/* Whether `stream` is faster when eager on this processor. */
+bool cpu_prefers_eager_streams(void);
 
 /* The set that ANERT_CPU_KERNELS names, or the fastest. NULL if that name is not available. */
 const struct cpu_kernels *cpu_kernels_choose(struct ir_error *err);

@@ -6,6 +6,7 @@
 
 enum {
     TILE_FLOATS = 1024,   /* Several such tiles fit in any L1 cache. */
+    LINE_PAIR_COLS = 32, /* Processors fetch cache lines in pairs, so threads should not split one. */
     TURNED_TILE_COLS = 32 /* Where a view runs down the rows, tiles are square. */
 };
 
@@ -160,7 +161,7 @@ static void choose_tile(struct cpu_sweep *sweep, const struct draft *draft)
 {
     int64_t rows = sweep->dims.at[CPU_ROWS], cols = sweep->dims.at[CPU_COLS];
     if (sweep->fold_axis == CPU_ROWS)
-        cols = cpu_min(cols, cpu_round_up(cpu_div_up(TILE_FLOATS, rows), CPU_LANES));
+        cols = cpu_min(cols, cpu_round_up(cpu_div_up(TILE_FLOATS, rows), LINE_PAIR_COLS));
     else if (sweep->fold_axis == CPU_NONE && has_dense_view(draft, CPU_ROWS, CPU_COLS))
         cols = cpu_min(cols, TURNED_TILE_COLS);
     else if (sweep->fold_axis == CPU_NONE)

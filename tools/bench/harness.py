@@ -78,6 +78,12 @@ def report(
     print(line, flush=True)
 
 
+def report_limit(quantity: str, value: float, limit: float) -> None:
+    """Prints a quantity that has no peer, and should stay under a limit."""
+    verdict = "met" if value < limit else "MISSED"
+    print(f"  {quantity}: {value:.4g} (target under {limit:g}: {verdict})", flush=True)
+
+
 def require(job: str) -> None:
     """Installs the system packages of a job in tools/setup/require."""
     subprocess.run([ROOT / "tools/setup/require", "--install", job], check=True)

@@ -2,11 +2,16 @@
 
 enum {
     PANEL_COLS = PANEL_VECTORS * LANES,
-    TRICKLE_DEPTH = 16,  /* Steps of a blocked product between prefetches. */
-    STREAM_ROWS = 2,     /* Rows of `a` that share each read of `b`. */
-    SHORT_LINE = 512,    /* Up to this many elements, lines are prefetched, */
+    /* Half the rows by two panels take fewer loads for the same arithmetic. */
+    PAIRS_PANELS = PANEL_ROWS >= 12,
+    TRICKLE_DEPTH = 32,  /* Steps of a blocked product between prefetches. */
+    STREAM_ROWS = 3,     /* Rows of `a` that share each read of `b`. */
+    SHORT_LINE = 512,    /* Up to this many elements, whole lines are prefetched, */
     STREAM_AHEAD = 1024, /* this many elements ahead. */
-    STREAM_LINES = 4,    /* Rows or columns of `b` that are read side by side. */
+    STREAM_LINES = 4,    /* Rows or columns of `b` that are read side by side, */
+    EAGER_LINES = 8,     /* or this many by an eager stream of one row. */
+    PAGE_BYTES = 4096, /* The processor's own prefetcher stops at the end of one. */
+    EAGER_BYTES = 1024,  /* How far ahead an eager stream prefetches. */
 };
 
 /* Goes through a prefetch a few cache lines at a time. Many at once would stall the arithmetic. */
@@ -39,30 +44,71 @@ INLINE void trickle(struct trickle *t)
     }
 }
 
-/* The heart of a blocked product: `rows` by PANEL_COLS sums, held in registers. */
-INLINE void multiply_panel(int rows, struct cpu_tile c, const float *a, const float *b,
-                           int64_t depth, bool add, struct trickle *next)
+/* The sums that a blocked product holds in registers. Both fields are constants wherever it is
+ * used. */
+struct patch {
+    int rows, panels;
+};
+
+INLINE void add_products(struct patch patch, vec *sums, const float *a, const float *b,
+                         int64_t depth)
 {
-    vec sums[PANEL_ROWS][PANEL_VECTORS] = {0};
-    for (int64_t k = 0; k < depth;) {
-        trickle(next);
-        for (int64_t end = cpu_min(k + TRICKLE_DEPTH, depth); k < end; k++) {
-            UNROLLED
-            for (int64_t i = 0; i < rows; i++) {
-                vec factor = v_splat(a[i * CPU_BLOCK_STRIDE + k]);
-                UNROLLED
-                for (int64_t j = 0; j < PANEL_VECTORS; j++)
-                    sums[i][j] = v_fma(factor, v_load(b + k * PANEL_COLS + j * LANES), sums[i][j]);
-            }
+    int vectors = patch.panels * PANEL_VECTORS;
+    UNROLLED
+    for (int64_t i = 0; i < patch.rows; i++) {
+        vec factor = v_splat(a[i * CPU_BLOCK_STRIDE]);
+        UNROLLED
+        for (int64_t j = 0; j < vectors; j++) {
+            const float *panel = b + j / PANEL_VECTORS * PANEL_COLS * depth;
+            sums[i * vectors + j] =
+                v_fma(factor, v_load(panel + j % PANEL_VECTORS * LANES), sums[i * vectors + j]);
         }
     }
-    UNROLLED
-    for (int64_t i = 0; i < rows; i++) {
-        UNROLLED
-        for (int64_t j = 0; j < PANEL_VECTORS; j++) {
-            float *to = c.data + i * c.stride + j * LANES;
-            v_store(to, add ? v_load(to) + sums[i][j] : sums[i][j]);
+}
+
+/* The heart of a blocked product. Meanwhile the patches of a block share out the fetching of the
+ * panels that follow theirs, since a deep operand outgrows the L2 cache. */
+INLINE void multiply_patch(struct patch patch, struct cpu_tile c, const float *a, const float *b,
+                           int64_t row, int64_t depth, bool add, struct trickle *next)
+{
+    vec sums[PANEL_ROWS * PANEL_VECTORS] = {0};
+    int64_t vectors = patch.panels * PANEL_VECTORS, bytes_per_step = vectors * (int)sizeof(vec);
+    const char *coming =
+        (const char *)b + bytes_per_step * depth * (CPU_BLOCK_ROWS + row) / CPU_BLOCK_ROWS;
+    a += row * CPU_BLOCK_STRIDE;
+    for (int64_t pairs_left = depth / 2; pairs_left > 0; pairs_left -= TRICKLE_DEPTH / 2) {
+        trickle(next);
+        for (const float *end = a + cpu_min(2 * pairs_left, TRICKLE_DEPTH); a < end;) {
+            cpu_prefetch_line(coming);
+            coming += 2 * bytes_per_step * patch.rows / CPU_BLOCK_ROWS;
+            UNROLLED
+            for (int step = 0; step < 2; step++, a++, b += PANEL_COLS)
+                add_products(patch, sums, a, b, depth);
         }
+    }
+    if (depth % 2)
+        add_products(patch, sums, a, b, depth);
+    UNROLLED
+    for (int64_t i = 0; i < patch.rows; i++) {
+        UNROLLED
+        for (int64_t j = 0; j < vectors; j++) {
+            float *to = c.data + (row + i) * c.stride + j * LANES;
+            v_store(to, add ? v_load(to) + sums[i * vectors + j] : sums[i * vectors + j]);
+        }
+    }
+}
+
+INLINE void multiply_panels(int panels, struct cpu_tile c, const float *a, const float *b,
+                            int64_t rows, int64_t depth, bool add, struct trickle *next)
+{
+    int most = PANEL_ROWS / panels;
+    for (int64_t row = 0; row < rows; row += most) {
+        if (rows - row > most * 2 / 3)
+            multiply_patch((struct patch){most, panels}, c, a, b, row, depth, add, next);
+        else if (rows - row > most / 3)
+            multiply_patch((struct patch){most * 2 / 3, panels}, c, a, b, row, depth, add, next);
+        else
+            multiply_patch((struct patch){most / 3, panels}, c, a, b, row, depth, add, next);
     }
 }
 
@@ -70,46 +116,53 @@ static TARGET void multiply(struct cpu_tile c, const float *a, const float *b, i
                             int64_t cols, int64_t depth, bool add,
                             const struct cpu_prefetch *prefetch)
 {
-    int64_t panel_count = cpu_div_up(rows, PANEL_ROWS) * cpu_div_up(cols, PANEL_COLS);
-    struct trickle next = trickle_start(prefetch, panel_count * cpu_div_up(depth, TRICKLE_DEPTH));
-    for (int64_t col = 0; col < cols; col += PANEL_COLS) {
-        for (int64_t row = 0; row < rows; row += PANEL_ROWS) {
-            struct cpu_tile to = cpu_tile_at(c, row, col);
-            const float *left = a + row * CPU_BLOCK_STRIDE;
-            const float *right = b + col * depth;
-            if (rows - row > PANEL_ROWS * 2 / 3)
-                multiply_panel(PANEL_ROWS, to, left, right, depth, add, &next);
-            else if (rows - row > PANEL_ROWS / 3)
-                multiply_panel(PANEL_ROWS * 2 / 3, to, left, right, depth, add, &next);
-            else
-                multiply_panel(PANEL_ROWS / 3, to, left, right, depth, add, &next);
-        }
-    }
+    int64_t patches = cpu_div_up(rows, PANEL_ROWS) * cpu_div_up(cols, PANEL_COLS);
+    struct trickle next = trickle_start(prefetch, patches * cpu_div_up(depth, TRICKLE_DEPTH));
+    int64_t col = 0;
+    for (; PAIRS_PANELS && col + PANEL_COLS < cols; col += 2 * (int64_t)PANEL_COLS)
+        multiply_panels(2, cpu_tile_at(c, 0, col), a, b + col * depth, rows, depth, add, &next);
+    for (; col < cols; col += PANEL_COLS)
+        multiply_panels(1, cpu_tile_at(c, 0, col), a, b + col * depth, rows, depth, add, &next);
 }
 
 /* One step of a streamed product: `rows` rows of `a`, with `lines` dense lines of `b`. The first
- * three fields are constants wherever it is used, so each use compiles to a loop of its own. */
+ * four fields are constants wherever it is used, so each use compiles to a loop of its own. */
 struct step {
-    bool half;
+    bool by_columns, half;
     int rows, lines;
+    bool eager;
     int64_t length; /* Of a line. */
-    int64_t apart;  /* The lines are this many lines apart. */
+    int64_t at[EAGER_LINES]; /* Which lines they are. */
 };
+
+INLINE void dot_vectors(struct step step, vec sums[][EAGER_LINES], struct cpu_tile a,
+                        struct cpu_matrix b, int64_t k)
+{
+    UNROLLED
+    for (int j = 0; j < step.lines; j++) {
+        vec line = v_read(step.half, b.data, step.at[j] * b.col_stride + k);
+        UNROLLED
+        for (int i = 0; i < step.rows; i++)
+            sums[i][j] = v_fma(v_load(a.data + i * a.stride + k), line, sums[i][j]);
+    }
+}
 
 /* Where the lines are columns: a dot product for each element of `c`. */
 INLINE void dot_lines(struct step step, struct cpu_tile c, struct cpu_tile a, struct cpu_matrix b)
 {
-    vec sums[STREAM_ROWS][STREAM_LINES] = {0};
-    int64_t k = 0;
-    for (; k + LANES <= step.length; k += LANES) {
+    vec sums[STREAM_ROWS][EAGER_LINES] = {0};
+    int64_t size = step.half ? 2 : 4, per_fetch = CPU_LINE_BYTES / size, k = 0;
+    for (; step.eager && k + per_fetch <= step.length; k += per_fetch) {
         UNROLLED
-        for (int j = 0; j < step.lines; j++) {
-            vec line = v_read(step.half, b.data, j * step.apart * b.col_stride + k);
-            UNROLLED
-            for (int i = 0; i < step.rows; i++)
-                sums[i][j] = v_fma(v_load(a.data + i * a.stride + k), line, sums[i][j]);
-        }
+        for (int j = 0; j < step.lines; j++)
+            cpu_prefetch_line((const char *)b.data + (step.at[j] * b.col_stride + k) * size +
+                              EAGER_BYTES);
+        UNROLLED
+        for (int64_t part = 0; part < per_fetch; part += LANES)
+            dot_vectors(step, sums, a, b, k + part);
     }
+    for (; k + LANES <= step.length; k += LANES)
+        dot_vectors(step, sums, a, b, k);
     int64_t rest = step.length - k;
     UNROLLED
     for (int i = 0; i < step.rows; i++) {
@@ -118,11 +171,11 @@ INLINE void dot_lines(struct step step, struct cpu_tile c, struct cpu_tile a, st
             if (rest)
                 sums[i][j] +=
                     v_first(v_load(a.data + i * a.stride + k), rest, 0) *
-                    v_read_some(step.half, b.data, j * step.apart * b.col_stride + k, rest);
-        vec totals = v_sum_four(sums[i]);
+                    v_read_some(step.half, b.data, step.at[j] * b.col_stride + k, rest);
         UNROLLED
         for (int j = 0; j < step.lines; j++)
-            c.data[i * c.stride + j * step.apart] += totals[j * LANES / 4];
+            c.data[i * c.stride + step.at[j]] +=
+                v_sum_four(sums[i] + j - j % 4)[j % 4 * LANES / 4];
     }
 }
 
@@ -134,16 +187,16 @@ INLINE void add_lines(struct step step, struct cpu_tile c, struct cpu_tile a, st
     for (int i = 0; i < step.rows; i++) {
         UNROLLED
         for (int j = 0; j < step.lines; j++)
-            factors[i][j] = v_splat(a.data[i * a.stride + j * step.apart]);
+            factors[i][j] = v_splat(a.data[i * a.stride + step.at[j]]);
     }
     for (int64_t col = 0; col < step.length; col += LANES) {
         vec line[STREAM_LINES];
         int64_t rest = step.length - col;
         UNROLLED
         for (int j = 0; j < step.lines; j++)
-            line[j] = rest >= LANES ? v_read(step.half, b.data, j * step.apart * b.row_stride + col)
+            line[j] = rest >= LANES ? v_read(step.half, b.data, step.at[j] * b.row_stride + col)
                                     : v_read_some(step.half, b.data,
-                                                  j * step.apart * b.row_stride + col, rest);
+                                                  step.at[j] * b.row_stride + col, rest);
         UNROLLED
         for (int i = 0; i < step.rows; i++) {
             float *to = c.data + i * c.stride + col;
@@ -156,67 +209,73 @@ INLINE void add_lines(struct step step, struct cpu_tile c, struct cpu_tile a, st
     }
 }
 
-INLINE void take_step(bool by_columns, struct step step, struct cpu_tile c, struct cpu_tile a,
-                      struct cpu_matrix b, int64_t row, int64_t line)
-{
-    if (by_columns)
-        dot_lines(step, cpu_tile_at(c, row, line), cpu_tile_at(a, row, 0),
-                  cpu_matrix_at(b, 0, line));
-    else
-        add_lines(step, cpu_tile_at(c, row, 0), cpu_tile_at(a, row, line),
-                  cpu_matrix_at(b, line, 0));
-}
-
 /* The lines come from memory for the first rows, and from the cache for the rest. */
-INLINE void step_down_rows(bool by_columns, struct step step, struct cpu_tile c, struct cpu_tile a,
-                           struct cpu_matrix b, int64_t rows, int64_t line)
+INLINE void step_down_rows(struct step step, struct cpu_tile c, struct cpu_tile a,
+                           struct cpu_matrix b, int64_t rows)
 {
     int64_t row = 0;
-    for (step.rows = STREAM_ROWS; row + STREAM_ROWS <= rows; row += STREAM_ROWS)
-        take_step(by_columns, step, c, a, b, row, line);
-    for (step.rows = 1; row < rows; row++)
-        take_step(by_columns, step, c, a, b, row, line);
+    UNROLLED
+    for (step.rows = STREAM_ROWS; step.rows > 0; step.rows--) {
+        for (; row + step.rows <= rows; row += step.rows) {
+            if (step.by_columns)
+                dot_lines(step, cpu_tile_at(c, row, 0), cpu_tile_at(a, row, 0), b);
+            else
+                add_lines(step, cpu_tile_at(c, row, 0), cpu_tile_at(a, row, 0), b);
+        }
+    }
 }
 
-INLINE void prefetch_lines(struct step step, const char *lines, int64_t stride, int64_t line)
-{
-    int64_t size = step.half ? 2 : 4;
-    for (int j = 0; j < STREAM_LINES; j++)
-        cpu_prefetch_bytes(lines + (line + j * step.apart) * stride * size, step.length * size);
-}
-
-/* Lines that are read side by side lie far apart, so the processor sees a few long sequential
- * streams. Its own prefetcher follows those best, and hints would only slow it. Short lines mean
- * gaps or a small matrix, where it does need them. */
-INLINE void stream_lines(bool by_columns, bool half, struct cpu_tile c, struct cpu_tile a,
+/* The lines are cut into parts that are read side by side, so the processor sees a few long
+ * sequential streams. Short lines mean gaps or a small matrix, where its own prefetcher needs help.
+ * Eager streams start at different lines of their parts, and wrap around: the parts are often
+ * whole pages apart, and would otherwise all wait for a new page at once. */
+INLINE void stream_lines(struct step step, struct cpu_tile c, struct cpu_tile a,
                          struct cpu_matrix b, int64_t rows, int64_t cols, int64_t depth)
 {
-    int64_t line_count = by_columns ? cols : depth,
-            stride = by_columns ? b.col_stride : b.row_stride;
-    struct step step = {half, .length = by_columns ? depth : cols,
-                        .apart = line_count / STREAM_LINES};
+    int64_t line_count = step.by_columns ? cols : depth, size = step.half ? 2 : 4;
+    int64_t stride_bytes = (step.by_columns ? b.col_stride : b.row_stride) * size;
+    step.length = step.by_columns ? depth : cols;
+    int64_t part = line_count / step.lines, rest = part * step.lines;
     int64_t ahead = STREAM_AHEAD / step.length;
-    int64_t prefetched = step.length <= SHORT_LINE ? 0 : step.apart;
-    step.lines = STREAM_LINES;
-    for (int64_t line = 0; line < step.apart; line++) {
-        for (; prefetched < cpu_min(line + ahead, step.apart); prefetched++)
-            prefetch_lines(step, b.data, stride, prefetched);
-        step_down_rows(by_columns, step, c, a, b, rows, line);
+    int64_t prefetched = step.length <= SHORT_LINE && !step.eager ? 0 : part;
+    int64_t stagger = step.eager && part >= step.lines && part * stride_bytes % (PAGE_BYTES / 2) == 0;
+    for (int64_t line = 0; line < part; line++) {
+        for (; prefetched < cpu_min(line + ahead, part); prefetched++)
+            for (int j = 0; j < step.lines; j++)
+                cpu_prefetch_bytes((const char *)b.data + (j * part + prefetched) * stride_bytes,
+                                   step.length * size);
+        UNROLLED
+        for (int j = 0; j < step.lines; j++) {
+            int64_t within = line + stagger * (step.lines - 1 - j);
+            step.at[j] = j * part + (within < part ? within : within - part);
+        }
+        step_down_rows(step, c, a, b, rows);
     }
     step.lines = 1;
-    for (int64_t line = step.apart * STREAM_LINES; line < line_count; line++)
-        step_down_rows(by_columns, step, c, a, b, rows, line);
+    step.eager = false;
+    for (step.at[0] = rest; step.at[0] < line_count; step.at[0]++)
+        step_down_rows(step, c, a, b, rows);
+}
+
+INLINE void stream_as(bool half, struct cpu_tile c, struct cpu_tile a, struct cpu_matrix b,
+                      int64_t rows, int64_t cols, int64_t depth, bool eager)
+{
+    struct step by_rows = {false, half, .lines = STREAM_LINES};
+    struct step by_columns = {true, half, .lines = STREAM_LINES, .eager = eager};
+    struct step widely = {true, half, .lines = EAGER_LINES, .eager = true};
+    if (b.row_stride != 1)
+        stream_lines(by_rows, c, a, b, rows, cols, depth);
+    else if (eager && rows == 1)
+        stream_lines(widely, c, a, b, 1, cols, depth);
+    else
+        stream_lines(by_columns, c, a, b, rows, cols, depth);
 }
 
 static TARGET void stream(struct cpu_tile c, struct cpu_tile a, struct cpu_matrix b, int64_t rows,
-                          int64_t cols, int64_t depth)
+                          int64_t cols, int64_t depth, bool eager)
 {
-    if (b.row_stride == 1 && b.dtype == IR_F16)
-        stream_lines(true, true, c, a, b, rows, cols, depth);
-    else if (b.row_stride == 1)
-        stream_lines(true, false, c, a, b, rows, cols, depth);
-    else if (b.dtype == IR_F16)
-        stream_lines(false, true, c, a, b, rows, cols, depth);
+    if (b.dtype == IR_F16)
+        stream_as(true, c, a, b, rows, cols, depth, eager);
     else
-        stream_lines(false, false, c, a, b, rows, cols, depth);
+        stream_as(false, c, a, b, rows, cols, depth, false);
 }

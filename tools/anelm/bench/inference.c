@@ -13,7 +13,7 @@ enum { USUAL_PROMPT = 256, USUAL_TOKENS = 64, MOST_READ_BYTES = 1 << 30 };
 
 struct trial {
     const struct lm_model *model;
-    int64_t runs, prompt_tokens, tokens;
+    int64_t runs, prompt_tokens, tokens, depth;
     int32_t *ids;
     double *seconds; /* For each run. */
 
@@ -36,17 +36,18 @@ static double weight_bytes(const struct lm_model *model)
            2 * (double)model->vocabulary * (double)model->dim;
 }
 
-/* Feeds `total` tokens, `stride` at a time, from an empty context. The first run only warms up. */
+/* Feeds `total` more tokens, `stride` at a time. The first run only warms up. */
 static bool time_feeds(struct trial *t, struct lm_session *session, int64_t total, int64_t stride,
                        double *out_rate, struct ir_error *err)
 {
+    int64_t position = lm_session_position(session);
     for (int64_t run = 0; run <= t->runs; run++) {
-        lm_session_rewind(session, 0);
         double start = ir_seconds();
         for (int64_t i = 0; i < (run ? total : stride); i += stride)
-            if (!lm_session_feed(session, t->ids + i, stride, err))
+            if (!lm_session_feed(session, t->ids + position + i, stride, err))
                 return false;
         t->seconds[run] = ir_seconds() - start;
+        lm_session_rewind(session, position);
     }
     *out_rate = (double)total / bench_median(t->seconds + 1, t->runs);
     return true;
@@ -54,7 +55,8 @@ static bool time_feeds(struct trial *t, struct lm_session *session, int64_t tota
 
 static bool measure(struct trial *t, struct lm_session *session, struct ir_error *err)
 {
-    if (!time_feeds(t, session, t->prompt_tokens, t->prompt_tokens, &t->prefill_rate, err))
+    if (!time_feeds(t, session, t->prompt_tokens, t->prompt_tokens, &t->prefill_rate, err) ||
+        (t->depth && !lm_session_feed(session, t->ids, t->depth, err)))
         return false;
     struct anert_device_info before = lm_session_info(session).decode;
     if (!time_feeds(t, session, t->tokens, 1, &t->decode_rate, err))
@@ -74,7 +76,7 @@ static bool measure(struct trial *t, struct lm_session *session, struct ir_error
 
 static bool run_session(struct trial *t, const struct bench_options *options, struct ir_error *err)
 {
-    int64_t longest = t->prompt_tokens > t->tokens ? t->prompt_tokens : t->tokens;
+    int64_t end = t->depth + t->tokens, longest = t->prompt_tokens > end ? t->prompt_tokens : end;
     struct lm_session_options settings = {
         .device = bench_device_options(options),
         .prefill_backend = options->prefill_backend,
@@ -102,8 +104,8 @@ static void print_table(const struct trial *t)
            t->compiled ? "with a compile" : "from the cache");
     printf("prefill   %9.1f tokens/s  %" PRId64 " tokens on %s\n", t->prefill_rate,
            t->prompt_tokens, t->prefill_backend);
-    printf("decode    %9.1f tokens/s  %" PRId64 " tokens on %s, %g dispatches each\n",
-           t->decode_rate, t->tokens, t->decode_backend, t->dispatches);
+    printf("decode    %9.1f tokens/s  %" PRId64 " tokens after %" PRId64 " on %s, %g dispatches each\n",
+           t->decode_rate, t->tokens, t->depth, t->decode_backend, t->dispatches);
     printf("weights   %9.1f GB/s      in decode", t->decode_rate * weight_bytes(t->model) * 1e-9);
     if (t->read_rate > 0)
         printf("; a plain read gives %.1f GB/s", t->read_rate * 1e-9);
@@ -114,12 +116,12 @@ static void print_table(const struct trial *t)
 static json_t *describe(const struct trial *t)
 {
     json_t *report =
-        json_pack("{so ss ss ss sb sf sI sf sI sf sf sf sf sf sf}", "model",
+        json_pack("{so ss ss ss sb sf sI sf sI sI sf sf sf sf sf sf}", "model",
                   ir_json_from_label(t->model->folder), "backend", t->decode_backend,
                   "prefill_backend", t->prefill_backend, "device", t->description, "compiled",
                   t->compiled, "open_ms", t->open_seconds * 1e3, "prompt_tokens",
                   (json_int_t)t->prompt_tokens, "prefill_tokens_per_s", t->prefill_rate, "tokens",
-                  (json_int_t)t->tokens, "decode_tokens_per_s", t->decode_rate,
+                  (json_int_t)t->tokens, "depth", (json_int_t)t->depth, "decode_tokens_per_s", t->decode_rate,
                   "dispatches_per_token", t->dispatches, "copied_bytes_per_token", t->copied_bytes,
                   "decode_gb_per_s", t->decode_rate * weight_bytes(t->model) * 1e-9,
                   "activation_peak", t->activation_peak, "stream_scale", t->stream_scale);
@@ -135,7 +137,10 @@ static bool bench(const struct lm_model *model, const struct bench_options *opti
                       .runs = options->runs,
                       .prompt_tokens = options->prompt_tokens ? options->prompt_tokens
                                                               : least(USUAL_PROMPT, limit),
-                      .tokens = options->tokens ? options->tokens : least(USUAL_TOKENS, limit)};
+                      .tokens = options->tokens ? options->tokens : least(USUAL_TOKENS, limit),
+                      .depth = options->depth};
+    if (t.depth > limit - t.tokens)
+        return ir_fail(err, "%" PRId64 " tokens after %" PRId64 " are beyond the model's context of %" PRId64, t.tokens, t.depth, limit);
     if (!run_session(&t, options, err))
         return false;
     size_t read_bytes = (size_t)least((int64_t)weight_bytes(model), MOST_READ_BYTES);
@@ -159,6 +164,7 @@ static const struct cli_flag flags[] = {
     {"--prompt-tokens", "N", CLI_COUNT, offsetof(struct bench_options, prompt_tokens),
      "to prefill (default 256)"},
     {"--tokens", "N", CLI_COUNT, offsetof(struct bench_options, tokens), "to decode (default 64)"},
+    {"--depth", "N", CLI_COUNT, offsetof(struct bench_options, depth), "tokens in the context before decode (default 0)"},
     {0},
 };
 

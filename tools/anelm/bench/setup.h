@@ -9,7 +9,7 @@
 
 struct bench_options {
     const char *backend, *prefill_backend, *route;
-    int64_t threads, runs, prompt_tokens, tokens, batch;
+    int64_t threads, runs, prompt_tokens, tokens, depth, batch;
     int weights_mode;
     struct cli_list adapters;
     int64_t max_rank;

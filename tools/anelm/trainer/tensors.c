@@ -97,8 +97,7 @@ bool trainer_create_tensors(struct trainer *trainer, struct ir_error *err)
         return false;
     if (trainer->tensors.count == 0)
         return ir_fail(err, "the adapter has no tensor to train");
-    for (size_t i = 0; i < model->checkpoint.files.count; i++)
-        ir_file_page_out(&model->checkpoint.files.items[i]);
+    ir_checkpoint_page_out(&model->checkpoint);
     return find_table(trainer, model->family->token_table, model->vocabulary, &trainer->tokens,
                       err) &&
            find_table(trainer, model->family->position_table, model->context_limit,
