@@ -1,8 +1,8 @@
 /* A product takes one of two routes.
  *
  * Blocked, where arithmetic is the limit. The threads first pack strips of the right operand,
- * which is usually the activations. Then each task takes a block of rows of the left one, usually
- * the weights, and widens it to fp32 a piece at a time, so no copy of the weights is ever kept.
+ * which is usually the activations. Then each task takes some rows of the left one, usually the
+ * weights, and widens them to fp32 a piece at a time, so no copy of the weights is ever kept.
  *
  * Streamed, where the left operand has few rows and memory is the limit. Each task reads some
  * columns of the right operand once, straight into registers. */
@@ -15,13 +15,15 @@ enum {
     RIGHT_COLS = 2 * CPU_PANEL_COLS, /* Packed at a time within a task. */
     PACK_ROWS = 64,                    /* In one task of packing. */
     WAVE_FLOATS = 1 << 20,             /* Strips are packed this much at a time, */
-    STRIP_FLOATS = 1 << 22,            /* and are made narrower to stay within this. */
+    STRIP_FLOATS = 1 << 23,            /* and are made narrower to stay within this. */
+    CACHED_STRIP_FLOATS = 1 << 17,     /* A task of a larger strip takes several blocks of rows, */
+    TASK_BLOCKS = 4,                   /* up to this many. */
     STREAM_FLOATS = 1 << 16,           /* Of the left operand, widened at a time. */
     STREAM_TASK_ELEMENTS = 320 * 1024, /* Of the right operand. */
 };
 
 struct blocks {
-    float result[CPU_BLOCK_ROWS * RESULT_STRIDE];
+    float result[TASK_BLOCKS * CPU_BLOCK_ROWS * RESULT_STRIDE];
     float left[CPU_BLOCK_ROWS * CPU_BLOCK_STRIDE];
     union {
         float right[CPU_BLOCK_DEPTH * RIGHT_COLS];
@@ -34,7 +36,7 @@ struct blocks {
 struct job {
     const struct cpu_machine *machine;
     const struct cpu_product *product;
-    int64_t strip_cols;
+    int64_t strip_cols, tasks_per_strip;
     int64_t first_strip; /* Of those that are packed now. */
 };
 
@@ -185,37 +187,62 @@ static void prefetch_block(struct cpu_prefetch *prefetch, struct cpu_matrix a,
                          cpu_min(CPU_BLOCK_DEPTH, sizes.depth - k));
 }
 
+/* The first row of one of a strip's tasks, which share its blocks of rows evenly. */
+static int64_t task_row(const struct job *job, int64_t task)
+{
+    int64_t blocks = cpu_div_up(job->product->sizes.rows, CPU_BLOCK_ROWS);
+    return task * blocks / job->tasks_per_strip * CPU_BLOCK_ROWS;
+}
+
+/* Depth is outermost, so each packed block serves all of the task's rows while it is in L2. */
 static void multiply_task(const void *argument, int64_t index, int thread)
 {
     const struct job *job = argument;
     const struct cpu_kernels *kernels = job->machine->kernels;
     struct cpu_sizes sizes = job->product->sizes;
-    int64_t per_strip = cpu_div_up(sizes.rows, CPU_BLOCK_ROWS);
-    int64_t strip = index / per_strip;
+    int64_t strip = index / job->tasks_per_strip, task = index % job->tasks_per_strip;
     struct cpu_matrix a, b;
     struct cpu_piece piece = open_strip(job, job->first_strip + strip, &a, &b);
-    piece.row = index % per_strip * CPU_BLOCK_ROWS;
-    piece.rows = cpu_min(CPU_BLOCK_ROWS, sizes.rows - piece.row);
+    int64_t first = task_row(job, task), end = task_row(job, task + 1);
     /* Threads tend to take tasks in turn. */
-    int64_t likely_next_row = piece.row + job->machine->thread_count * CPU_BLOCK_ROWS;
+    int64_t likely_next_row = task_row(job, task + job->machine->thread_count);
 
     struct blocks *blocks = blocks_of(job->machine, thread);
-    struct cpu_tile result = cpu_tile_of(blocks->result, RESULT_STRIDE);
+    struct cpu_tile results = cpu_tile_of(blocks->result, RESULT_STRIDE);
     for (int64_t k = 0; k < sizes.depth; k += CPU_BLOCK_DEPTH) {
         int64_t depth = cpu_min(CPU_BLOCK_DEPTH, sizes.depth - k);
-        struct cpu_prefetch next = {0};
-        if (k + depth < sizes.depth) {
-            prefetch_block(&next, a, sizes, piece.row, k + depth);
-        } else {
-            prefetch_block(&next, a, sizes, likely_next_row, 0);
-            job->product->foresee(job->product->user, &piece, &next);
+        bool completes = k + depth == sizes.depth;
+        for (piece.row = first; piece.row < end; piece.row += CPU_BLOCK_ROWS) {
+            piece.rows = cpu_min(CPU_BLOCK_ROWS, sizes.rows - piece.row);
+            struct cpu_prefetch next = {0};
+            if (piece.row + CPU_BLOCK_ROWS < end)
+                prefetch_block(&next, a, sizes, piece.row + CPU_BLOCK_ROWS, k);
+            else if (completes)
+                prefetch_block(&next, a, sizes, likely_next_row, 0);
+            else
+                prefetch_block(&next, a, sizes, first, k + depth);
+            if (completes)
+                job->product->foresee(job->product->user, &piece, &next);
+            struct cpu_tile result = cpu_tile_at(results, piece.row - first, 0);
+            kernels->load(cpu_tile_of(blocks->left, CPU_BLOCK_STRIDE),
+                          cpu_matrix_at(a, piece.row, k), piece.rows, depth);
+            kernels->multiply(result, blocks->left, packed_block(job, strip, k), piece.rows,
+                              piece.cols, depth, k > 0, &next);
+            if (completes)
+                job->product->finish(job->product->user, &piece, result, thread);
         }
-        kernels->load(cpu_tile_of(blocks->left, CPU_BLOCK_STRIDE), cpu_matrix_at(a, piece.row, k),
-                      piece.rows, depth);
-        kernels->multiply(result, blocks->left, packed_block(job, strip, k), piece.rows, piece.cols,
-                          depth, k > 0, &next);
     }
-    job->product->finish(job->product->user, &piece, result, thread);
+}
+
+/* Small tasks share out best, but each reads the whole strip, which may not stay in the cache. */
+static int64_t tasks_per_strip(const struct job *job)
+{
+    struct cpu_sizes sizes = job->product->sizes;
+    int64_t blocks = cpu_div_up(sizes.rows, CPU_BLOCK_ROWS);
+    if (sizes.depth * job->strip_cols <= CACHED_STRIP_FLOATS)
+        return blocks;
+    int64_t fewest = cpu_div_up(blocks, TASK_BLOCKS);
+    return cpu_min(blocks, cpu_round_up(fewest, job->machine->thread_count));
 }
 
 static int64_t packed_strip_cols(struct cpu_sizes sizes)
@@ -236,13 +263,14 @@ static void run_blocked(struct job *job)
 {
     struct cpu_sizes sizes = job->product->sizes;
     job->strip_cols = packed_strip_cols(sizes);
+    job->tasks_per_strip = tasks_per_strip(job);
     int64_t total = job->product->batches * cpu_div_up(sizes.cols, job->strip_cols);
     int64_t wave = strips_in_wave(job->product->batches, sizes);
     for (; job->first_strip < total; job->first_strip += wave) {
         int64_t strips = cpu_min(wave, total - job->first_strip);
         struct ir_pool *pool = job->machine->pool;
         ir_pool_run(pool, pack_task, job, strips * cpu_div_up(sizes.depth, PACK_ROWS));
-        ir_pool_run(pool, multiply_task, job, strips * cpu_div_up(sizes.rows, CPU_BLOCK_ROWS));
+        ir_pool_run(pool, multiply_task, job, strips * job->tasks_per_strip);
     }
 }
 
