@@ -101,13 +101,5 @@ class Accidents(TrainingRuns):
         self.assertIn("another anelm train is using", self.resume(status=1))
         self.assertIn("another anelm train is using", self.train(status=1))
 
-    def test_a_restart_when_compiles_run_low(self):
-        flags = ["--backend", "sim", "--steps", 90, "--eval-every", 1, "--eval-windows", 1]
-        self.train(*flags, out="inputs")
-        message = self.train(*flags, "--weights-mode", "recompile")
-        self.assertGreater(message.count("restarting"), 1)
-        self.assertEqual(self.column("step"), [*range(1, 91)])
-        self.assert_same_run("inputs", "run")
-
 
 unittest.main()

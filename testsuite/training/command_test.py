@@ -132,4 +132,22 @@ class Reports(TrainingRuns):
         )
 
 
+class Bench(TrainingRuns):
+    def bench(self, *flags, model="m"):
+        return self.call("anelm", "bench", "training", model, "--seq", "9", *flags)
+
+    def test_the_parts_make_up_the_step(self):
+        flags = ["--backend", "sim", "--batch", "2", "--runs", "1", "--json"]
+        report = json.loads(self.bench(*flags, model="m/config.json"))
+        parts = sum(report[f"{part}_ms"] for part in "kernels host optimizer swap other".split())
+        self.assertGreaterEqual(parts - report["overlapped_ms"], 0.999 * report["step_ms"])
+        self.assertAlmostEqual(report["tokens_per_s"] * report["step_ms"], 18000, delta=1)
+        self.assertEqual([report[key] for key in ("dispatches", "compiles", "skipped")], [8, 0, 0])
+
+    def test_it_keeps_within_the_compile_budget(self):
+        table = self.bench("--backend", "sim", "--weights-mode", "recompile", "--runs", "999")
+        self.assertIn("a model of the Neural Engine", table)
+        self.assertRegex(table, r"medians of \d\d steps")
+
+
 unittest.main()

@@ -3,6 +3,7 @@
 
 import json
 import os
+import re
 import subprocess
 import unittest
 from pathlib import Path
@@ -50,6 +51,34 @@ class Ids(TrainingRuns):
         self.train("--steps", 3, out="text")
         self.train("--steps", 3, out="ids", data="d.bin")
         self.assert_same_run("text", "ids")
+
+
+class Text(TrainingRuns):
+    TEXT = "café au lait\n\n\tand toast\nfor 2 or 3 cats"
+
+    def test_files_as_people_save_them(self):
+        clean = self.TEXT + "\n"
+        windows = clean.replace("\n", "\r\n")
+        forms = {
+            "clean": clean.encode(),
+            "no last newline é": self.TEXT.encode(),
+            "mark": clean.encode("utf-8-sig"),
+            "windows": windows.encode(),
+            "wide": windows.encode("utf-16"),
+            "big-endian": ("\ufeff" + clean).encode("utf-16-be"),
+        }
+        counts = set()
+        for name, content in forms.items():
+            Path(f"{name}.txt").write_bytes(content)
+            message = self.train("--steps", 5, data=f"{name}.txt", out=name)
+            counts.add(re.search(r"data: (\d+) tokens", message)[1])
+            self.assert_same_run("clean", name)
+        self.assertEqual(len(counts), 1)
+
+    def test_other_encodings_are_named(self):
+        for encoding, cause in ("utf-16-le", "UTF-16"), ("utf-32", "UTF-32"), ("latin-1", "UTF-8"):
+            Path("d.txt").write_bytes(self.TEXT.encode(encoding))
+            self.assertRegex(self.train(data="d.txt", status=1), f"d.txt.*{cause}")
 
 
 class Order(TrainingRuns):

@@ -46,9 +46,9 @@ static json_t *make_header(json_t *run, struct trainer *trainer)
     for (size_t i = 0; i < trainer_tensor_count(trainer); i++)
         tensors = ir_json_with_item(tensors, describe_tensor(trainer_tensor(trainer, i)));
     const struct trainer_state *state = trainer_state(trainer);
-    return json_pack("{s:O, s:{s:I, s:I, s:I, s:f}, s:o}", "run", run, "optimizer", "updates",
+    return json_pack("{s:O, s:{s:I, s:I, s:I, s:f, s:f}, s:o}", "run", run, "optimizer", "updates",
                      (json_int_t)state->updates, "skipped", (json_int_t)state->skipped,
-                     "clean_steps", (json_int_t)state->clean_steps, "loss_scale", state->loss_scale,
+                     "clean_steps", (json_int_t)state->clean_steps, "loss_scale", state->loss_scale, "stream_scale", state->stream_scale,
                      "tensors", tensors);
 }
 
@@ -161,10 +161,13 @@ bool checkpoint_open(struct checkpoint *out, const char *path, struct ir_error *
 static bool restore_state(const json_t *json, struct trainer_state *state, struct ir_error *err)
 {
     state->loss_scale = json_number_value(json_object_get(json, "loss_scale"));
+    const json_t *stream_scale = json_object_get(json, "stream_scale");
+    state->stream_scale = stream_scale ? json_number_value(stream_scale) : 1;
     return ir_json_int(json, "updates", 0, INT64_MAX, &state->updates, err) &&
            ir_json_int(json, "skipped", 0, INT64_MAX, &state->skipped, err) &&
            ir_json_int(json, "clean_steps", 0, INT64_MAX, &state->clean_steps, err) &&
-           (state->loss_scale > 0 || ir_fail(err, "\"loss_scale\" must be above 0"));
+           ((state->loss_scale > 0 && state->stream_scale > 0) ||
+            ir_fail(err, "\"loss_scale\" and \"stream_scale\" must be above 0"));
 }
 
 /* By name, since a later release may list the tensors in another order. */

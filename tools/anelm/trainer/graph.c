@@ -1,10 +1,9 @@
 /* Compiles training.gir for a model, loads it, and ties its inputs and outputs to the tensors. */
 #include "ir/support/clock.h"
-#include "tools/anelm/model/compiler.h"
+#include "tools/anelm/inference/artifacts.h"
+#include "tools/anelm/inference/ranges.h"
 #include "tools/anelm/trainer/private.h"
 
-#include <errno.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -67,6 +66,7 @@ static bool compile(struct trainer *trainer, const char *path, struct ir_error *
     bool on_cpu = strcmp(anert_device_info(trainer->device).backend, "cpu") == 0;
     struct anec_compiler *compiler = create_compiler(trainer, frozen, err);
     bool ok = compiler && (!on_cpu || lift_limits(compiler)) &&
+              lm_define_number(compiler, "STREAM_SCALE", trainer->state.stream_scale) &&
               lm_define_number(compiler, "WEIGHT_PORTS", !frozen && takes_inputs(trainer));
     struct anec_model *model = ok ? lm_compile_graph(compiler, SOURCE, "train") : NULL;
     ok = model && anec_visit_sources(model, note_source, trainer) && anec_write(model, path);
@@ -93,26 +93,45 @@ static struct anert_weights compiled_in(const struct trainer *trainer)
     return (struct anert_weights){NULL, trainer->compiled_in.items, trainer->compiled_in.count};
 }
 
+/* A trained model's stream may not fit fp16. It is measured as for inference, once in a run. */
+static bool fit_stream(struct trainer *trainer, const char *path, struct ir_error *err)
+{
+    if (trainer->state.stream_scale > 0)
+        return true;
+    struct anec_compiler *compiler = lm_inference_compiler(trainer->model, LM_PROBE_TOKENS, err);
+    struct anec_model *probe = compiler && lm_define_number(compiler, "MEASURE", true) &&
+                                       lm_define_number(compiler, "LAYERS_PER_KERNEL", 1)
+                                   ? lm_inference_graph(compiler, "step", LM_PROBE_TOKENS)
+                                   : NULL;
+    bool ok = probe && anec_write(probe, path);
+    anec_unload(probe);
+    anec_destroy(compiler);
+    double peak;
+    if (!ok || !lm_measure_peak(trainer->model, path, trainer->options.threads, &peak, err))
+        return ir_fail_in(err, "%s", trainer->model->folder);
+    trainer->state.stream_scale = lm_stream_scale_for(peak);
+    return true;
+}
+
+static bool load(struct trainer *trainer, const char *path, struct ir_error *err)
+{
+    struct anert_error cause;
+    struct anert_model_options options = {.weights = compiled_in(trainer)};
+    return trainer_check(anert_model_load(trainer->device, path, &options, &trainer->graph, &cause),
+                         &cause, err);
+}
+
 /* The files are needed only until they are loaded. */
 static bool build(struct trainer *trainer, struct ir_error *err)
 {
-    const char *parent = getenv("TMPDIR");
-    char *folder =
-        ir_path_join(&trainer->arena, parent && *parent ? parent : "/tmp", "anelm-train-XXXXXX");
-    if (!folder)
-        return ir_fail_memory(err);
-    if (!mkdtemp(folder))
-        return ir_fail(err, "cannot make a folder for the compiled graph, %s: %s", folder,
-                       strerror(errno));
-    const char *path = ir_path_join(&trainer->arena, folder, "training.mil");
-    bool ok =
-        path ? compile(trainer, path, err) && list_compiled_in(trainer, err) : ir_fail_memory(err);
-    struct anert_error cause;
-    struct anert_model_options options = {.weights = compiled_in(trainer)};
-    ok = ok &&
-         trainer_check(anert_model_load(trainer->device, path, &options, &trainer->graph, &cause),
-                       &cause, err);
-    ir_remove_tree(folder);
+    struct scratch_folder folder;
+    if (!scratch_folder_make(&folder, &trainer->arena, err))
+        return false;
+    const char *path = ir_path_join(&trainer->arena, folder.path, "training.mil");
+    bool ok = (path || ir_fail_memory(err)) && fit_stream(trainer, path, err) &&
+              compile(trainer, path, err) && list_compiled_in(trainer, err) &&
+              load(trainer, path, err);
+    scratch_folder_remove(&folder);
     return ok;
 }
 

@@ -14,8 +14,8 @@
 #endif
 
 /* Memory is the limit here, so the vectors that every processor has are wide enough. Our own arrays
- * are padded with zeros to whole vectors. */
-enum { LANES = 4, CHUNK = 1 << 15, SUM_RUN = 1 << 9, ARRAYS = 4 };
+ * are padded with zeros to whole cache lines. */
+enum { LANES = 4, LINE = 16, RUN = 1 << 9, AHEAD = 1 << 9, CHUNK = 1 << 15, ARRAYS = 4 };
 
 typedef float vector __attribute__((vector_size(LANES * sizeof(float)), aligned(4), may_alias));
 
@@ -99,41 +99,59 @@ void parameter_randomize(struct parameter *parameter, uint64_t seed, double devi
     ir_pool_run(parameter->pool, randomize_chunk, &job, chunk_count(parameter));
 }
 
-static void measure_chunk(const void *argument, int64_t chunk, int thread)
+/* Into the L2 cache. The processor's own fetching stops at the end of each page. */
+#define FETCH(address) __builtin_prefetch(address, 0, 2)
+
+/* Of whole lines, from `first` to at least `end`. */
+static double sum_squares(const float *values, int64_t first, int64_t end)
 {
-    (void)thread;
-    const struct parameter *parameter = argument;
-    double total = 0;
-    for (int64_t i = chunk * CHUNK, end = chunk_end(parameter, chunk); i < end;) {
-        vector sum = {0};
-        for (int64_t stop = smaller(i + SUM_RUN, end); i < stop; i += LANES) {
-            vector g = *(const vector *)(parameter->gradient + i);
-            sum += g * g;
-        }
-        total += (double)sum[0] + sum[1] + sum[2] + sum[3];
+    vector sums[LINE / LANES] = {0};
+    for (int64_t i = first; i < end; i += LINE) {
+        const vector *line = (const vector *)(values + i);
+        sums[0] += line[0] * line[0];
+        sums[1] += line[1] * line[1];
+        sums[2] += line[2] * line[2];
+        sums[3] += line[3] * line[3];
     }
-    parameter->squares[chunk] = total;
+    vector sum = sums[0] + sums[1] + sums[2] + sums[3];
+    return (double)sum[0] + sum[1] + sum[2] + sum[3];
 }
 
 struct adding {
     const struct parameter *parameter;
-    const float *gradient;
+    const float *gradient; /* NULL only measures. */
 };
 
+static void add_run(float *sum, const float *gradient, bool first, int64_t i, int64_t end)
+{
+    for (; i + LINE <= end; i += LINE) {
+        FETCH(gradient + i + AHEAD);
+        FETCH(sum + i + AHEAD);
+        for (int64_t j = i; j < i + LINE; j += LANES) {
+            vector g = *(const vector *)(gradient + j);
+            if (!first)
+                g += *(vector *)(sum + j);
+            *(vector *)(sum + j) = g;
+        }
+    }
+    for (; i < end; i++)
+        sum[i] = first ? gradient[i] : sum[i] + gradient[i];
+}
+
+/* Measures each run as it goes, which saves a pass over memory. */
 static void add_chunk(const void *argument, int64_t chunk, int thread)
 {
+    (void)thread;
     const struct adding *job = argument;
-    float *sum = job->parameter->gradient;
-    int64_t i = chunk * CHUNK, end = chunk_end(job->parameter, chunk);
-    if (job->parameter->has_gradient) {
-        for (; i + LANES <= end; i += LANES)
-            *(vector *)(sum + i) += *(const vector *)(job->gradient + i);
-        for (; i < end; i++)
-            sum[i] += job->gradient[i];
-    } else {
-        memcpy(sum + i, job->gradient + i, (size_t)(end - i) * sizeof(float));
+    const struct parameter *parameter = job->parameter;
+    double squares = 0;
+    for (int64_t i = chunk * CHUNK, end = chunk_end(parameter, chunk); i < end; i += RUN) {
+        int64_t stop = smaller(i + RUN, end);
+        if (job->gradient)
+            add_run(parameter->gradient, job->gradient, !parameter->has_gradient, i, stop);
+        squares += sum_squares(parameter->gradient, i, stop);
     }
-    measure_chunk(job->parameter, chunk, thread); /* Now, which saves a pass over memory. */
+    parameter->squares[chunk] = squares;
 }
 
 void parameter_add_gradient(struct parameter *parameter, const float *gradient)
@@ -157,12 +175,17 @@ double parameter_gradient_squares(struct parameter *parameter)
     if (!parameter->has_gradient)
         parameter_open_gradient(parameter);
     if (!parameter->measured)
-        ir_pool_run(parameter->pool, measure_chunk, parameter, chunk_count(parameter));
-    parameter->measured = true;
+        parameter_add_gradient(parameter, NULL);
     double total = 0;
     for (int64_t chunk = 0; chunk < chunk_count(parameter); chunk++)
         total += parameter->squares[chunk];
     return total;
+}
+
+static char *port_element(const struct anert_view *port, int64_t index)
+{
+    return (char *)port->data + (size_t)(index / port->row_length) * port->row_stride_bytes +
+           (size_t)(index % port->row_length) * ir_dtype_bytes((enum ir_dtype)port->dtype);
 }
 
 static void write_port(const struct anert_view *port, const float *values, int64_t first,
@@ -170,11 +193,8 @@ static void write_port(const struct anert_view *port, const float *values, int64
 {
     enum ir_storage storage = ir_storage_of((enum ir_dtype)port->dtype);
     while (first < end) {
-        int64_t row = first / port->row_length, column = first % port->row_length;
-        int64_t count = smaller(end - first, port->row_length - column);
-        char *to = (char *)port->data + (size_t)row * port->row_stride_bytes +
-                   (size_t)column * ir_storage_bytes(storage);
-        ir_convert(storage, to, IR_STORE_F32, values + first, (size_t)count);
+        int64_t count = smaller(end - first, port->row_length - first % port->row_length);
+        ir_convert(storage, port_element(port, first), IR_STORE_F32, values + first, (size_t)count);
         first += count;
     }
 }
@@ -194,7 +214,16 @@ static void update_chunk(const void *argument, int64_t chunk, int thread)
     const struct trainer_tensor tensor = job.parameter->tensor;
     const float *gradient = job.parameter->gradient;
     int64_t first = chunk * CHUNK, end = chunk_end(job.parameter, chunk);
+    const char *copy = job.port ? port_element(job.port, first) : NULL;
     for (int64_t i = first; i < end; i += LANES) {
+        if (i % LINE == 0) {
+            FETCH(tensor.values + i + AHEAD);
+            FETCH(tensor.first_moment + i + AHEAD);
+            FETCH(tensor.second_moment + i + AHEAD);
+            FETCH(gradient + i + AHEAD);
+            if (copy)
+                FETCH(copy + (size_t)(i - first) * sizeof(uint16_t));
+        }
         vector *value = (vector *)(tensor.values + i);
         vector *mean = (vector *)(tensor.first_moment + i);
         vector *square = (vector *)(tensor.second_moment + i);

@@ -27,6 +27,7 @@ void parameter_fini(struct parameter *parameter);
 /* Seeded by the name too, so that the values depend on no other tensor. */
 void parameter_randomize(struct parameter *parameter, uint64_t seed, double deviation);
 
+/* NULL adds nothing, and only measures. */
 void parameter_add_gradient(struct parameter *parameter, const float *gradient);
 
 /* For a caller that adds to the gradient itself. */

@@ -1,7 +1,9 @@
 /* The family's source says which tensors a model has, and how each starts. */
+#include "ir/support/fp16.h"
 #include "tools/anelm/trainer/private.h"
 
 #include <fnmatch.h>
+#include <math.h>
 #include <string.h>
 
 struct survey {
@@ -44,9 +46,12 @@ static bool read_stored(struct parameter *parameter, const struct lm_model *mode
         return false;
     if (!ir_array_read(&stored->array, 0, parameter->count, IR_STORE_F32, tensor->values, err))
         return ir_fail_in(err, "%s: weight '%s'", model->folder, tensor->name);
-    struct ir_tensor values = ir_tensor_borrow(&tensor->type, IR_STORE_F32, tensor->values);
-    return ir_tensor_find_nonfinite(&values) < 0 ||
-           ir_fail(err, "%s: weight '%s' is not finite", model->folder, tensor->name);
+    for (int64_t i = 0; i < parameter->count; i++) {
+        if (!(fabsf(tensor->values[i]) <= IR_F16_MAX))
+            return ir_fail(err, "%s: weight '%s' holds %g, which is out of fp16's range",
+                           model->folder, tensor->name, tensor->values[i]);
+    }
+    return true;
 }
 
 static bool visit(void *user, const struct anec_source *source)

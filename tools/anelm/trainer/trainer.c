@@ -58,6 +58,7 @@ struct trainer *trainer_create(const struct lm_model *model, const struct traine
     trainer->model = model;
     trainer->options = *options;
     trainer->state.loss_scale = options->loss_scale;
+    trainer->state.stream_scale = options->scratch ? 1 : 0;
     trainer->pool = ir_pool_create(options->threads ? options->threads : ir_core_count(), err);
     if (trainer->pool && trainer_create_tensors(trainer, err) && allocate_scratch(trainer, err))
         return trainer;

@@ -58,6 +58,7 @@ struct trainer_state {
     int64_t skipped;     /* Steps that overflowed. */
     int64_t clean_steps; /* Since the loss scale last changed. */
     double loss_scale;
+    double stream_scale; /* Of the residual stream; 0 until trainer_start has measured it. */
 };
 
 size_t trainer_tensor_count(const struct trainer *trainer);
