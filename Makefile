@@ -5,12 +5,15 @@ OUT := build/$(VARIANT)
 BIN := $(if $(filter release,$(VARIANT)),build/bin,$(OUT)/bin)
 
 BACKEND ?= sim
+FUZZ_SECONDS ?= 60
+FUZZ_JOBS ?= 1
+FUZZ_CORPUS ?= build/fuzz/corpus
 ORACLE_ENV ?= build/python/oracle
 LINT_ENV ?= build/python/lint
 ZIG_ENV ?= build/python/zig
 
 .PHONY: all test-programs demo test test-asan test-oracle bench lint format check-macos \
-	check-arm64 clean
+	check-arm64 clean test-tsan fuzz
 .DELETE_ON_ERROR:
 .SUFFIXES:
 
@@ -30,6 +33,10 @@ ifeq ($(VARIANT),asan)
 VARIANT_FLAGS := -O1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 else ifeq ($(VARIANT),tsan)
 VARIANT_FLAGS := -O1 -fsanitize=thread
+else ifeq ($(VARIANT),fuzz)
+override CC := $(shell tools/setup/locate clang)
+VARIANT_FLAGS := -O1 -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all \
+	-fno-omit-frame-pointer -DFUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
 else ifeq ($(VARIANT),macos)
 ZIG := $(ZIG_ENV)/bin/python -m ziglang
 override CC := $(ZIG) cc -target aarch64-macos
@@ -82,7 +89,7 @@ EXAMPLE_PROGRAMS := $(patsubst %.c,$(OUT)/%,$(call under,examples,c))
 
 all: $(PROGRAMS)
 test-programs: all $(TEST_PROGRAMS) $(STANDIN_PROGRAMS) $(EXAMPLE_PROGRAMS) \
-	$(if $(STANDIN_OBJECTS),$(OUT)/test/libstandin.so)
+	$(OUT)/test/fuzz-seeded $(if $(STANDIN_OBJECTS),$(OUT)/test/libstandin.so)
 
 # Libraries and programs
 
@@ -113,6 +120,11 @@ $(PROGRAMS) $(STANDIN_PROGRAMS):
 	$(link)
 $(TEST_PROGRAMS): $(OUT)/test/%: $(OUT)/testsuite/%.o $(SEAM) $(OUT)/libtest.a $(ANELM) $(CLI) \
 		$(COMPILER) $(RUNTIME)
+	$(link)
+$(OUT)/test/fuzz-guided: ALL_LDFLAGS += -fsanitize=fuzzer
+$(OUT)/test/fuzz-guided $(OUT)/test/fuzz-seeded: $(OUT)/test/fuzz-%: $(OUT)/testsuite/fuzz/%.o \
+		$(call objects,testsuite/fuzz/support testsuite/fuzz/targets) $(ANELM) $(CLI) $(COMPILER) \
+		$(RUNTIME)
 	$(link)
 $(EXAMPLE_PROGRAMS): %: %.o $(COMPILER) $(RUNTIME)
 	$(link)
@@ -178,6 +190,19 @@ test:
 
 test-asan:
 	@$(MAKE) --no-print-directory VARIANT=asan test
+
+test-tsan:
+	@$(MAKE) --no-print-directory VARIANT=tsan TESTS='$(or $(TESTS),$(THREADED_TESTS))' test
+
+THREADED_TESTS = $(wildcard $(addprefix testsuite/,runtime examples training inference lora \
+	unit/pool.c unit/cpu* unit/runtime*))
+
+fuzz:
+	@$(INSTALL_MISSING) build fuzz
+	@$(MAKE) $(PARALLEL) -s VARIANT=fuzz all build/fuzz/test/fuzz-guided
+	PATH="$(abspath build/fuzz/bin):$$PATH" PYTHONPATH=testsuite/support python3 -B \
+		testsuite/fuzz/run.py build/fuzz/test/fuzz-guided $(FUZZERS) --seconds $(FUZZ_SECONDS) \
+		--jobs $(FUZZ_JOBS) --corpus $(FUZZ_CORPUS)
 
 test-oracle: $(ORACLE_ENV)/oracle.installed
 	@$(INSTALL_MISSING) build

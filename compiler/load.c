@@ -2,6 +2,7 @@
 #include "compiler/artifact.h"
 #include "compiler/driver.h"
 #include "compiler/foreign.h"
+#include "ir/limits.h"
 #include "ir/support/encoding.h"
 
 #include <stdlib.h>
@@ -20,7 +21,10 @@ static bool read_input(struct anec_compiler *compiler, const char *path, struct 
             return driver_out_of_memory(compiler);
     }
     out->name = strcmp(path, "-") == 0 ? "<stdin>" : path;
-    return ir_file_map_text(&out->file, path, &err) || driver_fail(compiler, "%s", err.message);
+    size_t max_bytes = ir_path_has_suffix(path, ".gir") ? IR_MAX_GIR_BYTES : IR_MAX_MIL_BYTES;
+    return (ir_file_check_size(path, max_bytes, &err) &&
+            ir_file_map_text(&out->file, path, &err)) ||
+           driver_fail(compiler, "%s", err.message);
 }
 
 static struct gir_options gir_options_of(const struct anec_compiler *compiler)

@@ -1,6 +1,9 @@
 #include "ir/graph.h"
 
+#include "ir/limits.h"
+
 #include <assert.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 const void *ir_intern(struct ir_graph *graph, const void *bytes, size_t size_bytes)
@@ -140,6 +143,17 @@ void ir_graph_destroy(struct ir_graph *graph)
     free(graph);
 }
 
+struct ir_spelling ir_graph_failure(const struct ir_graph *graph)
+{
+    struct ir_spelling why = {"out of memory"};
+    if (graph->op_id_limit > IR_MAX_OPS)
+        snprintf(why.text, sizeof why.text, "the graph grows to more than %d ops", IR_MAX_OPS);
+    else if (graph->arena.total_bytes > IR_MAX_GRAPH_BYTES)
+        snprintf(why.text, sizeof why.text, "the graph grows to more than %zu MiB",
+                 IR_MAX_GRAPH_BYTES >> 20);
+    return why;
+}
+
 void ir_use_set(struct ir_use *use, struct ir_op *value)
 {
     if (use->value) {
@@ -161,6 +175,10 @@ struct ir_op *ir_op_create(struct ir_graph *graph, enum ir_opcode opcode,
                            struct ir_op *const *operands, int operand_count,
                            const union ir_attrs *attrs, const struct ir_type *type)
 {
+    if (graph->op_id_limit > IR_MAX_OPS || graph->arena.total_bytes > IR_MAX_GRAPH_BYTES)
+        graph->arena.failed = true;
+    if (graph->arena.failed)
+        return NULL;
     struct ir_op *op =
         ir_arena_alloc(&graph->arena, sizeof *op + (size_t)operand_count * sizeof *op->operands);
     if (!op)

@@ -97,6 +97,9 @@ static inline bool ir_walk_reaches(const struct ir_op *op, int direction)
 struct ir_graph *ir_graph_create(const char *name);
 void ir_graph_destroy(struct ir_graph *graph);
 
+/* Why `arena.failed` is set: the graph has reached a limit of ir/limits.h, or memory ran out. */
+struct ir_spelling ir_graph_failure(const struct ir_graph *graph);
+
 /* The graph's one copy of these bytes, followed by a zero byte. NULL when memory runs out. */
 const void *ir_intern(struct ir_graph *graph, const void *bytes, size_t size_bytes);
 

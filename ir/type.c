@@ -36,15 +36,20 @@ size_t ir_dtype_bytes(enum ir_dtype dtype)
     return dtypes[dtype].size_bytes;
 }
 
+/* A file may hold its elements at any address. */
+typedef uint16_t unaligned_f16 __attribute__((aligned(1)));
+typedef float unaligned_f32 __attribute__((aligned(1)));
+typedef int32_t unaligned_i32 __attribute__((aligned(1)));
+
 double ir_load_element(enum ir_dtype dtype, const void *data, int64_t index)
 {
     switch (dtype) {
     case IR_F16:
-        return ir_f16_to_float(((const uint16_t *)data)[index]);
+        return ir_f16_to_float(((const unaligned_f16 *)data)[index]);
     case IR_F32:
-        return ((const float *)data)[index];
+        return ((const unaligned_f32 *)data)[index];
     case IR_I32:
-        return ((const int32_t *)data)[index];
+        return ((const unaligned_i32 *)data)[index];
     case IR_BOOL:
         break;
     }
@@ -55,13 +60,13 @@ void ir_store_element(enum ir_dtype dtype, void *data, int64_t index, double val
 {
     switch (dtype) {
     case IR_F16:
-        ((uint16_t *)data)[index] = ir_f16_from_double(value);
+        ((unaligned_f16 *)data)[index] = ir_f16_from_double(value);
         break;
     case IR_F32:
-        ((float *)data)[index] = (float)value;
+        ((unaligned_f32 *)data)[index] = (float)value;
         break;
     case IR_I32:
-        ((int32_t *)data)[index] =
+        ((unaligned_i32 *)data)[index] =
             isnan(value) ? 0 : (int32_t)fmin(fmax(value, INT32_MIN), INT32_MAX);
         break;
     case IR_BOOL:

@@ -33,7 +33,7 @@ static inline bool ir_dtype_is_float(enum ir_dtype dtype)
     return dtype == IR_F16 || dtype == IR_F32;
 }
 
-/* One element of a dense array. A store rounds to nearest, or for i32 towards zero. */
+/* One element of an array at any address. A store rounds to nearest, or for i32 towards zero. */
 double ir_load_element(enum ir_dtype dtype, const void *data, int64_t index);
 void ir_store_element(enum ir_dtype dtype, void *data, int64_t index, double value);
 

@@ -16,7 +16,8 @@ struct ir_op *pass_out_of_memory(struct pass_context *cx)
 
 void *pass_alloc(struct pass_context *cx, size_t count, size_t item_bytes)
 {
-    void *items = ir_arena_array(&cx->scratch, count, item_bytes);
+    /* Refusing cuts short the work that is left once the graph has failed. */
+    void *items = cx->graph->arena.failed ? NULL : ir_arena_array(&cx->scratch, count, item_bytes);
     if (!items)
         pass_out_of_memory(cx);
     return items;

@@ -70,7 +70,7 @@ static bool run_one(struct pass_event *event, const struct pass_options *options
     event->changed = cx.changed;
 
     if (graph->arena.failed)
-        ir_report(options->diags, IR_ERROR, graph->loc, "out of memory");
+        ir_report(options->diags, IR_ERROR, graph->loc, "%s", ir_graph_failure(graph).text);
     else if (options->diags->error_count == errors_before && options->verify_each)
         ir_verify(graph, options->diags);
     if (options->diags->error_count == errors_before)

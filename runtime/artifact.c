@@ -1,6 +1,7 @@
 #include "runtime/artifact.h"
 
 #include "ir/diag_error.h"
+#include "ir/limits.h"
 #include "ir/mil/parse.h"
 #include "ir/support/encoding.h"
 
@@ -28,7 +29,7 @@ static bool read_target(const struct ir_manifest *manifest, struct ir_target *ta
 }
 
 static bool read_described(struct rt_artifact *artifact, const char *manifest_path,
-                           const char *folder, struct ir_store_pool *pool, struct ir_error *err)
+                           struct ir_store_pool *pool, struct ir_error *err)
 {
     struct ir_manifest *manifest = &artifact->manifest;
     const struct ir_file *text = &artifact->text;
@@ -38,7 +39,7 @@ static bool read_described(struct rt_artifact *artifact, const char *manifest_pa
         return false;
     if (!read_target(manifest, &artifact->target, err))
         return ir_fail_in(err, "%s", manifest_path);
-    artifact->store = ir_store_open(manifest, folder, pool, err);
+    artifact->store = ir_store_open(manifest, artifact->path, pool, err);
     return artifact->store != NULL;
 }
 
@@ -53,16 +54,16 @@ bool rt_artifact_read(struct rt_artifact *artifact, const char *path, bool weigh
         return ir_fail(err, "%s: this is a manifest; load the MIL file beside it", path);
     artifact->path = ir_path_kind(path) == IR_PATH_FOLDER ? ir_path_join(arena, path, "model.mil")
                                                           : ir_arena_strdup(arena, path);
-    const char *folder = ir_path_folder(arena, artifact->path);
-    const char *manifest_path = folder ? ir_manifest_path(arena, artifact->path) : NULL;
+    const char *manifest_path = artifact->path ? ir_manifest_path(arena, artifact->path) : NULL;
     if (!manifest_path)
         return ir_fail_memory(err);
-    if (!ir_file_read_text(&artifact->text, artifact->path, err))
+    if (!ir_file_check_size(artifact->path, IR_MAX_MIL_BYTES, err) ||
+        !ir_file_read_text(&artifact->text, artifact->path, err))
         return false;
     if (ir_path_kind(manifest_path) != IR_PATH_MISSING)
-        return read_described(artifact, manifest_path, folder, pool, err);
+        return read_described(artifact, manifest_path, pool, err);
     return parse(artifact, artifact->text.bytes, artifact->text.size_bytes, err) &&
-           rt_artifact_describe_bare(artifact, folder, weights_follow, err);
+           rt_artifact_describe_bare(artifact, true, weights_follow, err);
 }
 
 bool rt_artifact_from_text(struct rt_artifact *artifact, const char *name, const char *text,
@@ -73,7 +74,7 @@ bool rt_artifact_from_text(struct rt_artifact *artifact, const char *name, const
     if (artifact->arena.failed)
         return ir_fail_memory(err);
     return parse(artifact, copy, size_bytes, err) &&
-           rt_artifact_describe_bare(artifact, NULL, true, err);
+           rt_artifact_describe_bare(artifact, false, true, err);
 }
 
 void rt_artifact_fini(struct rt_artifact *artifact)

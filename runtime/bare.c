@@ -12,8 +12,7 @@
 
 struct gathering {
     struct rt_artifact *artifact;
-    const char *folder;
-    bool weights_follow;
+    bool has_files, weights_follow;
     struct ir_builder builder;
     char *image;
     const char *file_path; /* Of the blob file that is mapped. */
@@ -82,12 +81,12 @@ static bool find_data(struct gathering *g, const struct rt_constant *constant, b
     const char *relative;
     if (!ir_blob_relative_path(constant->value->blob.path, &relative, err))
         return ir_fail_in(err, "%s", g->artifact->path);
-    if (!g->folder)
+    if (!g->has_files)
         return !required || ir_fail(err, "%s: a compressed constant needs the file %s",
                                     g->artifact->path, relative);
-    const char *path = ir_path_join(&g->artifact->arena, g->folder, relative);
+    const char *path = ir_path_of_part(&g->artifact->arena, g->artifact->path, relative, err);
     if (!path)
-        return ir_fail_memory(err);
+        return false;
     if (!g->file_path || strcmp(path, g->file_path) != 0) {
         if (!required && ir_path_kind(path) == IR_PATH_MISSING)
             return true;
@@ -190,8 +189,8 @@ static bool gather_constants(struct gathering *g, const struct mil_function *fun
     return artifact->store != NULL;
 }
 
-bool rt_artifact_describe_bare(struct rt_artifact *artifact, const char *folder,
-                               bool weights_follow, struct ir_error *err)
+bool rt_artifact_describe_bare(struct rt_artifact *artifact, bool has_files, bool weights_follow,
+                               struct ir_error *err)
 {
     const struct mil_function *function = artifact->mil->functions;
     if (function && function->next)
@@ -202,7 +201,8 @@ bool rt_artifact_describe_bare(struct rt_artifact *artifact, const char *folder,
     artifact->bare = true;
     if (!describe_function(&artifact->manifest, function, err))
         return ir_fail_in(err, "%s", artifact->path);
-    struct gathering g = {.artifact = artifact, .folder = folder, .weights_follow = weights_follow};
+    struct gathering g = {
+        .artifact = artifact, .has_files = has_files, .weights_follow = weights_follow};
     bool ok = gather_constants(&g, function, err);
     ir_file_close(&g.file);
     free(g.image);

@@ -1,6 +1,7 @@
 /* Runs the stages. All that can be checked is checked before the first byte is written, and every
  * file is complete before the first takes its name. */
 #include "compiler/artifact/internal.h"
+#include "ir/limits.h"
 #include "ir/mil/check.h"
 #include "ir/mil/lower.h"
 #include "ir/mil/print.h"
@@ -149,6 +150,14 @@ static void drain_mil(void *user, struct ir_text *text)
     text->length = 0;
 }
 
+/* What the runtime would refuse to read is not written. */
+static bool check_size(const struct ir_writer *writer, int max_bytes, struct ir_error *err)
+{
+    return writer->size_bytes <= (uint64_t)max_bytes ||
+           ir_fail(err, "%s: this would be larger than the limit of %d MiB", writer->path,
+                   max_bytes >> 20);
+}
+
 static bool write_unit(struct artifact *a, struct artifact_unit *unit)
 {
     struct mil_sink sink = {&unit->mil_writer, ir_digester_create(), &a->err, true};
@@ -161,7 +170,8 @@ static bool write_unit(struct artifact *a, struct artifact_unit *unit)
               ir_writer_write(&unit->manifest_writer, text.bytes, text.length, &a->err);
     ir_digester_destroy(sink.digester);
     ir_text_fini(&text);
-    return ok;
+    return ok && check_size(&unit->mil_writer, IR_MAX_MIL_BYTES, &a->err) &&
+           check_size(&unit->manifest_writer, IR_MAX_JSON_BYTES, &a->err);
 }
 
 static bool write_all(struct artifact *a)

@@ -5,6 +5,8 @@
  * can be replaced later. No value is looked at, so the layout is the same under any weights. */
 #include "compiler/artifact/internal.h"
 
+#include "ir/limits.h"
+
 #include <stdlib.h>
 
 #define ENGINE_LIMIT_BYTES UINT64_C(2000000000) /* weight-size */
@@ -15,6 +17,7 @@
 struct facts {
     struct ir_digest key;
     bool has_weights;
+    bool charged; /* The work of deriving it has been counted. */
 };
 
 /* A need, reduced to what decides the stored bytes. */
@@ -136,13 +139,25 @@ static bool is_small_vector(const struct ir_type *type)
     return long_axes <= 1 && ir_type_count(type) <= MAX_KEPT_ELEMENTS;
 }
 
+/* Selects an item's value in the deriver, and counts its work unless that has been done. */
+static bool select_item(struct layout *l, const struct ir_op *op)
+{
+    bool charged = l->facts[op->id].charged;
+    l->facts[op->id].charged = true;
+    if (ir_deriver_select(l->unit->deriver, op, &l->a->err) &&
+        (charged || ir_deriver_charge(l->unit->deriver, &l->a->err)))
+        return true;
+    l->a->err_loc = op->loc;
+    return false;
+}
+
 /* Keeps a copy of each gain or bias that is folded into another weight, so that the other can be
  * replaced by itself. */
 static bool add_kept_weights(struct layout *l)
 {
     struct ir_deriver *deriver = l->unit->deriver;
     for (size_t i = 0, count = l->items.count; i < count; i++) {
-        if (!ir_deriver_select(deriver, l->items.items[i].op, &l->a->err))
+        if (!select_item(l, l->items.items[i].op))
             return false;
         const struct ir_op *weight;
         for (size_t j = 0;
@@ -319,6 +334,18 @@ static bool place_loaded(struct layout *l, bool with_weights)
     return true;
 }
 
+static bool check_total_size(struct artifact *a, const struct ir_graph *graph)
+{
+    double total_bytes = 0;
+    for (size_t i = 0; i < a->files.count; i++)
+        total_bytes += (double)a->files.items[i]->size_bytes;
+    if (total_bytes <= IR_MAX_BLOB_BYTES)
+        return true;
+    a->err_loc = graph->loc;
+    return ir_fail(&a->err, "the weights take %.0f GiB, which is more than the limit of %d GiB",
+                   total_bytes / (1 << 30), (int)(IR_MAX_BLOB_BYTES >> 30));
+}
+
 bool artifact_lay_out(struct artifact *a, struct artifact_unit *unit)
 {
     size_t op_count = unit->graph->op_id_limit + 1;
@@ -336,5 +363,7 @@ bool artifact_lay_out(struct artifact *a, struct artifact_unit *unit)
     free(l.facts);
     free(l.items.items);
     ir_text_fini(&l.scratch);
-    return ok || ir_fail_memory(&a->err);
+    if (!ok && !a->err.message[0])
+        return ir_fail_memory(&a->err);
+    return ok && check_total_size(a, unit->graph);
 }

@@ -2,6 +2,7 @@
 
 #include "ir/format/blob.h"
 #include "ir/format/manifest.h"
+#include "ir/limits.h"
 #include "ir/mil/parse.h"
 #include "ir/mil/print.h"
 
@@ -18,12 +19,13 @@ bool foreign_open(struct foreign_file *file, const struct foreign_input *input,
                   struct ir_diags *diags)
 {
     *file = (struct foreign_file){0};
-    if (input->size_bytes > UINT32_MAX) {
-        ir_report(diags, IR_ERROR, (struct ir_loc){0}, "%s: the text is over 4 GiB", input->path);
+    if (input->size_bytes > IR_MAX_MIL_BYTES) {
+        ir_report(diags, IR_ERROR, (struct ir_loc){0},
+                  "%s: this is larger than the limit of %d MiB", input->path,
+                  IR_MAX_MIL_BYTES >> 20);
         return false;
     }
     file->source = ir_source_create(&file->arena, input->path, input->text, input->size_bytes);
-    file->folder = ir_path_folder(&file->arena, input->path);
     if (file->arena.failed)
         ir_report(diags, IR_ERROR, (struct ir_loc){0}, "out of memory");
     else
@@ -77,9 +79,11 @@ static const struct ir_blob_image *find_image(struct foreign_file *file, const c
     const char *relative;
     if (image || !ir_blob_relative_path(mil_path, &relative, err))
         return image;
-    const char *path = ir_path_join(&file->arena, file->folder, relative);
+    const char *path = ir_path_of_part(&file->arena, file->source->path, relative, err);
+    if (!path)
+        return NULL;
     struct ir_file mapping = {0};
-    bool present = path && ir_path_kind(path) != IR_PATH_MISSING;
+    bool present = ir_path_kind(path) != IR_PATH_MISSING;
     if (present && !ir_file_map(&mapping, path, err))
         return NULL;
 
@@ -87,7 +91,7 @@ static const struct ir_blob_image *find_image(struct foreign_file *file, const c
     if (image && present)
         *image = (struct ir_blob_image){
             .path = path, .bytes = mapping.bytes, .size_bytes = mapping.size_bytes};
-    if (!path || !image || !ir_vec_push(&file->mappings, mapping))
+    if (!image || !ir_vec_push(&file->mappings, mapping))
         ir_file_close(&mapping);
     else if (ir_map_put(&file->blob_index, mil_path, image))
         return image;

@@ -8,7 +8,6 @@
 struct foreign_file {
     struct ir_source *source; /* Borrows the input's text. */
     struct mil_program *program;
-    const char *folder;
     struct ir_map blob_index; /* From a path in the text to its struct ir_blob_image. */
     IR_VEC(struct ir_file) mappings;
     struct ir_arena arena;

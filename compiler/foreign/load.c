@@ -1,6 +1,7 @@
 /* A foreign program as a graph for the passes, and its blobs as a checkpoint. */
 #include "compiler/foreign/file.h"
 #include "ir/diag_error.h"
+#include "ir/limits.h"
 #include "ir/mil/check.h"
 #include "ir/support/encoding.h"
 #include "ir/verify.h"
@@ -161,7 +162,7 @@ bool foreign_add_weights(struct ir_checkpoint *weights, const char *path, const 
     if (!ir_path_has_suffix(path, ".mil"))
         return ir_checkpoint_add_path(weights, path, err);
     struct ir_file text;
-    if (!ir_file_read_text(&text, path, err))
+    if (!ir_file_check_size(path, IR_MAX_MIL_BYTES, err) || !ir_file_read_text(&text, path, err))
         return false;
     struct ir_diags diags = ir_diags_into_error(err);
     struct foreign_file file;

@@ -71,6 +71,8 @@ static bool fill(struct gir_elaborator *e, struct filling *f, struct gir_value l
     const struct ir_type *type = f->type;
     bool nested = list.count && list.items[0].kind == GIR_IS_LIST && axis + 1 < type->rank;
     int64_t needed = nested ? type->dims[axis] : ir_type_span(type, axis, type->rank);
+    if (!gir_take_steps(e, f->node, list.count))
+        return false;
     if (list.count != needed) {
         gir_error(e, f->node, "%s needs %" PRId64 " %s%s%s, found %u", ir_spell_type(type).text,
                   needed, nested ? "list" : "value", needed == 1 ? "" : "s",

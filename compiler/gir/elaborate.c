@@ -1,7 +1,8 @@
 /* Frames and names, and the limits that keep any input from exhausting time, memory or stack. */
 #include "compiler/gir/elaborate.h"
+#include "ir/limits.h"
 
-enum { MAX_DEPTH = 2000, MAX_STEPS = 10000000, MAX_VALUE_BYTES = 1 << 30 };
+enum { MAX_DEPTH = 2000, STEPS_PER_REPORT = 256, TEXT_BYTES_PER_STEP = 16 };
 
 struct ir_loc gir_loc(const struct gir_elaborator *e, const struct gir_node *node)
 {
@@ -26,29 +27,50 @@ bool gir_descend(struct gir_elaborator *e, const struct gir_node *node)
         gir_error(e, node, "expressions, blocks and calls are nested more than %d deep", MAX_DEPTH);
         e->unit->reporter.stopped = true;
     }
-    e->depth += !e->unit->reporter.stopped;
-    return !e->unit->reporter.stopped;
+    bool running = gir_take_steps(e, node, 1);
+    e->depth += running;
+    return running;
 }
 
-bool gir_take_step(struct gir_elaborator *e, const struct gir_node *node)
+/* A step is a small, bounded piece of work: an expression, a block, an item of a list. Whatever
+ * takes longer takes more steps, so that the limit is one of time, and the same on any machine. */
+bool gir_take_steps(struct gir_elaborator *e, const struct gir_node *node, size_t count)
 {
-    if (++e->steps > MAX_STEPS) {
-        gir_error(e, node, "loops and calls unroll to more than %d steps", MAX_STEPS);
-        e->unit->reporter.stopped = true;
+    struct gir_reporter *reporter = &e->unit->reporter;
+    size_t reports = (size_t)reporter->diags.error_count + (size_t)reporter->diags.warning_count;
+    e->unit->steps += count;
+    if (e->unit->steps + STEPS_PER_REPORT * reports > IR_MAX_STEPS && !reporter->stopped) {
+        gir_error(e, node, "loops and calls unroll to more than %d steps", IR_MAX_STEPS);
+        reporter->stopped = true;
     }
-    return !e->unit->reporter.stopped;
+    return !reporter->stopped;
+}
+
+bool gir_spend_on_text(struct gir_elaborator *e, const struct gir_node *node, const char *text)
+{
+    return gir_take_steps(e, node, strlen(text) / TEXT_BYTES_PER_STEP);
+}
+
+bool gir_check_graph(struct gir_elaborator *e, const struct gir_node *node)
+{
+    if (!e->builder.graph->arena.failed)
+        return true;
+    gir_error(e, node, "%s", ir_graph_failure(e->builder.graph).text);
+    e->unit->reporter.stopped = true;
+    return false;
 }
 
 void *gir_allocate(struct gir_elaborator *e, const struct gir_node *node, size_t size_bytes)
 {
-    if (size_bytes > MAX_VALUE_BYTES - e->value_bytes) {
+    if (size_bytes > IR_MAX_VALUE_BYTES - e->unit->value_bytes) {
         gir_error(e, node,
-                  "lists, strings and constants take more than 1 GiB; large tensors "
-                  "belong in weights");
+                  "lists, strings and constants take more than %d MiB; large tensors "
+                  "belong in weights",
+                  IR_MAX_VALUE_BYTES >> 20);
         e->unit->reporter.stopped = true;
         return NULL;
     }
-    e->value_bytes += size_bytes;
+    e->unit->value_bytes += size_bytes;
     void *memory = ir_arena_alloc(&e->unit->arena, size_bytes);
     if (!memory)
         gir_out_of_memory(&e->unit->reporter);

@@ -45,8 +45,6 @@ struct gir_elaborator {
     struct ir_map scalars;
     struct ir_error err; /* Here, since it is too large for the frames of a recursion. */
     int depth;
-    uint32_t steps;
-    size_t value_bytes;
 };
 
 /* elaborate.c: reports, limits and names. */
@@ -56,7 +54,13 @@ struct gir_value gir_error(struct gir_elaborator *e, const struct gir_node *node
 
 /* Each is false once a limit has stopped the run. A descent that succeeds ends with `depth--`. */
 bool gir_descend(struct gir_elaborator *e, const struct gir_node *node);
-bool gir_take_step(struct gir_elaborator *e, const struct gir_node *node);
+bool gir_take_steps(struct gir_elaborator *e, const struct gir_node *node, size_t count);
+
+/* Takes the steps for handling a name or a string, of which a long one needs many. */
+bool gir_spend_on_text(struct gir_elaborator *e, const struct gir_node *node, const char *text);
+
+/* False, and the run is stopped, if the graph has reached a limit or memory has run out. */
+bool gir_check_graph(struct gir_elaborator *e, const struct gir_node *node);
 
 /* Zeroed memory for a value. NULL once the run has been stopped. */
 void *gir_allocate(struct gir_elaborator *e, const struct gir_node *node, size_t size_bytes);

@@ -3,8 +3,6 @@
 
 #include <stdio.h>
 
-enum { MAX_OPS = 4000000 };
-
 struct ir_region *gir_add_region(struct gir_elaborator *e, enum ir_region_kind kind,
                                  const char *name)
 {
@@ -52,17 +50,11 @@ struct gir_value gir_emit(struct gir_elaborator *e, const struct gir_node *node,
                           const union ir_attrs *attrs)
 {
     struct ir_builder *b = &e->builder;
-    if (b->graph->op_id_limit > MAX_OPS) {
-        gir_error(e, node, "the graph has more than %d ops", MAX_OPS);
-        e->unit->reporter.stopped = true;
-        return GIR_ERROR;
-    }
     b->loc = gir_loc(e, node);
     b->region = region_for(e, opcode, attrs);
     if (!b->region)
         return GIR_ERROR;
     struct ir_op *op = ir_build(b, opcode, operands, operand_count, attrs);
-    if (b->graph->arena.failed)
-        gir_out_of_memory(&e->unit->reporter);
+    gir_check_graph(e, node);
     return op == b->graph->poison ? GIR_ERROR : (struct gir_value){GIR_IS_TENSOR, .tensor = op};
 }

@@ -85,6 +85,8 @@ static struct gir_value make_type(struct gir_elaborator *e, const struct gir_nod
     gir_for_each (size, node->first->next) {
         struct gir_value value = gir_evaluate(e, size);
         bool list = value.kind == GIR_IS_LIST;
+        if (list && !gir_take_steps(e, size, value.count))
+            return GIR_ERROR;
         for (uint32_t i = 0; i < (list ? value.count : 1); i++, type.rank++) {
             struct gir_argument given = {list ? value.items[i] : value, size};
             if (type.rank < IR_MAX_RANK)
@@ -134,9 +136,13 @@ static struct gir_value evaluate_prefix(struct gir_elaborator *e, const struct g
     return gir_number(negates ? -operand.value.number : operand.value.number == 0);
 }
 
-static struct gir_value evaluate_compound(struct gir_elaborator *e, const struct gir_node *node)
+static struct gir_value evaluate_node(struct gir_elaborator *e, const struct gir_node *node)
 {
     switch (node->kind) {
+    case GIR_NUMBER:
+        return gir_number(node->number);
+    case GIR_TEXT:
+        return (struct gir_value){GIR_IS_STRING, .string = node->text};
     case GIR_NAME:
         return gir_look_up(e, node);
     case GIR_TYPE:
@@ -160,14 +166,14 @@ static struct gir_value evaluate_compound(struct gir_elaborator *e, const struct
 
 struct gir_value gir_evaluate_results(struct gir_elaborator *e, const struct gir_node *node)
 {
-    if (node->kind == GIR_NUMBER)
-        return gir_number(node->number);
-    if (node->kind == GIR_TEXT)
-        return (struct gir_value){GIR_IS_STRING, .string = node->text};
     if (!gir_descend(e, node))
         return GIR_ERROR;
-    struct gir_value value = evaluate_compound(e, node);
+    struct gir_value value = evaluate_node(e, node);
     e->depth--;
+    if (value.kind == GIR_IS_STRING && !gir_spend_on_text(e, node, value.string))
+        return GIR_ERROR;
+    if (value.kind == GIR_IS_SEVERAL && !gir_take_steps(e, node, value.count))
+        return GIR_ERROR;
     return value;
 }
 

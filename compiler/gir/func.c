@@ -1,7 +1,7 @@
 /* Inlines a call of a func: its body runs in a frame that holds only its arguments. */
 #include "compiler/gir/call.h"
 
-enum { MAX_CALL_DEPTH = 256 };
+enum { MAX_CALL_DEPTH = 256, STEPS_PER_CALL = 4, SEARCHED_PER_STEP = 8 };
 
 /* The formals of a func follow its block. */
 static const struct gir_node *formals_of(struct gir_place func)
@@ -91,10 +91,11 @@ struct gir_value gir_inline_func(struct gir_elaborator *e, const struct gir_call
                   MAX_CALL_DEPTH, call->name);
         e->unit->reporter.stopped = true;
     }
-    if (!gir_take_step(e, call->node))
-        return GIR_ERROR;
-
     size_t first_slot = e->arguments.count, slot_count = gir_count(formals_of(func));
+    size_t searches = 1 + (call->count - call->positional_count) / SEARCHED_PER_STEP;
+    if (!gir_take_steps(e, call->node, STEPS_PER_CALL + slot_count * searches) ||
+        !gir_spend_on_text(e, call->node, call->name))
+        return GIR_ERROR;
     for (size_t i = 0; i <= slot_count; i++)
         if (!gir_push_argument(e, (struct gir_argument){0}))
             return GIR_ERROR;
@@ -109,9 +110,5 @@ struct gir_value gir_inline_func(struct gir_elaborator *e, const struct gir_call
     struct ir_call site = {ir_intern(graph, call->name, strlen(call->name)),
                            gir_loc(e, call->node)};
     const struct ir_call *kept = ir_arena_copy(&graph->arena, &site, sizeof site);
-    if (graph->arena.failed) {
-        gir_out_of_memory(&e->unit->reporter);
-        return GIR_ERROR;
-    }
-    return run_body(e, func, kept, first_slot);
+    return gir_check_graph(e, call->node) ? run_body(e, func, kept, first_slot) : GIR_ERROR;
 }

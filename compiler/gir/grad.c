@@ -68,7 +68,7 @@ struct gir_value gir_grad(struct gir_elaborator *e, const struct gir_node *call,
     struct ir_op **gradients =
         gir_allocate(e, call, (request.wrt_count + 1) * sizeof(struct ir_op *));
     struct gir_value *results = gir_allocate(e, call, (request.wrt_count + 1) * sizeof *results);
-    if (!gradients || !results)
+    if (!gradients || !results || !gir_take_steps(e, call, b->graph->op_id_limit))
         return GIR_ERROR;
     b->loc = gir_loc(e, call);
     b->region = e->block ? e->block : e->loose;
@@ -76,6 +76,8 @@ struct gir_value gir_grad(struct gir_elaborator *e, const struct gir_node *call,
         (e->loose->kind == IR_REGION_GLUE || e->loose->next != b->graph->outputs))
         b->region = NULL;
     grad_build(b, &request, gradients);
+    if (!gir_check_graph(e, call))
+        return GIR_ERROR;
     if (!e->block && e->loose && e->loose->next != b->graph->outputs)
         e->loose = NULL;
 

@@ -119,6 +119,8 @@ struct gir_value gir_evaluate_chain(struct gir_elaborator *e, const struct gir_n
 {
     struct gir_argument left = gir_evaluate_argument(e, chain->first);
     gir_for_each (step, chain->first->next) {
+        if (!gir_take_steps(e, step, 1))
+            return GIR_ERROR;
         bool logical = step->infix == GIR_AND || step->infix == GIR_OR;
         if (logical && !gir_expect(e, left, GIR_IS_NUMBER, infixes[step->infix].spelling))
             left.value = GIR_ERROR;

@@ -16,10 +16,12 @@ static bool has_type(struct gir_elaborator *e, const struct gir_node *binding,
     return false;
 }
 
-static void name_op(struct gir_elaborator *e, struct gir_value value, const char *name,
+static void name_op(struct gir_elaborator *e, const struct gir_node *node, struct gir_value value,
                     uint32_t first_new)
 {
-    if (value.kind == GIR_IS_TENSOR && (value.tensor->id >= first_new || !value.tensor->name))
+    const char *name = node->symbol->name;
+    if (value.kind == GIR_IS_TENSOR && (value.tensor->id >= first_new || !value.tensor->name) &&
+        gir_spend_on_text(e, node, name))
         value.tensor->name = ir_arena_strdup(&e->builder.graph->arena, name);
 }
 
@@ -28,7 +30,7 @@ void gir_assign(struct gir_elaborator *e, const struct gir_node *binding, struct
 {
     if (binding->first && !has_type(e, binding, value))
         value = GIR_ERROR;
-    name_op(e, value, binding->symbol->name, first_new);
+    name_op(e, binding, value, first_new);
     gir_bind(e, binding->symbol, value);
 }
 
@@ -76,7 +78,7 @@ static void abandon(struct gir_elaborator *e, const struct gir_node *node)
 
 static bool run_trip(struct gir_elaborator *e, const struct gir_node *loop, struct gir_value item)
 {
-    if (!gir_take_step(e, loop))
+    if (!gir_take_steps(e, loop, 1))
         return false;
     gir_bind(e, loop->symbol, item);
     gir_run_block(e, loop->first);
@@ -173,7 +175,7 @@ static void return_from_graph(struct gir_elaborator *e, const struct gir_node *n
     gir_for_each (item, node->first) {
         struct gir_argument given = gir_evaluate_argument(e, item);
         if (item->kind == GIR_NAME || item->kind == GIR_NAMED) {
-            name_op(e, given.value, item->symbol->name, UINT32_MAX);
+            name_op(e, item, given.value, UINT32_MAX);
             add_output(e, item, item->symbol->name, given);
         } else if (given.value.kind != GIR_IS_ERROR) {
             gir_error(e, item, "an output needs a name, as in 'return y = ...'");
@@ -229,7 +231,7 @@ void gir_run_block(struct gir_elaborator *e, const struct gir_node *block)
     if (!gir_descend(e, block))
         return;
     gir_for_each (statement, block->first) {
-        if (e->frame.returned || e->unit->reporter.stopped)
+        if (e->frame.returned || !gir_take_steps(e, statement, 1))
             break;
         run_statement(e, statement);
     }

@@ -3,7 +3,7 @@
 #include "compiler/gir/unit.h"
 #include "ir/support/suggest.h"
 
-enum { FIRST_BUCKET_COUNT = 256, GROWTH = 4 };
+enum { FIRST_BUCKET_COUNT = 256, GROWTH = 4, MAX_SEARCHES = 1000 };
 
 static uint32_t hash_name(const char *name, size_t length)
 {
@@ -79,6 +79,9 @@ const char *gir_nearest(const struct gir_unit *unit, const char *typed,
                         uint32_t frame)
 {
     struct ir_suggestion suggestion = {.typed = typed};
+    /* A loop repeats its errors unseen, and each would search every name. */
+    if (unit->reporter.diags.error_count > MAX_SEARCHES)
+        return NULL;
     for (size_t i = 0; i < unit->symbols.bucket_count; i++)
         for (struct gir_symbol *symbol = unit->symbols.buckets[i]; symbol; symbol = symbol->next)
             if (accept(symbol, frame))

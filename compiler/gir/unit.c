@@ -3,11 +3,12 @@
 
 #include "compiler/gir/call.h"
 #include "compiler/gir/parse.h"
+#include "ir/limits.h"
 #include "ir/support/encoding.h"
 
 #include <stdlib.h>
 
-enum { MAX_SOURCE_BYTES = 1 << 30, MAX_IMPORT_DEPTH = 100 };
+enum { MAX_IMPORT_DEPTH = 100 };
 
 /* A file whose imports are being read. */
 struct importer {
@@ -24,17 +25,15 @@ static void declare_items(struct gir_unit *unit, const struct importer *file,
 const struct ir_source *gir_add_source(struct gir_unit *unit, const char *path, const char *text,
                                        size_t size_bytes)
 {
-    const char *problem = NULL;
-    if (size_bytes > MAX_SOURCE_BYTES)
-        problem = "this file is too large for GIR, whose limit is 1 GiB";
+    bool fits = size_bytes <= IR_MAX_GIR_BYTES;
     size_t skipped = ir_byte_order_mark_size(text, size_bytes);
     size_bytes -= skipped;
 
-    const char *copy = problem ? NULL : ir_arena_strndup(unit->sources, text + skipped, size_bytes);
+    const char *copy = fits ? ir_arena_strndup(unit->sources, text + skipped, size_bytes) : NULL;
     const struct ir_source *source = ir_source_create(unit->sources, path, copy, size_bytes);
-    if (problem)
-        ir_report(&unit->reporter.diags, IR_ERROR, (struct ir_loc){.source = source}, "%s",
-                  problem);
+    if (!fits)
+        ir_report(&unit->reporter.diags, IR_ERROR, (struct ir_loc){.source = source},
+                  "this is larger than the limit of %d MiB for GIR", IR_MAX_GIR_BYTES >> 20);
     else if (!copy || !source)
         gir_out_of_memory(&unit->reporter);
     return copy ? source : NULL;
@@ -128,7 +127,10 @@ static const struct ir_source *read_import(struct gir_unit *unit, const char *pa
 {
     struct ir_file file;
     struct ir_error err;
-    if (!ir_file_read_text(&file, strcmp(path, "-") == 0 ? "./-" : path, &err)) {
+    const char *file_path = strcmp(path, "-") == 0 ? "./-" : path;
+    if (!ir_file_check_plain(file_path, &err) ||
+        !ir_file_check_size(file_path, IR_MAX_GIR_BYTES, &err) ||
+        !ir_file_read_text(&file, file_path, &err)) {
         ir_report(&unit->reporter.diags, IR_ERROR, site, "cannot import %s", err.message);
         return NULL;
     }

@@ -55,6 +55,7 @@ struct gir_unit {
     const struct gir_node *items; /* Of the root. */
     IR_VEC(struct gir_param *) params;
     uint32_t frame_count;
+    size_t steps, value_bytes; /* Spent on all of its graphs. */
 };
 
 /* Parses the text and all that it imports, and applies the defines. False after an error. */

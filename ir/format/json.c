@@ -1,6 +1,7 @@
 #include "ir/format/json.h"
 
 #include "ir/format/bytes.h"
+#include "ir/limits.h"
 #include "ir/support/encoding.h"
 
 #include <inttypes.h>
@@ -9,7 +10,7 @@
 json_t *ir_json_read_file(const char *path, struct ir_error *err)
 {
     struct ir_file file;
-    if (!ir_file_map_text(&file, path, err))
+    if (!ir_file_check_size(path, IR_MAX_JSON_BYTES, err) || !ir_file_map_text(&file, path, err))
         return NULL;
     json_error_t error;
     json_t *json = json_loadb(file.bytes, file.size_bytes, 0, &error);

@@ -7,6 +7,7 @@
 
 #include "ir/format/bytes.h"
 #include "ir/format/json.h"
+#include "ir/limits.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -113,6 +114,9 @@ static bool read_tensors(struct ir_checkpoint *checkpoint, const struct ir_file 
     if (header_bytes > file->size_bytes - LENGTH_BYTES)
         return ir_fail(err, "the file is cut off: it has %zu bytes, and its header takes %" PRIu64,
                        file->size_bytes, header_bytes);
+    if (header_bytes > IR_MAX_JSON_BYTES)
+        return ir_fail(err, "the header is larger than the limit of %d MiB",
+                       IR_MAX_JSON_BYTES >> 20);
     json_error_t error;
     json_t *header =
         json_loadb(file->bytes + LENGTH_BYTES, header_bytes, JSON_REJECT_DUPLICATES, &error);
@@ -141,8 +145,6 @@ static bool read_tensors(struct ir_checkpoint *checkpoint, const struct ir_file 
 static bool add_file(struct ir_checkpoint *checkpoint, const char *path, struct ir_error *err)
 {
     struct ir_file file;
-    if (!path)
-        return ir_fail_memory(err);
     if (!ir_file_map(&file, path, err))
         return false;
     if (!ir_vec_push(&checkpoint->files, file)) {
@@ -152,7 +154,15 @@ static bool add_file(struct ir_checkpoint *checkpoint, const char *path, struct 
     return read_tensors(checkpoint, &file, path, err) || ir_fail_in(err, "%s", path);
 }
 
-static bool add_shards(struct ir_checkpoint *checkpoint, json_t *weight_map, const char *folder,
+static bool add_shard(struct ir_checkpoint *checkpoint, const char *index_path, const char *name,
+                      struct ir_error *err)
+{
+    const char *path = ir_path_of_part(&checkpoint->arena, index_path, name, err);
+    return path &&
+           (add_file(checkpoint, path, err) || ir_fail_in(err, "a shard is missing or damaged"));
+}
+
+static bool add_shards(struct ir_checkpoint *checkpoint, json_t *weight_map, const char *index_path,
                        struct ir_error *err)
 {
     struct ir_map added = {0};
@@ -167,8 +177,7 @@ static bool add_shards(struct ir_checkpoint *checkpoint, json_t *weight_map, con
                 ir_fail(err, "the shard of tensor '%s' must be a file in the index's folder", name);
         else if (!ir_map_get(&added, shard))
             ok = (ir_map_put(&added, shard, at) || ir_fail_memory(err)) &&
-                 (add_file(checkpoint, ir_path_join(&checkpoint->arena, folder, shard), err) ||
-                  ir_fail_in(err, "a shard is missing or damaged"));
+                 add_shard(checkpoint, index_path, shard, err);
         ok = ok && (ir_checkpoint_find(checkpoint, name) ||
                     ir_fail(err, "tensor '%s' is not in its shard, %s", name, shard));
     }
@@ -179,8 +188,7 @@ static bool add_shards(struct ir_checkpoint *checkpoint, json_t *weight_map, con
 static bool add_index(struct ir_checkpoint *checkpoint, const char *path, struct ir_error *err)
 {
     json_t *index = ir_json_read_file(path, err);
-    bool ok = index && (add_shards(checkpoint, json_object_get(index, "weight_map"),
-                                   ir_path_folder(&checkpoint->arena, path), err) ||
+    bool ok = index && (add_shards(checkpoint, json_object_get(index, "weight_map"), path, err) ||
                         ir_fail_in(err, "%s", path));
     json_decref(index);
     return ok;

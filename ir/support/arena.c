@@ -1,6 +1,7 @@
 #include "ir/support/arena.h"
 
 #include "ir/support/pages.h"
+#include "ir/support/sanitizer.h"
 
 #include <stdarg.h>
 #include <stdint.h>
@@ -8,6 +9,7 @@
 #include <string.h>
 
 enum { ALIGNMENT = 8, MIN_CHUNK_BYTES = 4096, MAX_CHUNK_BYTES = 512 << 10 };
+enum { GUARD_BYTES = IR_ADDRESS_SANITIZER ? 16 : 0 }; /* After each piece. */
 
 struct ir_arena_chunk {
     struct ir_arena_chunk *next;
@@ -38,6 +40,7 @@ __attribute__((noinline)) static void *alloc_in_new_chunk(struct ir_arena *arena
     arena->total_bytes += chunk_bytes;
 
     char *bytes = (char *)(chunk + 1);
+    ir_forbid_access(bytes, chunk_bytes);
     if (!alone) {
         arena->next = bytes + size_bytes;
         arena->end = bytes + chunk_bytes;
@@ -49,11 +52,13 @@ void *ir_arena_alloc(struct ir_arena *arena, size_t size_bytes)
 {
     if (size_bytes > SIZE_MAX / 2)
         return fail(arena);
-    size_bytes = (size_bytes + ALIGNMENT - 1) & ~(size_t)(ALIGNMENT - 1);
-    if (!arena->next || size_bytes > (size_t)(arena->end - arena->next))
-        return alloc_in_new_chunk(arena, size_bytes);
+    size_t room_bytes = (size_bytes + GUARD_BYTES + ALIGNMENT - 1) & ~(size_t)(ALIGNMENT - 1);
     void *bytes = arena->next;
-    arena->next += size_bytes;
+    if (bytes && room_bytes <= (size_t)(arena->end - arena->next))
+        arena->next += room_bytes;
+    else if (!(bytes = alloc_in_new_chunk(arena, room_bytes)))
+        return NULL;
+    ir_permit_access(bytes, size_bytes);
     return bytes;
 }
 

@@ -1,6 +1,8 @@
 /* Reading and writing files. Paths and folders are in path.c. */
 #include "ir/support/file.h"
 
+#include "ir/limits.h"
+#include "ir/support/sanitizer.h"
 #include "ir/support/text.h"
 
 #include <errno.h>
@@ -16,6 +18,8 @@
 #define TEMPORARY_PREFIX ".anec-tmp-"
 #define MAX_TRANSFER_BYTES ((size_t)1 << 30) /* macOS refuses to move 2 GiB in one call. */
 
+enum { PIPE_TRIES = 10, TRY_MICROSECONDS = 100000 };
+
 static bool fail_system(struct ir_error *err, const char *path, const char *action)
 {
     return ir_fail(err, "%s: cannot %s: %s", path, action, strerror(errno));
@@ -26,42 +30,88 @@ static size_t transfer_bytes(size_t wanted)
     return wanted < MAX_TRANSFER_BYTES ? wanted : MAX_TRANSFER_BYTES;
 }
 
-static bool read_all(struct ir_file *out, int fd, size_t expected_bytes)
+static bool fail_size(struct ir_error *err, const char *path, size_t max_bytes)
+{
+    return ir_fail(err, "%s: this is larger than the limit of %zu MiB", path, max_bytes >> 20);
+}
+
+bool ir_file_check_size(const char *path, size_t max_bytes, struct ir_error *err)
+{
+    struct stat status;
+    return ir_path_kind(path) != IR_PATH_FILE || stat(path, &status) != 0 ||
+           (uint64_t)status.st_size <= max_bytes || fail_size(err, path, max_bytes);
+}
+
+bool ir_file_check_plain(const char *path, struct ir_error *err)
+{
+    return ir_path_kind(path) != IR_PATH_SPECIAL ||
+           ir_fail(err, "%s: this is a device or a pipe, and not a file", path);
+}
+
+static bool read_to_end(struct ir_text *text, int fd, const char *path, struct ir_error *err)
+{
+    struct stat status;
+    if (fstat(fd, &status) != 0)
+        return fail_system(err, path, "read");
+    size_t expected_bytes = S_ISREG(status.st_mode) ? (size_t)status.st_size : 0;
+    bool is_device = S_ISCHR(status.st_mode) || S_ISBLK(status.st_mode);
+    size_t max_bytes = is_device ? IR_MAX_DEVICE_BYTES : expected_bytes + IR_MAX_PIPE_BYTES;
+    bool room = ir_text_reserve(text, expected_bytes + 1);
+    while (room && text->length <= max_bytes) {
+        size_t wanted = transfer_bytes(text->capacity - text->length - 1);
+        ssize_t count = read(fd, text->bytes + text->length, wanted);
+        if (count == 0)
+            return true;
+        if (count < 0 && errno != EINTR)
+            return fail_system(err, path, "read");
+        text->length += count > 0 ? (size_t)count : 0;
+        room = text->length + 1 < text->capacity || ir_text_reserve(text, 1 << 16);
+    }
+    return room ? fail_size(err, path, max_bytes) : ir_fail(err, "%s: out of memory", path);
+}
+
+/* Until a named pipe has a writer it reads as empty, so it is given `tries` to find one. */
+static bool read_all(struct ir_file *out, int fd, const char *path, int tries, struct ir_error *err)
 {
     struct ir_text text = {0};
-    bool room = ir_text_reserve(&text, expected_bytes + 1);
-    while (room) {
-        size_t wanted = transfer_bytes(text.capacity - text.length - 1);
-        ssize_t count = read(fd, text.bytes + text.length, wanted);
-        if (count == 0) {
-            *out = (struct ir_file){ir_text_string(&text), text.length, false};
-            return true;
-        }
-        if (count < 0 && errno != EINTR)
-            break;
-        text.length += count > 0 ? (size_t)count : 0;
-        room = text.length + 1 < text.capacity || ir_text_reserve(&text, 1 << 16);
+    bool ok = read_to_end(&text, fd, path, err);
+    for (int i = 0; ok && !text.length && i < tries; i++) {
+        usleep(TRY_MICROSECONDS);
+        ok = read_to_end(&text, fd, path, err);
     }
-    int cause = room ? errno : ENOMEM;
-    ir_text_fini(&text);
-    errno = cause;
-    return false;
+    if (ok && !text.length && tries)
+        ok = ir_fail(err, "%s: nothing writes to this pipe", path);
+    if (ok)
+        *out = (struct ir_file){ir_text_string(&text), text.length, false};
+    else
+        ir_text_fini(&text);
+    return ok;
+}
+
+/* The rest of a mapping's last page, of which this much is there on every system. */
+static size_t slack_bytes(size_t size_bytes)
+{
+    return -size_bytes % 4096;
 }
 
 static bool load(struct ir_file *out, const char *path, bool map, struct ir_error *err)
 {
     *out = (struct ir_file){0};
     if (strcmp(path, "-") == 0)
-        return read_all(out, STDIN_FILENO, 0) || fail_system(err, "<stdin>", "read");
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
+        return read_all(out, STDIN_FILENO, "<stdin>", 0, err);
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); /* Or a pipe would wait for ever. */
     if (fd < 0)
         return fail_system(err, path, "open");
-    struct stat status;
+    fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) & ~O_NONBLOCK);
+    struct stat status = {0};
     size_t size = fstat(fd, &status) == 0 && S_ISREG(status.st_mode) ? (size_t)status.st_size : 0;
     void *bytes = map && size ? mmap(NULL, size, PROT_READ, MAP_PRIVATE, fd, 0) : MAP_FAILED;
-    if (bytes != MAP_FAILED)
+    if (bytes != MAP_FAILED) {
         *out = (struct ir_file){bytes, size, true};
-    bool ok = out->mapped || read_all(out, fd, size) || fail_system(err, path, "read");
+        ir_forbid_access(out->bytes + size, slack_bytes(size));
+    }
+    bool ok =
+        out->mapped || read_all(out, fd, path, S_ISFIFO(status.st_mode) ? PIPE_TRIES : 0, err);
     close(fd);
     return ok;
 }
@@ -84,10 +134,12 @@ void ir_file_page_out(const struct ir_file *file)
 
 void ir_file_close(struct ir_file *file)
 {
-    if (file->mapped)
+    if (file->mapped) {
+        ir_permit_access(file->bytes + file->size_bytes, slack_bytes(file->size_bytes));
         munmap((void *)file->bytes, file->size_bytes);
-    else
+    } else {
         free((void *)file->bytes);
+    }
     *file = (struct ir_file){0};
 }
 

@@ -13,11 +13,16 @@ struct ir_file {
     bool mapped;
 };
 
-/* Reads a whole file, pipe or, for "-", stdin. A zero byte follows the contents. */
+/* Reads a whole file, pipe or, for "-", stdin. A zero byte follows the contents. A pipe or a
+ * device that goes past its limit is an error, and so is a pipe with no writer for a second. */
 bool ir_file_read(struct ir_file *out, const char *path, struct ir_error *err);
 
 /* Maps a file read-only, with no terminator; what cannot be mapped is read. */
 bool ir_file_map(struct ir_file *out, const char *path, struct ir_error *err);
+
+/* Checks to make before reading. What else is wrong with the path is left for that to find. */
+bool ir_file_check_size(const char *path, size_t max_bytes, struct ir_error *err);
+bool ir_file_check_plain(const char *path, struct ir_error *err); /* No device and no pipe. */
 
 /* Gives back the memory under a mapped file. It can still be read. */
 void ir_file_page_out(const struct ir_file *file);
@@ -66,6 +71,13 @@ bool ir_path_has_suffix(const char *path, const char *suffix);
 
 /* Whether a path is relative and has no ".." in it, and so names something under its folder. */
 bool ir_path_is_confined(const char *path);
+
+/* Finds a part of a model, such as a shard, by the confined `name` that the file `owner` gives.
+ * NULL for a device or a pipe, and if a symbolic link leads out of the owner's folder, unless into
+ * the folder or the Hugging Face cache where the owner itself really is. The part may be missing.
+ */
+char *ir_path_of_part(struct ir_arena *arena, const char *owner, const char *name,
+                      struct ir_error *err);
 
 /* These return NULL when memory runs out, and pass a NULL argument on. */
 char *ir_path_folder(struct ir_arena *arena, const char *path); /* "." if it has none. */

@@ -1,11 +1,12 @@
 #include "ir/support/pages.h"
 
+#include "ir/support/sanitizer.h"
+
 #include <stdbool.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 
-/* AddressSanitizer watches only what comes from malloc. */
-#if defined(MAP_POPULATE) && !defined(__SANITIZE_ADDRESS__)
+#if defined(MAP_POPULATE) && !IR_ADDRESS_SANITIZER
 enum { POPULATE = MAP_POPULATE };
 #else
 enum { POPULATE = 0 };

@@ -72,6 +72,43 @@ char *ir_path_join(struct ir_arena *arena, const char *folder, const char *path)
                            path);
 }
 
+/* The folder is the first `length` bytes of `home`. */
+static bool is_under(const char *real_path, const char *home, size_t length)
+{
+    return strncmp(real_path, home, length) == 0 && (real_path[length] == '/' || length == 1);
+}
+
+/* In the cache, CACHE/models--NAME/snapshots/REVISION holds only links, to files under CACHE. */
+static bool stays_with(const char *real_path, const char *owner, const char *folder)
+{
+    char *real_folder = realpath(folder, NULL), *real_owner = realpath(owner, NULL);
+    bool stays = real_folder && is_under(real_path, real_folder, strlen(real_folder));
+    if (!stays && real_owner) {
+        const char *end = strstr(real_owner, "/models--");
+        end = end ? end : strrchr(real_owner, '/');
+        stays = end && is_under(real_path, real_owner, (size_t)(end - real_owner));
+    }
+    free(real_folder);
+    free(real_owner);
+    return stays;
+}
+
+char *ir_path_of_part(struct ir_arena *arena, const char *owner, const char *name,
+                      struct ir_error *err)
+{
+    const char *folder = ir_path_folder(arena, owner);
+    char *path = ir_path_join(arena, folder, name);
+    char *real_path = path ? realpath(path, NULL) : NULL;
+    bool ok = (path || ir_fail_memory(err)) && ir_file_check_plain(path, err) &&
+              (!real_path || stays_with(real_path, owner, folder) ||
+               ir_fail(err,
+                       "%s: a symbolic link leads out of the model's folder, to %s; move or "
+                       "copy the file in",
+                       path, real_path));
+    free(real_path);
+    return ok ? path : NULL;
+}
+
 char *ir_path_absolute(struct ir_arena *arena, const char *path)
 {
     char *here = realpath(".", NULL);

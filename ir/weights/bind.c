@@ -86,7 +86,8 @@ static bool find_stale_entries(struct binding *b)
     for (size_t i = 0; i < manifest->entry_count; i++) {
         if (!manifest->entries[i].op)
             continue;
-        if (!ir_deriver_select(b->deriver, manifest->entries[i].op, b->err))
+        if (!ir_deriver_select(b->deriver, manifest->entries[i].op, b->err) ||
+            !ir_deriver_charge(b->deriver, b->err))
             return false;
         const struct ir_op *fresh = NULL;
         const struct ir_op *lacking = NULL;

@@ -4,8 +4,11 @@
 #include "ir/weights/derive.h"
 
 #include "ir/eval/eval.h"
+#include "ir/eval/flops.h"
+#include "ir/limits.h"
 #include "ir/weights/box.h"
 
+#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 
@@ -15,6 +18,9 @@
 /* In a derivation of this many ops or fewer, a band's values linger until the next band replaces
  * them one by one. Freed all at once, their pages would go back to the system every time. */
 #define MAX_LINGERING 32
+
+/* Work is counted in elements. These put other costs in those terms. */
+enum { WORK_PER_OP = 4096, FLOPS_PER_WORK = 64, WORK_PER_GIVEN_ELEMENT = 64 };
 
 struct node {
     const struct ir_op *op;
@@ -37,7 +43,14 @@ struct ir_deriver {
     IR_VEC(struct visit) stack;
     IR_VEC(struct ir_tensor) operands;
     void *band; /* In the form that the sink takes. */
+    double work_left;
 };
+
+static bool is_given(const struct ir_deriver *d, const struct ir_op *op)
+{
+    return op->opcode == IR_WEIGHT && d->checkpoint &&
+           ir_checkpoint_find(d->checkpoint, op->attrs->weight.name);
+}
 
 struct ir_deriver *ir_deriver_create(const struct ir_graph *graph,
                                      const struct ir_checkpoint *checkpoint)
@@ -46,6 +59,10 @@ struct ir_deriver *ir_deriver_create(const struct ir_graph *graph,
     if (!d)
         return NULL;
     d->checkpoint = checkpoint;
+    d->work_left = IR_MAX_DERIVATION_WORK;
+    ir_for_each_op (op, graph->sources)
+        d->work_left +=
+            is_given(d, op) ? WORK_PER_GIVEN_ELEMENT * (double)ir_type_count(op->type) : 0;
     d->slots = calloc(graph->op_id_limit + 1, sizeof *d->slots);
     d->band = malloc(BAND_ELEMENTS * sizeof(float));
     if (d->slots && d->band)
@@ -210,6 +227,37 @@ static bool fail_value(const struct ir_deriver *d, double value, enum ir_dtype d
                      dtype == IR_F16 ? "fp16: it is out of the range -65504 to 65504" : "fp32");
     ir_text_fini(&subject);
     return false;
+}
+
+/* A value that waits for a weight is not worked out until that is bound. */
+static bool is_bound(const struct ir_deriver *d)
+{
+    for (size_t i = 0; i < d->weights.count; i++) {
+        const struct ir_op *weight = d->weights.items[i];
+        if (weight->attrs->weight.init == IR_INIT_NONE && !is_given(d, weight))
+            return false;
+    }
+    return true;
+}
+
+bool ir_deriver_charge(struct ir_deriver *d, struct ir_error *err)
+{
+    struct ir_box whole = ir_box_whole(d->nodes.items[d->nodes.count - 1].op->type);
+    if (is_bound(d))
+        plan_band(d, &whole);
+    for (size_t i = 0; i < d->nodes.count; i++) {
+        struct node *node = &d->nodes.items[i];
+        double count = node->pending_uses ? (double)ir_box_count(&node->box) : 0;
+        double share = count / (double)ir_type_count(node->op->type);
+        d->work_left -= WORK_PER_OP + count + share * ir_op_flops(node->op) / FLOPS_PER_WORK;
+        *node = (struct node){.op = node->op};
+    }
+    if (d->work_left >= 0)
+        return true;
+    return ir_fail(err,
+                   "the seeded and derived weights take more than the limit of %" PRId64
+                   " steps to work out; compute fewer of them, or give them in a file",
+                   IR_MAX_DERIVATION_WORK);
 }
 
 static bool check_range(const struct ir_deriver *d, const struct ir_tensor *exact,

@@ -22,6 +22,10 @@ bool ir_deriver_select(struct ir_deriver *deriver, const struct ir_op *value, st
 /* The named weights that it depends on, one for each index, and then NULL. */
 const struct ir_op *ir_deriver_weight(const struct ir_deriver *deriver, size_t index);
 
+/* Counts the work of running it, ahead of time. Fails when all that was counted is past the limit,
+ * which grows with the weights that the checkpoint gives. */
+bool ir_deriver_charge(struct ir_deriver *deriver, struct ir_error *err);
+
 struct ir_byte_sink {
     bool (*write)(void *user, const void *bytes, size_t size_bytes, struct ir_error *err);
     void *user;

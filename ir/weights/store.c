@@ -159,14 +159,14 @@ static bool check_images(const struct ir_store *store, struct ir_error *err)
     return true;
 }
 
-struct ir_store *ir_store_open(const struct ir_manifest *manifest, const char *folder,
+struct ir_store *ir_store_open(const struct ir_manifest *manifest, const char *mil_path,
                                struct ir_store_pool *pool, struct ir_error *err)
 {
     struct ir_store *store = ir_store_create(manifest, err);
     bool ok = store != NULL;
     for (size_t i = 0; ok && i < manifest->blob_count; i++) {
-        const char *path = ir_path_join(&store->arena, folder, manifest->blobs[i].path);
-        ok = (path || ir_fail_memory(err)) && (store->images[i] = map_file(path, pool, err));
+        const char *path = ir_path_of_part(&store->arena, mil_path, manifest->blobs[i].path, err);
+        ok = path && (store->images[i] = map_file(path, pool, err));
     }
     if (ok && check_images(store, err))
         return store;

@@ -13,9 +13,9 @@ struct ir_store_pool {
     struct ir_store_file *first;
 };
 
-/* Maps the files, and checks each entry's record. Borrows the manifest. `pool` may be NULL.
- * NULL on failure. */
-struct ir_store *ir_store_open(const struct ir_manifest *manifest, const char *folder,
+/* Maps the files beside the MIL, and checks each entry's record. Borrows the manifest. `pool` may
+ * be NULL. NULL on failure. */
+struct ir_store *ir_store_open(const struct ir_manifest *manifest, const char *mil_path,
                                struct ir_store_pool *pool, struct ir_error *err);
 
 /* Reads all the files of a store that was just opened, and fails if one has changed. */

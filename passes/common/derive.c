@@ -1,9 +1,11 @@
 #include "passes/common/derive.h"
 
 #include "ir/eval/eval.h"
+#include "ir/eval/flops.h"
 
 /* A larger result is derived when the blob is written, and so never sits in a dump. */
 enum { MAX_FOLDED_ELEMENTS = 256, MAX_FOLDED_OPERANDS = 8, MAX_HOISTED_OPS = 32 };
+enum { MAX_FOLDED_FLOPS = 1 << 16 };
 
 /* Outside kernels an f16 value is held in fp32, so storing it as a constant must not round. */
 static bool survives_storage(const struct ir_op *op, const struct ir_tensor *exact,
@@ -29,7 +31,8 @@ struct ir_op *pass_fold(struct pass_context *cx, struct ir_op *op)
         operands[i] = ir_tensor_borrow(value->type, ir_storage_of(value->type->dtype),
                                        value->attrs->constant.data);
     }
-    if (ir_type_count(op->type) > MAX_FOLDED_ELEMENTS || ir_opcode_is(op->opcode, IR_OP_PORT))
+    if (ir_type_count(op->type) > MAX_FOLDED_ELEMENTS || ir_op_flops(op) > MAX_FOLDED_FLOPS ||
+        ir_opcode_is(op->opcode, IR_OP_PORT))
         return NULL;
 
     /* An op that fails here fails again when it runs, and is reported then. */

@@ -110,8 +110,8 @@ int main(void)
     REQUIRE(ir_manifest_read(&prefill, "lm/prefill.json", &err));
     REQUIRE(ir_manifest_read(&decode, "lm/decode.json", &err));
     struct ir_store_pool pool = {0};
-    struct ir_store *first = ir_store_open(&prefill, "lm", &pool, &err);
-    struct ir_store *second = ir_store_open(&decode, "lm", &pool, &err);
+    struct ir_store *first = ir_store_open(&prefill, "lm/prefill.mil", &pool, &err);
+    struct ir_store *second = ir_store_open(&decode, "lm/decode.mil", &pool, &err);
     REQUIRE(first && second && decode.blob_count == 2);
     CHECK(ir_store_entry(first, 1) == ir_store_entry(second, 1));
     ir_store_destroy(first);

@@ -311,7 +311,8 @@ bool mil_import(const struct mil_function *function, const struct mil_import_opt
         complete = !graph->arena.failed;
     }
     if (!complete)
-        ir_report(options->diags, IR_ERROR, function->loc, "out of memory");
+        ir_report(options->diags, IR_ERROR, function->loc, "%s",
+                  graph ? ir_graph_failure(graph).text : "out of memory");
     end_walk(&w);
     if (complete && !w.failed)
         return true;
