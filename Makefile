@@ -3,6 +3,9 @@
 VARIANT ?= release
 OUT := build/$(VARIANT)
 BIN := $(if $(filter release,$(VARIANT)),build/bin,$(OUT)/bin)
+LIB := $(BIN:bin=lib)
+VERSION := $(shell sed -n 's/^.define ANEC_VERSION "\(.*\)"/\1/p' compiler/anec.h)
+MAJOR := $(firstword $(subst ., ,$(VERSION)))
 
 BACKEND ?= sim
 FUZZ_SECONDS ?= 60
@@ -13,7 +16,7 @@ LINT_ENV ?= build/python/lint
 ZIG_ENV ?= build/python/zig
 
 .PHONY: all test-programs demo test test-asan test-oracle bench lint format check-macos \
-	check-arm64 clean test-tsan fuzz
+	check-arm64 clean test-tsan fuzz install uninstall dist coverage
 .DELETE_ON_ERROR:
 .SUFFIXES:
 
@@ -21,13 +24,16 @@ ZIG_ENV ?= build/python/zig
 
 FLEX ?= $(shell tools/setup/locate flex)
 BISON ?= $(shell tools/setup/locate bison)
+OBJCOPY ?= objcopy
 
 CFLAGS ?= -O2 -g1
 LIBS := -ljansson -lm -ldl
 TOKENIZER_LIBS := -lpcre2-8 -lutf8proc
 
+SYSTEM := $(shell uname -s)
+
 # Where the libraries are, when the compiler does not look there by itself.
-PREFIX_OF_LIBS := $(if $(filter Darwin,$(shell uname -s)),$(shell brew --prefix 2>/dev/null))
+PREFIX_OF_LIBS := $(if $(filter Darwin,$(SYSTEM)),$(shell brew --prefix 2>/dev/null))
 
 ifeq ($(VARIANT),asan)
 VARIANT_FLAGS := -O1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
@@ -37,7 +43,10 @@ else ifeq ($(VARIANT),fuzz)
 override CC := $(shell tools/setup/locate clang)
 VARIANT_FLAGS := -O1 -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all \
 	-fno-omit-frame-pointer -DFUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
+else ifeq ($(VARIANT),coverage)
+VARIANT_FLAGS := -Og -fno-inline --coverage -fprofile-update=atomic
 else ifeq ($(VARIANT),macos)
+SYSTEM := Darwin
 ZIG := $(ZIG_ENV)/bin/python -m ziglang
 override CC := $(ZIG) cc -target aarch64-macos
 override AR := $(ZIG) ar
@@ -57,6 +66,19 @@ ALL_CPPFLAGS = -D_DEFAULT_SOURCE -D_DARWIN_C_SOURCE -I. -I$(OUT) $(CPPFLAGS) \
 ALL_CFLAGS = -std=c11 -Wall -Wextra -pthread -fPIC -fvisibility=hidden $(CFLAGS) $(VARIANT_FLAGS)
 ALL_LDFLAGS = $(LDFLAGS) $(PREFIX_OF_LIBS:%=-L%/lib) $(VARIANT_LDFLAGS)
 
+# For library $1: the shared file's name, and how to link it. Apple's linker makes hidden symbols
+# local when it joins objects; elsewhere that takes a second step.
+ifeq ($(SYSTEM),Darwin)
+shared_name = $1.$(MAJOR).dylib
+shared_flags = -dynamiclib -install_name @rpath/$(shared_name) -headerpad_max_install_names \
+	-current_version $(VERSION) -compatibility_version $(basename $(VERSION))
+LOCALIZE = true
+else
+shared_name = $1.so.$(VERSION)
+shared_flags = -shared -Wl,-soname,$1.so.$(MAJOR) -Wl,-z,defs
+LOCALIZE = $(OBJCOPY) --localize-hidden
+endif
+
 # What is built from what
 
 under = $(sort $(wildcard $(foreach d,$1,$d/*.$2 $d/*/*.$2 $d/*/*/*.$2)))
@@ -67,12 +89,15 @@ SCANNERS := $(patsubst %.l,$(OUT)/%.lex,$(call under,compiler,l))
 IR_OBJECTS := $(call objects,ir)
 COMPILER_OBJECTS := $(call objects,passes compiler) $(GRAMMARS:=.o) $(SCANNERS:=.o)
 ANELM_OBJECTS := $(call objects,tools/anelm)
-EMBEDDED_GIR := $(OUT)/tools/anelm/gir_files.inc
+RUNTIME_OBJECTS := $(call objects,runtime)
+EMBEDDED_GIR := $(OUT)/compiler/library.inc $(OUT)/tools/anelm/gir_files.inc
 
+# Our programs link these archives. Those in $(LIB) are for users, and show only the public API.
 COMPILER := $(OUT)/libanec.a
 RUNTIME := $(OUT)/libanert.a
 CLI := $(OUT)/libcli.a
 ANELM := $(OUT)/libanelm.a
+LIBRARIES := $(foreach name,$(LIB)/libanec $(LIB)/libanert,$(name).a $(call shared_name,$(name)))
 
 ANERT_PARTS := $(call objects,tools/anert) $(CLI) $(RUNTIME)
 ANELM_PARTS := $(OUT)/tools/anelm/main.o $(ANELM) $(CLI) $(COMPILER) $(RUNTIME)
@@ -87,14 +112,14 @@ STANDIN_PROGRAMS := $(patsubst %,$(OUT)/test/tools/%-standin,$(filter-out anec,$
 TEST_PROGRAMS := $(patsubst testsuite/%.c,$(OUT)/test/%,$(call under,testsuite/unit testsuite/tools,c))
 EXAMPLE_PROGRAMS := $(patsubst %.c,$(OUT)/%,$(call under,examples,c))
 
-all: $(PROGRAMS)
+all: $(PROGRAMS) $(if $(filter release macos,$(VARIANT)),$(LIBRARIES))
 test-programs: all $(TEST_PROGRAMS) $(STANDIN_PROGRAMS) $(EXAMPLE_PROGRAMS) \
 	$(OUT)/test/fuzz-seeded $(if $(STANDIN_OBJECTS),$(OUT)/test/libstandin.so)
 
 # Libraries and programs
 
 $(COMPILER): $(COMPILER_OBJECTS) $(IR_OBJECTS)
-$(RUNTIME): $(call objects,runtime) $(IR_OBJECTS)
+$(RUNTIME): $(RUNTIME_OBJECTS) $(IR_OBJECTS)
 $(CLI): $(call objects,tools/cli)
 $(ANELM): $(filter-out %/main.o,$(ANELM_OBJECTS))
 $(OUT)/libtest.a: $(call objects,testsuite/support)
@@ -102,6 +127,18 @@ $(OUT)/%.a:
 	@mkdir -p $(@D)
 	@rm -f $@
 	$(AR) qcs $@ $^
+
+$(LIB)/libanec.a $(LIB)/$(call shared_name,libanec): $(COMPILER_OBJECTS) $(COMPILER)
+$(LIB)/libanert.a $(LIB)/$(call shared_name,libanert): $(RUNTIME_OBJECTS) $(RUNTIME)
+$(filter %.a,$(LIBRARIES)): $(LIB)/%.a:
+	@mkdir -p $(@D)
+	@rm -f $@
+	$(CC) -r -nostdlib -o $(OUT)/$*.o $^
+	$(LOCALIZE) $(OUT)/$*.o
+	$(AR) qcs $@ $(OUT)/$*.o
+$(filter-out %.a,$(LIBRARIES)): $(LIB)/$(call shared_name,%):
+	@mkdir -p $(@D)
+	$(CC) $(ALL_CFLAGS) $(ALL_LDFLAGS) $(call shared_flags,$*) -o $@ $^ $(LIBS)
 
 # A program for another processor gets a script in its place that runs it under the emulator.
 define link
@@ -155,10 +192,15 @@ $(OUT)/%.lex.c: %.l $(OUT)/configured
 	@mkdir -p $(@D)
 	$(FLEX) -o $@ $<
 
-$(ANELM_OBJECTS): | $(EMBEDDED_GIR)
-$(EMBEDDED_GIR): tools/setup/embed $(call under,tools/anelm,gir)
+$(COMPILER_OBJECTS) $(ANELM_OBJECTS): | $(EMBEDDED_GIR)
+$(OUT)/compiler/library.inc: $(call under,compiler/library,gir)
+$(OUT)/tools/anelm/gir_files.inc: $(call under,tools/anelm,gir)
+$(EMBEDDED_GIR): tools/setup/embed
 	@mkdir -p $(@D)
-	$^ >$@
+	tools/setup/embed $(filter %.gir,$^) >$@
+
+# The examples include the public headers as users do.
+$(EXAMPLE_PROGRAMS:=.o) $(OUT)/compile_flags.txt: ALL_CPPFLAGS += -Icompiler -Iruntime
 
 # Stops the build with a list of what is missing. A change to this file rebuilds everything.
 $(OUT)/configured: Makefile
@@ -183,6 +225,22 @@ demo:
 	$(BIN)/anec examples/first.gir -o build/demo/model.mil$(DEMO_OPSET)
 	$(BIN)/anert run build/demo/model.mil --random
 
+# PREFIX, DESTDIR and the like reach the script through its environment, whatever they hold.
+PACKAGE = VERSION=$(VERSION) SYSTEM=$(SYSTEM) BUILT=$(dir $(BIN)) \
+	PRIVATE_LIBS='$(PREFIX_OF_LIBS:%=-L%/lib) $(LIBS) -pthread' tools/package/files
+
+install:
+	@$(INSTALL_MISSING) build
+	@$(MAKE) $(PARALLEL) -s all
+	@$(PACKAGE) install
+
+uninstall:
+	@$(PACKAGE) uninstall
+
+dist:
+	@$(INSTALL_MISSING) dist
+	@python3 tools/package/dist.py $(VERSION) build/dist
+
 test:
 	@$(INSTALL_MISSING) build test
 	@$(MAKE) $(PARALLEL) -s test-programs
@@ -204,6 +262,11 @@ fuzz:
 		testsuite/fuzz/run.py build/fuzz/test/fuzz-guided $(FUZZERS) --seconds $(FUZZ_SECONDS) \
 		--jobs $(FUZZ_JOBS) --corpus $(FUZZ_CORPUS)
 
+coverage:
+	@test ! -d build/coverage || find build/coverage -name '*.gcda' -delete
+	@$(MAKE) --no-print-directory VARIANT=coverage test; \
+		status=$$?; testsuite/line-coverage build/coverage && exit $$status
+
 test-oracle: $(ORACLE_ENV)/oracle.installed
 	@$(INSTALL_MISSING) build
 	@$(MAKE) $(PARALLEL) -s test-programs
@@ -219,10 +282,11 @@ lint format: $(LINT_ENV)/lint.installed
 	PATH="$(abspath $(LINT_ENV))/bin:$$PATH" tools/lint/run $(if $(filter format,$@),--fix) $(FILES)
 
 check-macos: $(ZIG_ENV)/zig.installed
-	@$(INSTALL_MISSING) build
+	@$(INSTALL_MISSING) build macos
 	tools/setup/macos-libraries build/macos/libraries
 	@$(MAKE) $(PARALLEL) -s VARIANT=macos WERROR=1 test-programs
-	@ls build/macos/bin/*
+	tools/package/check-macos build/macos $(VERSION)
+	@ls build/macos/bin/* build/macos/lib/*
 
 check-arm64:
 	@$(INSTALL_MISSING) build test arm64

@@ -1,11 +1,10 @@
 /* Runs the model of first.gir, gives it new weights, and runs it again.
  *
  *   anec examples/first.gir -o out/model.mil
- *   cc -I. examples/run_model.c build/release/libanert.a -ljansson -lm -ldl -pthread -o run_model
+ *   cc examples/run_model.c $(pkg-config --cflags --libs anert) -o run_model
  *   ./run_model out/model.mil
  */
-#include "runtime/anert.h"
-
+#include <anert.h>
 #include <stdio.h>
 
 enum { D = 64, S = 32 };

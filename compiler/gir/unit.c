@@ -2,6 +2,7 @@
 #include "compiler/gir/unit.h"
 
 #include "compiler/gir/call.h"
+#include "compiler/gir/library.h"
 #include "compiler/gir/parse.h"
 #include "ir/limits.h"
 #include "ir/support/encoding.h"
@@ -139,12 +140,25 @@ static const struct ir_source *read_import(struct gir_unit *unit, const char *pa
     return source;
 }
 
+/* Looks in memory, then beside the importing file, then in the library. Returns the path, or NULL
+ * when memory runs out; `out_text` is NULL for a file that is still to be read. */
+static const char *find_import(struct gir_unit *unit, const char *importer_path, const char *name,
+                               const char **out_text)
+{
+    *out_text = find_in_memory(unit->options, name);
+    const char *path = name;
+    if (!*out_text && strchr(importer_path, '/'))
+        path = ir_path_join(&unit->arena, ir_path_folder(&unit->arena, importer_path), name);
+    if (*out_text || !path || ir_path_kind(path) != IR_PATH_MISSING)
+        return path;
+    *out_text = gir_library_find(name);
+    return *out_text ? ir_path_join(&unit->arena, GIR_LIBRARY_FOLDER, name) : path;
+}
+
 static void import(struct gir_unit *unit, const struct importer *parent, const char *name,
                    struct ir_loc site)
 {
-    const char *text = find_in_memory(unit->options, name), *path = name;
-    if (!text && strchr(parent->source->path, '/'))
-        path = ir_path_join(&unit->arena, ir_path_folder(&unit->arena, parent->source->path), name);
+    const char *text, *path = find_import(unit, parent->source->path, name, &text);
     const char *identity = text || !path ? path : identify(unit, path);
     struct importer file = {NULL, identity, parent, site, parent->depth + 1};
     if (!identity) {
