@@ -268,7 +268,7 @@ coverage:
 		status=$$?; testsuite/line-coverage build/coverage && exit $$status
 
 test-oracle: $(ORACLE_ENV)/oracle.installed
-	@$(INSTALL_MISSING) build
+	@$(INSTALL_MISSING) build test
 	@$(MAKE) $(PARALLEL) -s test-programs
 	cd testsuite/oracle && $(abspath $(ORACLE_ENV))/bin/python -m pytest $(TESTS)
 

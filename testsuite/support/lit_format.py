@@ -3,11 +3,15 @@
 import os
 import re
 import shlex
+import subprocess
+import sys
+from pathlib import Path
 
 import lit.formats
 import lit.Test
 import lit.TestRunner
 
+ROOT = Path(__file__).resolve().parents[2]
 SKIP_STATUS = 77
 
 
@@ -36,3 +40,24 @@ class ShellTest(lit.formats.TestFormat):
         if reason and f"Exit Code: {SKIP_STATUS}\n" in result.output:
             return lit.Test.Result(lit.Test.UNSUPPORTED, reason[1])
         return result
+
+
+class ManualTest(ShellTest):
+    """Adds a test for README.md and for each page of docs/, which docs/follow.py follows."""
+
+    def getTestsInDirectory(self, suite, path_in_suite, lit_config, local_config):
+        yield from super().getTestsInDirectory(suite, path_in_suite, lit_config, local_config)
+        for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]:
+            yield lit.Test.Test(suite, (*path_in_suite, page.name), local_config, str(page))
+
+    def execute(self, test, lit_config):
+        if not test.file_path:
+            return super().execute(test, lit_config)
+        command = [sys.executable, "-B", "-S", ROOT / "testsuite/docs/follow.py", test.file_path]
+        command += [self.test_programs.parent, test.getExecPath() + ".tmp"]
+        done = subprocess.run(
+            command, env=test.config.environment, capture_output=True, text=True, check=False
+        )
+        codes = {0: lit.Test.PASS, SKIP_STATUS: lit.Test.UNSUPPORTED}
+        output = (done.stdout + done.stderr).removeprefix("skipped: ")
+        return lit.Test.Result(codes.get(done.returncode, lit.Test.FAIL), output)
