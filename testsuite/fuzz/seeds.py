@@ -64,7 +64,7 @@ def compile_model(source: bytes, *flags: str) -> list[bytes]:
 
 
 def gir() -> Iterator[bytes]:
-    library = re.sub(rb"//.*", b"", (ROOT / "examples/nn.gir").read_bytes())
+    library = re.sub(rb"//.*", b"", (ROOT / "compiler/library/nn.gir").read_bytes())
     for case in test_cases(".gir"):
         yield case + SEPARATOR + library if b'"nn.gir"' in case else case
 
