@@ -31,16 +31,20 @@ class Modes(TrainingRuns):
             flags, program = ["--backend=ane", f"--route={route}"], "anelm-standin"
             self.assertFalse(any(self.check("inputs", *flags, restarts=False, program=program)))
             # By default the stand-in ignores a rewritten blob, as some engines are reported to.
+            # Only the in-memory route has a budget of compiles.
             for mode in "reload", "recompile":
-                self.check(mode, *flags, restarts=True, program=program)
+                self.check(mode, *flags, restarts=route == "in-memory", program=program)
         with mock.patch.dict(os.environ, ANEC_STANDIN="reload=honoured"):
             self.assertFalse(any(self.check("reload", *flags, restarts=False, program=program)))
 
     def test_cpu(self):
+        """Compiled-in weights are transposed ahead of time, so fp32 sums take another order."""
         self.backend = "cpu"
-        self.train(*FLAGS)
-        for mode in "reload", "recompile":
-            self.check(mode, restarts=False)
+        self.train(*FLAGS, "--weights-mode", "recompile")
+        self.check("reload", restarts=False)
+        self.train(*FLAGS, out="inputs")
+        for ours, theirs in zip(self.column("loss", "inputs"), self.column("loss")):
+            self.assertAlmostEqual(ours, theirs, delta=1e-3 * theirs)
 
 
 unittest.main()

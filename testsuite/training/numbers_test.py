@@ -3,6 +3,7 @@
 
 import json
 import math
+import re
 import struct
 import unittest
 from pathlib import Path
@@ -28,7 +29,7 @@ def first_moments(out):
 
 
 class Numbers(TrainingRuns):
-    def check_steps(self, name, config, weights, seq):
+    def check_steps(self, name, config, weights, seq, *extra):
         """On one window: the first loss is the reference's, and every tensor has a gradient."""
         tiny_models.save(name, config, weights)
         ids = [(7 + 31 * i) % config["vocab_size"] for i in range(seq + 1)]
@@ -39,11 +40,14 @@ class Numbers(TrainingRuns):
         for backend in BACKENDS:
             out = f"{name}-{backend}"
             flags = ["--seq", seq, "--steps", 3, "--lr", 1e-3, "--warmup", 0, "--backend", backend]
-            self.train(*flags, model=name, data="d.bin", out=out)
+            self.train(*flags, *extra, model=name, data="d.bin", out=out)
             losses = self.column("loss", out)
             self.assertAlmostEqual(losses[0], expected, delta=0.005 * expected, msg=out)
             self.assertLess(losses[2], losses[0], out)
-            self.assertEqual([n for n, values in first_moments(out).items() if not any(values)], [])
+            still = [name for name, values in first_moments(out).items() if not any(values)]
+            # A lone token attends to itself, whatever its query and key.
+            unused = [name for name in weights if seq == 1 and re.search("[qk]_proj", name)]
+            self.assertCountEqual(still, unused)
             self.assertEqual(self.column("dispatches", out), [6] * 3)  # For two layers.
 
     def test_each_family_at_awkward_sizes(self):
@@ -58,7 +62,8 @@ class Numbers(TrainingRuns):
         for part in "up", "down":
             tensor = weights[f"model.layers.0.mlp.{part}_proj.weight"]
             tensor.values = [300 * value for value in tensor.values]
-        self.check_steps("large", config, weights, 8)
+        # At the usual scale the gradients overflow on sim, and the first steps are skipped.
+        self.check_steps("large", config, weights, 8, "--loss-scale", 32)
         self.train("--steps", 4, model="large", out="whole")
         self.train("--steps", 2, model="large")
         self.resume("--steps", 4)

@@ -1,4 +1,4 @@
-/* Two adapters worked by hand, through the `lora` func of examples/nn.gir with W = I. */
+/* Two adapters worked by hand, through the `lora` func of nn.gir with W = I. */
 // RUN: rm -rf %t && mkdir %t
 // RUN: anec %examples/lora.gir -D D=2 -D S=1 -D MAX_RANK=4 -o %t/model.mil
 // RUN: %self %t %t/model.mil cpu
