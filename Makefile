@@ -183,6 +183,9 @@ $(OUT)/%.o: %.c $(OUT)/configured
 $(OUT)/%.o: $(OUT)/%.c $(OUT)/configured
 	$(compile) -Wno-unused-but-set-variable
 
+# Fully instrumented, the unrolled vector kernels take clang many minutes. They parse nothing.
+build/fuzz/runtime/cpu/kernels/%.o: VARIANT_FLAGS := -O1 -fsanitize=address
+
 .SECONDARY: $(GRAMMARS:=.c) $(SCANNERS:=.c)
 $(COMPILER_OBJECTS): | $(GRAMMARS:=.h)
 $(OUT)/%.tab.c $(OUT)/%.tab.h: %.y $(OUT)/configured
