@@ -3,6 +3,9 @@
 
 #include <inttypes.h>
 
+/* Each string that is made is likely a new name, which is hashed and kept in several places. */
+enum { STEPS_PER_STRING = 40 };
+
 static bool append_piece(struct gir_elaborator *e, const struct gir_node *piece,
                          struct ir_text *out)
 {
@@ -20,7 +23,7 @@ static bool append_piece(struct gir_elaborator *e, const struct gir_node *piece,
 static struct gir_value interpolate(struct gir_elaborator *e, const struct gir_node *node)
 {
     struct ir_text text = {0};
-    bool ok = true;
+    bool ok = gir_take_steps(e, node, STEPS_PER_STRING);
     gir_for_each (piece, node->first)
         ok &= append_piece(e, piece, &text);
     if (text.failed)

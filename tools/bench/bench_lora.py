@@ -9,12 +9,11 @@ adapters on the same held-out text.
 import json
 import math
 import os
-import signal
+import shutil
 import statistics
-import subprocess
 import sys
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from pydoc_data.topics import topics
@@ -31,7 +30,7 @@ STEPS, WARMUP, TOKENS, RANK, ALPHA = 200, 10, 64, 8, 16
 LEARNING_RATE, FLOOR, BETAS, WEIGHT_DECAY, CLIP = 1e-3, 0.1, (0.9, 0.95), 0.1, 1.0
 HELD_OUT_EVERY, HELD_OUT_WINDOWS = 10, 48
 PERPLEXITY_MARGIN = 0.05
-TURN_SECONDS = 2
+ROUNDS = 2
 SIDES = ["anelm", "peft"]
 ON_CPU = ["--backend=cpu", f"--threads={THREADS}"]
 
@@ -112,52 +111,23 @@ def anelm_command(folder: str, text: Path, out: Path) -> list[object]:
     return [BIN / "anelm", "train", folder, *ON_CPU, *(f"--{k}={v}" for k, v in settings.items())]
 
 
-def take_turns(commands: Mapping[str, Sequence[object]], work: Path) -> dict[str, Sample]:
-    """Runs each command once. One runs while the others are stopped, so all meet the same load."""
-    launcher = [sys.executable, "-S", Path(__file__).with_name("launch.py")]
-    seconds = dict.fromkeys(commands, 0.0)
-    processes: dict[str, subprocess.Popen[bytes]] = {}
-    results: dict[str, Sample] = {}
-    while len(results) < len(commands):
-        for name in [name for name in commands if name not in results]:
-            start, errors = time.perf_counter(), work / f"{name}.stderr"
-            if name in processes:
-                os.killpg(processes[name].pid, signal.SIGCONT)
-            else:
-                words = [str(word) for word in (*launcher, *commands[name])]
-                with errors.open("w") as stderr:
-                    processes[name] = subprocess.Popen(
-                        words, stdout=subprocess.PIPE, stderr=stderr, preexec_fn=os.setpgrp
-                    )
-            try:
-                output, _ = processes[name].communicate(timeout=TURN_SECONDS)
-            except subprocess.TimeoutExpired:
-                os.killpg(processes[name].pid, signal.SIGSTOP)
-                continue
-            finally:
-                seconds[name] += time.perf_counter() - start
-            if processes[name].returncode != 0:
-                raise RuntimeError(f"{name} failed:\n{errors.read_text()}")
-            results[name] = {"seconds": seconds[name], "MiB": json.loads(output)["peak_mib"]}
-    return results
-
-
-def median_step_ms(adapter: Path) -> float:
-    """The median passes over the few steps during which the process was stopped."""
-    lines = (adapter / "log.jsonl").read_text().splitlines()
-    return float(statistics.median(json.loads(line)["ms"] for line in lines))
+def tune(command: Sequence[object], out: Path) -> Sample:
+    shutil.rmtree(out, ignore_errors=True)
+    process = run(*command)
+    steps = [json.loads(line)["ms"] for line in (out / "log.jsonl").read_text().splitlines()]
+    return {"seconds": process.seconds, "ms a step": statistics.median(steps), "MiB": process.peak_mib}
 
 
 def time_tuning(folder: str, work: Path) -> None:
     text = work / "training.txt"
     write_training_text(folder, text)
-    commands = {
+    commands: dict[str, Sequence[object]] = {
         "anelm": anelm_command(folder, text, work / "anelm"),
         "peft": [sys.executable, __file__, folder, text, work / "peft"],
     }
-    results = take_turns(commands, work)
+    results = interleave({side: partial(tune, commands[side], work / side) for side in SIDES}, ROUNDS)
     report(results, "seconds", *SIDES, target=1)
-    report({side: {"ms a step": median_step_ms(work / side)} for side in SIDES}, "ms a step", *SIDES)
+    report(results, "ms a step", *SIDES)
     report(results, "MiB", *SIDES, target=1)
 
 
