@@ -8,13 +8,9 @@
 #define FIRST_WHOLE_F32 0x1p23
 
 static const enum ir_opcode twins[MIL_OPCODE_COUNT] = {
-    [MIL_ADD] = IR_ADD,         [MIL_SUB] = IR_SUB,     [MIL_MUL] = IR_MUL,
-    [MIL_REAL_DIV] = IR_DIV,    [MIL_POW] = IR_POW,     [MIL_MAXIMUM] = IR_MAXIMUM,
-    [MIL_MINIMUM] = IR_MINIMUM, [MIL_EQUAL] = IR_EQUAL, [MIL_GREATER] = IR_GREATER,
-    [MIL_LESS] = IR_LESS,       [MIL_ABS] = IR_ABS,     [MIL_SQRT] = IR_SQRT,
-    [MIL_EXP] = IR_EXP,         [MIL_ERF] = IR_ERF,     [MIL_SIN] = IR_SIN,
-    [MIL_COS] = IR_COS,         [MIL_RELU] = IR_RELU,   [MIL_TANH] = IR_TANH,
-    [MIL_SIGMOID] = IR_SIGMOID, [MIL_SILU] = IR_SILU,
+#define TWIN(ours, theirs) [MIL_##theirs] = IR_##ours,
+#include "ir/mil/twins.def"
+#undef TWIN
 };
 
 static struct ir_op *as_number(struct ir_builder *b, struct ir_op *truth)

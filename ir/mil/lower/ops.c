@@ -2,41 +2,10 @@
  * in the order of their names, as Apple's compiler does. */
 #include "ir/mil/lower/lowering.h"
 
-/* The ops that have a twin in MIL. */
 static const enum mil_opcode twins[] = {
-    [IR_ADD] = MIL_ADD,
-    [IR_SUB] = MIL_SUB,
-    [IR_MUL] = MIL_MUL,
-    [IR_DIV] = MIL_REAL_DIV,
-    [IR_POW] = MIL_POW,
-    [IR_MAXIMUM] = MIL_MAXIMUM,
-    [IR_MINIMUM] = MIL_MINIMUM,
-    [IR_GREATER] = MIL_GREATER,
-    [IR_LESS] = MIL_LESS,
-    [IR_EQUAL] = MIL_EQUAL,
-    [IR_ABS] = MIL_ABS,
-    [IR_EXP] = MIL_EXP,
-    [IR_LOG] = MIL_LOG,
-    [IR_SQRT] = MIL_SQRT,
-    [IR_RSQRT] = MIL_RSQRT,
-    [IR_TANH] = MIL_TANH,
-    [IR_SIGMOID] = MIL_SIGMOID,
-    [IR_RELU] = MIL_RELU,
-    [IR_SILU] = MIL_SILU,
-    [IR_ERF] = MIL_ERF,
-    [IR_GELU] = MIL_GELU,
-    [IR_CLIP] = MIL_CLIP,
-    [IR_CAST] = MIL_CAST,
-    [IR_SIN] = MIL_SIN,
-    [IR_COS] = MIL_COS,
-    [IR_REDUCE_SUM] = MIL_REDUCE_SUM,
-    [IR_REDUCE_MEAN] = MIL_REDUCE_MEAN,
-    [IR_REDUCE_MAX] = MIL_REDUCE_MAX,
-    [IR_SOFTMAX] = MIL_SOFTMAX,
-    [IR_MATMUL] = MIL_MATMUL,
-    [IR_TRANSPOSE] = MIL_TRANSPOSE,
-    [IR_TILE] = MIL_TILE,
-    [IR_PAD] = MIL_PAD,
+#define TWIN(ours, theirs) [IR_##ours] = MIL_##theirs,
+#include "ir/mil/twins.def"
+#undef TWIN
 };
 
 static void add_twin_parameters(struct mil_lowering *l, const struct ir_op *op)
