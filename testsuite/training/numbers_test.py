@@ -29,7 +29,7 @@ def first_moments(out):
 
 
 class Numbers(TrainingRuns):
-    def check_steps(self, name, config, weights, seq, *extra):
+    def check_steps(self, name, config, weights, seq):
         """On one window: the first loss is the reference's, and every tensor has a gradient."""
         tiny_models.save(name, config, weights)
         ids = [(7 + 31 * i) % config["vocab_size"] for i in range(seq + 1)]
@@ -40,7 +40,7 @@ class Numbers(TrainingRuns):
         for backend in BACKENDS:
             out = f"{name}-{backend}"
             flags = ["--seq", seq, "--steps", 3, "--lr", 1e-3, "--warmup", 0, "--backend", backend]
-            self.train(*flags, *extra, model=name, data="d.bin", out=out)
+            self.train(*flags, model=name, data="d.bin", out=out)
             losses = self.column("loss", out)
             self.assertAlmostEqual(losses[0], expected, delta=0.005 * expected, msg=out)
             self.assertLess(losses[2], losses[0], out)
@@ -62,8 +62,7 @@ class Numbers(TrainingRuns):
         for part in "up", "down":
             tensor = weights[f"model.layers.0.mlp.{part}_proj.weight"]
             tensor.values = [300 * value for value in tensor.values]
-        # At the usual scale the gradients overflow on sim, and the first steps are skipped.
-        self.check_steps("large", config, weights, 8, "--loss-scale", 32)
+        self.check_steps("large", config, weights, 8)
         self.train("--steps", 4, model="large", out="whole")
         self.train("--steps", 2, model="large")
         self.resume("--steps", 4)

@@ -110,6 +110,8 @@ static bool fit_stream(struct trainer *trainer, const char *path, struct ir_erro
     if (!ok || !lm_measure_peak(trainer->model, path, trainer->options.threads, &peak, err))
         return ir_fail_in(err, "%s", trainer->model->folder);
     trainer->state.stream_scale = lm_stream_scale_for(peak);
+    /* The stream's gradient grows by as much as the stream shrinks. */
+    trainer->state.loss_scale *= trainer->state.stream_scale;
     return true;
 }
 
