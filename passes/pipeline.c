@@ -1,8 +1,7 @@
 /* The standard order of the passes, and the manager that runs any order. */
+#include "ir/support/clock.h"
 #include "ir/verify.h"
 #include "passes/pass.h"
-
-#include <time.h>
 
 static const struct pass *const registry[] = {
 #define PASS(id) &pass_##id,
@@ -36,13 +35,6 @@ const struct pass *pass_find(const char *name)
     return NULL;
 }
 
-static double now_seconds(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
-}
-
 static void erase_empty_regions(struct ir_graph *graph)
 {
     for (struct ir_region *region = graph->derived->next; region != graph->outputs;
@@ -59,14 +51,14 @@ static bool run_one(struct pass_event *event, const struct pass_options *options
                               graph,       .b = &b, .first_new_id = graph->op_id_limit};
     int errors_before = options->diags->error_count;
 
-    double start = now_seconds();
+    double start = ir_seconds();
     if (event->pass->run)
         event->pass->run(&cx);
     else
         pass_rewrite(&cx, event->pass->rewrite);
     erase_empty_regions(graph);
     pass_context_fini(&cx);
-    event->seconds = now_seconds() - start;
+    event->seconds = ir_seconds() - start;
     event->changed = cx.changed;
 
     if (graph->arena.failed)

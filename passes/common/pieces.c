@@ -29,7 +29,10 @@ static int piece_holding(const int64_t *starts, int count, int64_t index)
     int low = 0, high = count;
     while (high - low > 1) {
         int middle = low + (high - low) / 2;
-        *(starts[middle] <= index ? &low : &high) = middle;
+        if (starts[middle] <= index)
+            low = middle;
+        else
+            high = middle;
     }
     return low;
 }

@@ -5,6 +5,7 @@
 
 /* For loops of a fixed count over arrays of vectors, which then stay in registers. */
 #ifdef __clang__
+#pragma clang diagnostic ignored "-Wpass-failed" /* Sanitizers get in the way of unrolling. */
 #define UNROLLED _Pragma("clang loop unroll(full)")
 #else
 #define UNROLLED _Pragma("GCC unroll 16")

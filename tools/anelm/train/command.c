@@ -103,7 +103,7 @@ static int run_command(const struct cli_command *command, int argc, char **argv)
 const struct cli_command train_command = {
     .name = NAME,
     .operands = "MODEL",
-    .summary = "Train a model, or a LoRA adapter for it, on a file of text or tokens.",
+    .summary = "Trains a model, or a LoRA adapter for it, on a file of text or tokens.",
     .max_operands = 1,
     .groups = settings_groups,
     .run = run_command,

@@ -1,5 +1,6 @@
 #include "tools/anelm/train/process.h"
 
+#include "ir/support/clock.h"
 #include "ir/support/file.h"
 
 #include <errno.h>
@@ -8,7 +9,6 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 #include <unistd.h>
 
 static const int interrupts[] = {SIGINT, SIGTERM, SIGHUP};
@@ -21,9 +21,7 @@ static atomic_llong caught_at_ms;
 static void note_interrupt(int number)
 {
     enum { ECHO_MS = 500 };
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    long long now_ms = (long long)now.tv_sec * 1000 + now.tv_nsec / 1000000;
+    long long now_ms = (long long)(ir_seconds() * 1000);
     if (!caught) {
         caught_at_ms = now_ms;
         caught = number;
