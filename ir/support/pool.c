@@ -15,6 +15,9 @@
  * program; then offers its core to others for a few hundred more; then sleeps. */
 enum { SPINS = 1000, YIELDS = 500 };
 
+/* Fetching ahead goes by chunks, between which the thread looks for work. */
+enum { LINE_BYTES = 64, CHUNK_BYTES = 2048, MOST_CHUNKS = 256 };
+
 struct waiters {
     pthread_cond_t woken;
     atomic_int count;
@@ -34,6 +37,11 @@ struct ir_pool {
 
     _Atomic int64_t unclaimed, unfinished;
     atomic_bool closing;
+
+    /* Read without a lock, since a mixture of two hints only wastes a fetch. */
+    const char *_Atomic foreseen;
+    _Atomic size_t foreseen_bytes, chunks_fetched;
+
     pthread_mutex_t lock;
     struct waiters for_work, for_end;
     int worker_count;
@@ -78,12 +86,35 @@ static void relax(void)
 #endif
 }
 
+void ir_pool_foresee(struct ir_pool *pool, const void *bytes, size_t size_bytes)
+{
+    if (pool->foreseen == bytes)
+        return;
+    pool->foreseen = bytes;
+    pool->foreseen_bytes = size_bytes;
+    pool->chunks_fetched = 0;
+}
+
+/* False once there is no more to fetch. */
+static bool fetch_ahead(struct ir_pool *pool)
+{
+    size_t chunk = pool->chunks_fetched;
+    if (chunk >= MOST_CHUNKS || chunk >= pool->foreseen_bytes / CHUNK_BYTES)
+        return false;
+    const char *first = pool->foreseen + pool->chunks_fetched++ * CHUNK_BYTES;
+    for (size_t at = 0; at < CHUNK_BYTES; at += LINE_BYTES)
+        __builtin_prefetch(first + at);
+    return true;
+}
+
 static void wait_until(struct ir_pool *pool, struct waiters *waiters,
                        bool (*ready)(struct ir_pool *pool))
 {
     for (int attempt = 0; attempt < SPINS + YIELDS; attempt++) {
         if (ready(pool))
             return;
+        if (fetch_ahead(pool))
+            continue;
         if (attempt < SPINS)
             relax();
         else

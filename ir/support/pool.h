@@ -5,6 +5,7 @@
 
 #include "ir/support/error.h"
 
+#include <stddef.h>
 #include <stdint.h>
 
 /* `thread` is below the pool's thread count, and is for choosing scratch memory alone. */
@@ -19,5 +20,9 @@ void ir_pool_destroy(struct ir_pool *pool);
 
 /* Returns once tasks 0 to count - 1 have run. One call at a time, and none from within a task. */
 void ir_pool_run(struct ir_pool *pool, ir_task *task, const void *job, int64_t count);
+
+/* Names memory that a later job will read, so that threads fetch it into the cache while they wait.
+ * It is only a hint, and may outlive the memory. Naming the same memory again changes nothing. */
+void ir_pool_foresee(struct ir_pool *pool, const void *bytes, size_t size_bytes);
 
 #endif

@@ -70,6 +70,29 @@ static bool reserve(struct cpu_plan *plan, struct cpu_machine *machine)
     return cpu_reserve(machine, CPU_AREA_VALUES, cpu_place(&plan->arena, plan->steps));
 }
 
+/* Such a product is bound by memory, which would lie idle during the small steps before it. */
+static const struct cpu_node *streamed_weights(const struct cpu_step *step)
+{
+    const struct cpu_sweep *sweep = step->sweep;
+    bool streams = sweep && sweep->has_product && sweep->dims.at[CPU_ROWS] <= CPU_FEW_ROWS;
+    return streams && sweep->factors[1].node->constant ? sweep->factors[1].node : NULL;
+}
+
+static void link_coming_weights(struct cpu_step *earlier)
+{
+    for (const struct cpu_step *step = earlier; step; step = step->next) {
+        const struct cpu_node *weights = streamed_weights(step);
+        for (; weights && earlier != step; earlier = earlier->next)
+            earlier->coming_weights = weights;
+    }
+}
+
+static void foresee(const struct cpu_machine *machine, const struct cpu_node *weights)
+{
+    int64_t size_bytes = cpu_shape_count(&weights->dims) * cpu_element_bytes(weights->dtype);
+    ir_pool_foresee(machine->pool, weights->constant, (size_t)size_bytes);
+}
+
 bool cpu_plan_init(struct cpu_plan *plan, struct cpu_machine *machine, const struct ir_graph *graph,
                    const struct cpu_binding *bindings, struct ir_error *err)
 {
@@ -85,6 +108,8 @@ bool cpu_plan_init(struct cpu_plan *plan, struct cpu_machine *machine, const str
         plan->steps = cpu_fuse(arena, b.last);
     if (lowered && !arena->failed && !reserve(plan, machine))
         arena->failed = true;
+    if (!arena->failed)
+        link_coming_weights(plan->steps);
     return arena->failed ? ir_fail_memory(err) : lowered;
 }
 
@@ -99,6 +124,8 @@ bool cpu_plan_run(const struct cpu_plan *plan, const struct cpu_machine *machine
 {
     struct cpu_frame frame = {machine, ports};
     for (const struct cpu_step *step = plan->steps; step; step = step->next) {
+        if (step->coming_weights)
+            foresee(machine, step->coming_weights);
         if (step->sweep)
             cpu_sweep_run(step->sweep, &frame);
         else if (step->node->kind == CPU_NODE_ATTENTION)

@@ -9,6 +9,7 @@ struct cpu_step {
     struct cpu_sweep *sweep;
     struct cpu_node *node; /* Attention, a gather or a scatter. */
     struct cpu_step *next;
+    const struct cpu_node *coming_weights; /* Of the next product that streams some, or NULL. */
 };
 
 /* The steps that compute the output ports among the nodes up to `last`. Check the arena after. */

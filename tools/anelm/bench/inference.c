@@ -15,7 +15,8 @@ struct trial {
     const struct lm_model *model;
     int64_t runs, prompt_tokens, tokens, depth;
     int32_t *ids;
-    double *seconds; /* For each run. */
+    double *seconds, *read_rates; /* For each run. */
+    struct bench_reader reader;
 
     char prefill_backend[8], decode_backend[8], description[256];
     bool compiled;
@@ -48,19 +49,25 @@ static bool time_feeds(struct trial *t, struct lm_session *session, int64_t tota
                 return false;
         t->seconds[run] = ir_seconds() - start;
         lm_session_rewind(session, position);
+        /* In turns with decoding, since other work on the machine changes both. */
+        if (t->reader.pool)
+            t->read_rates[run] = bench_reader_rate(&t->reader);
     }
     *out_rate = (double)total / bench_median(t->seconds + 1, t->runs);
     return true;
 }
 
-static bool measure(struct trial *t, struct lm_session *session, struct ir_error *err)
+static bool measure(struct trial *t, struct lm_session *session, int threads, struct ir_error *err)
 {
     if (!time_feeds(t, session, t->prompt_tokens, t->prompt_tokens, &t->prefill_rate, err) ||
         (t->depth && !lm_session_feed(session, t->ids, t->depth, err)))
         return false;
     struct anert_device_info before = lm_session_info(session).decode;
-    if (!time_feeds(t, session, t->tokens, 1, &t->decode_rate, err))
+    size_t read_bytes = (size_t)least((int64_t)weight_bytes(t->model), MOST_READ_BYTES);
+    if ((strcmp(before.backend, "cpu") == 0 && !bench_reader_init(&t->reader, read_bytes, threads, err)) ||
+        !time_feeds(t, session, t->tokens, 1, &t->decode_rate, err))
         return false;
+    t->read_rate = bench_median(t->read_rates + 1, t->runs);
     struct lm_session_info info = lm_session_info(session);
     double decoded = (double)(t->runs * t->tokens + 1);
     t->dispatches = (double)(info.decode.dispatches - before.dispatches) / decoded;
@@ -88,11 +95,14 @@ static bool run_session(struct trial *t, const struct bench_options *options, st
         return false;
     t->ids = calloc((size_t)longest, sizeof *t->ids);
     t->seconds = calloc((size_t)t->runs + 1, sizeof *t->seconds);
+    t->read_rates = calloc((size_t)t->runs + 1, sizeof *t->read_rates);
     for (int64_t i = 0; t->ids && i < longest; i++)
         t->ids[i] = (int32_t)(i * 7919 % t->model->vocabulary);
-    bool ok = t->ids && t->seconds ? measure(t, session, err) : ir_fail_memory(err);
+    bool ok = t->ids && t->seconds && t->read_rates ? measure(t, session, (int)options->threads, err) : ir_fail_memory(err);
     free(t->ids);
     free(t->seconds);
+    free(t->read_rates);
+    bench_reader_fini(&t->reader);
     lm_session_close(session);
     return ok;
 }
@@ -142,10 +152,6 @@ static bool bench(const struct lm_model *model, const struct bench_options *opti
     if (t.depth > limit - t.tokens)
         return ir_fail(err, "%" PRId64 " tokens after %" PRId64 " are beyond the model's context of %" PRId64, t.tokens, t.depth, limit);
     if (!run_session(&t, options, err))
-        return false;
-    size_t read_bytes = (size_t)least((int64_t)weight_bytes(model), MOST_READ_BYTES);
-    if (strcmp(t.decode_backend, "cpu") == 0 &&
-        !bench_read_bandwidth(read_bytes, (int)options->threads, &t.read_rate, err))
         return false;
     if (options->json)
         return bench_print_json(describe(&t), err);
