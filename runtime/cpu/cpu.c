@@ -123,7 +123,7 @@ static enum anert_status cpu_run(struct rt_device *device, const struct rt_call 
     struct program *program = (struct program *)call->program;
     for (size_t i = 0; i < program->port_count; i++)
         program->ports[i] = call->buffers[i]->data;
-    const struct cpu_machine *machine = &((struct device *)device)->machine;
+    struct cpu_machine *machine = &((struct device *)device)->machine;
     return cpu_plan_run(&program->plan, machine, program->ports, err) ? ANERT_OK : ANERT_INVALID;
 }
 

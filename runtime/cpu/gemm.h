@@ -38,7 +38,7 @@ struct cpu_product {
 
 /* Reserves what a later cpu_product_run needs. False when memory runs out. */
 bool cpu_product_reserve(struct cpu_machine *machine, int64_t batches, struct cpu_sizes sizes);
-void cpu_product_run(const struct cpu_machine *machine, const struct cpu_product *product);
+void cpu_product_run(struct cpu_machine *machine, const struct cpu_product *product);
 
 /* c = a b, or with `add` c += a b, within a task and for at most CPU_BLOCK_ROWS rows. `c` has that
  * many, and room for whole panels of columns. cpu_block_reserve comes first. */

@@ -31,16 +31,6 @@ const struct cpu_kernels *cpu_kernels_available(int index)
     return index == 0 ? &cpu_kernels_portable : NULL;
 }
 
-/* On an Ice Lake it gives a fifth more bandwidth. A Zen 4 follows four streams best with no hints. */
-bool cpu_prefers_eager_streams(void)
-{
-#ifdef __x86_64__
-    return __builtin_cpu_is("intel");
-#else
-    return false;
-#endif
-}
-
 const struct cpu_kernels *cpu_kernels_choose(struct ir_error *err)
 {
     const char *wanted = getenv("ANERT_CPU_KERNELS");

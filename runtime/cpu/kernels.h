@@ -3,6 +3,7 @@
 #define RUNTIME_CPU_KERNELS_H
 
 #include "runtime/cpu/matrix.h"
+#include "runtime/cpu/pace.h"
 
 /* What `multiply` works on. Every set's panel sizes divide CPU_BLOCK_ROWS and CPU_PANEL_COLS. */
 #define CPU_BLOCK_ROWS 48
@@ -93,10 +94,9 @@ struct cpu_kernels {
                      int64_t depth, bool add, const struct cpu_prefetch *next);
 
     /* c += a b for a few rows, reading `b` where it is and only once. `b` holds floats, and one
-     * of its strides is 1. With `eager` it keeps more of `b` on its way from memory; the result
-     * is the same. */
+     * of its strides is 1. */
     void (*stream)(struct cpu_tile c, struct cpu_tile a, struct cpu_matrix b, int64_t rows,
-                   int64_t cols, int64_t depth, bool eager);
+                   int64_t cols, int64_t depth, enum cpu_pace pace);
 };
 
 /* x = function(x, y). */
@@ -108,9 +108,6 @@ static inline void cpu_map_pair(const struct cpu_kernels *kernels, enum cpu_func
 
 /* The sets that this processor can run, fastest first; NULL past the last. */
 const struct cpu_kernels *cpu_kernels_available(int index);
-
-/* Whether `stream` is faster when eager on this processor. */
-bool cpu_prefers_eager_streams(void);
 
 /* The set that ANERT_CPU_KERNELS names, or the fastest. NULL if that name is not available. */
 const struct cpu_kernels *cpu_kernels_choose(struct ir_error *err);

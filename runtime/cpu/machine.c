@@ -12,7 +12,6 @@ bool cpu_machine_init(struct cpu_machine *machine, int thread_count, struct ir_e
         return ir_fail(err, "cannot run %d threads; the most is %d", thread_count, MAX_THREADS);
     machine->thread_count = thread_count ? thread_count : ir_core_count();
     machine->kernels = cpu_kernels_choose(err);
-    machine->eager_streams = cpu_prefers_eager_streams();
     machine->pool = machine->kernels ? ir_pool_create(machine->thread_count, err) : NULL;
     return machine->pool != NULL;
 }

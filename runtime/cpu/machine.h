@@ -16,7 +16,7 @@ enum cpu_area {
 
 struct cpu_machine {
     const struct cpu_kernels *kernels;
-    bool eager_streams;
+    struct cpu_pacer pacer;
     struct ir_pool *pool;
     int thread_count;
     struct {

@@ -93,7 +93,7 @@ bool cpu_view_reshape(struct cpu_view *view, struct cpu_shape dims);
 
 /* Where nodes lie during one run. */
 struct cpu_frame {
-    const struct cpu_machine *machine;
+    struct cpu_machine *machine;
     void *const *ports;
 };
 

@@ -65,7 +65,7 @@ void trial_plan(struct trial *trial, struct cpu_machine *machine)
     free(bindings);
 }
 
-bool trial_run(struct trial *trial, const struct cpu_machine *machine)
+bool trial_run(struct trial *trial, struct cpu_machine *machine)
 {
     void *ports[TRIAL_MAX_PORTS];
     for (int port = 0; port < trial->port_count; port++)

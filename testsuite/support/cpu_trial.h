@@ -29,7 +29,7 @@ struct ir_tensor *trial_tensor(struct trial *trial, const struct ir_op *port);
 
 /* Replaces the plan; runs it. */
 void trial_plan(struct trial *trial, struct cpu_machine *machine);
-bool trial_run(struct trial *trial, const struct cpu_machine *machine);
+bool trial_run(struct trial *trial, struct cpu_machine *machine);
 
 /* Whether the last run's outputs are the evaluator's, but for fp32 rounding. Prints the first
  * that is not. */

@@ -123,7 +123,7 @@ static bool is_fused(const struct cpu_plan *plan)
 }
 
 /* A NaN among the hidden keys or values would spread if they were read. */
-static void check_hidden_is_unread(struct trial *t, const struct cpu_machine *machine,
+static void check_hidden_is_unread(struct trial *t, struct cpu_machine *machine,
                                    struct attention attention)
 {
     ir_tensor_set(trial_tensor(t, attention.keys), 50 * SIZE, NAN);

@@ -71,7 +71,7 @@ static void check_gemm(struct cpu_machine *machine, struct ir_random *random, st
     double *left = values_of(a, n.rows, n.depth), *right = values_of(b, n.depth, n.cols);
     struct gemm gemm = {machine->kernels, a, b, c};
     REQUIRE(cpu_product_reserve(machine, 1, n));
-    machine->eager_streams = ir_random_below(random, 2);
+    machine->pacer = (struct cpu_pacer){.current = (enum cpu_pace)ir_random_below(random, CPU_PACE_COUNT)};
     cpu_product_run(machine,
                     &(struct cpu_product){1, n, give_operands, foresee, store_piece, &gemm});
     double *after = values_of(c, n.rows, n.cols);
@@ -112,24 +112,37 @@ static void test_gemm(struct cpu_machine *machine)
         check_gemm(machine, &random, large[i % IR_COUNT_OF(large)]);
 }
 
-/* Lines of 512 elements make parts of whole half pages, so eager streams are staggered. */
-static void test_eagerness_changes_no_bit(const struct cpu_kernels *kernels)
+/* Lines of 512 elements make parts of whole half pages, so hinted streams are staggered. */
+static void test_the_pace_changes_no_bit(const struct cpu_kernels *kernels)
 {
     enum { ROWS = 4, COLS = 16 * 9 + 3, STRIDE = 160, DEPTH = 512 };
-    static float left[ROWS * DEPTH], right[COLS * DEPTH], results[2][ROWS * STRIDE];
+    static float left[ROWS * DEPTH], right[COLS * DEPTH], results[CPU_PACE_COUNT][ROWS * STRIDE];
     static uint16_t halves[COLS * DEPTH];
-    struct ir_random random = ir_random_start(1, "eager");
+    struct ir_random random = ir_random_start(1, "pace");
     for (size_t i = 0; i < IR_COUNT_OF(right); i++)
         right[i] = left[i % IR_COUNT_OF(left)] = (float)ir_random_normal(&random);
     struct cpu_matrix b = {halves, IR_F16, DEPTH, 1};
     kernels->store(b, cpu_tile_of(right, DEPTH), COLS, DEPTH);
     for (int64_t rows = 1; rows <= ROWS; rows++) {
         memset(results, 0, sizeof results);
-        for (int eager = 0; eager < 2; eager++)
-            kernels->stream(cpu_tile_of(results[eager], STRIDE), cpu_tile_of(left, DEPTH),
-                            cpu_matrix_transposed(b), rows, COLS, DEPTH, eager);
+        for (enum cpu_pace pace = 0; pace < CPU_PACE_COUNT; pace++) {
+            kernels->stream(cpu_tile_of(results[pace], STRIDE), cpu_tile_of(left, DEPTH),
+                            cpu_matrix_transposed(b), rows, COLS, DEPTH, pace);
         for (int64_t i = 0; i < rows * STRIDE; i++)
-            CHECK(results[0][i] == results[1][i] && (results[0][i] != 0) == (i % STRIDE < COLS));
+            CHECK(results[0][i] == results[pace][i] && (results[0][i] != 0) == (i % STRIDE < COLS));
+}
+    }
+}
+
+static void test_the_fastest_pace_stays(void)
+{
+    for (enum cpu_pace best = 0; best < CPU_PACE_COUNT; best++) {
+        struct cpu_pacer pacer = {0};
+        while (cpu_pacer_is_choosing(&pacer)) {
+            bool disturbed = pacer.trials % 5 == 0;
+            cpu_pacer_record(&pacer, pacer.current == best ? (disturbed ? 1 : 12) : (disturbed ? 99 : 10));
+        }
+        CHECK(pacer.current == best);
     }
 }
 
@@ -183,12 +196,13 @@ static void test_override(void)
 int main(void)
 {
     test_override();
+    test_the_fastest_pace_stays();
     struct cpu_machine machine;
     struct ir_error err;
     REQUIRE(cpu_machine_init(&machine, 2, &err));
     for (int set = 0; (machine.kernels = cpu_kernels_available(set)); set++) {
         test_gemm(&machine);
-        test_eagerness_changes_no_bit(machine.kernels);
+        test_the_pace_changes_no_bit(machine.kernels);
         test_functions(machine.kernels);
     }
     cpu_machine_fini(&machine);

@@ -9,9 +9,10 @@ enum {
     SHORT_LINE = 512,    /* Up to this many elements, whole lines are prefetched, */
     STREAM_AHEAD = 1024, /* this many elements ahead. */
     STREAM_LINES = 4,    /* Rows or columns of `b` that are read side by side, */
-    EAGER_LINES = 8,     /* or this many by an eager stream of one row. */
-    PAGE_BYTES = 4096, /* The processor's own prefetcher stops at the end of one. */
-    EAGER_BYTES = 1024,  /* How far ahead an eager stream prefetches. */
+    WIDE_LINES = 8,      /* or this many at the wide pace. */
+    WIDE_HINT_BYTES = 1024,
+    FAR_HINT_BYTES = 8192,
+    PAGE_BYTES = 4096,   /* The processor's own prefetcher stops at the end of one. */
 };
 
 /* Goes through a prefetch a few cache lines at a time. Many at once would stall the arithmetic. */
@@ -130,12 +131,12 @@ static TARGET void multiply(struct cpu_tile c, const float *a, const float *b, i
 struct step {
     bool by_columns, half;
     int rows, lines;
-    bool eager;
+    int hint_bytes; /* How far ahead each line is prefetched, or 0. */
     int64_t length; /* Of a line. */
-    int64_t at[EAGER_LINES]; /* Which lines they are. */
+    int64_t at[WIDE_LINES]; /* Which lines they are. */
 };
 
-INLINE void dot_vectors(struct step step, vec sums[][EAGER_LINES], struct cpu_tile a,
+INLINE void dot_vectors(struct step step, vec sums[][WIDE_LINES], struct cpu_tile a,
                         struct cpu_matrix b, int64_t k)
 {
     UNROLLED
@@ -150,13 +151,13 @@ INLINE void dot_vectors(struct step step, vec sums[][EAGER_LINES], struct cpu_ti
 /* Where the lines are columns: a dot product for each element of `c`. */
 INLINE void dot_lines(struct step step, struct cpu_tile c, struct cpu_tile a, struct cpu_matrix b)
 {
-    vec sums[STREAM_ROWS][EAGER_LINES] = {0};
+    vec sums[STREAM_ROWS][WIDE_LINES] = {0};
     int64_t size = step.half ? 2 : 4, per_fetch = CPU_LINE_BYTES / size, k = 0;
-    for (; step.eager && k + per_fetch <= step.length; k += per_fetch) {
+    for (; step.hint_bytes && k + per_fetch <= step.length; k += per_fetch) {
         UNROLLED
         for (int j = 0; j < step.lines; j++)
             cpu_prefetch_line((const char *)b.data + (step.at[j] * b.col_stride + k) * size +
-                              EAGER_BYTES);
+                              step.hint_bytes);
         UNROLLED
         for (int64_t part = 0; part < per_fetch; part += LANES)
             dot_vectors(step, sums, a, b, k + part);
@@ -227,7 +228,7 @@ INLINE void step_down_rows(struct step step, struct cpu_tile c, struct cpu_tile 
 
 /* The lines are cut into parts that are read side by side, so the processor sees a few long
  * sequential streams. Short lines mean gaps or a small matrix, where its own prefetcher needs help.
- * Eager streams start at different lines of their parts, and wrap around: the parts are often
+ * Hinted streams start at different lines of their parts, and wrap around: the parts are often
  * whole pages apart, and would otherwise all wait for a new page at once. */
 INLINE void stream_lines(struct step step, struct cpu_tile c, struct cpu_tile a,
                          struct cpu_matrix b, int64_t rows, int64_t cols, int64_t depth)
@@ -237,8 +238,8 @@ INLINE void stream_lines(struct step step, struct cpu_tile c, struct cpu_tile a,
     step.length = step.by_columns ? depth : cols;
     int64_t part = line_count / step.lines, rest = part * step.lines;
     int64_t ahead = STREAM_AHEAD / step.length;
-    int64_t prefetched = step.length <= SHORT_LINE && !step.eager ? 0 : part;
-    int64_t stagger = step.eager && part >= step.lines && part * stride_bytes % (PAGE_BYTES / 2) == 0;
+    int64_t prefetched = step.length <= SHORT_LINE && !step.hint_bytes ? 0 : part;
+    int64_t stagger = step.hint_bytes && part >= step.lines && part * stride_bytes % (PAGE_BYTES / 2) == 0;
     for (int64_t line = 0; line < part; line++) {
         for (; prefetched < cpu_min(line + ahead, part); prefetched++)
             for (int j = 0; j < step.lines; j++)
@@ -252,30 +253,34 @@ INLINE void stream_lines(struct step step, struct cpu_tile c, struct cpu_tile a,
         step_down_rows(step, c, a, b, rows);
     }
     step.lines = 1;
-    step.eager = false;
+    step.hint_bytes = 0;
     for (step.at[0] = rest; step.at[0] < line_count; step.at[0]++)
         step_down_rows(step, c, a, b, rows);
 }
 
 INLINE void stream_as(bool half, struct cpu_tile c, struct cpu_tile a, struct cpu_matrix b,
-                      int64_t rows, int64_t cols, int64_t depth, bool eager)
+                      int64_t rows, int64_t cols, int64_t depth, enum cpu_pace pace)
 {
+    int hint_bytes = pace == CPU_PACE_WIDE ? WIDE_HINT_BYTES : 0;
     struct step by_rows = {false, half, .lines = STREAM_LINES};
-    struct step by_columns = {true, half, .lines = STREAM_LINES, .eager = eager};
-    struct step widely = {true, half, .lines = EAGER_LINES, .eager = true};
+    struct step by_columns = {true, half, .lines = STREAM_LINES, .hint_bytes = hint_bytes};
+    struct step wide = {true, half, .lines = WIDE_LINES, .hint_bytes = WIDE_HINT_BYTES};
+    struct step far = {true, half, .lines = 1, .hint_bytes = FAR_HINT_BYTES};
     if (b.row_stride != 1)
         stream_lines(by_rows, c, a, b, rows, cols, depth);
-    else if (eager && rows == 1)
-        stream_lines(widely, c, a, b, 1, cols, depth);
+    else if (pace == CPU_PACE_WIDE && rows == 1)
+        stream_lines(wide, c, a, b, 1, cols, depth);
+    else if (pace == CPU_PACE_FAR && rows == 1)
+        stream_lines(far, c, a, b, 1, cols, depth);
     else
         stream_lines(by_columns, c, a, b, rows, cols, depth);
 }
 
 static TARGET void stream(struct cpu_tile c, struct cpu_tile a, struct cpu_matrix b, int64_t rows,
-                          int64_t cols, int64_t depth, bool eager)
+                          int64_t cols, int64_t depth, enum cpu_pace pace)
 {
     if (b.dtype == IR_F16)
-        stream_as(true, c, a, b, rows, cols, depth, eager);
+        stream_as(true, c, a, b, rows, cols, depth, pace);
     else
-        stream_as(false, c, a, b, rows, cols, depth, false);
+        stream_as(false, c, a, b, rows, cols, depth, CPU_PACE_PLAIN);
 }
