@@ -151,14 +151,16 @@ static bool commit_all(struct artifact *a)
     return ok;
 }
 
-static bool commit_without_signals(struct artifact *a)
+static bool commit_and_sweep(struct artifact *a)
 {
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_BLOCK, &all, &before);
+    struct sweep sweep = {.a = a};
+    for (size_t i = 0; i < a->unit_count; i++)
+        suspect_replaced_blobs(&sweep, &a->units[i]);
     bool ok = commit_all(a);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    for (size_t i = 0; !ok && i < a->files.count; i++)
+        suspect(&sweep, artifact_file_path(a->files.items[i]));
+    remove_unused(&sweep);
+    free((void *)sweep.suspects.items);
     return ok;
 }
 
@@ -169,14 +171,13 @@ bool artifact_publish(struct artifact *a)
     if (lock >= 0)
         flock(lock, LOCK_EX);
 
-    struct sweep sweep = {.a = a};
-    for (size_t i = 0; i < a->unit_count; i++)
-        suspect_replaced_blobs(&sweep, &a->units[i]);
-    bool ok = commit_without_signals(a);
-    for (size_t i = 0; !ok && i < a->files.count; i++)
-        suspect(&sweep, artifact_file_path(a->files.items[i]));
-    remove_unused(&sweep);
-    free((void *)sweep.suspects.items);
+    /* Signals wait for the sweep too, since nothing else records which blobs were replaced. */
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, &before);
+    bool ok = commit_and_sweep(a);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (lock >= 0)
         close(lock);
     return ok;

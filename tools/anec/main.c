@@ -233,6 +233,7 @@ static int run(struct session *s, struct ir_arena *arena)
 
 int main(int argc, char **argv)
 {
+    cli_start();
     struct session s = {.trace = {.options = &s.options}};
     struct cli_arguments arguments;
     if (options_parse(argc, argv, &s.options, &arguments))

@@ -13,5 +13,6 @@ static const struct cli_command program = {
 
 int main(int argc, char **argv)
 {
+    cli_start();
     return cli_finish(program.name, cli_dispatch(&program, argc, argv));
 }

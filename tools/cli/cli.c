@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <math.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -41,6 +42,12 @@ int cli_error(const char *name, const char *format, ...)
     print_error(name, format, args);
     va_end(args);
     return CLI_FAILURE;
+}
+
+void cli_start(void)
+{
+    /* A limit on the size of files then fails a write, as a full disk does, and we clean up. */
+    (void)signal(SIGXFSZ, SIG_IGN);
 }
 
 int cli_finish(const char *name, int exit_code)

@@ -77,4 +77,7 @@ int cli_unknown(const char *name, const char *what, const struct ir_suggestion *
 /* For `return` in main: flushes stdout, and turns a write that failed into CLI_FAILURE. */
 int cli_finish(const char *name, int exit_code);
 
+/* Every main begins with this. */
+void cli_start(void);
+
 #endif

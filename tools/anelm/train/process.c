@@ -46,7 +46,6 @@ static void handle_interrupts(void (*handler)(int))
 void process_survive_writes(void)
 {
     (void)signal(SIGPIPE, SIG_IGN);
-    (void)signal(SIGXFSZ, SIG_IGN);
 }
 
 void process_catch_interrupts(void)
