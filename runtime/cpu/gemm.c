@@ -14,7 +14,7 @@
 
 enum {
     RESULT_STRIDE = CPU_STRIP_COLS + CPU_PANEL_COLS,
-    RIGHT_COLS = 2 * CPU_PANEL_COLS, /* Packed at a time within a task. */
+    RIGHT_COLS = 2 * CPU_PANEL_COLS,   /* Packed at a time within a task. */
     PACK_ROWS = 64,                    /* In one task of packing. */
     WAVE_FLOATS = 1 << 20,             /* Strips are packed this much at a time, */
     STRIP_FLOATS = 1 << 23,            /* and are made narrower to stay within this. */
@@ -70,7 +70,8 @@ static bool can_stream(struct cpu_matrix b, struct cpu_sizes sizes)
 }
 
 static void stream(const struct cpu_machine *machine, struct blocks *blocks, struct cpu_tile c,
-                   struct cpu_matrix a, struct cpu_matrix b, struct cpu_sizes sizes, bool add, enum cpu_pace pace)
+                   struct cpu_matrix a, struct cpu_matrix b, struct cpu_sizes sizes, bool add,
+                   enum cpu_pace pace)
 {
     for (int64_t row = 0; row < sizes.rows && !add; row++)
         memset(cpu_tile_at(c, row, 0).data, 0,
@@ -84,7 +85,8 @@ static void stream(const struct cpu_machine *machine, struct blocks *blocks, str
         if (blocks->few_rows_source != source.data || depth < sizes.depth)
             machine->kernels->load(left, source, sizes.rows, depth);
         blocks->few_rows_source = source.data;
-        machine->kernels->stream(c, left, cpu_matrix_at(b, k, 0), sizes.rows, sizes.cols, depth, pace);
+        machine->kernels->stream(c, left, cpu_matrix_at(b, k, 0), sizes.rows, sizes.cols, depth,
+                                 pace);
     }
 }
 

@@ -27,7 +27,8 @@ static enum cpu_pace fastest(struct cpu_pacer *pacer)
 void cpu_pacer_record(struct cpu_pacer *pacer, double rate)
 {
     pacer->rates[pacer->current][pacer->trials++ / CPU_PACE_COUNT] = (float)rate;
-    /* Each round starts one further on, so that no pace always meets the same product of a layer. */
+    /* Each round starts one further on, so that no pace always meets the same product of a layer.
+     */
     enum cpu_pace next = (pacer->trials + pacer->trials / CPU_PACE_COUNT) % CPU_PACE_COUNT;
     pacer->current = cpu_pacer_is_choosing(pacer) ? next : fastest(pacer);
 }

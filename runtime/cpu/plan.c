@@ -119,8 +119,8 @@ void cpu_plan_fini(struct cpu_plan *plan)
     plan->steps = NULL;
 }
 
-bool cpu_plan_run(const struct cpu_plan *plan, struct cpu_machine *machine,
-                  void *const *ports, struct ir_error *err)
+bool cpu_plan_run(const struct cpu_plan *plan, struct cpu_machine *machine, void *const *ports,
+                  struct ir_error *err)
 {
     struct cpu_frame frame = {machine, ports};
     for (const struct cpu_step *step = plan->steps; step; step = step->next) {

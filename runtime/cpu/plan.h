@@ -25,7 +25,7 @@ bool cpu_plan_init(struct cpu_plan *plan, struct cpu_machine *machine, const str
 void cpu_plan_fini(struct cpu_plan *plan);
 
 /* Fails only for an id that is out of range. */
-bool cpu_plan_run(const struct cpu_plan *plan, struct cpu_machine *machine,
-                  void *const *ports, struct ir_error *err);
+bool cpu_plan_run(const struct cpu_plan *plan, struct cpu_machine *machine, void *const *ports,
+                  struct ir_error *err);
 
 #endif

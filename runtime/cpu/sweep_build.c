@@ -5,8 +5,9 @@
 #include <string.h>
 
 enum {
-    TILE_FLOATS = 1024,   /* Several such tiles fit in any L1 cache. */
-    LINE_PAIR_COLS = 32, /* Processors fetch cache lines in pairs, so threads should not split one. */
+    TILE_FLOATS = 1024, /* Several such tiles fit in any L1 cache. */
+    LINE_PAIR_COLS =
+        32, /* Processors fetch cache lines in pairs, so threads should not split one. */
     TURNED_TILE_COLS = 32 /* Where a view runs down the rows, tiles are square. */
 };
 

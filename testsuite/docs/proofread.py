@@ -50,7 +50,9 @@ def unknown_words(command):
     unquoted = re.sub(r"\"[^\"]*\"|'[^']*'| #.*", "", command).replace("\\\n", " ")
     for call in re.finditer(rf"(?:^|[|;&] |=\S+ ){PROGRAM} ([^|;&]*)", unquoted):
         path, words = [call[1]], call[2].split()
-        while words and words[0].isalpha() and words[0].islower() and "\nCommands:" in help_of(*path):
+        while (
+            words and words[0].isalpha() and words[0].islower() and "\nCommands:" in help_of(*path)
+        ):
             path.append(words.pop(0))
         if not help_of(*path):
             yield " ".join(path)

@@ -1,4 +1,4 @@
-"""Makes each fuzz target's seeds and dictionary, from the project's own files. Needs the programs."""
+"""Makes each fuzz target's seeds and dictionary from the project's files. Needs the programs."""
 
 import json
 import re
@@ -118,7 +118,22 @@ def tokenizer() -> Iterator[bytes]:
     def step(kind: str, **fields: object) -> dict[str, object]:
         return {"type": kind, **fields}
 
-    tokens = ["<unk>", "<s>", "a", "b", "ab", "Ġ", "Ġa", "▁", "▁a", "1", "Ã", "©", "<0xC3>", "<0xA9>"]
+    tokens = [
+        "<unk>",
+        "<s>",
+        "a",
+        "b",
+        "ab",
+        "Ġ",
+        "Ġa",
+        "▁",
+        "▁a",
+        "1",
+        "Ã",
+        "©",
+        "<0xC3>",
+        "<0xA9>",
+    ]
     model = step("BPE", vocab={t: i for i, t in enumerate(tokens)}, unk_token="<unk>")
     model |= {"merges": ["a b", ["Ġ", "a"], "▁ a"], "byte_fallback": True, "fuse_unk": True}
     added = [{"id": 1, "content": "<s>", "special": True, "lstrip": True, "rstrip": False}]
@@ -133,7 +148,11 @@ def tokenizer() -> Iterator[bytes]:
     pipelines = [
         ([], [step("ByteLevel")], [step("ByteLevel")]),
         ([step("NFC")], [split, step("Digits"), step("ByteLevel")], [step("ByteLevel")]),
-        ([step("Prepend", prepend="▁"), mark], [], [unmark, step("ByteFallback"), step("Fuse"), strip]),
+        (
+            [step("Prepend", prepend="▁"), mark],
+            [],
+            [unmark, step("ByteFallback"), step("Fuse"), strip],
+        ),
         ([step("NFKD"), step("Lowercase"), strip], [step("Punctuation"), space], [space]),
     ]
     for normalizers, splitters, decoders in pipelines:
@@ -156,8 +175,22 @@ def checkpoint() -> Iterator[bytes]:
             folder = Path(name)
             (folder / "config.json").write_bytes(config)
             (folder / "data.bin").write_bytes(bytes(128))
-            flags = "--scratch --data data.bin --out run --steps 2 --seq 4 --backend cpu".split()
-            subprocess.run(["anelm", "train", ".", *flags], cwd=name, capture_output=True, check=True)
+            flags = [
+                "--scratch",
+                "--data",
+                "data.bin",
+                "--out",
+                "run",
+                "--steps",
+                "2",
+                "--seq",
+                "4",
+                "--backend",
+                "cpu",
+            ]
+            subprocess.run(
+                ["anelm", "train", ".", *flags], cwd=name, capture_output=True, check=True
+            )
             file = (folder / "run/checkpoint.anelm").read_bytes()
             log = (folder / "run/log.jsonl").read_bytes()
         end = 16 + struct.unpack_from("<I", file, 12)[0]

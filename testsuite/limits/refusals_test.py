@@ -101,13 +101,17 @@ class Refusals(Workshop):
         self.refuses_source(graph("", "f16[1000000, 1000000]"), "elements")
         self.refuses_source(graph("", "f16[1, 1, 1, 1, 1, 1, 1]"), "6")
         self.refuses_source(graph("x = tile(x, reps=[1, 1e6, 1e6, 1])"), "elements")
-        self.refuses_source(MAIN.replace("1, 1, 1, 32", "9999999, 9999999") + "} -> (x);}", "", "m.mil")
+        self.refuses_source(
+            MAIN.replace("1, 1, 1, 32", "9999999, 9999999") + "} -> (x);}", "", "m.mil"
+        )
 
     def test_what_the_passes_would_make(self):
         tiled = graph("for i in 0..999 { x = tanh(x) }", "f16[2000000000, 32]")
         self.refuses_source(tiled, "more than")
         weight = 'weight("w{i}", f16[16000, 16000], init=normal(1))'
-        self.refuses_source(graph(f"for i in 0..999 {{ x = conv(x, {weight}) }}", "f16[1, 16000, 1, 32]"), "limit")
+        self.refuses_source(
+            graph(f"for i in 0..999 {{ x = conv(x, {weight}) }}", "f16[1, 16000, 1, 32]"), "limit"
+        )
         weight = 'weight("w", f16[16000, 16000], init=ones)'
         body = f"w = {weight}\nweights {{ for i in 0..99 {{ w = matmul(w, w) }} }}\nx = conv(x, w)"
         self.refuses_source(graph(body, "f16[1, 16000, 1, 32]"), "limit")

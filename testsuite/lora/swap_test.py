@@ -24,7 +24,9 @@ class Swapping(tiny_adapters.AdapterWorkshop):
         (expected,) = self.swap("off", model=f"{folder}-m")
         for backend, tolerance in TOLERANCES.items():
             with self.subTest(model=folder, backend=backend):
-                on, off = self.swap(f"--adapter=a={folder}-a", "a", "off", model=folder, backend=backend)
+                on, off = self.swap(
+                    f"--adapter=a={folder}-a", "a", "off", model=folder, backend=backend
+                )
                 self.assertLess(distance(on, expected), tolerance)
                 self.assertGreater(distance(off, expected), 0.1)
 

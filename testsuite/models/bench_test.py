@@ -45,7 +45,9 @@ class Bench(ModelRuns):
     def test_kernels(self):
         kernels = self.report("kernels")["kernels"]
         shapes = [(kernel["name"], kernel["tokens"]) for kernel in kernels]
-        self.assertEqual(shapes[:2] + shapes[-2:], [("layer", 1), ("layer", 8), ("head", 1), ("head", 64)])
+        self.assertEqual(
+            shapes[:2] + shapes[-2:], [("layer", 1), ("layer", 8), ("head", 1), ("head", 64)]
+        )
         for kernel in kernels:
             weights = 12 * 24 * 24 if kernel["name"] == "layer" else tiny_models.VOCABULARY * 24
             self.assertGreaterEqual(kernel["flops"], 2 * weights * kernel["tokens"])

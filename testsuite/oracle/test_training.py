@@ -1,4 +1,4 @@
-"""`anelm train` beside PyTorch, from the same weights and batches; and its result in transformers."""
+"""`anelm train` beside PyTorch, from the same weights and batches; its result in transformers."""
 
 import json
 import math
@@ -100,7 +100,9 @@ def test_fifty_steps_follow_pytorch(toolchain, tmp_path, family, backend):
 def test_real_models_follow_pytorch(toolchain, request, name, backend):
     model = request.getfixturevalue(f"{name}_folder")
     compare(toolchain, model, backend, steps=8, batch=1, seq=32, rate=5e-5)
-    toolchain.call(BIN / "anelm", "generate", toolchain.folder / "run", "-p", PROMPT, "--max-tokens", 2)
+    toolchain.call(
+        BIN / "anelm", "generate", toolchain.folder / "run", "-p", PROMPT, "--max-tokens", 2
+    )
 
 
 @pytest.mark.parametrize("scratch", [[], ["--scratch"]], ids=["tuned", "scratch"])

@@ -13,7 +13,9 @@ LLAMA3_TURNS = (
 TEMPLATES = {
     "chatml": CHATML,
     "chatml-default": (
-        "{% if not " + SYSTEM + " %}{{ '<|im_start|>system\\nIt\\'s you.<|im_end|>\\n' }}{% endif %}"
+        "{% if not "
+        + SYSTEM
+        + " %}{{ '<|im_start|>system\\nIt\\'s you.<|im_end|>\\n' }}{% endif %}"
     )
     + CHATML,
     "llama3": "{{ bos_token }}{% for m in messages %}" + LLAMA3_TURNS,

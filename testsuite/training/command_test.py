@@ -139,7 +139,9 @@ class Bench(TrainingRuns):
     def test_the_parts_make_up_the_step(self):
         flags = ["--backend", "sim", "--batch", "2", "--runs", "1", "--json"]
         report = json.loads(self.bench(*flags, model="m/config.json"))
-        parts = sum(report[f"{part}_ms"] for part in "kernels host optimizer swap other".split())
+        parts = sum(
+            report[f"{part}_ms"] for part in ["kernels", "host", "optimizer", "swap", "other"]
+        )
         self.assertGreaterEqual(parts - report["overlapped_ms"], 0.999 * report["step_ms"])
         self.assertAlmostEqual(report["tokens_per_s"] * report["step_ms"], 18000, delta=1)
         self.assertEqual([report[key] for key in ("dispatches", "compiles", "skipped")], [8, 0, 0])

@@ -71,7 +71,8 @@ static void check_gemm(struct cpu_machine *machine, struct ir_random *random, st
     double *left = values_of(a, n.rows, n.depth), *right = values_of(b, n.depth, n.cols);
     struct gemm gemm = {machine->kernels, a, b, c};
     REQUIRE(cpu_product_reserve(machine, 1, n));
-    machine->pacer = (struct cpu_pacer){.current = (enum cpu_pace)ir_random_below(random, CPU_PACE_COUNT)};
+    machine->pacer =
+        (struct cpu_pacer){.current = (enum cpu_pace)ir_random_below(random, CPU_PACE_COUNT)};
     cpu_product_run(machine,
                     &(struct cpu_product){1, n, give_operands, foresee, store_piece, &gemm});
     double *after = values_of(c, n.rows, n.cols);
@@ -128,9 +129,10 @@ static void test_the_pace_changes_no_bit(const struct cpu_kernels *kernels)
         for (enum cpu_pace pace = 0; pace < CPU_PACE_COUNT; pace++) {
             kernels->stream(cpu_tile_of(results[pace], STRIDE), cpu_tile_of(left, DEPTH),
                             cpu_matrix_transposed(b), rows, COLS, DEPTH, pace);
-        for (int64_t i = 0; i < rows * STRIDE; i++)
-            CHECK(results[0][i] == results[pace][i] && (results[0][i] != 0) == (i % STRIDE < COLS));
-}
+            for (int64_t i = 0; i < rows * STRIDE; i++)
+                CHECK(results[0][i] == results[pace][i] &&
+                      (results[0][i] != 0) == (i % STRIDE < COLS));
+        }
     }
 }
 
@@ -140,7 +142,8 @@ static void test_the_fastest_pace_stays(void)
         struct cpu_pacer pacer = {0};
         while (cpu_pacer_is_choosing(&pacer)) {
             bool disturbed = pacer.trials % 5 == 0;
-            cpu_pacer_record(&pacer, pacer.current == best ? (disturbed ? 1 : 12) : (disturbed ? 99 : 10));
+            cpu_pacer_record(&pacer,
+                             pacer.current == best ? (disturbed ? 1 : 12) : (disturbed ? 99 : 10));
         }
         CHECK(pacer.current == best);
     }

@@ -73,7 +73,9 @@ def measure_generate(folder: str) -> None:
     # Tokens from all over the vocabulary, so that all of the embedding table is touched.
     tokenizer = Tokenizer.from_file(f"{folder}/tokenizer.json")
     prompt = tokenizer.decode(list(range(0, tokenizer.get_vocab_size(), 190)))
-    cold, warm = (run(*generate, f"--prompt={prompt}", f"--max-tokens={NEW_TOKENS}") for _ in range(2))
+    cold, warm = (
+        run(*generate, f"--prompt={prompt}", f"--max-tokens={NEW_TOKENS}") for _ in range(2)
+    )
     report_limit("peak MiB with a cold cache", cold.peak_mib, 450)
     report_limit("peak MiB with a warm cache", warm.peak_mib, 450)
 

@@ -46,7 +46,9 @@ def resident_mib(pid: int) -> float:
 def train(work: Path, name: str, config: object, flags: str) -> tuple[list[Any], list[float]]:
     """The log, and the resident memory twice a second from the first step on."""
     (work / "config.json").write_text(json.dumps(config))
-    command = f"train config.json --scratch --data manual.txt --out {name} --threads {THREADS} {flags}"
+    command = (
+        f"train config.json --scratch --data manual.txt --out {name} --threads {THREADS} {flags}"
+    )
     log, memory = work / name / "log.jsonl", []
     with subprocess.Popen([BIN / "anelm", *command.split()], cwd=work) as process:
         while process.poll() is None:

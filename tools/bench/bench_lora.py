@@ -65,7 +65,9 @@ def loss_of(model: Any, windows: Any) -> Any:
 def rate_factor(steps_done: int) -> float:
     if steps_done < WARMUP:
         return (steps_done + 1) / WARMUP
-    return FLOOR + (1 - FLOOR) * (1 + math.cos(math.pi * (steps_done - WARMUP) / (STEPS - WARMUP))) / 2
+    return (
+        FLOOR + (1 - FLOOR) * (1 + math.cos(math.pi * (steps_done - WARMUP) / (STEPS - WARMUP))) / 2
+    )
 
 
 def tune_with_peft(folder: str, text: Path, out: Path) -> None:
@@ -115,7 +117,11 @@ def tune(command: Sequence[object], out: Path) -> Sample:
     shutil.rmtree(out, ignore_errors=True)
     process = run(*command)
     steps = [json.loads(line)["ms"] for line in (out / "log.jsonl").read_text().splitlines()]
-    return {"seconds": process.seconds, "ms a step": statistics.median(steps), "MiB": process.peak_mib}
+    return {
+        "seconds": process.seconds,
+        "ms a step": statistics.median(steps),
+        "MiB": process.peak_mib,
+    }
 
 
 def time_tuning(folder: str, work: Path) -> None:
@@ -125,7 +131,9 @@ def time_tuning(folder: str, work: Path) -> None:
         "anelm": anelm_command(folder, text, work / "anelm"),
         "peft": [sys.executable, __file__, folder, text, work / "peft"],
     }
-    results = interleave({side: partial(tune, commands[side], work / side) for side in SIDES}, ROUNDS)
+    results = interleave(
+        {side: partial(tune, commands[side], work / side) for side in SIDES}, ROUNDS
+    )
     report(results, "seconds", *SIDES, target=1)
     report(results, "ms a step", *SIDES)
     report(results, "MiB", *SIDES, target=1)
@@ -135,7 +143,8 @@ def compare_perplexity(folder: str, work: Path) -> None:
     tokenizer = AutoTokenizer.from_pretrained(folder)
     windows = spread(windows_of(tokenizer, "\n\n".join(split_text()[1])), HELD_OUT_WINDOWS)
 
-    @torch.no_grad()
+    torch.set_grad_enabled(False)
+
     def perplexity(adapter: Path | None) -> float:
         model: Any = AutoModelForCausalLM.from_pretrained(folder)
         model = PeftModel.from_pretrained(model, adapter) if adapter else model

@@ -12,7 +12,7 @@ enum {
     WIDE_LINES = 8,      /* or this many at the wide pace. */
     WIDE_HINT_BYTES = 1024,
     FAR_HINT_BYTES = 8192,
-    PAGE_BYTES = 4096,   /* The processor's own prefetcher stops at the end of one. */
+    PAGE_BYTES = 4096, /* The processor's own prefetcher stops at the end of one. */
 };
 
 /* Goes through a prefetch a few cache lines at a time. Many at once would stall the arithmetic. */
@@ -131,8 +131,8 @@ static TARGET void multiply(struct cpu_tile c, const float *a, const float *b, i
 struct step {
     bool by_columns, half;
     int rows, lines;
-    int hint_bytes; /* How far ahead each line is prefetched, or 0. */
-    int64_t length; /* Of a line. */
+    int hint_bytes;         /* How far ahead each line is prefetched, or 0. */
+    int64_t length;         /* Of a line. */
     int64_t at[WIDE_LINES]; /* Which lines they are. */
 };
 
@@ -170,13 +170,11 @@ INLINE void dot_lines(struct step step, struct cpu_tile c, struct cpu_tile a, st
         UNROLLED
         for (int j = 0; j < step.lines; j++)
             if (rest)
-                sums[i][j] +=
-                    v_first(v_load(a.data + i * a.stride + k), rest, 0) *
-                    v_read_some(step.half, b.data, step.at[j] * b.col_stride + k, rest);
+                sums[i][j] += v_first(v_load(a.data + i * a.stride + k), rest, 0) *
+                              v_read_some(step.half, b.data, step.at[j] * b.col_stride + k, rest);
         UNROLLED
         for (int j = 0; j < step.lines; j++)
-            c.data[i * c.stride + step.at[j]] +=
-                v_sum_four(sums[i] + j - j % 4)[j % 4 * LANES / 4];
+            c.data[i * c.stride + step.at[j]] += v_sum_four(sums[i] + j - j % 4)[j % 4 * LANES / 4];
     }
 }
 
@@ -195,9 +193,9 @@ INLINE void add_lines(struct step step, struct cpu_tile c, struct cpu_tile a, st
         int64_t rest = step.length - col;
         UNROLLED
         for (int j = 0; j < step.lines; j++)
-            line[j] = rest >= LANES ? v_read(step.half, b.data, step.at[j] * b.row_stride + col)
-                                    : v_read_some(step.half, b.data,
-                                                  step.at[j] * b.row_stride + col, rest);
+            line[j] = rest >= LANES
+                          ? v_read(step.half, b.data, step.at[j] * b.row_stride + col)
+                          : v_read_some(step.half, b.data, step.at[j] * b.row_stride + col, rest);
         UNROLLED
         for (int i = 0; i < step.rows; i++) {
             float *to = c.data + i * c.stride + col;
@@ -239,7 +237,8 @@ INLINE void stream_lines(struct step step, struct cpu_tile c, struct cpu_tile a,
     int64_t part = line_count / step.lines, rest = part * step.lines;
     int64_t ahead = STREAM_AHEAD / step.length;
     int64_t prefetched = step.length <= SHORT_LINE && !step.hint_bytes ? 0 : part;
-    int64_t stagger = step.hint_bytes && part >= step.lines && part * stride_bytes % (PAGE_BYTES / 2) == 0;
+    int64_t stagger =
+        step.hint_bytes && part >= step.lines && part * stride_bytes % (PAGE_BYTES / 2) == 0;
     for (int64_t line = 0; line < part; line++) {
         for (; prefetched < cpu_min(line + ahead, part); prefetched++)
             for (int j = 0; j < step.lines; j++)

@@ -21,7 +21,7 @@ struct fuzz_input {
 FUZZ_TARGETS(FUZZ_DECLARE)
 
 /* Chooses the target, once in a process. An unknown name ends it. */
-void fuzz_set_up(const char *target);
+void fuzz_set_up(const char *name);
 
 /* Gives the target one input. A finding aborts. */
 void fuzz_one(struct fuzz_input input);

@@ -1,10 +1,10 @@
 /* With a cache folder nothing is kept in memory, so that tests can watch the heap. */
 #include "testsuite/standin/apple/cache.h"
 
+#include "ir/support/file.h"
 #include "ir/support/map.h"
 #include "runtime/ane/bundle.h"
 #include "runtime/ane/staging.h"
-#include "ir/support/file.h"
 
 #include <stdio.h>
 

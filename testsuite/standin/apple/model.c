@@ -2,9 +2,9 @@
 #include "testsuite/standin/apple/model.h"
 
 #include "ir/support/digest.h"
+#include "ir/support/file.h"
 #include "runtime/ane/staging.h"
 #include "testsuite/standin/apple/cache.h"
-#include "ir/support/file.h"
 
 #include <stdio.h>
 

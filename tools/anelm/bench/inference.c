@@ -64,7 +64,8 @@ static bool measure(struct trial *t, struct lm_session *session, int threads, st
         return false;
     struct anert_device_info before = lm_session_info(session).decode;
     size_t read_bytes = (size_t)least((int64_t)weight_bytes(t->model), MOST_READ_BYTES);
-    if ((strcmp(before.backend, "cpu") == 0 && !bench_reader_init(&t->reader, read_bytes, threads, err)) ||
+    if ((strcmp(before.backend, "cpu") == 0 &&
+         !bench_reader_init(&t->reader, read_bytes, threads, err)) ||
         !time_feeds(t, session, t->tokens, 1, &t->decode_rate, err))
         return false;
     t->read_rate = bench_median(t->read_rates + 1, t->runs);
@@ -98,7 +99,9 @@ static bool run_session(struct trial *t, const struct bench_options *options, st
     t->read_rates = calloc((size_t)t->runs + 1, sizeof *t->read_rates);
     for (int64_t i = 0; t->ids && i < longest; i++)
         t->ids[i] = (int32_t)(i * 7919 % t->model->vocabulary);
-    bool ok = t->ids && t->seconds && t->read_rates ? measure(t, session, (int)options->threads, err) : ir_fail_memory(err);
+    bool ok = t->ids && t->seconds && t->read_rates
+                  ? measure(t, session, (int)options->threads, err)
+                  : ir_fail_memory(err);
     free(t->ids);
     free(t->seconds);
     free(t->read_rates);
@@ -114,7 +117,8 @@ static void print_table(const struct trial *t)
            t->compiled ? "with a compile" : "from the cache");
     printf("prefill   %9.1f tokens/s  %" PRId64 " tokens on %s\n", t->prefill_rate,
            t->prompt_tokens, t->prefill_backend);
-    printf("decode    %9.1f tokens/s  %" PRId64 " tokens after %" PRId64 " on %s, %g dispatches each\n",
+    printf("decode    %9.1f tokens/s  %" PRId64 " tokens after %" PRId64
+           " on %s, %g dispatches each\n",
            t->decode_rate, t->tokens, t->depth, t->decode_backend, t->dispatches);
     printf("weights   %9.1f GB/s      in decode", t->decode_rate * weight_bytes(t->model) * 1e-9);
     if (t->read_rate > 0)
@@ -125,16 +129,16 @@ static void print_table(const struct trial *t)
 
 static json_t *describe(const struct trial *t)
 {
-    json_t *report =
-        json_pack("{so ss ss ss sb sf sI sf sI sI sf sf sf sf sf sf}", "model",
-                  ir_json_from_label(t->model->folder), "backend", t->decode_backend,
-                  "prefill_backend", t->prefill_backend, "device", t->description, "compiled",
-                  t->compiled, "open_ms", t->open_seconds * 1e3, "prompt_tokens",
-                  (json_int_t)t->prompt_tokens, "prefill_tokens_per_s", t->prefill_rate, "tokens",
-                  (json_int_t)t->tokens, "depth", (json_int_t)t->depth, "decode_tokens_per_s", t->decode_rate,
-                  "dispatches_per_token", t->dispatches, "copied_bytes_per_token", t->copied_bytes,
-                  "decode_gb_per_s", t->decode_rate * weight_bytes(t->model) * 1e-9,
-                  "activation_peak", t->activation_peak, "stream_scale", t->stream_scale);
+    json_t *report = json_pack(
+        "{so ss ss ss sb sf sI sf sI sI sf sf sf sf sf sf}", "model",
+        ir_json_from_label(t->model->folder), "backend", t->decode_backend, "prefill_backend",
+        t->prefill_backend, "device", t->description, "compiled", t->compiled, "open_ms",
+        t->open_seconds * 1e3, "prompt_tokens", (json_int_t)t->prompt_tokens,
+        "prefill_tokens_per_s", t->prefill_rate, "tokens", (json_int_t)t->tokens, "depth",
+        (json_int_t)t->depth, "decode_tokens_per_s", t->decode_rate, "dispatches_per_token",
+        t->dispatches, "copied_bytes_per_token", t->copied_bytes, "decode_gb_per_s",
+        t->decode_rate * weight_bytes(t->model) * 1e-9, "activation_peak", t->activation_peak,
+        "stream_scale", t->stream_scale);
     return t->read_rate > 0 ? ir_json_with(report, "read_gb_per_s", json_real(t->read_rate * 1e-9))
                             : report;
 }
@@ -150,7 +154,9 @@ static bool bench(const struct lm_model *model, const struct bench_options *opti
                       .tokens = options->tokens ? options->tokens : least(USUAL_TOKENS, limit),
                       .depth = options->depth};
     if (t.depth > limit - t.tokens)
-        return ir_fail(err, "%" PRId64 " tokens after %" PRId64 " are beyond the model's context of %" PRId64, t.tokens, t.depth, limit);
+        return ir_fail(
+            err, "%" PRId64 " tokens after %" PRId64 " are beyond the model's context of %" PRId64,
+            t.tokens, t.depth, limit);
     if (!run_session(&t, options, err))
         return false;
     if (options->json)
@@ -170,7 +176,8 @@ static const struct cli_flag flags[] = {
     {"--prompt-tokens", "N", CLI_COUNT, offsetof(struct bench_options, prompt_tokens),
      "to prefill (default 256)"},
     {"--tokens", "N", CLI_COUNT, offsetof(struct bench_options, tokens), "to decode (default 64)"},
-    {"--depth", "N", CLI_COUNT, offsetof(struct bench_options, depth), "tokens in the context before decode (default 0)"},
+    {"--depth", "N", CLI_COUNT, offsetof(struct bench_options, depth),
+     "tokens in the context before decode (default 0)"},
     {0},
 };
 

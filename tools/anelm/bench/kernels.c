@@ -76,11 +76,13 @@ static bool measure(struct anert_device *device, struct kernel *kernel, double *
 static void print_table(const struct suite *suite, const struct lm_model *model)
 {
     printf("%s\non %s\n", model->folder, anert_device_info(suite->device).description);
-    printf("%-6s %7s %10s %10s %10s %10s\n", "kernel", "tokens", "load ms", "run ms", "tokens/s", "GFLOP/s");
+    printf("%-6s %7s %10s %10s %10s %10s\n", "kernel", "tokens", "load ms", "run ms", "tokens/s",
+           "GFLOP/s");
     for (size_t i = 0; i < suite->count; i++) {
         const struct kernel *kernel = &suite->kernels[i];
         printf("%-6s %7d %10.2f %10.3f %10.0f %10.1f\n", kernel->name, (int)kernel->tokens,
-               kernel->load_ms, kernel->run_ms, (double)kernel->tokens / kernel->run_ms * 1e3, kernel->flops / kernel->run_ms * 1e-6);
+               kernel->load_ms, kernel->run_ms, (double)kernel->tokens / kernel->run_ms * 1e3,
+               kernel->flops / kernel->run_ms * 1e-6);
     }
 }
 

@@ -48,8 +48,8 @@ static json_t *make_header(json_t *run, struct trainer *trainer)
     const struct trainer_state *state = trainer_state(trainer);
     return json_pack("{s:O, s:{s:I, s:I, s:I, s:f, s:f}, s:o}", "run", run, "optimizer", "updates",
                      (json_int_t)state->updates, "skipped", (json_int_t)state->skipped,
-                     "clean_steps", (json_int_t)state->clean_steps, "loss_scale", state->loss_scale, "stream_scale", state->stream_scale,
-                     "tensors", tensors);
+                     "clean_steps", (json_int_t)state->clean_steps, "loss_scale", state->loss_scale,
+                     "stream_scale", state->stream_scale, "tensors", tensors);
 }
 
 struct output {
