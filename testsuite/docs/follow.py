@@ -1,7 +1,7 @@
 """Follows a page of the manual as a reader would: follow.py PAGE.md BUILD_FOLDER WORK_FOLDER.
 
 It saves the page's files, runs its commands in one shell, and compares what they print.
-docs/building.md gives the rules.
+docs/testing.md gives the rules.
 """
 
 import math

@@ -1,4 +1,4 @@
-/* What the fuzz targets share. docs/fuzzing.md says how they are run. */
+/* What the fuzz targets share. docs/testing.md says how they are run. */
 #ifndef TESTSUITE_FUZZ_SUPPORT_FUZZ_H
 #define TESTSUITE_FUZZ_SUPPORT_FUZZ_H
 
