@@ -95,6 +95,13 @@ class Generate(Command):
         self.assertEqual(self.generate("-p", "c")["tokens"], [ord("d")])
         self.assertEqual(self.generate("-p", "!")["tokens"], [END])
 
+    def test_a_tokenizer_with_no_length_limit(self):
+        self.configure("tokenizer_config.json", model_max_length=int(1e30), eos_token="<|im_end|>")
+        self.assertEqual(self.generate("-p", "c")["tokens"], [ord("d"), IM_END])
+        Path("m/tokenizer_config.json").write_text("{")
+        self.anelm("generate", "-p", "c", status=1)
+        self.assertIn("tokenizer_config.json:1:1: invalid JSON", self.stderr)
+
     def test_seeds(self):
         flags = ["-p", "a", "-n", 16, "--temperature", 5, "--ignore-eos"]
         first = self.generate(*flags)
