@@ -74,6 +74,19 @@ class Generate(Command):
         self.assertEqual((reply["text"], reply["backend"]), (TEXT + "!", "cpu"))
         self.assertGreater(min(reply["prefill_tokens_per_s"], reply["decode_tokens_per_s"]), 0)
 
+    def test_encodings(self):
+        text = "é\r\n😀"
+        for encoding in ["utf-8", "utf-16-le", "utf-16-be"]:
+            reply = self.generate("-n", 0, stdin=("\ufeff" + text).encode(encoding))
+            self.assertEqual(reply["prompt_tokens"], list(text.encode()))
+        for data, message in [
+            (b"\xff\xfea\0\x3d\xd8", "the UTF-16 at byte 4 is half of a character"),
+            ("text".encode("utf-16-le"), "UTF-16 with no byte order mark"),
+            ("text".encode("utf-32"), "this is UTF-32"),
+        ]:
+            self.anelm("generate", stdin=data, status=1)
+            self.assertIn(message, self.stderr)
+
     def test_limits(self):
         self.assertEqual(self.generate("-p", "", "-n", 2)["prompt_tokens"], [END])
         self.assertEqual(self.generate("-p", "a", "-n", 0)["tokens"], [])

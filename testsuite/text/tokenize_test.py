@@ -121,16 +121,13 @@ class Tokenize(Workshop):
 
     def test_encodings(self):
         self.use(tiny_models.make_tokenizer())
-        text = "é\r\n😀"
-        for encoding in ["utf-8", "utf-16-le", "utf-16-be"]:
-            self.assertEqual(self.pipe(("\ufeff" + text).encode(encoding)), list(text.encode()))
+        for text in "é\r\n😀", "\ufeffa", "\0", "a\0b":
+            self.assertEqual(self.pipe(text.encode()), list(text.encode()))
         for data, message in [
             (b"ok\ncaf\xe9", "<stdin>: byte 0xE9 at line 2, column 4 is not UTF-8"),
             (b"\xed\xa0\x80", "byte 0xED"),
             (b"\xc0\x80", "byte 0xC0"),
-            (b"\xff\xfea\0\x3d\xd8", "the UTF-16 at byte 4 is half of a character"),
-            ("text".encode("utf-16-le"), "UTF-16 with no byte order mark"),
-            ("text".encode("utf-32"), "this is UTF-32"),
+            ("text".encode("utf-16"), "byte 0xFF"),
         ]:
             self.assertIn(message, self.pipe(data, status=1))
 

@@ -1,4 +1,5 @@
 /* anelm tokenize: text to ids, and back. */
+#include "ir/support/file.h"
 #include "tools/anelm/commands.h"
 #include "tools/anelm/text/hub.h"
 #include "tools/anelm/text/tokenizer.h"
@@ -53,6 +54,18 @@ static bool decode(const struct tokenizer *tokenizer, const struct options *opti
     return true;
 }
 
+/* Not as a text file is read: U+FEFF and U+0000 have ids wherever they stand. */
+static bool read_verbatim(struct ir_text *out, struct ir_error *err)
+{
+    struct ir_file file;
+    if (!ir_file_read(&file, "-", err))
+        return false;
+    ir_text_append(out, file.bytes, file.size_bytes);
+    bool ok = utf8_check(file.bytes, file.size_bytes, err) || ir_fail_in(err, "<stdin>");
+    ir_file_close(&file);
+    return ok;
+}
+
 static bool tokenize(const struct options *options, struct cli_arguments *arguments,
                      struct ir_error *err)
 {
@@ -64,7 +77,7 @@ static bool tokenize(const struct options *options, struct cli_arguments *argume
     struct ir_text input = {0}, output = {0};
     bool ok = true;
     if (strcmp(operand, "-") == 0)
-        ok = utf8_read_file(operand, &input, err);
+        ok = read_verbatim(&input, err);
     else
         ir_text_puts(&input, operand);
     ok = ok && (options->decode ? decode(tokenizer, options, ir_text_string(&input), &output, err)
