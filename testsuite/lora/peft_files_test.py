@@ -185,7 +185,11 @@ class Files(tiny_adapters.AdapterWorkshop):
         model = make_model("sharded", "qwen2", dtype="bf16", shards=3)
         weights = tiny_adapters.save("a", matrices(model, 2))
         self.call("anelm", "merge", "sharded", "a", "-o", "merged")
-        self.check_folder("merged", tiny_adapters.merged(model, weights, 2), rtol=2**-8)
+        expected = tiny_adapters.merged(model, weights, 2)
+        for name, tensor in expected.weights.items():
+            if name.endswith("_proj.weight"):
+                tensor.dtype = "f32"
+        self.check_folder("merged", expected)
         self.assertFalse(list(Path("merged").glob("*.index.json")))
 
     def test_merge_overwrites_nothing(self):

@@ -72,6 +72,9 @@ static bool assign_update(struct merger *m, int64_t layer, size_t projection)
             ir_array_fits(&m->sources[i].tensor->array, &type)) {
             m->sources[i].update = lora_update_at(m->adapter, layer, projection);
             m->items[i].tensor.type = type;
+            /* Much of a typical update is below half a step of BF16, and would round away. */
+            if (weight->array.encoding.kind == IR_NUMBER_BFLOAT)
+                m->items[i].storage = IR_STORE_F32;
         }
     }
     return weight != NULL;
