@@ -115,6 +115,12 @@ class Tokenize(Workshop):
         self.use(tokenizer, pre_tokenizer=steps)
         self.assertEqual(self.ids("\x85\u180e\u2028"), list("\u180e".encode()))
 
+    def test_whitespace_parts_words_from_signs(self):
+        vocab = {word: i for i, word in enumerate(["a_1é", "?!", "b"])}
+        model = {"type": "BPE", "vocab": vocab, "merges": [], "ignore_merges": True}
+        self.use({"model": model, "pre_tokenizer": {"type": "Whitespace"}})
+        self.assertEqual(self.ids(" a_1é?!b\n b"), [0, 1, 2, 2])
+
     def test_one_huge_word(self):
         self.use(sentencepiece())
         self.assertTrue(self.pipe(b"a" * 600_001) == [START, SPACE, *[AA] * 300_000, A])

@@ -9,6 +9,12 @@
 #define BYTE_LEVEL_REGEX \
     "'s|'t|'re|'ve|'m|'ll|'d| ?\\p{L}+| ?\\p{N}+| ?[^\\s\\p{L}\\p{N}]+|\\s+(?!\\S)|\\s+"
 
+/* What \w takes in Rust's regexes, which the type Whitespace uses. The symbols are circled letters.
+ */
+#define WORD                                                                 \
+    "\\p{L}\\p{M}\\p{Nd}\\p{Nl}\\p{Pc}\\x{200c}\\x{200d}\\x{24b6}-\\x{24e9}" \
+    "\\x{1f130}-\\x{1f149}\\x{1f150}-\\x{1f169}\\x{1f170}-\\x{1f189}"
+
 enum { MAX_STEPS = 256 }; /* Each split takes a frame of the stack. */
 
 struct reader {
@@ -163,6 +169,12 @@ static bool read_whitespace_split(void *reader, const json_t *json, struct ir_er
     return add_split(reader, pattern_from_regex("\\s+", err), SPLIT_REMOVED, err);
 }
 
+static bool read_whitespace(void *reader, const json_t *json, struct ir_error *err)
+{
+    return read_whitespace_split(reader, json, err) &&
+           add_split(reader, pattern_from_regex("[" WORD "]+", err), SPLIT_ISOLATED, err);
+}
+
 bool steps_read_pre_tokenizer(struct steps *steps, const json_t *json, struct ir_arena *arena,
                               struct ir_error *err)
 {
@@ -172,6 +184,7 @@ bool steps_read_pre_tokenizer(struct steps *steps, const json_t *json, struct ir
         {"Split", read_split},
         {"Digits", read_digits},
         {"Punctuation", read_punctuation},
+        {"Whitespace", read_whitespace},
         {"WhitespaceSplit", read_whitespace_split},
         {0},
     };
