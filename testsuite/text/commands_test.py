@@ -96,6 +96,14 @@ class Generate(Command):
         self.assertEqual((reply["text"], reply["finish_reason"]), ("???", "context_full"))
         self.assertIn("the context of 32 tokens is full", self.stderr)
 
+    def test_a_long_prompt_widens_the_default_context(self):
+        make_model("m", context=3000)
+        self.assertEqual(self.generate("-p", "a", "-n", 10**9)["context"], 2048)
+        reply = self.generate("-p", "?" * 2047, "-n", 3)
+        self.assertEqual((reply["text"], reply["context"]), ("???", 3000))
+        self.anelm("generate", "-p", "?" * 3001, status=1)
+        self.assertIn("this model takes at most 3000", self.stderr)
+
     def test_stop_strings(self):
         for stops, text in [(["😀c"], "b"), (["cx", "d!?"], "b😀cd!"), (["d", "b😀cx"], "b😀c")]:
             flags = [f"--stop={stop}" for stop in stops]

@@ -31,11 +31,25 @@ static bool read_prompt(const struct options *options, struct ir_text *out, stru
     return !out->failed || ir_fail_memory(err);
 }
 
-static bool encode_prompt(struct opened_model *opened, struct ir_text *text, struct token_list *out,
+/* With no --ctx, a long prompt gets as much of the model's context as it needs. The room for new
+ * tokens is bounded, since a huge --max-tokens is a way to say "no limit". */
+static void widen_context(struct writer *writer, int64_t prompt_tokens)
+{
+    struct opened_model *opened = &writer->opened;
+    int64_t max_tokens = writer->options->max_tokens, limit = opened->model.context_limit;
+    int64_t room = max_tokens < opened->context / 4 ? max_tokens : opened->context / 4;
+    while (!opened->options->context && opened->context < limit &&
+           opened->context < prompt_tokens + room)
+        opened->context = 2 * opened->context < limit ? 2 * opened->context : limit;
+}
+
+static bool encode_prompt(struct writer *writer, struct ir_text *text, struct token_list *out,
                           struct ir_error *err)
 {
+    struct opened_model *opened = &writer->opened;
     if (!open_encode(opened, ir_text_string(text), text->length, TOKENS_FRAMED, out, err))
         return ir_fail_in(err, "the prompt");
+    widen_context(writer, (int64_t)out->count);
     if (out->count)
         return open_check_fit(opened, "the prompt", out->count, err);
     int32_t start = opened->conventions.start_id;
@@ -52,8 +66,7 @@ static bool generate(const char *command, const struct options *options, const c
     struct token_list prompt = {0};
     struct reply reply = {0};
     bool ok = writer_open_files(&writer, command, &options->writer, model, err) &&
-              read_prompt(options, &text, err) &&
-              encode_prompt(&writer.opened, &text, &prompt, err) &&
+              read_prompt(options, &text, err) && encode_prompt(&writer, &text, &prompt, err) &&
               writer_open_session(&writer, err);
     if (ok && !options->writer.json && isatty(STDOUT_FILENO))
         fwrite(ir_text_string(&text), 1, text.length, stdout);
