@@ -72,18 +72,21 @@ static void gir_yyerror(const uint32_t *offset, void *scanner, struct gir_parser
 %precedence NEGATE
 %precedence '['
 
-%type <node> item formal port block statement if else optional_label label binding
+%type <node> item definition formal port block statement compound if else optional_label label binding
 %type <node> expression call argument string
-%type <nodes> items formals some_formals ports some_ports statements bindings
-%type <nodes> expressions some_expressions arguments pieces
+%type <nodes> items ended_items formals some_formals ports some_ports
+%type <nodes> statements ended_statements bindings expressions some_expressions arguments pieces
 
 %%
 
 file: items { p->items = $1.first; };
 
-items
-    : item                              { $$ = gir_only($1); }
-    | items newline item                { $$ = gir_append($1, $3); }
+items: ended_items item                 { $$ = gir_append($1, $2); };
+
+ended_items
+    : %empty                            { $$ = gir_only(NULL); }
+    | items newline
+    | ended_items definition            { $$ = gir_append($1, $2); }
     ;
 
 newline: NEWLINE { RESUME(); };
@@ -93,9 +96,12 @@ item
     | PARAM NAME '=' expression         { $$ = gir_symbol_node(p, GIR_PARAM, @2, $2, $4); }
     | IMPORT string                     { $$ = gir_node(p, GIR_IMPORT, @1, $2); }
     | WEIGHTS string                    { $$ = gir_node(p, GIR_WEIGHTS, @1, $2); }
-    | FUNC NAME '(' formals ')' block   { $$ = gir_symbol_node(p, GIR_FUNC, @2, $2, gir_link($6, $4.first)); }
-    | GRAPH label '(' ports ')' block   { $$ = gir_node(p, GIR_GRAPH, @2, gir_link($2, gir_link($6, $4.first))); }
     | skipped                           { $$ = NULL; }
+    ;
+
+definition
+    : FUNC NAME '(' formals ')' block   { $$ = gir_symbol_node(p, GIR_FUNC, @2, $2, gir_link($6, $4.first)); }
+    | GRAPH label '(' ports ')' block   { $$ = gir_node(p, GIR_GRAPH, @2, gir_link($2, gir_link($6, $4.first))); }
     ;
 
 /* Recovery skips to the end of the line, but still parses a block that starts on it. */
@@ -135,26 +141,33 @@ port: NAME ':' expression               { $$ = gir_symbol_node(p, GIR_BINDING, @
 
 block: '{' statements '}'               { $$ = gir_node(p, GIR_BLOCK, @1, $2.first); };
 
-statements
-    : statement                         { $$ = gir_only($1); }
-    | statements newline statement      { $$ = gir_append($1, $3); }
+statements: ended_statements statement  { $$ = gir_append($1, $2); };
+
+ended_statements
+    : %empty                            { $$ = gir_only(NULL); }
+    | statements newline
+    | ended_statements compound         { $$ = gir_append($1, $2); }
     ;
 
 statement
     : %empty                            { $$ = NULL; }
     | bindings '=' some_expressions     { $$ = gir_node(p, GIR_ASSIGN, @1, gir_append($1, $3.first).first); }
     | call
-    | FOR NAME IN expression block      { $$ = gir_symbol_node(p, GIR_FOR, @1, $2, gir_link($5, $4)); }
+    | RETURN                            { $$ = gir_node(p, GIR_RETURN, @1, NULL); }
+    | RETURN arguments                  { $$ = gir_node(p, GIR_RETURN, @1, $2.first); }
+    | OUTPUT label '=' expression       { $$ = gir_node(p, GIR_OUTPUT, @1, gir_link($2, $4)); }
+    | skipped                           { $$ = NULL; }
+    ;
+
+/* Its closing brace ends it, so no newline need follow. */
+compound
+    : FOR NAME IN expression block      { $$ = gir_symbol_node(p, GIR_FOR, @1, $2, gir_link($5, $4)); }
     | FOR NAME IN expression DOTS expression block
                                         { $$ = gir_symbol_node(p, GIR_FOR, @1, $2, gir_link($7, gir_link($4, $6))); }
     | if
     | KERNEL optional_label block       { $$ = gir_node(p, GIR_KERNEL, @1, gir_link($3, $2)); }
     | HOST optional_label block         { $$ = gir_node(p, GIR_HOST, @1, gir_link($3, $2)); }
     | WEIGHTS block                     { $$ = gir_node(p, GIR_DERIVED, @1, $2); }
-    | RETURN                            { $$ = gir_node(p, GIR_RETURN, @1, NULL); }
-    | RETURN arguments                  { $$ = gir_node(p, GIR_RETURN, @1, $2.first); }
-    | OUTPUT label '=' expression       { $$ = gir_node(p, GIR_OUTPUT, @1, gir_link($2, $4)); }
-    | skipped                           { $$ = NULL; }
     ;
 
 if: IF expression block else            { $$ = gir_node(p, GIR_IF, @1, gir_link($2, gir_link($3, $4))); };

@@ -52,6 +52,17 @@ bool gir_scan_newline(struct gir_parser *p)
     return true;
 }
 
+static uint32_t token_line_start(const struct gir_parser *p)
+{
+    return p->token_start + 1 - gir_locate(p->source, p->token_start, 0).column;
+}
+
+static bool token_is_first_on_line(const struct gir_parser *p)
+{
+    uint32_t line_start = token_line_start(p);
+    return line_start + indentation(p, line_start) == p->token_start;
+}
+
 /* A bracket that is never closed shows only lines later, where the fault is not. */
 static bool bracket_was_left_open(const struct gir_parser *p)
 {
@@ -59,9 +70,8 @@ static bool bracket_was_left_open(const struct gir_parser *p)
         return false;
     if (p->token_start == p->source->size_bytes)
         return true;
-    uint32_t line_start = p->token_start + 1 - gir_locate(p->source, p->token_start, 0).column;
-    return line_start > p->outermost_bracket &&
-           line_start + indentation(p, line_start) == p->token_start &&
+    uint32_t line_start = token_line_start(p);
+    return line_start > p->outermost_bracket && token_is_first_on_line(p) &&
            looks_like_new_statement(p, line_start);
 }
 
@@ -135,7 +145,8 @@ void gir_unexpected_token(struct gir_parser *p, const char *found, const char *c
         char bracket = p->source->text[p->outermost_bracket];
         gir_syntax_error(p, p->outermost_bracket, "expected '%c' to close this '%c', found %s",
                          bracket == '(' ? ')' : ']', bracket, ir_text_string(&seen));
-    } else if (strcmp(found, "'else'") == 0 && is_among("'for'", expected, expected_count)) {
+    } else if (strcmp(found, "'else'") == 0 && token_is_first_on_line(p) &&
+               is_among("'for'", expected, expected_count)) {
         gir_syntax_error(p, p->token_start, "'else' must stand on the line of its '}'");
     } else {
         gir_syntax_error(p, p->token_start, "expected %s, found %s", ir_text_string(&wanted),
