@@ -32,7 +32,7 @@ static bool index_graphs(struct gir_unit *unit, struct ir_map *graphs)
             gir_out_of_memory(&unit->reporter);
         }
     }
-    return diags->error_count == 0;
+    return gir_unit_can_run(unit);
 }
 
 static const struct gir_node *choose_graph(struct gir_unit *unit, const struct ir_map *graphs)

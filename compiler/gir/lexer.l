@@ -111,7 +111,7 @@ NON_ASCII [\xc2-\xf4][\x80-\xbf]{1,3}
 "or"                    return TOKEN_OR;
 "output"                return TOKEN_OUTPUT;
 "param"                 return TOKEN_PARAM;
-"return"                return TOKEN_RETURN;
+"return"                { p->last_effect = *yylloc; return TOKEN_RETURN; }
 "weights"               return TOKEN_WEIGHTS;
 "false"                 return NUMBER(0);
 "true"                  return NUMBER(1);
@@ -128,10 +128,15 @@ NON_ASCII [\xc2-\xf4][\x80-\xbf]{1,3}
 ">="                    return TOKEN_GREATER_OR_EQUAL;
 "=="                    return TOKEN_EQUAL;
 "!="                    return TOKEN_UNEQUAL;
-[-+*/%<>=,:]" "?        return *yytext;
+[-+*/%<>,:]" "?         return *yytext;
+"="" "?                 { if (!p->open_brackets) p->last_effect = *yylloc; return '='; }
 [(\[]                   { if (!p->open_brackets++) p->outermost_bracket = *yylloc; return *yytext; }
 [)\]]                   { p->open_brackets -= p->open_brackets > 0; return *yytext; }
-[{}]                    { if (p->recovering) p->open_brackets = 0; return *yytext; }
+[{}]                    {
+                            if (p->recovering) p->open_brackets = 0;
+                            if (*yytext == '{') p->last_effect = *yylloc;
+                            return *yytext;
+                        }
 
 {NON_ASCII}|.           { gir_stray_character(p, yytext, (size_t)yyleng); return TOKEN_GIR_YYerror; }
 <<EOF>>                 { *yylloc = p->token_start = p->token_end; return TOKEN_END; }

@@ -121,6 +121,13 @@ struct gir_node *gir_infix_node(struct gir_parser *p, struct gir_node *left, enu
     return chain;
 }
 
+/* A statement that is not known to bind these names alone may do anything. */
+struct gir_node *gir_skipped_node(struct gir_parser *p, uint32_t offset, struct gir_node *bindings)
+{
+    return gir_node(p, GIR_SKIPPED, offset,
+                    bindings ? bindings : gir_node(p, GIR_RETURN, offset, NULL));
+}
+
 int gir_read_source(struct gir_parser *p, char *buffer, int room)
 {
     size_t count = p->source->size_bytes - p->bytes_read;
@@ -176,5 +183,8 @@ bool gir_parse(struct gir_unit *unit, const struct ir_source *source, struct gir
     if (unit->arena.failed)
         gir_out_of_memory(&unit->reporter);
     *out_items = parser.items;
-    return unit->reporter.diags.error_count == errors_before;
+    if (!parser.reached_end || parser.lost_item || unit->arena.failed)
+        return false;
+    unit->statement_errors += unit->reporter.diags.error_count - errors_before;
+    return true;
 }

@@ -16,7 +16,11 @@ struct gir_parser {
     uint32_t statement_line; /* Where the first line of the statement starts. */
     uint32_t string_start;
     uint32_t open_brackets, outermost_bracket;
+    /* The last token to show that a statement may bind or return: a `=` outside brackets, `return`,
+     * `{`, or a newline inside brackets, which may never have been closed. */
+    uint32_t last_effect;
     bool recovering; /* The rest of the statement is being skipped. */
+    bool reached_end, lost_item;
     jmp_buf out_of_memory;
 };
 
@@ -24,7 +28,7 @@ struct gir_nodes {
     struct gir_node *first, *last;
 };
 
-/* False after reporting errors. */
+/* False after an error, unless all errors lay within statements, which are then GIR_SKIPPED. */
 bool gir_parse(struct gir_unit *unit, const struct ir_source *source, struct gir_node **out_items);
 
 /* In lexer.l: makes the scanner, runs the parser, and frees the scanner. */
@@ -46,6 +50,7 @@ struct gir_node *gir_string_node(struct gir_parser *p, uint32_t offset, struct g
 struct gir_node *gir_negate_node(struct gir_parser *p, uint32_t offset, struct gir_node *operand);
 struct gir_node *gir_infix_node(struct gir_parser *p, struct gir_node *left, enum gir_infix infix,
                                 uint32_t offset, struct gir_node *right);
+struct gir_node *gir_skipped_node(struct gir_parser *p, uint32_t offset, struct gir_node *bindings);
 struct gir_symbol *gir_scan_name(struct gir_parser *p, const char *text, size_t length);
 
 /* Makes `rest` the siblings that follow `node`. */
@@ -55,7 +60,7 @@ static inline struct gir_node *gir_link(struct gir_node *node, struct gir_node *
     return node;
 }
 
-/* Skips NULL, which stands for a statement that had an error. */
+/* Skips NULL, which stands for an empty line or an item that had an error. */
 static inline struct gir_nodes gir_append(struct gir_nodes nodes, struct gir_node *node)
 {
     if (!node)

@@ -79,7 +79,7 @@ static void gir_yyerror(const uint32_t *offset, void *scanner, struct gir_parser
 
 %%
 
-file: items { p->items = $1.first; };
+file: items { p->items = $1.first; p->reached_end = true; };
 
 items: ended_items item                 { $$ = gir_append($1, $2); };
 
@@ -96,7 +96,7 @@ item
     | PARAM NAME '=' expression         { $$ = gir_symbol_node(p, GIR_PARAM, @2, $2, $4); }
     | IMPORT string                     { $$ = gir_node(p, GIR_IMPORT, @1, $2); }
     | WEIGHTS string                    { $$ = gir_node(p, GIR_WEIGHTS, @1, $2); }
-    | skipped                           { $$ = NULL; }
+    | skipped                           { $$ = NULL; p->lost_item = true; }
     ;
 
 definition
@@ -156,7 +156,8 @@ statement
     | RETURN                            { $$ = gir_node(p, GIR_RETURN, @1, NULL); }
     | RETURN arguments                  { $$ = gir_node(p, GIR_RETURN, @1, $2.first); }
     | OUTPUT label '=' expression       { $$ = gir_node(p, GIR_OUTPUT, @1, gir_link($2, $4)); }
-    | skipped                           { $$ = NULL; }
+    | bindings '=' skipped              { $$ = gir_skipped_node(p, @1, p->last_effect == @2 ? $1.first : NULL); }
+    | skipped                           { $$ = gir_skipped_node(p, @1, NULL); }
     ;
 
 /* Its closing brace ends it, so no newline need follow. */

@@ -220,6 +220,8 @@ static void run_statement(struct gir_elaborator *e, const struct gir_node *node)
         ran = run_loop(e, node);
     else if (node->kind == GIR_IF)
         ran = run_choice(e, node);
+    else if (node->kind == GIR_SKIPPED)
+        ran = false;
     else
         ran = run_region(e, node);
     if (!ran)

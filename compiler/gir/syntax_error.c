@@ -45,8 +45,10 @@ static bool looks_like_new_statement(const struct gir_parser *p, uint32_t line_s
 
 bool gir_scan_newline(struct gir_parser *p)
 {
-    if (p->open_brackets && !(p->recovering && looks_like_new_statement(p, p->token_end)))
+    if (p->open_brackets && !(p->recovering && looks_like_new_statement(p, p->token_end))) {
+        p->last_effect = p->token_start;
         return false;
+    }
     p->open_brackets = 0;
     p->statement_line = p->token_end;
     return true;

@@ -32,6 +32,7 @@ enum gir_node_kind {
     GIR_DERIVED, /* a block */
     GIR_RETURN,  /* values, which may be named */
     GIR_OUTPUT,  /* a name, a value */
+    GIR_SKIPPED, /* for a syntax error: the bindings that it was to make, or else a `return` */
 
     GIR_PARAM,   /* symbol; a value */
     GIR_FUNC,    /* symbol; a block, then formals */

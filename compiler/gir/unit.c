@@ -228,9 +228,9 @@ bool gir_unit_load(struct gir_unit *unit, const char *path, const char *text, si
         return false;
     unit->items = items;
     declare_items(unit, &root, items);
-    if (unit->reporter.diags.error_count == 0)
+    if (gir_unit_can_run(unit))
         apply_defines(unit);
-    return unit->reporter.diags.error_count == 0;
+    return gir_unit_can_run(unit);
 }
 
 void gir_unit_fini(struct gir_unit *unit)

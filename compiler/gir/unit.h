@@ -55,10 +55,17 @@ struct gir_unit {
     const struct gir_node *items; /* Of the root. */
     IR_VEC(struct gir_param *) params;
     uint32_t frame_count;
+    int statement_errors;      /* Syntax errors that spoil only their own statement. */
     size_t steps, value_bytes; /* Spent on all of its graphs. */
 };
 
-/* Parses the text and all that it imports, and applies the defines. False after an error. */
+/* Whether its graphs can be run in search of more errors. */
+static inline bool gir_unit_can_run(const struct gir_unit *unit)
+{
+    return unit->reporter.diags.error_count == unit->statement_errors;
+}
+
+/* Parses the text and all that it imports, and applies the defines. False unless it can run. */
 bool gir_unit_load(struct gir_unit *unit, const char *path, const char *text, size_t size_bytes);
 void gir_unit_fini(struct gir_unit *unit);
 
