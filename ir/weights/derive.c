@@ -1,6 +1,9 @@
 /* A value is produced in bands that fit the processor's cache. For each band, a backward sweep
  * finds the box of every op that the band needs, and a forward sweep evaluates the ops on those
- * boxes. An op that can only be evaluated whole, such as matmul, is kept for the bands to come. */
+ * boxes. An op that can only be evaluated whole, such as matmul, is kept for the bands to come.
+ *
+ * Values along a deep chain would each be worked out from its start, in quadratic time. So every
+ * few ops a chain has a landmark, which is worked out whole and once, and serves all later runs. */
 #include "ir/weights/derive.h"
 
 #include "ir/eval/eval.h"
@@ -19,8 +22,17 @@
  * them one by one. Freed all at once, their pages would go back to the system every time. */
 #define MAX_LINGERING 32
 
+/* Landmarks are this many computing ops apart, and together hold at most this many elements. */
+#define LANDMARK_SPACING 16
+#define MAX_LANDMARK_ELEMENTS (INT64_C(1) << 23)
+
 /* Work is counted in elements. These put other costs in those terms. */
-enum { WORK_PER_OP = 4096, FLOPS_PER_WORK = 64, WORK_PER_GIVEN_ELEMENT = 64 };
+enum { WORK_PER_VISIT = 256, WORK_PER_OP = 4096, FLOPS_PER_WORK = 64, WORK_PER_GIVEN_ELEMENT = 64 };
+
+struct landmark {
+    struct ir_tensor value; /* Empty until a run reaches it. */
+    bool charged;
+};
 
 struct node {
     const struct ir_op *op;
@@ -37,7 +49,9 @@ struct visit {
 
 struct ir_deriver {
     const struct ir_checkpoint *checkpoint;
-    uint32_t *slots;           /* By op id: 1 more than the index of its node, or 0. */
+    uint32_t *slots;          /* By op id: 1 more than the index of its node, or 0. */
+    uint32_t *landmark_slots; /* Likewise, of its landmark. */
+    IR_VEC(struct landmark) landmarks;
     IR_VEC(struct node) nodes; /* Operands first, and the selected value last. */
     IR_VEC(const struct ir_op *) weights;
     IR_VEC(struct visit) stack;
@@ -50,6 +64,28 @@ static bool is_given(const struct ir_deriver *d, const struct ir_op *op)
 {
     return op->opcode == IR_WEIGHT && d->checkpoint &&
            ir_checkpoint_find(d->checkpoint, op->attrs->weight.name);
+}
+
+static bool choose_landmarks(struct ir_deriver *d, const struct ir_graph *graph)
+{
+    uint32_t *depths = calloc(graph->op_id_limit + 1, sizeof *depths);
+    int64_t room = MAX_LANDMARK_ELEMENTS;
+    bool ok = depths != NULL;
+    for (const struct ir_op *op = graph->derived->first; ok && op; op = op->next) {
+        uint32_t *depth = &depths[op->id];
+        for (int i = 0; i < op->operand_count; i++) {
+            uint32_t below = depths[ir_operand(op, i)->id];
+            *depth = below > *depth ? below : *depth;
+        }
+        if (ir_opcode_is(op->opcode, IR_OP_MOVES) || ++*depth % LANDMARK_SPACING ||
+            ir_type_count(op->type) > room)
+            continue;
+        room -= ir_type_count(op->type);
+        ok = ir_vec_push(&d->landmarks, (struct landmark){0});
+        d->landmark_slots[op->id] = (uint32_t)d->landmarks.count;
+    }
+    free(depths);
+    return ok;
 }
 
 struct ir_deriver *ir_deriver_create(const struct ir_graph *graph,
@@ -65,7 +101,8 @@ struct ir_deriver *ir_deriver_create(const struct ir_graph *graph,
             is_given(d, op) ? WORK_PER_GIVEN_ELEMENT * (double)ir_type_count(op->type) : 0;
     d->slots = calloc(graph->op_id_limit + 1, sizeof *d->slots);
     d->band = malloc(BAND_ELEMENTS * sizeof(float));
-    if (d->slots && d->band)
+    d->landmark_slots = calloc(graph->op_id_limit + 1, sizeof *d->landmark_slots);
+    if (d->slots && d->band && d->landmark_slots && choose_landmarks(d, graph))
         return d;
     ir_deriver_destroy(d);
     return NULL;
@@ -75,6 +112,10 @@ void ir_deriver_destroy(struct ir_deriver *d)
 {
     if (!d)
         return;
+    for (size_t i = 0; i < d->landmarks.count; i++)
+        ir_tensor_release(&d->landmarks.items[i].value);
+    free(d->landmarks.items);
+    free(d->landmark_slots);
     free(d->slots);
     free(d->nodes.items);
     free((void *)d->weights.items);
@@ -87,6 +128,18 @@ void ir_deriver_destroy(struct ir_deriver *d)
 static struct node *node_of(const struct ir_deriver *d, const struct ir_op *op)
 {
     return &d->nodes.items[d->slots[op->id] - 1];
+}
+
+static struct landmark *landmark_of(const struct ir_deriver *d, const struct ir_op *op)
+{
+    uint32_t slot = d->landmark_slots[op->id];
+    return slot ? &d->landmarks.items[slot - 1] : NULL;
+}
+
+static void keep_whole(struct node *node)
+{
+    node->box = ir_box_whole(node->op->type);
+    node->kept = true;
 }
 
 bool ir_deriver_select(struct ir_deriver *d, const struct ir_op *value, struct ir_error *err)
@@ -138,7 +191,8 @@ static void plan_band(struct ir_deriver *d, const struct ir_box *band)
         if (!node->pending_uses || node->kept)
             continue;
         node->box = ir_box_widen(node->op, &node->box);
-        if (ir_box_count(&node->box) > MAX_BOX_ELEMENTS && node->op->opcode != IR_WEIGHT)
+        if (landmark_of(d, node->op) ||
+            (ir_box_count(&node->box) > MAX_BOX_ELEMENTS && node->op->opcode != IR_WEIGHT))
             node->box = ir_box_whole(node->op->type);
         for (int j = 0; j < node->op->operand_count; j++) {
             struct ir_box box = ir_box_of_operand(node->op, j, &node->box);
@@ -196,6 +250,11 @@ static bool evaluate(struct ir_deriver *d, struct node *node, struct ir_error *e
                   &d->operands.items[d->operands.count - 1], err);
     }
     ok = ok && apply(d, node, err);
+    struct landmark *landmark = landmark_of(d, node->op);
+    if (ok && landmark) {
+        landmark->value = ir_tensor_share(&node->value);
+        keep_whole(node);
+    }
     while (d->operands.count)
         ir_tensor_release(&d->operands.items[--d->operands.count]);
     return ok;
@@ -243,13 +302,24 @@ static bool is_bound(const struct ir_deriver *d)
 bool ir_deriver_charge(struct ir_deriver *d, struct ir_error *err)
 {
     struct ir_box whole = ir_box_whole(d->nodes.items[d->nodes.count - 1].op->type);
+    for (size_t i = 0; i < d->nodes.count; i++) {
+        const struct landmark *landmark = landmark_of(d, d->nodes.items[i].op);
+        if (landmark && landmark->charged)
+            keep_whole(&d->nodes.items[i]);
+    }
     if (is_bound(d))
         plan_band(d, &whole);
     for (size_t i = 0; i < d->nodes.count; i++) {
         struct node *node = &d->nodes.items[i];
-        double count = node->pending_uses ? (double)ir_box_count(&node->box) : 0;
-        double share = count / (double)ir_type_count(node->op->type);
-        d->work_left -= WORK_PER_OP + count + share * ir_op_flops(node->op) / FLOPS_PER_WORK;
+        d->work_left -= WORK_PER_VISIT;
+        if (node->pending_uses && !node->kept) {
+            double count = (double)ir_box_count(&node->box);
+            double share = count / (double)ir_type_count(node->op->type);
+            d->work_left -= WORK_PER_OP + count + share * ir_op_flops(node->op) / FLOPS_PER_WORK;
+            struct landmark *landmark = landmark_of(d, node->op);
+            if (landmark)
+                landmark->charged = true;
+        }
         *node = (struct node){.op = node->op};
     }
     if (d->work_left >= 0)
@@ -316,6 +386,14 @@ bool ir_deriver_run(struct ir_deriver *d, enum ir_dtype dtype, struct ir_byte_si
                     struct ir_error *err)
 {
     const struct ir_type *type = d->nodes.items[d->nodes.count - 1].op->type;
+    for (size_t i = 0; i < d->nodes.count; i++) {
+        struct node *node = &d->nodes.items[i];
+        const struct landmark *landmark = landmark_of(d, node->op);
+        if (landmark && landmark->value.data) {
+            node->value = ir_tensor_share(&landmark->value);
+            keep_whole(node);
+        }
+    }
     bool ok = true;
     for (int64_t first = 0; ok && first < ir_type_count(type);) {
         struct ir_box band = band_at(type, first);

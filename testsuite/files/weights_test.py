@@ -134,6 +134,23 @@ class Binding(Workshop):
         results = self.run_model(*flags, x=X)
         self.assertEqual((results["ids"], results["on"]), ([2**24 + 1] * 16, [True] * 16))
 
+    def test_long_chain_of_derived_weights(self):
+        # Worked out from its start for each link, this chain would pass the limit on work.
+        source = """graph main(x: f16[16]) {
+            w = weight("w", f32[16])
+            for i in 0..2500 {
+                weights { w = w + 1 }
+                x = minimum(x, cast(w, dtype=f16))
+                if i % 500 == 15 { output "w{i}" = w }
+            }
+            return x
+        }"""
+        self.compile(source, *checkpoint({"w": filled(1)}))
+        for first, flags in ((1, ()), (7, checkpoint({"w": filled(7)}, "new.safetensors"))):
+            results = self.run_model(*flags, x=X)
+            for i in range(15, 2500, 500):
+                self.assertEqual(results[f"w{i}"], [first + i + 1] * 16)
+
     def test_seeded_values_depend_on_the_name_alone(self):
         self.compile("""graph main(x: f16[16]) {
             return y = x + 1, w = weight("w", f32[4096], init=normal(0.5))
