@@ -17,7 +17,8 @@
 struct facts {
     struct ir_digest key;
     bool has_weights;
-    bool charged; /* The work of deriving it has been counted. */
+    bool charged;   /* The work of deriving it has been counted. */
+    size_t kept_in; /* The last batch that has a copy of this weight. */
 };
 
 /* A need, reduced to what decides the stored bytes. */
@@ -34,6 +35,7 @@ struct layout {
     struct facts *facts; /* By op id. */
     struct ir_text scratch;
     IR_VEC(struct item) items; /* Those that go into one file together. */
+    size_t batch;              /* Counts such sets of items, from 1. */
 };
 
 static void add_int(struct ir_text *text, int64_t value)
@@ -156,12 +158,17 @@ static bool select_item(struct layout *l, const struct ir_op *op)
 static bool add_kept_weights(struct layout *l)
 {
     struct ir_deriver *deriver = l->unit->deriver;
+    l->batch++;
     for (size_t i = 0, count = l->items.count; i < count; i++) {
         if (!select_item(l, l->items.items[i].op))
             return false;
         const struct ir_op *weight;
         for (size_t j = 0;
              ir_deriver_weight(deriver, 1) && (weight = ir_deriver_weight(deriver, j)); j++) {
+            struct facts *facts = &l->facts[weight->id];
+            if (facts->kept_in == l->batch)
+                continue;
+            facts->kept_in = l->batch;
             if (ir_dtype_is_float(weight->type->dtype) && is_small_vector(weight->type) &&
                 !add_item(l, (struct artifact_need){weight, IR_F32, NULL}))
                 return false;
