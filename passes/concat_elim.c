@@ -7,7 +7,12 @@
 #include "passes/common/derive.h"
 #include "passes/common/pieces.h"
 
+#include <limits.h>
 #include <stdlib.h>
+
+/* While readers are rewritten, a longer concat stays whole within another. A loop that reads a
+ * value each time it appends to it would otherwise copy all of the pieces on every trip. */
+enum { MAX_COPIED_PIECES = 64 };
 
 static bool is_nested(const struct ir_op *inner)
 {
@@ -17,13 +22,15 @@ static bool is_nested(const struct ir_op *inner)
 }
 
 /* A loop that appends to a value nests one concat in the next. One long one is cheaper. */
-static struct ir_op *flatten(struct pass_context *cx, struct ir_op *concat)
+static struct ir_op *flatten(struct pass_context *cx, struct ir_op *concat, int max_copied)
 {
+    if (is_nested(concat))
+        return NULL;
     IR_VEC(struct ir_op *) pending = {0}, pieces = {0};
     bool ok = ir_vec_push(&pending, concat), nests = false;
     while (ok && pending.count) {
         struct ir_op *value = pending.items[--pending.count];
-        if (value != concat && !is_nested(value)) {
+        if (value != concat && (!is_nested(value) || value->operand_count > max_copied)) {
             ok = ir_vec_push(&pieces, value);
             continue;
         }
@@ -71,7 +78,7 @@ static struct ir_op *read_pieces(struct pass_context *cx, struct ir_op *op)
         return NULL;
     }
     if (op->opcode == IR_CONCAT)
-        return is_nested(op) ? NULL : flatten(cx, op);
+        return flatten(cx, op, MAX_COPIED_PIECES);
 
     struct ir_op *concat = ir_defined_by(ir_operand(op, 0), IR_CONCAT);
     if (concat && op->opcode == IR_SLICE) {
@@ -83,6 +90,11 @@ static struct ir_op *read_pieces(struct pass_context *cx, struct ir_op *op)
         op->attrs->conv.groups == 1)
         return sum_of_convs(cx, op, concat);
     return NULL;
+}
+
+static struct ir_op *flatten_fully(struct pass_context *cx, struct ir_op *op)
+{
+    return op->opcode == IR_CONCAT ? flatten(cx, op, INT_MAX) : NULL;
 }
 
 static bool every_concat(const struct pass_context *cx, const struct ir_op *concat)
@@ -104,6 +116,8 @@ static void run(struct pass_context *cx)
     bool refused = pass_obeys(cx, IR_RULE_CONCAT);
     if (refused)
         pass_rewrite(cx, read_pieces);
+    if (cx->changed)
+        pass_rewrite(cx, flatten_fully);
     for (struct ir_region *region = cx->graph->outputs; region; region = region->prev)
         if (ir_region_is_program(region))
             pass_remove_concats(cx, region, refused ? every_concat : last_axis_concat);
