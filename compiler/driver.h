@@ -34,8 +34,6 @@ struct anec_model {
 bool driver_fail(struct anec_compiler *compiler, const char *format, ...) IR_PRINTF(2, 3);
 bool driver_out_of_memory(struct anec_compiler *compiler);
 
-struct pass_options driver_pass_options(struct anec_compiler *compiler);
-
 /* Runs pass_prepare_for_emission, unless that has been done. */
 bool driver_prepare(struct anec_model *model);
 

@@ -31,7 +31,7 @@ static bool after_pass(void *user, const struct pass_event *event)
             numerics_after_pass(&watch->numerics, event, &compiler->diags));
 }
 
-struct pass_options driver_pass_options(struct anec_compiler *compiler)
+static struct pass_options driver_pass_options(struct anec_compiler *compiler)
 {
     return (struct pass_options){
         .target = &compiler->target,

@@ -4,11 +4,6 @@
 #include <inttypes.h>
 #include <math.h>
 
-static int64_t last_size(const struct ir_type *type)
-{
-    return type->rank ? type->dims[type->rank - 1] : 1;
-}
-
 /* Sets the result to the elements of `x` in another shape, and works out a size of -1. */
 static bool reshape_to(struct ir_inference *in, const struct ir_type *x, struct ir_ints *shape)
 {
@@ -184,7 +179,7 @@ bool ir_infer_port_in(struct ir_inference *in)
     if (!reshape_to(in, ir_given(in, 0), &in->attrs->port_in.view))
         return false;
     int64_t width = in->attrs->port_in.width;
-    if (width < last_size(&in->result) || (in->result.rank == 0 && width != 1))
+    if (width < ir_row_length(&in->result) || (in->result.rank == 0 && width != 1))
         return ir_refuse(in, "cannot pad %s to width %" PRId64, ir_spell_type(&in->result).text,
                          width);
     if (in->result.rank)
@@ -197,7 +192,7 @@ bool ir_infer_port_out(struct ir_inference *in)
 {
     struct ir_type view = *ir_given(in, 0);
     int64_t width = in->attrs->port_out.width;
-    if (width < 1 || width > last_size(&view))
+    if (width < 1 || width > ir_row_length(&view))
         return ir_refuse(in, "cannot cut %s to width %" PRId64, ir_spell_type(&view).text, width);
     if (view.rank)
         view.dims[view.rank - 1] = width;

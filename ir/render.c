@@ -4,7 +4,7 @@
 
 enum { SHOWN_BYTES = 160, SHOWN_CALLS_AT_EACH_END = 4 };
 
-const char *ir_severity_name(enum ir_severity severity)
+static const char *ir_severity_name(enum ir_severity severity)
 {
     static const char *const names[] = {
         [IR_ERROR] = "error", [IR_WARNING] = "warning", [IR_REMARK] = "remark", [IR_NOTE] = "note"};

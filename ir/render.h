@@ -11,8 +11,6 @@
 
 #include "ir/diag.h"
 
-const char *ir_severity_name(enum ir_severity severity);
-
 /* Appends whole lines. One that has no source starts with its severity. */
 void ir_render(const struct ir_diag *diag, struct ir_text *out);
 

@@ -33,6 +33,12 @@ static inline bool ir_dtype_is_float(enum ir_dtype dtype)
     return dtype == IR_F16 || dtype == IR_F32;
 }
 
+/* The size of the last axis; a scalar's is 1. */
+static inline int64_t ir_row_length(const struct ir_type *type)
+{
+    return type->rank ? type->dims[type->rank - 1] : 1;
+}
+
 /* One element of an array at any address. A store rounds to nearest, or for i32 towards zero. */
 double ir_load_element(enum ir_dtype dtype, const void *data, int64_t index);
 void ir_store_element(enum ir_dtype dtype, void *data, int64_t index, double value);

@@ -4,6 +4,7 @@
  * its turn and takes its tiles from the concat's sources; the concat itself never runs. A long
  * value enters a kernel as parts and leaves as a join, both the runtime's work. One axis is split
  * at a time, and the tiles are offered again for any other. */
+#include "ir/support/integers.h"
 #include "passes/common/derive.h"
 #include "passes/common/pieces.h"
 #include "passes/common/stable.h"
@@ -17,11 +18,6 @@ struct split {
     int64_t size, limit;
 };
 
-static int64_t smaller(int64_t a, int64_t b)
-{
-    return a < b ? a : b;
-}
-
 static int long_axis(const struct pass_context *cx, const struct ir_type *type)
 {
     for (int i = 0; i < type->rank; i++)
@@ -34,7 +30,7 @@ static int long_axis(const struct pass_context *cx, const struct ir_type *type)
 static int64_t tile_size(int64_t size, int64_t limit)
 {
     int64_t count = (size + limit - 1) / limit, even = (size + count - 1) / count;
-    return smaller(limit, (even + TILE_MULTIPLE - 1) / TILE_MULTIPLE * TILE_MULTIPLE);
+    return ir_min(limit, (even + TILE_MULTIPLE - 1) / TILE_MULTIPLE * TILE_MULTIPLE);
 }
 
 static struct ir_op *cut_anywhere(struct pass_context *cx, struct ir_op *x, int axis, int64_t start,
@@ -79,7 +75,7 @@ static struct ir_op *apply_split(struct pass_context *cx, struct ir_op *op, stru
         return cx->graph->poison;
     int count = 0;
     for (int64_t start = 0; start < split.size; start += step)
-        tiles[count++] = build_tile(cx, op, &split, start, smaller(step, split.size - start));
+        tiles[count++] = build_tile(cx, op, &split, start, ir_min(step, split.size - start));
     if (split.result_axis != NO_AXIS)
         return ir_concat(cx->b, tiles, count, split.result_axis);
     for (int i = 1; i < count; i++)
@@ -172,7 +168,7 @@ static struct ir_op *split_conv_plane(struct pass_context *cx, struct ir_op *op,
     int count = 0;
     for (int64_t first = 0; first < size; first += step)
         tiles[count++] =
-            conv_window(cx, op, padded, axis, reach, first, smaller(step, size - first));
+            conv_window(cx, op, padded, axis, reach, first, ir_min(step, size - first));
     return ir_concat(cx->b, tiles, count, axis);
 }
 
@@ -198,7 +194,7 @@ static struct ir_op *split_conv(struct pass_context *cx, struct ir_op *op)
 {
     const int64_t *in = ir_operand(op, 0)->type->dims, *out = op->type->dims;
     int64_t limit = ir_target_max_axis(cx->target);
-    int64_t channels = smaller(limit, ir_target_max_channels(cx->target));
+    int64_t channels = ir_min(limit, ir_target_max_channels(cx->target));
     if (op->attrs->conv.groups > 1 && (in[1] > channels || out[1] > channels))
         return split_conv_groups(cx, op);
     if (out[1] > channels)
@@ -211,16 +207,6 @@ static struct ir_op *split_conv(struct pass_context *cx, struct ir_op *op)
         if (in[axis] > limit || out[axis] > limit)
             return split_conv_plane(cx, op, axis);
     return NULL;
-}
-
-static int64_t common_divisor(int64_t a, int64_t b)
-{
-    while (b) {
-        int64_t rest = a % b;
-        a = b;
-        b = rest;
-    }
-    return a;
 }
 
 /* Finds the last pair of axes, at or before the long one, that have as many elements ahead of
@@ -251,7 +237,7 @@ static struct ir_op *split_reshape(struct pass_context *cx, struct ir_op *op)
     int64_t step_in = ir_type_span(x->type, i + 1, x->type->rank);
     int64_t step_out = ir_type_span(op->type, j + 1, op->type->rank);
     int64_t total = step_in * x->type->dims[i];
-    int64_t unit = step_in / common_divisor(step_in, step_out) * step_out;
+    int64_t unit = step_in / ir_gcd(step_in, step_out) * step_out;
     if (unit == total) { /* The steps never meet, but each meets those of a flat row. */
         struct ir_ints flat = ir_shape_of(x->type);
         flat.count = i + 1;
@@ -259,7 +245,7 @@ static struct ir_op *split_reshape(struct pass_context *cx, struct ir_op *op)
         return ir_reshape(cx->b, ir_reshape(cx->b, x, flat), ir_shape_of(op->type));
     }
 
-    int64_t most = ir_target_max_axis(cx->target) / (unit / smaller(step_in, step_out));
+    int64_t most = ir_target_max_axis(cx->target) / (unit / ir_min(step_in, step_out));
     int64_t units = total / unit;
     int64_t run = unit * (most < units ? tile_size(units, most ? most : 1) : 1);
     struct ir_op **tiles = pass_alloc_ops(cx, (size_t)(total / run + 1));
@@ -267,7 +253,7 @@ static struct ir_op *split_reshape(struct pass_context *cx, struct ir_op *op)
         return cx->graph->poison;
     int count = 0;
     for (int64_t start = 0; start < total; start += run) {
-        int64_t length = smaller(run, total - start);
+        int64_t length = ir_min(run, total - start);
         struct ir_ints shape = ir_shape_of(op->type);
         shape.at[j] = length / step_out;
         tiles[count++] =

@@ -136,16 +136,11 @@ struct rt_backend {
 
 extern const struct rt_backend rt_backend_ane, rt_backend_cpu, rt_backend_sim;
 
-static inline int64_t rt_row_length(const struct ir_type *type)
-{
-    return type->rank ? type->dims[type->rank - 1] : 1;
-}
-
 /* Elements of `dtype` in the shape of `type`, each row padded to a multiple of `align_bytes`. */
 static inline struct rt_layout rt_layout_of(const struct ir_type *type, enum ir_dtype dtype,
                                             size_t align_bytes)
 {
-    size_t row_bytes = (size_t)rt_row_length(type) * ir_dtype_bytes(dtype);
+    size_t row_bytes = (size_t)ir_row_length(type) * ir_dtype_bytes(dtype);
     size_t stride = (row_bytes + align_bytes - 1) / align_bytes * align_bytes;
     size_t rows = (size_t)ir_type_span(type, 0, type->rank ? type->rank - 1 : 0);
     return (struct rt_layout){dtype, stride, rows * stride};

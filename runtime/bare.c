@@ -40,7 +40,7 @@ static bool describe_side(struct ir_manifest *manifest, const struct mil_port *m
                                                     .value = var->name,
                                                     .type = *type,
                                                     .tensor = tensor,
-                                                    .width = rt_row_length(type)};
+                                                    .width = ir_row_length(type)};
     }
     return true;
 }

@@ -46,7 +46,7 @@ static struct rt_form plain_form(const struct planner *p, const struct ir_type *
 {
     bool widens = type->dtype == IR_F16 && p->model->device->options.exact;
     return (struct rt_form){rt_layout_of(type, widens ? IR_F32 : type->dtype, 1),
-                            rt_row_length(type), NULL};
+                            ir_row_length(type), NULL};
 }
 
 /* Losing nothing counts most; after that, a device's buffer can also serve the host. */

@@ -45,7 +45,7 @@ static bool multiply_patches(const struct ir_eval_call *call, const struct windo
                              struct ir_product p, const struct ir_arithmetic *arithmetic)
 {
     int64_t image_count = window->channels * ir_type_span(&call->operands[0].type, 2, 4);
-    int64_t positions = p.columns, band = ir_eval_min(positions, 16 + PATCH_FLOATS / p.depth);
+    int64_t positions = p.columns, band = ir_min(positions, 16 + PATCH_FLOATS / p.depth);
     float *image = malloc((size_t)(image_count + band * p.depth) * sizeof *image);
     if (!image)
         return ir_fail_memory(call->err);
@@ -54,7 +54,7 @@ static bool multiply_patches(const struct ir_eval_call *call, const struct windo
     p.b = (struct ir_matrix){.data = patches, .storage = IR_STORE_F32};
     bool ok = true;
     for (int64_t first = 0; ok && first < positions; first += band) {
-        p.columns = ir_eval_min(positions - first, band);
+        p.columns = ir_min(positions - first, band);
         gather_patches(call, window, image, first, p.columns, patches);
         ok = ir_gemm(&p, arithmetic, call->err);
         p.out += p.columns;

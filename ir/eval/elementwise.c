@@ -151,7 +151,7 @@ bool ir_eval_elementwise(const struct ir_eval_call *call)
     int64_t total = ir_type_count(op->type);
     for (int64_t first = 0; first < total; first += BLOCK_COUNT) {
         union block blocks[MAX_OPERANDS];
-        int count = (int)ir_eval_min(total - first, BLOCK_COUNT);
+        int count = (int)ir_min(total - first, BLOCK_COUNT);
         for (int k = 0; k < MAX_OPERANDS; k++) {
             memset(&blocks[k].whole[(count - 1) & -LANES], 0, LANES * sizeof(int32_t));
             if (k < op->operand_count)

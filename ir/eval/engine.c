@@ -44,7 +44,7 @@ void ir_engine_round(const struct ir_arithmetic *arithmetic, uint16_t *to, const
 {
     for (int64_t first = 0; first < count; first += BLOCK_COUNT) {
         int32_t words[BLOCK_COUNT];
-        size_t size = (size_t)ir_eval_min(count - first, BLOCK_COUNT);
+        size_t size = (size_t)ir_min(count - first, BLOCK_COUNT);
         memcpy(words, from + first, size * sizeof *words);
         memset(words + size, 0, (BLOCK_COUNT - size) * sizeof *words);
         prepare_block(words, arithmetic->ties_away);

@@ -3,6 +3,7 @@
 #define IR_EVAL_FAMILY_H
 
 #include "ir/eval/eval.h"
+#include "ir/support/integers.h"
 
 /* A family sets `out`, which the caller releases even after a failure. It may leave a float result
  * unrounded: ir_eval_op applies the engine's rounding to whatever is not stored as f16. */
@@ -34,11 +35,6 @@ bool ir_eval_port_out(const struct ir_eval_call *call);
 static inline bool ir_eval_create(const struct ir_eval_call *call, enum ir_storage storage)
 {
     return ir_tensor_create(call->out, call->op->type, storage, call->err);
-}
-
-static inline int64_t ir_eval_min(int64_t a, int64_t b)
-{
-    return a < b ? a : b;
 }
 
 /* Adds the op's third operand, if it has one, along an axis of a result that is stored as f32. */

@@ -160,7 +160,7 @@ static void pack_panels(const struct work *w, int64_t first, int64_t count)
     int64_t padded = (count + TILE_COLUMNS - 1) & -TILE_COLUMNS;
     if (p->b.transposed) {
         for (int64_t j = 0; j < count; j += TILE_COLUMNS) {
-            int64_t used = ir_eval_min(count - j, TILE_COLUMNS) * p->depth;
+            int64_t used = ir_min(count - j, TILE_COLUMNS) * p->depth;
             read_floats(w, &p->b, (first + j) * p->depth, used, w->stage);
             memset(w->stage + used, 0, (size_t)(TILE_COLUMNS * p->depth - used) * sizeof(float));
             ir_transpose_matrix(w->panels + j * p->depth, TILE_COLUMNS, w->stage, p->depth,
@@ -180,8 +180,8 @@ static void pack_panels(const struct work *w, int64_t first, int64_t count)
 static void store_tile(const struct ir_product *p, const struct tile *tile, int64_t row,
                        int64_t column)
 {
-    int64_t width = ir_eval_min(p->columns - column, TILE_COLUMNS);
-    for (int64_t r = 0; r < ir_eval_min(p->rows - row, TILE_ROWS); r++) {
+    int64_t width = ir_min(p->columns - column, TILE_COLUMNS);
+    for (int64_t r = 0; r < ir_min(p->rows - row, TILE_ROWS); r++) {
         float *to = p->out + (row + r) * p->out_stride + column;
         if (width == TILE_COLUMNS)
             memcpy(to, tile->at[r], sizeof tile->at[r]);
@@ -202,7 +202,7 @@ IR_INLINE void multiply_block(const struct work *w, int64_t first, int64_t count
         w->panel_squares[j / TILE_COLUMNS] = largest_column_squares(w->panels + j * depth, depth);
 
     for (int64_t i = 0; i < p->rows; i += TILE_ROWS) {
-        int64_t used = ir_eval_min(p->rows - i, TILE_ROWS) * depth;
+        int64_t used = ir_min(p->rows - i, TILE_ROWS) * depth;
         read_floats(w, &p->a, i * depth, used, w->rows);
         memset(w->rows + used, 0, (size_t)(TILE_ROWS * depth - used) * sizeof(float));
         float row_squares = engine ? largest_row_squares(w->rows, depth) : 0;
@@ -233,7 +233,7 @@ static void multiply_block_plain(const struct work *w, int64_t first, int64_t co
 static bool multiply(const struct ir_product *p, const struct ir_arithmetic *arithmetic,
                      struct ir_error *err)
 {
-    int64_t panel_count = 1 + ir_eval_min(BLOCK_FLOATS / p->depth, p->columns - 1) / TILE_COLUMNS;
+    int64_t panel_count = 1 + ir_min(BLOCK_FLOATS / p->depth, p->columns - 1) / TILE_COLUMNS;
     int64_t width = panel_count * TILE_COLUMNS, stage_count = TILE_COLUMNS * p->depth + width;
     float *memory = NULL;
     size_t count = (size_t)((width + TILE_ROWS) * p->depth + stage_count + panel_count);
@@ -244,7 +244,7 @@ static bool multiply(const struct ir_product *p, const struct ir_arithmetic *ari
     w.panel_squares = w.rows + TILE_ROWS * p->depth;
 
     for (int64_t first = 0; first < p->columns; first += width) {
-        int64_t used = ir_eval_min(p->columns - first, width);
+        int64_t used = ir_min(p->columns - first, width);
         pack_panels(&w, first, used);
         (ir_simd_is_wide() ? multiply_block_wide : multiply_block_plain)(&w, first, used);
     }

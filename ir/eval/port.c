@@ -25,25 +25,22 @@ static bool resize_rows(const struct ir_eval_call *call, int64_t from_width, int
     } else if ((ok = ir_eval_create(call, x.storage))) {
         memset(call->out->data, 0, ir_tensor_bytes(call->out));
         for (int64_t row = 0, rows = ir_tensor_count(&x) / from_width; row < rows; row++)
-            ir_tensor_read(&x, row * from_width, ir_eval_min(from_width, to_width), x.storage,
+            ir_tensor_read(&x, row * from_width, ir_min(from_width, to_width), x.storage,
                            ir_tensor_address(call->out, row * to_width));
     }
     ir_tensor_release(&x);
     return ok;
 }
 
-static int64_t width_of(const struct ir_type *type)
-{
-    return type->rank ? type->dims[type->rank - 1] : 1;
-}
-
 bool ir_eval_port_in(const struct ir_eval_call *call)
 {
     const struct ir_ints *view = &call->op->attrs->port_in.view;
-    return resize_rows(call, view->count ? view->at[view->count - 1] : 1, width_of(call->op->type));
+    return resize_rows(call, view->count ? view->at[view->count - 1] : 1,
+                       ir_row_length(call->op->type));
 }
 
 bool ir_eval_port_out(const struct ir_eval_call *call)
 {
-    return resize_rows(call, width_of(&call->operands[0].type), call->op->attrs->port_out.width);
+    return resize_rows(call, ir_row_length(&call->operands[0].type),
+                       call->op->attrs->port_out.width);
 }

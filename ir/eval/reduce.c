@@ -55,7 +55,7 @@ static void reduce_into(double *totals, const struct ir_tensor *x, const struct 
     for (int64_t at = 0; at < total;) {
         double block[BLOCK_COUNT];
         struct ir_run run = ir_broadcast_run(&map, at);
-        int64_t count = ir_eval_min(run.count, BLOCK_COUNT);
+        int64_t count = ir_min(run.count, BLOCK_COUNT);
         read_doubles(x, at, count, block);
         accumulate(totals + run.first, run.step, block, count, is_max);
         at += count;

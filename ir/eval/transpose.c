@@ -53,7 +53,7 @@ void ir_transpose_matrix(void *to, int64_t to_stride, const void *from, int64_t 
         for (int64_t r = 0; r < rows; r += TILE) {
             char *target = (char *)to + (c * to_stride + r) * bytes;
             const char *source = (const char *)from + (r * from_stride + c) * bytes;
-            int64_t height = ir_eval_min(rows - r, TILE), width = ir_eval_min(columns - c, TILE);
+            int64_t height = ir_min(rows - r, TILE), width = ir_min(columns - c, TILE);
             if (bytes == 4)
                 transpose_tile(target, to_stride, source, from_stride, height, width, 4);
             else if (bytes == 2)

@@ -35,7 +35,8 @@ static bool adds_prefix(const char *longer, const char *shorter)
            strchr("./", longer[extra - 1]);
 }
 
-const char *ir_checkpoint_suggest(const struct ir_checkpoint *checkpoint, const char *name)
+/* The name in the checkpoint that a missing one most likely meant, or NULL. */
+static const char *ir_checkpoint_suggest(const struct ir_checkpoint *checkpoint, const char *name)
 {
     struct ir_suggestion suggestion = {.typed = name};
     size_t length = strlen(name);

@@ -51,4 +51,11 @@ void ir_json_append_line(struct ir_text *out, size_t index, int indent, json_t *
 /* Whether the text that those two wrote is complete. */
 bool ir_json_check_written(const struct ir_text *text, struct ir_error *err);
 
+/* A member that is a string, or else "". */
+static inline const char *ir_json_text(const json_t *object, const char *key)
+{
+    const char *text = json_string_value(json_object_get(object, key));
+    return text ? text : "";
+}
+
 #endif

@@ -47,9 +47,6 @@ const struct ir_named_array *ir_checkpoint_require(const struct ir_checkpoint *c
                                                    const char *name, const struct ir_type *type,
                                                    struct ir_error *err);
 
-/* The name in the checkpoint that a missing one most likely meant, or NULL. */
-const char *ir_checkpoint_suggest(const struct ir_checkpoint *checkpoint, const char *name);
-
 /* Gives back the memory under its files. The tensors can still be read. */
 void ir_checkpoint_page_out(const struct ir_checkpoint *checkpoint);
 

@@ -203,7 +203,7 @@ enum mil_scalar mil_scalar_of(enum ir_dtype dtype)
     return scalars[dtype];
 }
 
-bool mil_scalar_to_ir(enum mil_scalar scalar, enum ir_dtype *out_dtype)
+static bool mil_scalar_to_ir(enum mil_scalar scalar, enum ir_dtype *out_dtype)
 {
     if (scalar == MIL_FP16 || scalar == MIL_FP32)
         *out_dtype = scalar == MIL_FP16 ? IR_F16 : IR_F32;

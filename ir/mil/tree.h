@@ -210,7 +210,6 @@ bool mil_type_equal(const struct mil_type *a, const struct mil_type *b);
 
 bool mil_scalar_from_name(const char *name, size_t length, enum mil_scalar *out_scalar);
 enum mil_scalar mil_scalar_of(enum ir_dtype dtype);
-bool mil_scalar_to_ir(enum mil_scalar scalar, enum ir_dtype *out_dtype);
 
 /* The IR's type for a tensor of static shape. Every integer type becomes i32. */
 bool mil_type_to_ir(const struct mil_type *type, struct ir_type *out_type, struct ir_error *err);

@@ -45,4 +45,9 @@ const char *ir_text_string(struct ir_text *text);
 
 void ir_text_fini(struct ir_text *text);
 
+static inline bool ir_has_prefix(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
 #endif

@@ -1,5 +1,7 @@
 #include "ir/weights/box.h"
 
+#include "ir/support/integers.h"
+
 #define MAX_CONCAT_OPERANDS 256
 
 static int64_t clamp(int64_t value, int64_t min, int64_t max)
@@ -68,16 +70,6 @@ static bool next_group(const struct ir_type *a, struct group *in_a, const struct
     }
 }
 
-static int64_t greatest_common_divisor(int64_t a, int64_t b)
-{
-    while (b) {
-        int64_t rest = a % b;
-        a = b;
-        b = rest;
-    }
-    return a;
-}
-
 /* Widens a box of a reshape until, in each group, it is a range of the first axis on both sides.
  * Returns the same elements as a box of the operand. */
 static struct ir_box widen_reshape(const struct ir_op *op, struct ir_box *box)
@@ -89,7 +81,7 @@ static struct ir_box widen_reshape(const struct ir_op *op, struct ir_box *box)
     while (next_group(op->type, &ours, from, &theirs)) {
         int64_t our_step = ir_type_span(op->type, ours.first + 1, ours.end);
         int64_t their_step = ir_type_span(from, theirs.first + 1, theirs.end);
-        int64_t unit = our_step / greatest_common_divisor(our_step, their_step) * their_step;
+        int64_t unit = our_step / ir_gcd(our_step, their_step) * their_step;
         int64_t start = box->start[ours.first] * our_step / unit * unit;
         int64_t end =
             ((box->start[ours.first] + box->size[ours.first]) * our_step + unit - 1) / unit * unit;

@@ -53,7 +53,7 @@ struct ir_op *pass_port_in(struct pass_context *cx, struct ir_region *program, s
         return port;
     struct ir_builder b = {cx->graph, cx->b->diags, program, program->first, value->loc};
     union ir_attrs attrs = {.port_in = {"i0", value->type->dtype, ir_shape_of(value->type),
-                                        pass_row_width(value->type), 0}};
+                                        ir_row_length(value->type), 0}};
     port = ir_build(&b, IR_PORT_IN, &value, 1, &attrs);
     pass_table_set(cx, &cx->notes, value, port);
     cx->changed = true;
@@ -67,7 +67,7 @@ static struct ir_op *port_out(struct pass_context *cx, struct ir_op *value)
         return port;
     struct ir_builder b = {cx->graph, cx->b->diags, value->region, NULL, value->loc};
     union ir_attrs attrs = {.port_out = {"o0", value->type->dtype, ir_shape_of(value->type),
-                                         pass_row_width(value->type), 0}};
+                                         ir_row_length(value->type), 0}};
     port = ir_build(&b, IR_PORT_OUT, &value, 1, &attrs);
     port->name = value->name;
     pass_table_set(cx, &cx->notes, value, port);

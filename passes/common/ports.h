@@ -21,9 +21,4 @@ void pass_amend_port(struct pass_context *cx, struct ir_op *port, const union ir
 /* The same value from an op that computes, built at the cursor. */
 struct ir_op *pass_copy(struct pass_context *cx, struct ir_op *value);
 
-static inline int64_t pass_row_width(const struct ir_type *type)
-{
-    return type->rank ? type->dims[type->rank - 1] : 1;
-}
-
 #endif

@@ -7,7 +7,7 @@
 struct ane_geometry ane_geometry_of(const struct ir_type *type, size_t align_bytes)
 {
     struct rt_layout layout = rt_layout_of(type, type->dtype, align_bytes);
-    int64_t length = rt_row_length(type);
+    int64_t length = ir_row_length(type);
     return (struct ane_geometry){.counts = {1, 1, 1, ir_type_count(type) / length},
                                  .stride_bytes = {0, 0, 0, (int64_t)layout.row_stride_bytes},
                                  .row_bytes = length * (int64_t)ir_dtype_bytes(type->dtype)};
@@ -60,7 +60,7 @@ size_t ane_geometry_bytes(const struct ane_geometry *geometry)
 size_t ane_geometry_row_stride(const struct ane_geometry *geometry, const struct ir_type *type)
 {
     int64_t element_bytes = (int64_t)ir_dtype_bytes(type->dtype);
-    if (geometry->row_bytes != rt_row_length(type) * element_bytes)
+    if (geometry->row_bytes != ir_row_length(type) * element_bytes)
         return 0;
     int64_t stride = row_count(geometry) > 1 ? row_offset(geometry, 1) : geometry->row_bytes;
     int64_t inner_rows = 1;

@@ -110,7 +110,7 @@ static enum anert_status visit_port(struct ane_trial *trial, size_t index, struc
     if (status != ANERT_OK)
         return status;
     struct ane_element at = {.port = (int)(output ? index - trial->source.input_count : index)};
-    int64_t length = rt_row_length(&port->type);
+    int64_t length = ir_row_length(&port->type);
     for (at.row = 0; at.row < ir_type_count(&port->type) / length; at.row++) {
         char *row = (char *)buffer->data + (size_t)at.row * layout->row_stride_bytes;
         for (at.column = 0; at.column < length; at.column++) {

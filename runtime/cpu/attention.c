@@ -49,7 +49,7 @@ struct cpu_view cpu_attention_result(struct cpu_node *node)
  * the cache's sets. */
 static int64_t stride_for(int64_t cols)
 {
-    return ((cpu_div_up(cols, CPU_PANEL_COLS) + 1) | 1) * CPU_PANEL_COLS;
+    return ((ir_div_up(cols, CPU_PANEL_COLS) + 1) | 1) * CPU_PANEL_COLS;
 }
 
 static int64_t key_count(const struct cpu_node *node)
@@ -102,7 +102,7 @@ static void read_mask(struct block *block)
     for (int64_t key = keys; key % GRAIN; key++)
         block->peaks.data[key] = -INFINITY;
     struct cpu_tile groups = cpu_tile_of(block->peaks.data, GRAIN);
-    kernels->fold_cols(CPU_MAXIMUM, groups, groups, cpu_div_up(keys, GRAIN), GRAIN);
+    kernels->fold_cols(CPU_MAXIMUM, groups, groups, ir_div_up(keys, GRAIN), GRAIN);
 }
 
 /* The first key from `key` on that is not as `visible` says, or `end`. */
@@ -168,18 +168,18 @@ static void attend(const void *argument, int64_t index, int thread)
 {
     const struct job *job = argument;
     const struct cpu_machine *machine = job->frame->machine;
-    int64_t per_block = cpu_div_up(job->heads, job->heads_per_task);
+    int64_t per_block = ir_div_up(job->heads, job->heads_per_task);
     struct block block = {job, thread, .head = index % per_block * job->heads_per_task};
     /* Under a causal mask the last queries cost most, so they go first. */
     block.row = ((job->queries - 1) / CPU_BLOCK_ROWS - index / per_block) * CPU_BLOCK_ROWS;
-    block.rows = cpu_min(CPU_BLOCK_ROWS, job->queries - block.row);
+    block.rows = ir_min(CPU_BLOCK_ROWS, job->queries - block.row);
     block.scores = cpu_tile_of(cpu_scratch(machine, CPU_AREA_TILES, thread), stride_for(job->keys));
     block.mask = cpu_tile_at(block.scores, CPU_BLOCK_ROWS, 0);
     block.peaks = cpu_tile_at(block.mask, CPU_BLOCK_ROWS, 0);
     block.result = cpu_tile_of(cpu_tile_at(block.peaks, 1, 0).data, stride_for(job->value_size));
 
     struct cpu_view result = cpu_attention_result(job->node);
-    for (int64_t end = cpu_min(block.head + job->heads_per_task, job->heads); block.head < end;
+    for (int64_t end = ir_min(block.head + job->heads_per_task, job->heads); block.head < end;
          block.head++) {
         if (job->mask_has_heads || block.head % job->heads_per_task == 0)
             read_mask(&block);
@@ -207,11 +207,11 @@ void cpu_attention_run(struct cpu_node *node, const struct cpu_frame *frame)
         for (int axis = 0; axis < CPU_ROWS; axis++)
             job.mask_has_heads |= strides[axis] != 0;
     }
-    int64_t blocks = cpu_div_up(job.queries, CPU_BLOCK_ROWS);
+    int64_t blocks = ir_div_up(job.queries, CPU_BLOCK_ROWS);
     /* With a few queries, reading the mask is much of a task, and the heads all cost the same. */
     int64_t tasks = (int64_t)frame->machine->thread_count *
                     (job.queries <= CPU_FEW_ROWS ? 1 : TASKS_PER_THREAD);
-    job.heads_per_task = cpu_max(1, job.heads * blocks / tasks);
+    job.heads_per_task = ir_max(1, job.heads * blocks / tasks);
     ir_pool_run(frame->machine->pool, attend, &job,
-                blocks * cpu_div_up(job.heads, job.heads_per_task));
+                blocks * ir_div_up(job.heads, job.heads_per_task));
 }

@@ -47,7 +47,7 @@ void cpu_broadcast(struct cpu_view *views, int count, int end)
     for (int axis = 0; axis < end; axis++) {
         int64_t size = 1;
         for (int i = 0; i < count; i++)
-            size = cpu_max(size, views[i].dims.at[axis]);
+            size = ir_max(size, views[i].dims.at[axis]);
         for (int i = 0; i < count; i++)
             views[i].dims.at[axis] = size;
     }

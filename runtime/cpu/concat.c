@@ -77,7 +77,7 @@ static bool overlay(const struct cpu_builder *b, struct cpu_parts x, struct cpu_
 {
     out->count = 0;
     for (int i = 0, j = 0; i < x.count;) {
-        int64_t size = cpu_min(x.at[i].dims.at[axis], y.at[j].dims.at[axis]);
+        int64_t size = ir_min(x.at[i].dims.at[axis], y.at[j].dims.at[axis]);
         struct cpu_view left = take(&x, &i, axis, size), right = take(&y, &j, axis, size);
         if ((left.node != b->zero && right.node != b->zero) || out->count == CPU_MAX_PARTS)
             return false;

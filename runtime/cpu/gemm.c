@@ -61,7 +61,7 @@ static void pack(const struct cpu_kernels *kernels, float *block, int64_t depth,
     int64_t width = kernels->panel_cols;
     for (int64_t col = 0; col < cols; col += width)
         kernels->load(cpu_tile_of(block + col * depth + row * width, width),
-                      cpu_matrix_at(b, row, col), rows, cpu_min(width, cols - col));
+                      cpu_matrix_at(b, row, col), rows, ir_min(width, cols - col));
 }
 
 static bool can_stream(struct cpu_matrix b, struct cpu_sizes sizes)
@@ -75,12 +75,12 @@ static void stream(const struct cpu_machine *machine, struct blocks *blocks, str
 {
     for (int64_t row = 0; row < sizes.rows && !add; row++)
         memset(cpu_tile_at(c, row, 0).data, 0,
-               (size_t)cpu_round_up(sizes.cols, CPU_LANES) * sizeof(float));
+               (size_t)ir_round_up(sizes.cols, CPU_LANES) * sizeof(float));
     int64_t most = STREAM_FLOATS / sizes.rows / CPU_LANES * CPU_LANES;
     for (int64_t k = 0; k < sizes.depth; k += most) {
-        int64_t depth = cpu_min(most, sizes.depth - k);
+        int64_t depth = ir_min(most, sizes.depth - k);
         struct cpu_tile left =
-            cpu_tile_of(blocks->few_rows, cpu_round_up(depth, CPU_LANES) + CPU_LANES);
+            cpu_tile_of(blocks->few_rows, ir_round_up(depth, CPU_LANES) + CPU_LANES);
         struct cpu_matrix source = cpu_matrix_at(a, 0, k);
         if (blocks->few_rows_source != source.data || depth < sizes.depth)
             machine->kernels->load(left, source, sizes.rows, depth);
@@ -101,11 +101,11 @@ void cpu_block_multiply(const struct cpu_machine *machine, int thread, struct cp
         return;
     }
     for (int64_t k = 0; k < sizes.depth; k += CPU_BLOCK_DEPTH) {
-        int64_t depth = cpu_min(CPU_BLOCK_DEPTH, sizes.depth - k);
+        int64_t depth = ir_min(CPU_BLOCK_DEPTH, sizes.depth - k);
         kernels->load(cpu_tile_of(blocks->left, CPU_BLOCK_STRIDE), cpu_matrix_at(a, 0, k),
                       sizes.rows, depth);
         for (int64_t col = 0; col < sizes.cols; col += RIGHT_COLS) {
-            int64_t cols = cpu_min(RIGHT_COLS, sizes.cols - col);
+            int64_t cols = ir_min(RIGHT_COLS, sizes.cols - col);
             pack(kernels, blocks->right, depth, cpu_matrix_at(b, k, col), 0, depth, cols);
             kernels->multiply(cpu_tile_at(c, 0, col), blocks->left, blocks->right, sizes.rows, cols,
                               depth, add || k > 0, &(struct cpu_prefetch){0});
@@ -118,11 +118,11 @@ static struct cpu_piece open_strip(const struct job *job, int64_t strip, struct 
                                    struct cpu_matrix *out_b)
 {
     const struct cpu_product *product = job->product;
-    int64_t per_batch = cpu_div_up(product->sizes.cols, job->strip_cols);
+    int64_t per_batch = ir_div_up(product->sizes.cols, job->strip_cols);
     struct cpu_piece piece = {.batch = strip / per_batch,
                               .col = strip % per_batch * job->strip_cols,
                               .rows = product->sizes.rows};
-    piece.cols = cpu_min(job->strip_cols, product->sizes.cols - piece.col);
+    piece.cols = ir_min(job->strip_cols, product->sizes.cols - piece.col);
     product->operands(product->user, piece.batch, out_a, out_b);
     *out_b = cpu_matrix_at(*out_b, 0, piece.col);
     return piece;
@@ -146,11 +146,11 @@ static int64_t streamed_strip_cols(const struct job *job, struct cpu_matrix b)
     struct cpu_sizes sizes = job->product->sizes;
     int64_t widest = CPU_STRIP_COLS;
     if (b.row_stride == 1)
-        widest = cpu_min(widest, cpu_div_up(STREAM_TASK_ELEMENTS, sizes.depth));
-    int64_t strips = cpu_div_up(sizes.cols, widest);
+        widest = ir_min(widest, ir_div_up(STREAM_TASK_ELEMENTS, sizes.depth));
+    int64_t strips = ir_div_up(sizes.cols, widest);
     if (strips > 1)
-        strips = cpu_round_up(strips, job->machine->thread_count);
-    return cpu_round_up(cpu_div_up(sizes.cols, strips), CPU_LANES);
+        strips = ir_round_up(strips, job->machine->thread_count);
+    return ir_round_up(ir_div_up(sizes.cols, strips), CPU_LANES);
 }
 
 static void run_streamed(struct job *job, struct cpu_matrix b, struct cpu_pacer *pacer)
@@ -165,7 +165,7 @@ static void run_streamed(struct job *job, struct cpu_matrix b, struct cpu_pacer 
         blocks_of(job->machine, thread)->few_rows_source = NULL;
     job->strip_cols = streamed_strip_cols(job, b);
     ir_pool_run(job->machine->pool, stream_task, job,
-                product->batches * cpu_div_up(product->sizes.cols, job->strip_cols));
+                product->batches * ir_div_up(product->sizes.cols, job->strip_cols));
     if (is_trial)
         cpu_pacer_record(pacer, (double)elements / (ir_seconds() - start));
 }
@@ -182,13 +182,13 @@ static void pack_task(const void *argument, int64_t index, int thread)
     (void)thread;
     const struct job *job = argument;
     int64_t depth = job->product->sizes.depth;
-    int64_t per_strip = cpu_div_up(depth, PACK_ROWS);
+    int64_t per_strip = ir_div_up(depth, PACK_ROWS);
     int64_t strip = index / per_strip, row = index % per_strip * PACK_ROWS;
     int64_t k = row - row % CPU_BLOCK_DEPTH;
     struct cpu_matrix a, b;
     struct cpu_piece piece = open_strip(job, job->first_strip + strip, &a, &b);
-    pack(job->machine->kernels, packed_block(job, strip, k), cpu_min(CPU_BLOCK_DEPTH, depth - k),
-         cpu_matrix_at(b, k, 0), row - k, cpu_min(PACK_ROWS, depth - row), piece.cols);
+    pack(job->machine->kernels, packed_block(job, strip, k), ir_min(CPU_BLOCK_DEPTH, depth - k),
+         cpu_matrix_at(b, k, 0), row - k, ir_min(PACK_ROWS, depth - row), piece.cols);
 }
 
 static void prefetch_block(struct cpu_prefetch *prefetch, struct cpu_matrix a,
@@ -196,14 +196,14 @@ static void prefetch_block(struct cpu_prefetch *prefetch, struct cpu_matrix a,
 {
     if (row < sizes.rows)
         cpu_prefetch_add(prefetch, cpu_matrix_at(a, row, k),
-                         cpu_min(CPU_BLOCK_ROWS, sizes.rows - row),
-                         cpu_min(CPU_BLOCK_DEPTH, sizes.depth - k));
+                         ir_min(CPU_BLOCK_ROWS, sizes.rows - row),
+                         ir_min(CPU_BLOCK_DEPTH, sizes.depth - k));
 }
 
 /* The first row of one of a strip's tasks, which share its blocks of rows evenly. */
 static int64_t task_row(const struct job *job, int64_t task)
 {
-    int64_t blocks = cpu_div_up(job->product->sizes.rows, CPU_BLOCK_ROWS);
+    int64_t blocks = ir_div_up(job->product->sizes.rows, CPU_BLOCK_ROWS);
     return task * blocks / job->tasks_per_strip * CPU_BLOCK_ROWS;
 }
 
@@ -223,10 +223,10 @@ static void multiply_task(const void *argument, int64_t index, int thread)
     struct blocks *blocks = blocks_of(job->machine, thread);
     struct cpu_tile results = cpu_tile_of(blocks->result, RESULT_STRIDE);
     for (int64_t k = 0; k < sizes.depth; k += CPU_BLOCK_DEPTH) {
-        int64_t depth = cpu_min(CPU_BLOCK_DEPTH, sizes.depth - k);
+        int64_t depth = ir_min(CPU_BLOCK_DEPTH, sizes.depth - k);
         bool completes = k + depth == sizes.depth;
         for (piece.row = first; piece.row < end; piece.row += CPU_BLOCK_ROWS) {
-            piece.rows = cpu_min(CPU_BLOCK_ROWS, sizes.rows - piece.row);
+            piece.rows = ir_min(CPU_BLOCK_ROWS, sizes.rows - piece.row);
             struct cpu_prefetch next = {0};
             if (piece.row + CPU_BLOCK_ROWS < end)
                 prefetch_block(&next, a, sizes, piece.row + CPU_BLOCK_ROWS, k);
@@ -251,25 +251,25 @@ static void multiply_task(const void *argument, int64_t index, int thread)
 static int64_t tasks_per_strip(const struct job *job)
 {
     struct cpu_sizes sizes = job->product->sizes;
-    int64_t blocks = cpu_div_up(sizes.rows, CPU_BLOCK_ROWS);
+    int64_t blocks = ir_div_up(sizes.rows, CPU_BLOCK_ROWS);
     if (sizes.depth * job->strip_cols <= CACHED_STRIP_FLOATS)
         return blocks;
-    int64_t fewest = cpu_div_up(blocks, TASK_BLOCKS);
-    return cpu_min(blocks, cpu_round_up(fewest, job->machine->thread_count));
+    int64_t fewest = ir_div_up(blocks, TASK_BLOCKS);
+    return ir_min(blocks, ir_round_up(fewest, job->machine->thread_count));
 }
 
 static int64_t packed_strip_cols(struct cpu_sizes sizes)
 {
     int64_t fitting = STRIP_FLOATS / sizes.depth / CPU_PANEL_COLS * CPU_PANEL_COLS;
-    int64_t widest = cpu_min(CPU_STRIP_COLS, cpu_max(fitting, CPU_PANEL_COLS));
-    return cpu_round_up(cpu_div_up(sizes.cols, cpu_div_up(sizes.cols, widest)), CPU_PANEL_COLS);
+    int64_t widest = ir_min(CPU_STRIP_COLS, ir_max(fitting, CPU_PANEL_COLS));
+    return ir_round_up(ir_div_up(sizes.cols, ir_div_up(sizes.cols, widest)), CPU_PANEL_COLS);
 }
 
 static int64_t strips_in_wave(int64_t batches, struct cpu_sizes sizes)
 {
     int64_t cols = packed_strip_cols(sizes);
-    return cpu_min(batches * cpu_div_up(sizes.cols, cols),
-                   cpu_max(1, WAVE_FLOATS / (cols * sizes.depth)));
+    return ir_min(batches * ir_div_up(sizes.cols, cols),
+                  ir_max(1, WAVE_FLOATS / (cols * sizes.depth)));
 }
 
 static void run_blocked(struct job *job)
@@ -277,12 +277,12 @@ static void run_blocked(struct job *job)
     struct cpu_sizes sizes = job->product->sizes;
     job->strip_cols = packed_strip_cols(sizes);
     job->tasks_per_strip = tasks_per_strip(job);
-    int64_t total = job->product->batches * cpu_div_up(sizes.cols, job->strip_cols);
+    int64_t total = job->product->batches * ir_div_up(sizes.cols, job->strip_cols);
     int64_t wave = strips_in_wave(job->product->batches, sizes);
     for (; job->first_strip < total; job->first_strip += wave) {
-        int64_t strips = cpu_min(wave, total - job->first_strip);
+        int64_t strips = ir_min(wave, total - job->first_strip);
         struct ir_pool *pool = job->machine->pool;
-        ir_pool_run(pool, pack_task, job, strips * cpu_div_up(sizes.depth, PACK_ROWS));
+        ir_pool_run(pool, pack_task, job, strips * ir_div_up(sizes.depth, PACK_ROWS));
         ir_pool_run(pool, multiply_task, job, strips * job->tasks_per_strip);
     }
 }

@@ -13,7 +13,7 @@ static void move_row(const struct cpu_kernels *kernels, struct cpu_matrix to,
     float chunks[2][CHUNK];
     struct cpu_tile row = cpu_tile_of(chunks[0], 0), old = cpu_tile_of(chunks[1], 0);
     for (int64_t col = 0; col < cols; col += CHUNK) {
-        int64_t count = cpu_min(CHUNK, cols - col);
+        int64_t count = ir_min(CHUNK, cols - col);
         kernels->load(row, cpu_matrix_at(from, 0, col), 1, count);
         if (add) {
             kernels->load(old, cpu_matrix_at(to, 0, col), 1, count);

@@ -59,7 +59,7 @@ struct cpu_view cpu_lower_sdpa(struct cpu_builder *b, const struct ir_op *op)
     for (int i = 0; i < op->operand_count; i++) {
         struct cpu_view x = cpu_operand(b, op, i);
         const int64_t *dims = x.dims.at + CPU_RANK - 4;
-        int64_t outer = cpu_min(dims[1], key_heads);
+        int64_t outer = ir_min(dims[1], key_heads);
         inputs[i] = cpu_reshape(b, x, CPU_SHAPE(dims[0], outer, dims[1] / outer, dims[2], dims[3]));
     }
     inputs[CPU_KEYS] = cpu_view_transposed(inputs[CPU_KEYS]);

@@ -28,7 +28,7 @@ static float *allocate(size_t size_bytes)
 {
     bool large = size_bytes >= HUGE_PAGE_BYTES / 4;
     size_t alignment = large ? HUGE_PAGE_BYTES : CPU_LANES * sizeof(float);
-    size_bytes = (size_t)cpu_round_up((int64_t)size_bytes, (int64_t)alignment);
+    size_bytes = (size_t)ir_round_up((int64_t)size_bytes, (int64_t)alignment);
     void *data;
     if (posix_memalign(&data, alignment, size_bytes) != 0)
         return NULL;
@@ -44,7 +44,7 @@ bool cpu_reserve(struct cpu_machine *machine, enum cpu_area area, int64_t floats
 {
     if (floats <= machine->areas[area].floats)
         return true;
-    floats = cpu_round_up(floats, CPU_LANES);
+    floats = ir_round_up(floats, CPU_LANES);
     int parts = area == CPU_AREA_BLOCKS || area == CPU_AREA_TILES ? machine->thread_count : 1;
     float *data = allocate((size_t)(floats * parts) * sizeof(float));
     if (!data)

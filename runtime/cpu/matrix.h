@@ -2,6 +2,7 @@
 #ifndef RUNTIME_CPU_MATRIX_H
 #define RUNTIME_CPU_MATRIX_H
 
+#include "ir/support/integers.h"
 #include "ir/type.h"
 
 /* The floats in the widest vector, and in a cache line. */
@@ -25,26 +26,6 @@ struct cpu_tile {
     int64_t stride;
     bool splat;
 };
-
-static inline int64_t cpu_min(int64_t a, int64_t b)
-{
-    return a < b ? a : b;
-}
-
-static inline int64_t cpu_max(int64_t a, int64_t b)
-{
-    return a > b ? a : b;
-}
-
-static inline int64_t cpu_div_up(int64_t size, int64_t unit)
-{
-    return (size + unit - 1) / unit;
-}
-
-static inline int64_t cpu_round_up(int64_t size, int64_t unit)
-{
-    return cpu_div_up(size, unit) * unit;
-}
 
 /* As ir_dtype_bytes, for inner loops. */
 static inline int64_t cpu_element_bytes(enum ir_dtype dtype)

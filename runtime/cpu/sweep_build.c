@@ -162,15 +162,15 @@ static void choose_tile(struct cpu_sweep *sweep, const struct draft *draft)
 {
     int64_t rows = sweep->dims.at[CPU_ROWS], cols = sweep->dims.at[CPU_COLS];
     if (sweep->fold_axis == CPU_ROWS)
-        cols = cpu_min(cols, cpu_round_up(cpu_div_up(TILE_FLOATS, rows), LINE_PAIR_COLS));
+        cols = ir_min(cols, ir_round_up(ir_div_up(TILE_FLOATS, rows), LINE_PAIR_COLS));
     else if (sweep->fold_axis == CPU_NONE && has_dense_view(draft, CPU_ROWS, CPU_COLS))
-        cols = cpu_min(cols, TURNED_TILE_COLS);
+        cols = ir_min(cols, TURNED_TILE_COLS);
     else if (sweep->fold_axis == CPU_NONE)
-        cols = cpu_min(cols, sweep->has_product ? CPU_STRIP_COLS : TILE_FLOATS);
-    sweep->tile_cols = cpu_round_up(cols, CPU_LANES);
+        cols = ir_min(cols, sweep->has_product ? CPU_STRIP_COLS : TILE_FLOATS);
+    sweep->tile_cols = ir_round_up(cols, CPU_LANES);
     sweep->tile_rows = sweep->fold_axis == CPU_ROWS
                            ? rows
-                           : cpu_min(rows, cpu_max(1, TILE_FLOATS / sweep->tile_cols));
+                           : ir_min(rows, ir_max(1, TILE_FLOATS / sweep->tile_cols));
 }
 
 static void choose_form(struct cpu_sweep *sweep, struct cpu_instruction *instruction)

@@ -93,14 +93,14 @@ static void sweep_task(const void *argument, int64_t index, int thread)
 {
     const struct job *job = argument;
     const struct cpu_sweep *sweep = job->sweep;
-    int64_t end = cpu_min((index + 1) * job->tiles_per_task, job->tile_count);
+    int64_t end = ir_min((index + 1) * job->tiles_per_task, job->tile_count);
     for (int64_t tile = index * job->tiles_per_task; tile < end; tile++) {
         int64_t band = tile / job->tiles_across;
         struct cpu_piece piece = {.batch = band / job->tiles_down,
                                   .row = band % job->tiles_down * sweep->tile_rows,
                                   .col = tile % job->tiles_across * sweep->tile_cols};
-        piece.rows = cpu_min(sweep->tile_rows, sweep->dims.at[CPU_ROWS] - piece.row);
-        piece.cols = cpu_min(sweep->tile_cols, sweep->dims.at[CPU_COLS] - piece.col);
+        piece.rows = ir_min(sweep->tile_rows, sweep->dims.at[CPU_ROWS] - piece.row);
+        piece.cols = ir_min(sweep->tile_cols, sweep->dims.at[CPU_COLS] - piece.col);
         run_tile(job, &piece, (struct cpu_tile){0}, thread);
     }
 }
@@ -121,8 +121,8 @@ static void run_epilogue(const void *user, const struct cpu_piece *whole, struct
     for (int64_t row = 0; row < whole->rows; row += sweep->tile_rows) {
         for (int64_t col = 0; col < whole->cols; col += sweep->tile_cols) {
             struct cpu_piece piece = {whole->batch, whole->row + row, whole->col + col,
-                                      cpu_min(sweep->tile_rows, whole->rows - row),
-                                      cpu_min(sweep->tile_cols, whole->cols - col)};
+                                      ir_min(sweep->tile_rows, whole->rows - row),
+                                      ir_min(sweep->tile_cols, whole->cols - col)};
             run_tile(job, &piece, cpu_tile_at(result, row, col), thread);
         }
     }
@@ -149,7 +149,7 @@ bool cpu_sweep_reserve(struct cpu_machine *machine, const struct cpu_sweep *swee
 {
     int64_t batches = cpu_shape_span(&sweep->dims, 0, CPU_ROWS);
     return cpu_reserve(machine, CPU_AREA_TILES,
-                       cpu_max(sweep->slot_count, 1) * slot_floats(sweep)) &&
+                       ir_max(sweep->slot_count, 1) * slot_floats(sweep)) &&
            (!sweep->has_product || cpu_product_reserve(machine, batches, product_sizes(sweep)));
 }
 
@@ -166,9 +166,9 @@ static inline __attribute__((always_inline)) void prefetch_constants(const struc
         const struct cpu_view *view = sweep->instructions[i].view;
         const struct cpu_node *node = view ? view->node : NULL;
         if (node && node->constant)
-            cpu_prefetch_bytes(node->constant, cpu_min(cpu_shape_count(&node->dims) *
-                                                           cpu_element_bytes(node->dtype),
-                                                       SMALL_CONSTANT_BYTES));
+            cpu_prefetch_bytes(node->constant,
+                               ir_min(cpu_shape_count(&node->dims) * cpu_element_bytes(node->dtype),
+                                      SMALL_CONSTANT_BYTES));
     }
 }
 
@@ -183,10 +183,10 @@ void cpu_sweep_run(const struct cpu_sweep *sweep, const struct cpu_frame *frame)
                                               epilogue_memory, run_epilogue, &job});
         return;
     }
-    job.tiles_across = cpu_div_up(sweep->dims.at[CPU_COLS], sweep->tile_cols);
-    job.tiles_down = cpu_div_up(sweep->dims.at[CPU_ROWS], sweep->tile_rows);
+    job.tiles_across = ir_div_up(sweep->dims.at[CPU_COLS], sweep->tile_cols);
+    job.tiles_down = ir_div_up(sweep->dims.at[CPU_ROWS], sweep->tile_rows);
     job.tile_count = batches * job.tiles_down * job.tiles_across;
-    job.tiles_per_task = cpu_div_up(TASK_WORK, slot_floats(sweep) * sweep->instruction_count);
+    job.tiles_per_task = ir_div_up(TASK_WORK, slot_floats(sweep) * sweep->instruction_count);
     ir_pool_run(frame->machine->pool, sweep_task, &job,
-                cpu_div_up(job.tile_count, job.tiles_per_task));
+                ir_div_up(job.tile_count, job.tiles_per_task));
 }

@@ -22,7 +22,7 @@ static bool read_source(void *user, const struct ir_op *op, struct ir_tensor *ou
     if (!ir_tensor_create(out, op->type, ir_storage_of(layout->dtype), err))
         return false;
     const char *row = run->call->buffers[info->port]->data;
-    int64_t length = rt_row_length(op->type), count = ir_type_count(op->type);
+    int64_t length = ir_row_length(op->type), count = ir_type_count(op->type);
     for (int64_t at = 0; at < count; at += length, row += layout->row_stride_bytes)
         memcpy(ir_tensor_address(out, at), row, (size_t)length * ir_dtype_bytes(layout->dtype));
     if (run->program->arithmetic.engine && out->storage == IR_STORE_F16)
@@ -34,7 +34,7 @@ static void write_output(const struct run *run, size_t port, const struct ir_ten
 {
     const struct rt_layout *layout = &run->program->base.layouts[port];
     char *row = run->call->buffers[port]->data;
-    int64_t length = rt_row_length(&value->type), count = ir_tensor_count(value);
+    int64_t length = ir_row_length(&value->type), count = ir_tensor_count(value);
     for (int64_t at = 0; at < count; at += length, row += layout->row_stride_bytes)
         ir_tensor_read(value, at, length, ir_storage_of(layout->dtype), row);
 }

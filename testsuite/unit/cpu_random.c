@@ -219,7 +219,7 @@ static void build_graph(struct trial *t)
 {
     struct ir_ints shape = {.count = (int)ONE_OF(t, 0, 1, 2, 3, 4, 4, 4, 6)};
     for (int64_t axis = shape.count - 1, room = MAX_ELEMENTS; axis >= 0; axis--) {
-        shape.at[axis] = cpu_min(any_size(t), room);
+        shape.at[axis] = ir_min(any_size(t), room);
         room /= shape.at[axis];
     }
     enum ir_dtype dtype = ONE_OF(t, IR_F16, IR_F16, IR_F16, IR_F32, IR_F32, IR_I32, IR_BOOL);

@@ -1,15 +1,10 @@
 /* anert doctor's report as text. */
+#include "ir/format/json.h"
 #include "tools/anert/doctor.h"
 
 #include <stdio.h>
 
 enum { LABEL_WIDTH = 20 };
-
-static const char *text_of(const json_t *object, const char *key)
-{
-    const char *text = json_string_value(json_object_get(object, key));
-    return text ? text : "";
-}
 
 static int flag_of(const json_t *object, const char *key)
 {
@@ -38,31 +33,31 @@ static void print_names(const char *label, const json_t *names)
 
 static void print_route(const json_t *route)
 {
-    printf("Route %s\n", text_of(route, "name"));
+    printf("Route %s\n", ir_json_text(route, "name"));
     print_names("missing", json_object_get(route, "missing"));
     print_names("missing, optional", json_object_get(route, "missing_optional"));
     print_row("known-answer test",
-              flag_of(route, "works") ? "passed" : "not passed: ", text_of(route, "error"));
+              flag_of(route, "works") ? "passed" : "not passed: ", ir_json_text(route, "error"));
     const json_t *probes = json_object_get(route, "probes");
     for (size_t i = 0; i < json_array_size(probes); i++) {
         const json_t *probe = json_array_get(probes, i);
         char lead[32];
-        snprintf(lead, sizeof lead, "%s: ", text_of(probe, "verdict"));
-        print_row(text_of(probe, "rule"), lead, text_of(probe, "detail"));
+        snprintf(lead, sizeof lead, "%s: ", ir_json_text(probe, "verdict"));
+        print_row(ir_json_text(probe, "rule"), lead, ir_json_text(probe, "detail"));
     }
 }
 
 void doctor_print(const json_t *report)
 {
-    printf("```\nanert doctor %s\n", text_of(report, "version"));
+    printf("```\nanert doctor %s\n", ir_json_text(report, "version"));
     if (flag_of(report, "standin"))
         puts("This is a test build with a stand-in for Apple's frameworks. No engine took part.");
 
     const json_t *machine = json_object_get(report, "machine");
     puts("Machine");
-    print_row("chip", "", text_of(machine, "chip"));
-    print_row("system", "", text_of(machine, "system"));
-    print_row("build", "", text_of(machine, "build"));
+    print_row("chip", "", ir_json_text(machine, "chip"));
+    print_row("system", "", ir_json_text(machine, "system"));
+    print_row("build", "", ir_json_text(machine, "build"));
     if (flag_of(machine, "rosetta"))
         print_row("process", "", "under Rosetta");
     if (flag_of(machine, "virtual"))
@@ -72,11 +67,12 @@ void doctor_print(const json_t *report)
     const json_t *backends = json_object_get(report, "backends");
     for (size_t i = 0; i < json_array_size(backends); i++) {
         const json_t *backend = json_array_get(backends, i);
-        print_row(text_of(backend, "name"), flag_of(backend, "available") ? "" : "not available: ",
-                  text_of(backend, "detail"));
+        print_row(ir_json_text(backend, "name"),
+                  flag_of(backend, "available") ? "" : "not available: ",
+                  ir_json_text(backend, "detail"));
     }
-    if (*text_of(report, "auto"))
-        print_row("auto", "takes ", text_of(report, "auto"));
+    if (*ir_json_text(report, "auto"))
+        print_row("auto", "takes ", ir_json_text(report, "auto"));
 
     const json_t *routes = json_object_get(report, "routes");
     for (size_t i = 0; i < json_array_size(routes); i++)

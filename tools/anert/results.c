@@ -87,12 +87,6 @@ json_t *results_json(const struct session *session, const struct measurement *me
     return json;
 }
 
-static const char *text_of(const json_t *result, const char *key)
-{
-    const char *text = json_string_value(json_object_get(result, key));
-    return text ? text : "";
-}
-
 static double median_of(const json_t *result)
 {
     return json_number_value(json_object_get(json_object_get(result, "run_ms"), "p50"));
@@ -117,7 +111,7 @@ json_t *results_read_baseline(const char *command, const char *path)
     else if (format > FORMAT)
         cli_error(command, "%s: this baseline has format %lld, and this anert reads format %d",
                   path, (long long)format, FORMAT);
-    else if (!*text_of(baseline, "backend") || !(median_of(result_at(baseline, 0)) > 0))
+    else if (!*ir_json_text(baseline, "backend") || !(median_of(result_at(baseline, 0)) > 0))
         cli_error(command, "%s: this is not a baseline; --save-baseline writes one", path);
     else
         return baseline;
@@ -128,10 +122,10 @@ json_t *results_read_baseline(const char *command, const char *path)
 static void compare_one(const char *command, const json_t *result, const json_t *baseline,
                         double percent)
 {
-    const char *name = text_of(result, "name"), *backend = text_of(result, "backend");
+    const char *name = ir_json_text(result, "name"), *backend = ir_json_text(result, "backend");
     const json_t *old;
     size_t i = 0;
-    while ((old = result_at(baseline, i)) && strcmp(text_of(old, "name"), name) != 0)
+    while ((old = result_at(baseline, i)) && strcmp(ir_json_text(old, "name"), name) != 0)
         i++;
     if (!(median_of(old) > 0)) {
         fprintf(stderr, "%s: warning: the baseline has no time for %s\n", command, name);
@@ -146,17 +140,17 @@ static void compare_one(const char *command, const json_t *result, const json_t 
 void results_compare(const char *command, const json_t *results, const json_t *baseline,
                      double percent)
 {
-    if (strcmp(text_of(results, "backend"), text_of(baseline, "backend")) != 0) {
+    if (strcmp(ir_json_text(results, "backend"), ir_json_text(baseline, "backend")) != 0) {
         fprintf(stderr, "%s: warning: the baseline is of %s and this run of %s; not compared\n",
-                command, text_of(baseline, "backend"), text_of(results, "backend"));
+                command, ir_json_text(baseline, "backend"), ir_json_text(results, "backend"));
         return;
     }
-    if (strcmp(text_of(results, "device"), text_of(baseline, "device")) != 0)
+    if (strcmp(ir_json_text(results, "device"), ir_json_text(baseline, "device")) != 0)
         fprintf(stderr, "%s: warning: the baseline was taken on %s\n", command,
-                text_of(baseline, "device"));
-    if (strcmp(text_of(results, "route"), text_of(baseline, "route")) != 0)
+                ir_json_text(baseline, "device"));
+    if (strcmp(ir_json_text(results, "route"), ir_json_text(baseline, "route")) != 0)
         fprintf(stderr, "%s: warning: the baseline was taken by the %s route\n", command,
-                text_of(baseline, "route"));
+                ir_json_text(baseline, "route"));
     for (size_t i = 0; result_at(results, i); i++)
         compare_one(command, result_at(results, i), baseline, percent);
 }

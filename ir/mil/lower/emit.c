@@ -116,7 +116,7 @@ struct mil_var *mil_emit(struct mil_lowering *l, enum mil_opcode opcode, size_t 
     return var;
 }
 
-void mil_add_var(struct mil_lowering *l, const char *name, struct mil_var *var)
+static void mil_add_var(struct mil_lowering *l, const char *name, struct mil_var *var)
 {
     var->use_count++;
     if (!ir_vec_push(&l->args, (struct mil_arg){name, var}))

@@ -37,7 +37,6 @@ const char *mil_lower_name(struct mil_lowering *l, const char *hint, int64_t num
 struct mil_var *mil_emit(struct mil_lowering *l, enum mil_opcode opcode, size_t arg_count,
                          const struct mil_type *type, const char *hint);
 
-void mil_add_var(struct mil_lowering *l, const char *name, struct mil_var *var);
 void mil_add_operand(struct mil_lowering *l, const char *name, struct ir_op *value);
 void mil_add_operand_as(struct mil_lowering *l, const char *name, struct ir_op *value,
                         const struct ir_type *type); /* In another shape. */

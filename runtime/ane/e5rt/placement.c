@@ -6,6 +6,7 @@
 #include "runtime/ane/e5rt/e5rt.h"
 
 #include "ir/support/file.h"
+#include "ir/support/text.h"
 
 #define SEGMENT_PREFIX "main_"
 #define MAX_DEPTH 8 /* Segments are reported at 6. */
@@ -16,11 +17,6 @@ struct survey {
     const char *other_segment;
 };
 
-static bool starts_with(const char *name, const char *prefix)
-{
-    return strncmp(name, prefix, strlen(prefix)) == 0;
-}
-
 static void visit(struct survey *survey, const char *folder, int depth)
 {
     struct ir_error ignored;
@@ -29,9 +25,9 @@ static void visit(struct survey *survey, const char *folder, int depth)
         !ir_list_folder(&survey->arena, folder, &names, &ignored))
         return;
     for (; *names; names++) {
-        if (starts_with(*names, SEGMENT_PREFIX "ane") || ir_path_has_suffix(*names, ".anehash"))
+        if (ir_has_prefix(*names, SEGMENT_PREFIX "ane") || ir_path_has_suffix(*names, ".anehash"))
             survey->uses_engine = true;
-        else if (starts_with(*names, SEGMENT_PREFIX) && !survey->other_segment)
+        else if (ir_has_prefix(*names, SEGMENT_PREFIX) && !survey->other_segment)
             survey->other_segment = *names;
         visit(survey, ir_path_join(&survey->arena, folder, *names), depth + 1);
     }

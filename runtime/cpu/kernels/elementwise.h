@@ -99,7 +99,7 @@ INLINE vec fold_vectors(bool maximum, const float *first, int64_t count, int64_t
     vec total = identity;
     for (int64_t i = 0; i < count;) {
         vec even = identity, odd = identity;
-        int64_t end = cpu_min(i + 64, count);
+        int64_t end = ir_min(i + 64, count);
         for (; i + 2 <= end; i += 2) {
             even = v_combine(maximum, v_load(first + i * step), even);
             odd = v_combine(maximum, v_load(first + (i + 1) * step), odd);

@@ -26,9 +26,9 @@ INLINE struct trickle trickle_start(const struct cpu_prefetch *prefetch, int64_t
 {
     int64_t lines = 0;
     for (int i = 0; i < prefetch->count; i++)
-        lines += prefetch->at[i].count * cpu_div_up(prefetch->at[i].run_bytes, CPU_LINE_BYTES);
+        lines += prefetch->at[i].count * ir_div_up(prefetch->at[i].run_bytes, CPU_LINE_BYTES);
     return (struct trickle){prefetch->at, prefetch->at + prefetch->count,
-                            .lines_at_a_time = cpu_div_up(lines, times)};
+                            .lines_at_a_time = ir_div_up(lines, times)};
 }
 
 INLINE void trickle(struct trickle *t)
@@ -79,7 +79,7 @@ INLINE void multiply_patch(struct patch patch, struct cpu_tile c, const float *a
     a += row * CPU_BLOCK_STRIDE;
     for (int64_t pairs_left = depth / 2; pairs_left > 0; pairs_left -= TRICKLE_DEPTH / 2) {
         trickle(next);
-        for (const float *end = a + cpu_min(2 * pairs_left, TRICKLE_DEPTH); a < end;) {
+        for (const float *end = a + ir_min(2 * pairs_left, TRICKLE_DEPTH); a < end;) {
             cpu_prefetch_line(coming);
             coming += 2 * bytes_per_step * patch.rows / CPU_BLOCK_ROWS;
             UNROLLED
@@ -117,8 +117,8 @@ static TARGET void multiply(struct cpu_tile c, const float *a, const float *b, i
                             int64_t cols, int64_t depth, bool add,
                             const struct cpu_prefetch *prefetch)
 {
-    int64_t patches = cpu_div_up(rows, PANEL_ROWS) * cpu_div_up(cols, PANEL_COLS);
-    struct trickle next = trickle_start(prefetch, patches * cpu_div_up(depth, TRICKLE_DEPTH));
+    int64_t patches = ir_div_up(rows, PANEL_ROWS) * ir_div_up(cols, PANEL_COLS);
+    struct trickle next = trickle_start(prefetch, patches * ir_div_up(depth, TRICKLE_DEPTH));
     int64_t col = 0;
     for (; PAIRS_PANELS && col + PANEL_COLS < cols; col += 2 * (int64_t)PANEL_COLS)
         multiply_panels(2, cpu_tile_at(c, 0, col), a, b + col * depth, rows, depth, add, &next);
@@ -240,7 +240,7 @@ INLINE void stream_lines(struct step step, struct cpu_tile c, struct cpu_tile a,
     int64_t stagger =
         step.hint_bytes && part >= step.lines && part * stride_bytes % (PAGE_BYTES / 2) == 0;
     for (int64_t line = 0; line < part; line++) {
-        for (; prefetched < cpu_min(line + ahead, part); prefetched++)
+        for (; prefetched < ir_min(line + ahead, part); prefetched++)
             for (int j = 0; j < step.lines; j++)
                 cpu_prefetch_bytes((const char *)b.data + (j * part + prefetched) * stride_bytes,
                                    step.length * size);

@@ -49,7 +49,7 @@ static TARGET void load_splat(struct cpu_tile to, struct cpu_matrix from, int64_
                               int64_t cols)
 {
     for (int64_t first = 0; first < rows; first += CPU_LANES) {
-        int64_t count = cpu_min(CPU_LANES, rows - first);
+        int64_t count = ir_min(CPU_LANES, rows - first);
         float column[CPU_LANES];
         struct cpu_matrix part = cpu_matrix_transposed(cpu_matrix_at(from, first, 0));
         if (part.dtype == IR_F16 && part.col_stride == 1 && count > 2)
@@ -108,8 +108,8 @@ static TARGET void store_columns(struct cpu_matrix to, struct cpu_tile from, int
     struct cpu_tile turned = cpu_tile_of(square, LANES);
     for (int64_t col = 0; col < cols; col += LANES) {
         for (int64_t row = 0; row < rows; row += LANES) {
-            int64_t height = cpu_min(LANES, cols - col);
-            int64_t width = cpu_min(LANES, rows - row);
+            int64_t height = ir_min(LANES, cols - col);
+            int64_t width = ir_min(LANES, rows - row);
             struct cpu_matrix part = cpu_matrix_of(cpu_tile_at(from, row, col));
             load(turned, cpu_matrix_transposed(part), height, width);
             store_dense(cpu_matrix_transposed(cpu_matrix_at(to, row, col)), turned, height, width);

@@ -154,7 +154,7 @@ bool engine_compile(const struct engine_files *files, const char *call, struct i
 static void lay_out(struct engine_port *port, size_t align_bytes)
 {
     const struct ir_type *type = &port->type;
-    port->width = rt_row_length(type);
+    port->width = ir_row_length(type);
     port->height = type->rank >= 2 ? type->dims[type->rank - 2] : 1;
     port->batches = type->rank >= 4 ? type->dims[0] : 1;
     port->channels = ir_type_count(type) / port->width / port->height / port->batches;

@@ -1,5 +1,6 @@
 /* anelm bench inference: prefill and decode, as `generate` runs them. */
 #include "ir/support/clock.h"
+#include "ir/support/integers.h"
 #include "tools/anelm/bench/bandwidth.h"
 #include "tools/anelm/bench/setup.h"
 #include "tools/anelm/commands.h"
@@ -25,11 +26,6 @@ struct trial {
     double activation_peak, stream_scale;
     double read_rate; /* 0 unless decode ran on the CPU. */
 };
-
-static int64_t least(int64_t a, int64_t b)
-{
-    return a < b ? a : b;
-}
 
 static double weight_bytes(const struct lm_model *model)
 {
@@ -63,7 +59,7 @@ static bool measure(struct trial *t, struct lm_session *session, int threads, st
         (t->depth && !lm_session_feed(session, t->ids, t->depth, err)))
         return false;
     struct anert_device_info before = lm_session_info(session).decode;
-    size_t read_bytes = (size_t)least((int64_t)weight_bytes(t->model), MOST_READ_BYTES);
+    size_t read_bytes = (size_t)ir_min((int64_t)weight_bytes(t->model), MOST_READ_BYTES);
     if ((strcmp(before.backend, "cpu") == 0 &&
          !bench_reader_init(&t->reader, read_bytes, threads, err)) ||
         !time_feeds(t, session, t->tokens, 1, &t->decode_rate, err))
@@ -88,7 +84,7 @@ static bool run_session(struct trial *t, const struct bench_options *options, st
     struct lm_session_options settings = {
         .device = bench_device_options(options),
         .prefill_backend = options->prefill_backend,
-        .context = longest > least(LM_DEFAULT_CONTEXT, t->model->context_limit) ? longest : 0};
+        .context = longest > ir_min(LM_DEFAULT_CONTEXT, t->model->context_limit) ? longest : 0};
     double start = ir_seconds();
     struct lm_session *session = lm_session_open(t->model, &settings, err);
     t->open_seconds = ir_seconds() - start;
@@ -150,8 +146,8 @@ static bool bench(const struct lm_model *model, const struct bench_options *opti
     struct trial t = {.model = model,
                       .runs = options->runs,
                       .prompt_tokens = options->prompt_tokens ? options->prompt_tokens
-                                                              : least(USUAL_PROMPT, limit),
-                      .tokens = options->tokens ? options->tokens : least(USUAL_TOKENS, limit),
+                                                              : ir_min(USUAL_PROMPT, limit),
+                      .tokens = options->tokens ? options->tokens : ir_min(USUAL_TOKENS, limit),
                       .depth = options->depth};
     if (t.depth > limit - t.tokens)
         return ir_fail(

@@ -15,8 +15,6 @@ struct sampling {
     int64_t seed;
 };
 
-#define SAMPLING_GREEDY ((struct sampling){.repeat_penalty = 1, .top_p = 1})
-
 struct sampler;
 
 /* NULL when memory runs out. */

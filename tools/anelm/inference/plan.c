@@ -1,5 +1,7 @@
 #include "tools/anelm/inference/plan.h"
 
+#include "ir/support/integers.h"
+
 enum {
     ROW = 32,              /* A port's rows are padded to a multiple of this. */
     LEAST_CAPACITY = 1024, /* Shorter contexts share one set of artifacts. */
@@ -9,11 +11,6 @@ enum {
 
 /* Well within the 2 GB of the weight-size rule. */
 #define KERNEL_BYTES INT64_C(1500000000)
-
-static int64_t divide_up(int64_t count, int64_t unit)
-{
-    return (count + unit - 1) / unit;
-}
 
 int64_t lm_layer_bytes(const struct lm_model *model)
 {
@@ -26,7 +23,7 @@ int64_t lm_layer_bytes(const struct lm_model *model)
 
 static int64_t choose_capacity(const struct lm_model *model, int64_t context)
 {
-    int64_t capacity = LEAST_CAPACITY, most = divide_up(model->context_limit, ROW) * ROW;
+    int64_t capacity = LEAST_CAPACITY, most = ir_div_up(model->context_limit, ROW) * ROW;
     while (capacity < context)
         capacity *= 2;
     return capacity < most ? capacity : most;
@@ -36,7 +33,7 @@ static int64_t choose_capacity(const struct lm_model *model, int64_t context)
 static int64_t choose_layers_per_kernel(const struct lm_model *model)
 {
     int64_t most = KERNEL_BYTES / lm_layer_bytes(model);
-    return most ? divide_up(model->layers, divide_up(model->layers, most)) : 1;
+    return most ? ir_div_up(model->layers, ir_div_up(model->layers, most)) : 1;
 }
 
 /* A program's surfaces all take the size of its largest port, and two programs share a surface only
@@ -44,7 +41,7 @@ static int64_t choose_layers_per_kernel(const struct lm_model *model)
 static bool shares_the_cache(const struct lm_model *model, int64_t capacity, int64_t tokens)
 {
     return tokens <= capacity &&
-           divide_up(model->dim * tokens, capacity) <= model->kv_heads * model->head_size;
+           ir_div_up(model->dim * tokens, capacity) <= model->kv_heads * model->head_size;
 }
 
 struct lm_plan lm_plan_for(const struct lm_model *model, int64_t context)
@@ -62,7 +59,7 @@ struct lm_plan lm_plan_for(const struct lm_model *model, int64_t context)
 static int64_t least_cost(const struct lm_plan *plan, int bucket, int64_t tokens, int *out_first)
 {
     int64_t size = plan->buckets[bucket], run = size + WEIGHT_PASS_TOKENS;
-    int64_t padded = divide_up(tokens, size) * run;
+    int64_t padded = ir_div_up(tokens, size) * run;
     *out_first = bucket;
     if (bucket == 0 || tokens % size == 0)
         return padded;

@@ -2,19 +2,10 @@
 #include "tools/anelm/lora/layout.h"
 
 #include "ir/support/fp16.h"
+#include "ir/support/integers.h"
 #include "ir/support/text.h"
 
 #include <stdio.h>
-
-static int64_t common_divisor(int64_t a, int64_t b)
-{
-    while (b) {
-        int64_t rest = a % b;
-        a = b;
-        b = rest;
-    }
-    return a;
-}
 
 /* Returns the longest row that every matrix is a whole number of. */
 static int64_t place_matrices(struct lora_layout *layout, const bool *targets)
@@ -27,7 +18,7 @@ static int64_t place_matrices(struct lora_layout *layout, const bool *targets)
         int64_t b = layout->count + layout->rank * sizes->inputs;
         layout->places[p] = (struct lora_place){.present = true, .a = layout->count, .b = b};
         layout->count = b + layout->rank * sizes->outputs;
-        columns = common_divisor(columns, common_divisor(sizes->inputs, sizes->outputs));
+        columns = ir_gcd(columns, ir_gcd(sizes->inputs, sizes->outputs));
     }
     return columns;
 }

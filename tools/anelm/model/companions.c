@@ -1,23 +1,21 @@
 /* Files are chosen by kind, since a folder may hold the old weights in any number of formats. */
 #include "tools/anelm/model/companions.h"
 
-#include <string.h>
+#include "ir/support/text.h"
 
-static bool starts_with(const char *name, const char *start)
-{
-    return strncmp(name, start, strlen(start)) == 0;
-}
+#include <string.h>
 
 static bool is_companion(const char *name)
 {
     static const char *const suffixes[] = {".json", ".txt", ".model", ".jinja"};
-    if (name[0] == '.' || starts_with(name, "adapter_") || ir_path_has_suffix(name, ".index.json"))
+    if (name[0] == '.' || ir_has_prefix(name, "adapter_") ||
+        ir_path_has_suffix(name, ".index.json"))
         return false;
     for (size_t i = 0; i < IR_COUNT_OF(suffixes); i++) {
         if (ir_path_has_suffix(name, suffixes[i]))
             return true;
     }
-    return starts_with(name, "LICENSE") || starts_with(name, "NOTICE");
+    return ir_has_prefix(name, "LICENSE") || ir_has_prefix(name, "NOTICE");
 }
 
 static bool copy_file(const char *from, const char *to, struct ir_error *err)

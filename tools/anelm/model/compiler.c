@@ -6,14 +6,12 @@
 #include <stdio.h>
 #include <string.h>
 
-static const struct lm_source sources[] = {
+static const struct {
+    const char *name, *text;
+    size_t size_bytes;
+} sources[] = {
 #include "tools/anelm/gir_files.inc"
 };
-
-const struct lm_source *lm_source_at(size_t index)
-{
-    return index < IR_COUNT_OF(sources) ? &sources[index] : NULL;
-}
 
 static void keep_first_error(void *user, const struct anec_diagnostic *diagnostic)
 {

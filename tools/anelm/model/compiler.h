@@ -23,12 +23,4 @@ struct anec_model *lm_compile_graph(struct anec_compiler *compiler, const char *
 struct anec_model *lm_load_graph(struct anec_compiler *compiler, const char *file,
                                  const char *graph);
 
-struct lm_source {
-    const char *name, *text;
-    size_t size_bytes;
-};
-
-/* The built-in files. NULL past the last. */
-const struct lm_source *lm_source_at(size_t index);
-
 #endif

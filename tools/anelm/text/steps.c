@@ -7,7 +7,7 @@
 
 /* Bytes that print in Latin-1 stand for themselves. The others, which are 0 to 32, 127 to 160 and
  * 173, take the characters from 256 on. */
-int32_t byte_level_character(unsigned char byte)
+static int32_t byte_level_character(unsigned char byte)
 {
     if (byte <= 32)
         return 256 + byte;

@@ -71,7 +71,6 @@ bool steps_run(struct steps *steps, struct piece piece, piece_sink *sink, void *
 
 /* Byte-level tokens are spelt with a printable character for each byte. The second gives -1 for a
  * character that stands for none. */
-int32_t byte_level_character(unsigned char byte);
 int byte_level_byte(int32_t character);
 
 #endif

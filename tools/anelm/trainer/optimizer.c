@@ -1,6 +1,7 @@
 #include "tools/anelm/trainer/optimizer.h"
 
 #include "ir/eval/random.h"
+#include "ir/support/integers.h"
 #include "ir/support/pages.h"
 
 #include <math.h>
@@ -30,11 +31,6 @@ static inline vector vector_sqrt(vector x)
 #endif
 }
 
-static int64_t smaller(int64_t a, int64_t b)
-{
-    return a < b ? a : b;
-}
-
 static int64_t chunk_count(const struct parameter *parameter)
 {
     return (parameter->count + CHUNK - 1) / CHUNK;
@@ -42,7 +38,7 @@ static int64_t chunk_count(const struct parameter *parameter)
 
 static int64_t chunk_end(const struct parameter *parameter, int64_t chunk)
 {
-    return smaller((chunk + 1) * CHUNK, parameter->count);
+    return ir_min((chunk + 1) * CHUNK, parameter->count);
 }
 
 /* Whole cache lines, and an odd number, or the same element of each array would share a set. */
@@ -146,7 +142,7 @@ static void add_chunk(const void *argument, int64_t chunk, int thread)
     const struct parameter *parameter = job->parameter;
     double squares = 0;
     for (int64_t i = chunk * CHUNK, end = chunk_end(parameter, chunk); i < end; i += RUN) {
-        int64_t stop = smaller(i + RUN, end);
+        int64_t stop = ir_min(i + RUN, end);
         if (job->gradient)
             add_run(parameter->gradient, job->gradient, !parameter->has_gradient, i, stop);
         squares += sum_squares(parameter->gradient, i, stop);
@@ -193,7 +189,7 @@ static void write_port(const struct anert_view *port, const float *values, int64
 {
     enum ir_storage storage = ir_storage_of((enum ir_dtype)port->dtype);
     while (first < end) {
-        int64_t count = smaller(end - first, port->row_length - first % port->row_length);
+        int64_t count = ir_min(end - first, port->row_length - first % port->row_length);
         ir_convert(storage, port_element(port, first), IR_STORE_F32, values + first, (size_t)count);
         first += count;
     }
