@@ -58,10 +58,13 @@ class Text(TrainingRuns):
 
     def test_files_as_people_save_them(self):
         clean = self.TEXT + "\n"
+        windows = clean.replace("\n", "\r\n")
         forms = {
             "clean": clean.encode(),
-            "mark é": clean.encode("utf-8-sig"),
-            "wide": clean.encode("utf-16"),
+            "no last newline é": self.TEXT.encode(),
+            "mark": clean.encode("utf-8-sig"),
+            "windows": windows.encode(),
+            "wide": windows.encode("utf-16"),
             "big-endian": ("\ufeff" + clean).encode("utf-16-be"),
         }
         counts = set()
@@ -71,13 +74,6 @@ class Text(TrainingRuns):
             counts.add(re.search(r"data: (\d+) tokens", message)[1])
             self.assert_same_run("clean", name)
         self.assertEqual(len(counts), 1)
-
-    def test_line_endings_are_kept(self):
-        Path("d.txt").write_bytes(b"AB\r\nCD\nE\n")
-        write_ids("d.bin", b"AB\r\nCD\nE\n")
-        self.train("--steps", 1, data="d.txt", out="text")
-        self.train("--steps", 1, data="d.bin", out="ids")
-        self.assert_same_run("text", "ids")
 
     def test_other_encodings_are_named(self):
         for encoding, cause in ("utf-16-le", "UTF-16"), ("utf-32", "UTF-32"), ("latin-1", "UTF-8"):

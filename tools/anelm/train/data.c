@@ -39,11 +39,24 @@ bool data_encode(const struct data_options *options, const char *text, size_t le
     return true;
 }
 
+/* So that a text trains alike however its editor ends lines: CRLF becomes LF, and the last line's
+ * ending is dropped. */
+static void unify_line_ends(struct ir_text *text)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < text->length; i++) {
+        if (text->bytes[i] != '\r' || i + 1 == text->length || text->bytes[i + 1] != '\n')
+            text->bytes[kept++] = text->bytes[i];
+    }
+    text->length = kept - (kept && text->bytes[kept - 1] == '\n');
+}
+
 static bool read_text(struct data *data, const struct data_options *options,
                       size_t *out_stream_start, struct ir_error *err)
 {
     struct ir_text text = {0};
     bool ok = utf8_read_file(data->path, &text, err);
+    unify_line_ends(&text);
     const char *bytes = ir_text_string(&text);
     if (ok && data_format_of(data->path, options->format) == DATA_JSONL)
         ok = data_read_records(data, bytes, text.length, options, out_stream_start, err);
