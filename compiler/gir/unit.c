@@ -37,7 +37,12 @@ const struct ir_source *gir_add_source(struct gir_unit *unit, const char *path, 
                   "this is larger than the limit of %d MiB for GIR", IR_MAX_GIR_BYTES >> 20);
     else if (!copy || !source)
         gir_out_of_memory(&unit->reporter);
-    return copy ? source : NULL;
+    else if (!memchr(copy, '\n', size_bytes) && memchr(copy, '\r', size_bytes))
+        ir_report(&unit->reporter.diags, IR_ERROR, (struct ir_loc){.source = source},
+                  "lines end in a carriage return alone; save this with LF or CRLF");
+    else
+        return source;
+    return NULL;
 }
 
 static struct ir_loc locate(struct gir_place place)
