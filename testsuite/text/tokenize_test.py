@@ -76,6 +76,12 @@ class Tokenize(Workshop):
         self.assertEqual(self.ids(""), [])
         self.assertEqual(self.text([0xF0, 0x9F, 65, 0x80, 0xE2]), "\ufffdA\ufffd\ufffd")
 
+    def test_a_text_may_start_with_a_dash(self):
+        tiny_models.make("dash", "llama")
+        for text in "- x", "-5":
+            ids = self.call("anelm", "tokenize", "dash", text).split()
+            self.assertEqual(bytes(map(int, ids)), text.encode())
+
     def test_sentencepiece(self):
         self.use(sentencepiece())
         ids = [START, SPACE_AB, SPACE, AA, A, *EMOJI, END, SPACE, B]

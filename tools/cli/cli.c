@@ -3,6 +3,7 @@
 #include "tools/cli/help.h"
 #include "tools/cli/table.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <math.h>
 #include <signal.h>
@@ -216,6 +217,12 @@ static int check_operands(const struct cli_command *command, const struct cli_ar
     return CLI_SUCCESS;
 }
 
+/* No flag starts as "-", "-5" or "- item" do. */
+static bool is_flag(const char *argument)
+{
+    return argument[0] == '-' && (argument[1] == '-' || isalpha((unsigned char)argument[1]));
+}
+
 bool cli_parse(const struct cli_command *command, int argc, char **argv, void *options,
                struct cli_arguments *out)
 {
@@ -226,7 +233,7 @@ bool cli_parse(const struct cli_command *command, int argc, char **argv, void *o
     bool flags_ended = false;
     while (r.next < r.end && out->exit_code == CLI_SUCCESS) {
         const char *argument = *r.next++;
-        if (flags_ended || argument[0] != '-' || !argument[1]) {
+        if (flags_ended || !is_flag(argument)) {
             append(&r, &out->operands, argument);
         } else if (strcmp(argument, "--") == 0) {
             flags_ended = true;
