@@ -35,6 +35,13 @@ class Cache(ModelRuns):
         self.addCleanup(process.__exit__, None, None, None)
         return process
 
+    def test_a_long_context_is_tiled_for_the_engine_alone(self):
+        tiny_models.save("m", self.config | {"max_position_embeddings": 32768}, self.weights)
+        expected = self.generate()["tokens"]
+        for backend in "cpu", "sim":
+            reply = self.generate("--ctx", 32768, "--backend", backend, "-n", 1)
+            self.assertEqual((reply["tokens"], reply["compiled"]), (expected[:1], True))
+
     def test_list_and_clear(self):
         self.assertRegex(self.call("anelm", "cache", "list"), r"^0 entries, 0.0 MiB, in .*cache\n$")
         first, second = self.generate(), self.generate("--backend", "sim", "--ctx", 64)

@@ -61,7 +61,8 @@ static bool define_params(struct build *b)
 {
     struct anec_compiler *compiler = b->compiler;
     bool ok = lm_define_number(compiler, "LAYERS_PER_KERNEL", (double)b->plan->layers_per_kernel) &&
-              lm_define_number(compiler, "STREAM_SCALE", b->artifacts->stream_scale);
+              lm_define_number(compiler, "STREAM_SCALE", b->artifacts->stream_scale) &&
+              (!b->plan->for_cpu_alone || lm_lift_size_limits(compiler));
     for (size_t i = 0; ok && i < b->options->param_count; i++)
         ok = anec_define(compiler, b->options->params[i].name, b->options->params[i].value);
     return ok;
@@ -153,6 +154,7 @@ static bool identify(const struct build *b, struct ir_digest *out_origin, struct
     add_params(&text, b->model->params.items, b->model->params.count);
     *out_origin = ir_digest_of(text.bytes, text.length);
     ir_text_int(&text, b->plan->capacity);
+    ir_text_puts(&text, b->plan->for_cpu_alone ? " cpu" : "");
     add_params(&text, b->options->params, b->options->param_count);
     *out_key = ir_digest_of(text.bytes, text.length);
     ok = ok && (!text.failed || ir_fail_memory(b->err));

@@ -11,6 +11,7 @@ struct lm_plan {
     int64_t layers_per_kernel;
     int64_t buckets[LM_MAX_BUCKETS]; /* The tokens that each step takes, rising from 1. */
     int bucket_count;
+    bool for_cpu_alone; /* It passes over the engine's limits on size. */
 };
 
 struct lm_plan lm_plan_for(const struct lm_model *model, int64_t context);

@@ -1,4 +1,5 @@
 /* Opening a session, and what it offers besides running tokens. */
+#include "ir/target/target.h"
 #include "tools/anelm/inference/state.h"
 #include "tools/anelm/inference/status.h"
 
@@ -43,6 +44,15 @@ static bool open_lanes(struct lm_session *s, const struct lm_session_options *op
     return true;
 }
 
+/* Up to the engine's limit on an axis, all back ends share one set of artifacts. */
+static bool open_artifacts(struct lm_session *s, const struct lm_session_options *options,
+                           struct ir_error *err)
+{
+    s->plan.for_cpu_alone = s->plan.capacity > ir_target_max_axis(&(struct ir_target){0}) &&
+                            s->lane_count == 1 && lm_lane_is(&s->lanes[0], "cpu");
+    return lm_artifacts_open(&s->artifacts, s->model, &s->plan, options, err);
+}
+
 /* Each lane needs a step for its cache to exist. The engine's programs are all loaded now, since
  * each may take a compile; the CPU loads its other buckets as they are needed. */
 static bool load_models(struct lm_session *s, const struct lm_session_options *options,
@@ -85,8 +95,7 @@ struct lm_session *lm_session_open(const struct lm_model *model,
     }
     s->model = model;
     if (choose_context(s, options->context, err) && open_lanes(s, options, err) &&
-        lm_artifacts_open(&s->artifacts, model, &s->plan, options, err) &&
-        load_models(s, options, err) && allocate(s, err))
+        open_artifacts(s, options, err) && load_models(s, options, err) && allocate(s, err))
         return s;
     lm_session_close(s);
     return NULL;

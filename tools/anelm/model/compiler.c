@@ -72,6 +72,12 @@ bool lm_define_number(struct anec_compiler *compiler, const char *name, double v
     return anec_define(compiler, name, text);
 }
 
+bool lm_lift_size_limits(struct anec_compiler *compiler)
+{
+    return anec_set(compiler, ANEC_ALLOW, "axis-limit") &&
+           anec_set(compiler, ANEC_ALLOW, "channel-limit");
+}
+
 struct anec_model *lm_load_graph(struct anec_compiler *compiler, const char *file,
                                  const char *graph)
 {

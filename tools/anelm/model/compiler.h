@@ -14,6 +14,10 @@ struct anec_compiler *lm_compiler_create(const struct lm_model *model, bool with
 
 bool lm_define_number(struct anec_compiler *compiler, const char *name, double value);
 
+/* For artifacts that only `cpu` will run. The engine's limits would have a long axis cut into
+ * tiles, which are copied, and which hide attention from the planner. */
+bool lm_lift_size_limits(struct anec_compiler *compiler);
+
 /* Loads a graph of a built-in file, such as "inference.gir", and runs the passes. NULL on failure.
  */
 struct anec_model *lm_compile_graph(struct anec_compiler *compiler, const char *file,

@@ -69,8 +69,8 @@ typedef bool piece_sink(void *user, struct piece piece);
  * sink returns false. */
 bool steps_run(struct steps *steps, struct piece piece, piece_sink *sink, void *user);
 
-/* Byte-level tokens are spelt with a printable character for each byte. The second gives -1 for a
- * character that stands for none. */
+/* Byte-level tokens are spelt with a printable character for each byte. This gives the byte,
+ * or -1 for a character that stands for none. */
 int byte_level_byte(int32_t character);
 
 #endif

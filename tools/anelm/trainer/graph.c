@@ -53,19 +53,12 @@ static bool note_source(void *user, const struct anec_source *source)
     return true;
 }
 
-/* The engine's limits on an axis would have the head cut into tiles, and copied to them. */
-static bool lift_limits(struct anec_compiler *compiler)
-{
-    return anec_set(compiler, ANEC_ALLOW, "axis-limit") &&
-           anec_set(compiler, ANEC_ALLOW, "channel-limit");
-}
-
 static bool compile(struct trainer *trainer, const char *path, struct ir_error *err)
 {
     bool frozen = trainer->options.adapter != NULL;
     bool on_cpu = strcmp(anert_device_info(trainer->device).backend, "cpu") == 0;
     struct anec_compiler *compiler = create_compiler(trainer, frozen, err);
-    bool ok = compiler && (!on_cpu || lift_limits(compiler)) &&
+    bool ok = compiler && (!on_cpu || lm_lift_size_limits(compiler)) &&
               lm_define_number(compiler, "STREAM_SCALE", trainer->state.stream_scale) &&
               lm_define_number(compiler, "WEIGHT_PORTS", !frozen && takes_inputs(trainer));
     struct anec_model *model = ok ? lm_compile_graph(compiler, SOURCE, "train") : NULL;
