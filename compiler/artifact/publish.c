@@ -5,7 +5,9 @@
 #include "compiler/artifact/internal.h"
 #include "ir/format/bytes.h"
 #include "ir/format/json.h"
+#include "ir/support/encoding.h"
 
+#include <ctype.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -55,11 +57,27 @@ static json_t *peek(const char *path)
     return json ? json : ir_json_read_file(path, &ignored);
 }
 
+static bool holds_list(const char *path)
+{
+    struct ir_error ignored;
+    struct ir_file file;
+    if (ir_path_kind(path) != IR_PATH_FILE || !ir_file_map_text(&file, path, &ignored))
+        return false;
+    size_t at = 0;
+    while (at < file.size_bytes && isspace((unsigned char)file.bytes[at]))
+        at++;
+    bool is_list = at < file.size_bytes && file.bytes[at] == '[';
+    ir_file_close(&file);
+    return is_list;
+}
+
+/* "format" alone does not make a manifest: a baseline of `anert bench` has one too. */
 bool artifact_check_replaceable(const char *manifest_path, struct ir_error *err)
 {
     json_t *json = peek(manifest_path);
-    bool foreign = json_object_size(json) && !json_object_get(json, "format") &&
-                   !json_object_get(json, "programs");
+    bool ours = json_object_get(json, "programs") ||
+                (json_object_get(json, "format") && json_object_get(json, "blobs"));
+    bool foreign = json ? json_object_size(json) && !ours : holds_list(manifest_path);
     json_decref(json);
     return !foreign || ir_fail(err,
                                "%s: the manifest would replace this file, which is not one; "

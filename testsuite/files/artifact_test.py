@@ -79,9 +79,11 @@ class Writing(Workshop):
             self.assertEqual(self.run_model(model=f"out/{name}", x=X)["y"], [1] * 16)
 
     def test_files_in_the_way(self):
-        Path("config.json").write_text('{"n_layer": 12}')
-        self.assertIn("config.json", self.compile(scale(), output="config.mil", status=1))
-        self.assertEqual(Path("config.json").read_text(), '{"n_layer": 12}')
+        baseline = '{\n  "format": 1,\n  "backend": "cpu"\n}'
+        for text in '{"n_layer": 12}', baseline, '[{"text": "a record"}]':
+            Path("config.json").write_text(text)
+            self.assertIn("config.json", self.compile(scale(), output="config.mil", status=1))
+            self.assertEqual(Path("config.json").read_text(), text)
         Path("out/m.json").mkdir(parents=True)
         self.assertIn("out/m.json: cannot write", self.compile(scale(), status=1))
         self.assertEqual(list(Path("out").iterdir()), [Path("out/m.json")])
