@@ -1,0 +1,83 @@
+# RUN: %python %s
+"""Files that release 0.1.0 wrote still open. Never make those of Inputs/format-1 again: users have
+such files. A new format gets a folder beside it. training/resume_test.py has a model's run."""
+
+import json
+import math
+import shutil
+import subprocess
+import unittest
+from pathlib import Path
+
+from tensors import Tensor, assert_close, save_safetensors
+from workshop import Workshop
+
+STORED = Path(__file__).resolve().parent / "Inputs" / "format-1"
+X = [1, -2, 3, 4, 0.5, -6, -1, 2, 2, 0.25, 5, -3]
+GAIN = [1, 2, 0.5, -1]
+SEEDED_ROW = [-0.443359, 0.333984, 0.108887, -0.37793]
+
+
+def projection(w, gain):
+    """The value h of model.gir."""
+    roots = [math.sqrt(sum(v * v for v in X[s::3]) / 4 + 1e-5) for s in range(3)]
+    return [
+        sum(2 * w[4 * c + o] * gain[c] * X[3 * c + s] / roots[s] for c in range(4))
+        for o in range(4)
+        for s in range(3)
+    ]
+
+
+class Format1(Workshop):
+    def setUp(self):
+        super().setUp()
+        shutil.copytree(STORED, ".", dirs_exist_ok=True)
+
+    def check_results(self, model, *flags, gain=GAIN, backend="cpu"):
+        inputs = {"x": Tensor("f16", [1, 4, 1, 3], X), "ids": Tensor("i32", [2], [3, 0])}
+        results = self.run_model(*flags, model=model, backend=backend, **inputs)
+        assert_close(Tensor("f16", [4], results["w"][:4]), SEEDED_ROW, atol=1e-5)
+        h = projection(results["w"], gain)
+        y = h + [3 * max(v, 0) for v in h]
+        assert_close(Tensor("f16", [24], results["y"]), y, rtol=5e-3, atol=1e-2)
+        self.assertEqual(list(results["rows"]), [9, 10, 11, 0, 1, 2])
+        self.assertEqual(list(results["head"]), X[3:9])
+
+    def test_the_artifact_runs(self):
+        for backend in "cpu", "sim":
+            self.check_results("artifact/model.mil", backend=backend)
+
+    def test_the_artifact_takes_new_weights(self):
+        gain = [2, -1, 1, 0.5]
+        save_safetensors("new.safetensors", {"gain": Tensor("f16", [4], gain)})
+        self.check_results("artifact/model.mil", "--weights", "new.safetensors", gain=gain)
+
+    def test_a_compile_replaces_the_artifact_and_its_blobs(self):
+        self.compile("graph main(x: f16[8]) { return y = -x }", output="artifact/model.mil")
+        self.assertEqual(sorted(self.snapshot("artifact")), ["model.json", "model.mil"])
+
+    def test_the_source_and_its_dump_compile(self):
+        for source in "model.gir", "dump.gir":
+            self.call("anec", source, "--weights", "w.safetensors", "-o", "out/m.mil")
+            self.check_results("out/m.mil")
+
+    def test_the_baseline_is_compared(self):
+        flags = ["--backend=cpu", "--runs=1", "--peak=0", "--baseline=baseline.json"]
+        command = ["anert", "bench", "artifact/model.mil", *flags]
+        done = subprocess.run(command, capture_output=True, text=True, check=True)
+        self.assertIn("against 0.00214", done.stderr)
+
+    def test_an_adapters_run_resumes(self):
+        """The checkpoint is of step 3. The log goes on to step 6, as that of a killed run would."""
+
+        def losses():
+            lines = Path("adapter/log.jsonl").read_text().splitlines()
+            return [json.loads(line)["loss"] for line in lines]
+
+        expected = losses()
+        command = "anelm train base --resume --out=adapter --data=base/data.bin --steps=6"
+        self.call(*command.split())
+        assert_close(Tensor("f32", [6], losses()), expected, rtol=2e-3)
+
+
+unittest.main()
