@@ -16,7 +16,7 @@ variant = lit_config.params.get("variant", "release")
 backend = lit_config.params.get("backend", "sim")
 out = root / "build" / variant
 programs = root / "build" / "bin" if variant == "release" else out / "bin"
-shared = root.parent / "shared"
+mil_samples = os.environ.get("MIL_SAMPLES")
 
 config.name = "anec"
 config.test_source_root = str(suite)
@@ -45,11 +45,11 @@ config.substitutions += [
     ("%build", shlex.quote(str(out))),
     ("%examples", shlex.quote(str(root / "examples"))),
     ("%root", shlex.quote(str(root))),
-    ("%shared", shlex.quote(str(shared))),
 ]
 
 config.available_features |= {variant, "backend-" + backend, platform.system().lower()}
 if variant == "arm64":
     config.available_features.add("qemu")
-if (shared / "mil-samples").is_dir():
-    config.available_features.add("shared")
+if mil_samples:
+    config.available_features.add("mil-samples")
+    config.substitutions.append(("%mil-samples", shlex.quote(os.path.abspath(mil_samples))))

@@ -1,5 +1,5 @@
-# REQUIRES: shared
-# RUN: rm -rf %t && %python %s %shared/mil-samples %t
+# REQUIRES: mil-samples
+# RUN: rm -rf %t && %python %s %mil-samples %t
 """Other people's programs are repaired into ones that pass --check and compute the same values."""
 
 import math
