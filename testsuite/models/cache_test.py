@@ -19,6 +19,10 @@ def entries():
     return sorted(Path("cache").iterdir())
 
 
+def give_a_later_format(path):
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 2}))
+
+
 class Cache(ModelRuns):
     def setUp(self):
         super().setUp()
@@ -83,6 +87,7 @@ class Cache(ModelRuns):
             ("head-1.json", lambda path: path.write_text("{")),
             ("entry.json", lambda path: path.write_text("[]")),
             ("entry.json", Path.unlink),
+            ("entry.json", give_a_later_format),
         ]:
             (path,) = Path("cache").rglob(pattern)
             damage(path)
