@@ -50,13 +50,13 @@ typedef void anec_handler(void *user, const struct anec_diagnostic *diagnostic);
 struct anec_compiler *anec_create(anec_handler *handler, void *user);
 void anec_destroy(struct anec_compiler *compiler); /* After its models. Takes NULL. */
 
-/* Each is the `anec` flag of the same name. Those marked + add to a list. */
+/* Each is the `anec` flag of that name. Those marked + add one item to a list. */
 enum anec_setting {
     ANEC_GRAPH = 0,
     ANEC_TARGET = 1,
     ANEC_OPSET = 2,
     ANEC_ALLOW = 3,         /* + A rule. */
-    ANEC_WEIGHTS = 4,       /* + A safetensors file. */
+    ANEC_WEIGHTS = 4,       /* + A safetensors file, an index of shards, or a folder. */
     ANEC_WEIGHT_INPUTS = 5, /* + A pattern for weights that become inputs. */
     ANEC_PASS = 6,          /* + A pass to run in place of the standard ones; "" for none. */
     ANEC_DISABLE_PASS = 7,  /* + */
