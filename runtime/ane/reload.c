@@ -9,11 +9,12 @@ static enum anert_status test_reload(struct rt_device *device, bool *out_works,
     enum anert_status status = ane_trial_load(&trial, device, &ane_lone_conv, 0, 1, err);
     if (status == ANERT_OK)
         status = ane_trial_run(&trial, 1, err);
-    if (status == ANERT_OK)
+    bool tried = status == ANERT_OK;
+    if (tried)
         status = ane_trial_reload(&trial, out_works, err);
     ane_trial_fini(&trial);
     /* Whatever else the engine makes of a reload, a compile is sure to work. */
-    return status == ANERT_UNAVAILABLE || trial.wrong ? ANERT_OK : status;
+    return (tried && status != ANERT_PROGRAM_BUDGET) || trial.wrong ? ANERT_OK : status;
 }
 
 enum anert_status ane_can_reload(struct rt_device *base, bool *out_works, struct ir_error *err)

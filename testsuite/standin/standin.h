@@ -16,6 +16,7 @@
  *   keys=as-given              dictionaries enumerate in order, and not backwards
  *   placed=ane|bnns|unsaid     a processor that e5rt's bundles name; ane alone by default
  *   reload=honoured            a load takes the weights that are staged, and caches them
+ *   reload=refused             a load fails if the staged weights are not the compiled ones
  *   cache=FOLDER               compiled programs outlast the process
  *   wrong=e5rt|in-memory       that route's results are off
  *   busy=N                     the next N loads find no resources

@@ -159,7 +159,9 @@ static void test_reload(void)
     rig_run(tests_the_reload_once, "in-memory", "reload=honoured,macos=13");
     expected_way = ANERT_SWAP_RECOMPILE;
     rig_run(tests_the_reload_once, "in-memory", "");
+    rig_run(tests_the_reload_once, "in-memory", "reload=refused");
     rig_run(tests_the_reload_once, "e5rt", "reload=honoured");
+    rig_run(swaps_without_spoiling_the_cache, "in-memory", "reload=refused");
     rig_run(swaps_without_spoiling_the_cache, "in-memory", "");
     rig_run(swaps_without_spoiling_the_cache, "in-memory",
             "reload=honoured,missing=purgeCompiledModel");

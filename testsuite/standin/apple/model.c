@@ -109,6 +109,16 @@ METHOD(compile)
                      err.message);
 }
 
+static bool has_other_weights_staged(const struct object *model)
+{
+    const struct object *descriptor = child(model, 0);
+    struct engine_files files;
+    bool other = engine_read_files(&files, model->bytes) && descriptor->children.count > 1 &&
+                 !same_bytes(&files.blob, child(descriptor, 1));
+    engine_close_files(&files);
+    return other;
+}
+
 METHOD(load)
 {
     struct model *model = self->state;
@@ -121,6 +131,8 @@ METHOD(load)
     struct engine_files staged;
     if (setting_is("reload", "honoured") && engine_read_files(&staged, self->bytes))
         cache_put(identifier_of(self), &staged);
+    if (setting_is("reload", "refused") && has_other_weights_staged(self))
+        return fail_with(arguments[2].objects, "the staged weights are not the model's");
     model->program = engine_load(cache_get(identifier_of(self)), "in-memory",
                                  engine_has_rule(IR_RULE_ROW_STRIDE) ? IR_ROW_ALIGNMENT_BYTES : 1);
     if (!model->program)
