@@ -111,11 +111,12 @@ static enum anert_status prepare(struct swap *swap, size_t index, struct ir_erro
     enum anert_status status = choose_reload(swap, index, &reload, err);
     if (status != ANERT_OK)
         return status;
-    if (reload) {
-        status = rt_cache_reload(launch, &change->revision, err);
-        change->reloaded = status == ANERT_OK;
+    change->reloaded = reload && rt_cache_reload(launch, &change->revision, err) == ANERT_OK;
+    if (change->reloaded) {
         change->replacement = launch->loaded;
     } else {
+        if (reload)
+            rt_warn(swap->model->device, "recompiling, since a reload failed: %s", err->message);
         status = rt_cache_load(launch, &change->revision, &change->replacement, err);
         reload = was_reloaded(swap, change->replacement, index);
     }

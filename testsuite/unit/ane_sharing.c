@@ -135,6 +135,27 @@ static void swaps_without_spoiling_the_cache(const char *route)
     load_and_run(route, true, 5);
 }
 
+/* The first to unload purges the compiled program that both were reloading. */
+static void swaps_after_its_twin_has_gone(const char *route)
+{
+    struct anert_device *devices[2];
+    struct anert_model *models[2];
+    enum anert_swap way;
+    for (int i = 0; i < 2; i++) {
+        devices[i] = rig_open(route, true);
+        REQUIRE(sample_load(devices[i], 5, &models[i]) == ANERT_OK);
+    }
+    REQUIRE(sample_swap(models[0], 6, &way) == ANERT_OK);
+    anert_model_destroy(models[0]);
+    anert_device_close(devices[0]);
+    REQUIRE(sample_swap(models[1], 7, &way) == ANERT_OK);
+    CHECK_INT(way, ANERT_SWAP_RECOMPILE);
+    CHECK_CONTAINS(rig_warnings, "recompiling, since a reload failed");
+    CHECK_INT(sample_run(models[1], 7), ANERT_OK);
+    anert_model_destroy(models[1]);
+    anert_device_close(devices[1]);
+}
+
 /* Two devices, and on the route that has a reload one test between them. */
 static void tests_the_reload_once(const char *route)
 {
@@ -157,6 +178,7 @@ static void test_reload(void)
     rig_run(swaps_without_spoiling_the_cache, "in-memory", with_cache("reload=honoured"));
     rig_run(tests_the_reload_once, "in-memory", "reload=honoured");
     rig_run(tests_the_reload_once, "in-memory", "reload=honoured,macos=13");
+    rig_run(swaps_after_its_twin_has_gone, "in-memory", "reload=honoured");
     expected_way = ANERT_SWAP_RECOMPILE;
     rig_run(tests_the_reload_once, "in-memory", "");
     rig_run(tests_the_reload_once, "in-memory", "reload=refused");

@@ -13,7 +13,7 @@ struct wrapped {
 
 static struct rt_backend backend;
 static const char *folder;
-static bool ignores_reloads;
+static bool ignores_reloads, refuses_loads;
 static int calls_until_failure, load_count;
 
 static bool fails_now(void)
@@ -24,7 +24,7 @@ static bool fails_now(void)
 static enum anert_status load(struct rt_device *device, const struct rt_source *source,
                               struct rt_program **out_program, struct ir_error *err)
 {
-    if (fails_now())
+    if (fails_now() || refuses_loads)
         return rt_fail(err, ANERT_FAILED, "injected");
     struct wrapped *program = calloc(1, sizeof *program);
     REQUIRE(program && rt_backend_sim.load(device, source, &program->inner, err) == ANERT_OK);
@@ -123,8 +123,10 @@ static void a_failure_anywhere_leaves_the_old_weights(enum anert_swap way)
     int failures = 0;
     for (;; failures++) {
         calls_until_failure = failures + 1;
+        refuses_loads = way == ANERT_SWAP_RELOAD; /* Or a compile would make up for a reload. */
         enum anert_status status = fixture_swap(&f, model, "w", 2, 3, way, NULL);
         calls_until_failure = 0;
+        refuses_loads = false;
         if (status == ANERT_OK)
             break;
         CHECK_CONTAINS(f.err.message, "injected");
