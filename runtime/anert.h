@@ -107,7 +107,8 @@ struct anert_weight {
     const void *data;
 };
 
-/* Either a safetensors file, or tensors in memory. */
+/* A safetensors file, tensors in memory, or both. Only the file may hold names that the model
+ * lacks. */
 struct anert_weights {
     const char *path;
     const struct anert_weight *tensors;

@@ -31,7 +31,7 @@ static bool bind_first_weights(struct rt_artifact *artifact,
     if (options->check_weights && !ir_store_check_digests(artifact->store, err))
         return false;
     if (has_weights(options)) {
-        struct ir_store *store = rt_bind_weights(artifact->store, &options->weights, err);
+        struct ir_store *store = rt_bind_weights(artifact, &options->weights, err);
         if (!store)
             return false;
         ir_store_destroy(artifact->store);

@@ -3,6 +3,7 @@
  * Weights that are ports need no program: the next run copies them in. */
 #include "runtime/swap.h"
 
+#include "ir/support/suggest.h"
 #include "runtime/type.h"
 
 #include <stdlib.h>
@@ -35,14 +36,45 @@ static bool add_weight(struct ir_checkpoint *checkpoint, const struct anert_weig
     return ir_checkpoint_add_tensor(checkpoint, weight->name, &tensor, err);
 }
 
-struct ir_store *rt_bind_weights(const struct ir_store *old, const struct anert_weights *weights,
-                                 struct ir_error *err)
+static bool fail_unknown(const struct ir_manifest *manifest, const char *name, struct ir_error *err)
+{
+    struct ir_suggestion suggestion = {.typed = name};
+    for (size_t i = 0; i < manifest->weight_count; i++)
+        ir_suggest(&suggestion, manifest->weights[i].op->attrs->weight.name);
+    if (suggestion.best)
+        return ir_fail(err, "the model has no weight '%s'; did you mean '%s'?", name,
+                       suggestion.best);
+    return ir_fail(err, "the model has no weight '%s'", name);
+}
+
+/* A file may hold more than one model needs. A tensor in memory that no weight takes is a mistake,
+ * which would leave the weight that was meant at its old values. */
+static bool check_names(const struct ir_manifest *manifest, const struct anert_weights *weights,
+                        struct ir_error *err)
+{
+    struct ir_map known = {0};
+    bool ok = true;
+    for (size_t i = 0; ok && weights->count && i < manifest->weight_count; i++)
+        ok = ir_map_put(&known, manifest->weights[i].op->attrs->weight.name,
+                        &manifest->weights[i]) ||
+             ir_fail_memory(err);
+    for (size_t i = 0; ok && i < weights->count; i++) {
+        const char *name = weights->tensors[i].name;
+        ok = ir_map_get(&known, name) || fail_unknown(manifest, name, err);
+    }
+    ir_map_fini(&known);
+    return ok;
+}
+
+struct ir_store *rt_bind_weights(const struct rt_artifact *artifact,
+                                 const struct anert_weights *weights, struct ir_error *err)
 {
     struct ir_checkpoint checkpoint = {0};
     bool ok = !weights->path || ir_checkpoint_add_path(&checkpoint, weights->path, err);
     for (size_t i = 0; ok && i < weights->count; i++)
         ok = add_weight(&checkpoint, &weights->tensors[i], err);
-    struct ir_store *store = ok ? ir_store_bind(old, &checkpoint, err) : NULL;
+    ok = ok && check_names(&artifact->manifest, weights, err);
+    struct ir_store *store = ok ? ir_store_bind(artifact->store, &checkpoint, err) : NULL;
     ir_checkpoint_fini(&checkpoint);
     return store;
 }
@@ -179,7 +211,7 @@ enum anert_status anert_model_set_weights(struct anert_model *model,
 {
     struct ir_error cause;
     struct swap swap = {.model = model, .way = way, .taken = ANERT_SWAP_INPUTS};
-    swap.store = rt_bind_weights(model->artifact.store, weights, &cause);
+    swap.store = rt_bind_weights(&model->artifact, weights, &cause);
     if (!swap.store)
         return rt_report(ANERT_INVALID, &cause, err);
     enum anert_status status = transact(&swap, &cause);

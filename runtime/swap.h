@@ -4,8 +4,8 @@
 
 #include "runtime/model.h"
 
-/* A store like `old`, with the given weights in place of its own. NULL on failure. */
-struct ir_store *rt_bind_weights(const struct ir_store *old, const struct anert_weights *weights,
-                                 struct ir_error *err);
+/* A store like the artifact's, with the given weights in place of its own. NULL on failure. */
+struct ir_store *rt_bind_weights(const struct rt_artifact *artifact,
+                                 const struct anert_weights *weights, struct ir_error *err);
 
 #endif

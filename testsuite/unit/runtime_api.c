@@ -62,6 +62,21 @@ static void bad_tensors(struct fixture *f)
     anert_model_destroy(model);
 }
 
+static void a_misspelt_weight_is_not_passed_over(struct fixture *f)
+{
+    struct anert_model *model =
+        fixture_model(f, "graph main(x: f16[2]) {\n"
+                         "  gain = weight(\"gain\", f16[2], init=ones)\n"
+                         "  return y = x * gain + weight(\"bias\", f16[2], init=ones)\n"
+                         "}");
+    struct anert_weight tensors[] = {{"gain", {ANERT_F32, 1, {2}}, (float[]){3, 4}},
+                                     {"biass", {ANERT_F32, 1, {2}}, (float[]){5, 6}}};
+    struct anert_weights weights = {.tensors = tensors, .count = 2};
+    CHECK_INVALID(f, anert_model_set_weights(model, &weights, ANERT_SWAP_AUTO, NULL, &f->err),
+                  "no weight 'biass'; did you mean 'bias'?");
+    anert_model_destroy(model);
+}
+
 static void buffers_take_turns(struct fixture *f)
 {
     struct anert_model *model = fixture_model(f, "graph main(x: f16[2]) { return y = x * 2 }");
@@ -163,6 +178,7 @@ int main(int argc, char **argv)
     fixture_open(&f, argv[1], (struct anert_device_options){.backend = "sim"});
     bad_devices(&f);
     bad_tensors(&f);
+    a_misspelt_weight_is_not_passed_over(&f);
     buffers_take_turns(&f);
     a_buffer_crosses_devices(&f);
     text_with_weights_in_memory(&f);
