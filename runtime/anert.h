@@ -69,7 +69,7 @@ struct anert_device_options {
     int max_programs;    /* Loaded at once; 0 is as many as the back end takes. */
     bool no_reuse;       /* Ignores programs that other processes compiled. */
     bool exact;          /* Makes `sim` a reference: fp32 arithmetic, and none of the rules. */
-    /* Optional, and kept until the device closes. */
+    /* Optional, and kept as long as the device lasts. */
     void (*warn)(void *user, const char *message);
     void *user;
     uint64_t reserved[8];
@@ -92,7 +92,7 @@ struct anert_device_info {
     uint64_t reserved[8];
 };
 
-/* `options` may be NULL. Close a device after destroying its models and buffers. */
+/* `options` may be NULL. A device that is closed lasts until its models and buffers have gone. */
 enum anert_status anert_device_open(const struct anert_device_options *options,
                                     struct anert_device **out_device, struct anert_error *err);
 void anert_device_close(struct anert_device *device);

@@ -49,11 +49,14 @@ enum anert_status rt_buffer_create(const struct ir_type *type, const struct rt_f
     enum anert_status status =
         owner ? owner->backend->buffer_create(owner->device, size_bytes, &buffer->storage, err)
               : create_plain(size_bytes, &buffer->storage, err);
-    if (status == ANERT_OK)
-        *out_buffer = buffer;
-    else
+    if (status != ANERT_OK) {
         free(buffer);
-    return status;
+        return status;
+    }
+    if (owner)
+        rt_device_hold(owner->parent);
+    *out_buffer = buffer;
+    return ANERT_OK;
 }
 
 enum anert_status anert_buffer_create_like(const struct anert_buffer *like,
@@ -72,10 +75,12 @@ void anert_buffer_release(struct anert_buffer *buffer)
     if (buffer->mapped)
         anert_buffer_unmap(buffer, NULL);
     const struct rt_processor *owner = buffer->form.owner;
-    if (owner)
+    if (owner) {
         owner->backend->buffer_destroy(owner->device, buffer->storage);
-    else
+        anert_device_close(owner->parent);
+    } else {
         free(buffer->storage);
+    }
     free(buffer);
 }
 

@@ -45,33 +45,31 @@ void rt_warn(const struct anert_device *device, const char *format, ...)
 }
 
 static enum anert_status open_processor(const struct rt_backend *backend,
-                                        const struct anert_device_options *options,
-                                        struct rt_processor *out, struct ir_error *err)
+                                        struct anert_device *device, struct rt_processor *out,
+                                        struct ir_error *err)
 {
     struct rt_device *opened;
-    enum anert_status status = backend->open(options, &opened, err);
+    enum anert_status status = backend->open(&device->options, &opened, err);
     if (status == ANERT_OK)
-        *out = (struct rt_processor){backend, opened};
+        *out = (struct rt_processor){backend, opened, device};
     return status;
 }
 
-static enum anert_status open_best(struct anert_device *device,
-                                   const struct anert_device_options *options, struct ir_error *err)
+static enum anert_status open_best(struct anert_device *device, struct ir_error *err)
 {
     device->info.reason = device->reason.message;
-    enum anert_status status = open_processor(&rt_backend_ane, options, &device->engine, err);
+    enum anert_status status = open_processor(&rt_backend_ane, device, &device->engine, err);
     if (status == ANERT_OK)
         ir_error_set(&device->reason, "the engine passed its known-answer test");
     if (status == ANERT_OK || status == ANERT_INVALID)
         return status;
     ir_error_set(&device->reason, "ane is not available: %s", err->message);
-    return open_processor(&rt_backend_cpu, options, &device->engine, err);
+    return open_processor(&rt_backend_cpu, device, &device->engine, err);
 }
 
-static enum anert_status open_engine(struct anert_device *device,
-                                     const struct anert_device_options *options,
-                                     struct ir_error *err)
+static enum anert_status open_engine(struct anert_device *device, struct ir_error *err)
 {
+    const struct anert_device_options *options = &device->options;
     const char *name = options->backend ? options->backend : "auto";
     if (!rt_check_reserved(options->reserved, IR_COUNT_OF(options->reserved), err))
         return ANERT_INVALID;
@@ -81,11 +79,11 @@ static enum anert_status open_engine(struct anert_device *device,
     if (options->exact && strcmp(name, rt_backend_sim.name) != 0)
         return rt_fail(err, ANERT_INVALID, "only sim has an exact mode");
     if (strcmp(name, "auto") == 0)
-        return open_best(device, options, err);
+        return open_best(device, err);
     for (size_t i = 0; i < IR_COUNT_OF(backends); i++) {
         if (strcmp(name, backends[i]->name) != 0)
             continue;
-        enum anert_status status = open_processor(backends[i], options, &device->engine, err);
+        enum anert_status status = open_processor(backends[i], device, &device->engine, err);
         if (status == ANERT_UNAVAILABLE)
             ir_error_prefix(err, "%s is not available", name);
         return status;
@@ -103,7 +101,7 @@ enum anert_status anert_device_open(const struct anert_device_options *options,
         return rt_report(rt_fail_memory(&cause), &cause, err);
     if (options)
         device->options = *options;
-    enum anert_status status = open_engine(device, &device->options, &cause);
+    enum anert_status status = open_engine(device, &cause);
     if (status != ANERT_OK) {
         free(device);
         return rt_report(status, &cause, err);
@@ -112,7 +110,7 @@ enum anert_status anert_device_open(const struct anert_device_options *options,
     device->info.backend = device->engine.backend->name;
     device->info.route = device->engine.device->route;
     device->info.description = device->engine.device->description;
-    *out_device = device;
+    *out_device = rt_device_hold(device);
     return ANERT_OK;
 }
 
@@ -123,7 +121,7 @@ enum anert_status rt_device_host(struct anert_device *device, struct rt_processo
     *out_processor = engine_will_do ? &device->engine : &device->host;
     if ((*out_processor)->device)
         return ANERT_OK;
-    return open_processor(&rt_backend_cpu, &device->options, &device->host, err);
+    return open_processor(&rt_backend_cpu, device, &device->host, err);
 }
 
 struct anert_device_info anert_device_info(const struct anert_device *device)
@@ -135,9 +133,15 @@ struct anert_device_info anert_device_info(const struct anert_device *device)
     return info;
 }
 
+struct anert_device *rt_device_hold(struct anert_device *device)
+{
+    device->holders++;
+    return device;
+}
+
 void anert_device_close(struct anert_device *device)
 {
-    if (!device)
+    if (!device || --device->holders > 0)
         return;
     rt_cache_clear(device);
     if (device->host.device)

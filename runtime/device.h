@@ -10,6 +10,7 @@
 struct rt_processor {
     const struct rt_backend *backend;
     struct rt_device *device;
+    struct anert_device *parent;
 };
 
 struct anert_device {
@@ -21,7 +22,11 @@ struct anert_device {
     struct ir_store_pool files;
     struct rt_loaded *programs; /* See cache.h. */
     uint64_t clock;
+    size_t holders; /* The caller, each model, and each buffer in a back end's own memory. */
 };
+
+/* anert_device_close lets go again. */
+struct anert_device *rt_device_hold(struct anert_device *device);
 
 enum anert_status rt_device_host(struct anert_device *device, struct rt_processor **out_processor,
                                  struct ir_error *err);

@@ -154,7 +154,7 @@ static enum anert_status load(struct anert_device *device, const char *path, con
     struct anert_model *model = calloc(1, sizeof *model);
     if (!model)
         return rt_fail_memory(err);
-    model->device = device;
+    model->device = rt_device_hold(device);
     device->clock++;
     struct rt_artifact *artifact = &model->artifact;
     bool read = text ? rt_artifact_from_text(artifact, path, text, size_bytes, err)
@@ -217,5 +217,6 @@ void anert_model_destroy(struct anert_model *model)
     free(model->actions.items);
     rt_artifact_fini(&model->artifact);
     ir_arena_fini(&model->arena);
+    anert_device_close(model->device);
     free(model);
 }

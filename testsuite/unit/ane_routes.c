@@ -24,6 +24,24 @@ static void runs(const char *route)
     anert_device_close(device);
 }
 
+/* As when a model on another device still has the buffer, or a garbage collector picks the order.
+ */
+static void outlives_its_close(const char *route)
+{
+    struct anert_device *device = rig_open(route, true);
+    struct anert_model *model;
+    struct anert_buffer *buffer;
+    REQUIRE(sample_load(device, 2, &model) == ANERT_OK);
+    const char *name = anert_model_tensor(model, ANERT_OUTPUT, 0)->name;
+    REQUIRE(anert_model_buffer(model, ANERT_OUTPUT, name, &buffer, NULL) == ANERT_OK);
+    anert_device_close(device);
+    CHECK_INT(sample_run(model, 2), ANERT_OK);
+    anert_model_destroy(model);
+    struct anert_view view;
+    CHECK_INT(anert_buffer_map(buffer, ANERT_READ, &view, NULL), ANERT_OK);
+    anert_buffer_release(buffer);
+}
+
 static void says_why_it_moved_on(const char *route)
 {
     expected = "in-memory";
@@ -136,5 +154,7 @@ int main(void)
     test_without_optional_parts();
     test_choice();
     test_reasons();
+    for (size_t i = 0; anert_route_name(i); i++)
+        rig_run(outlives_its_close, anert_route_name(i), "");
     return rig_end();
 }
