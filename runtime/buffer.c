@@ -65,6 +65,8 @@ enum anert_status anert_buffer_create_like(const struct anert_buffer *like,
 {
     struct ir_error cause;
     *out_buffer = NULL;
+    if (!rt_check_given(like, "the buffer", &cause))
+        return rt_report(ANERT_INVALID, &cause, err);
     return rt_report(rt_buffer_create(&like->type, &like->form, out_buffer, &cause), &cause, err);
 }
 
@@ -128,6 +130,11 @@ enum anert_status anert_buffer_map(struct anert_buffer *buffer, enum anert_acces
                                    struct anert_view *out_view, struct anert_error *err)
 {
     struct ir_error cause;
+    if (!rt_check_given(buffer, "the buffer", &cause))
+        return rt_report(ANERT_INVALID, &cause, err);
+    if ((unsigned)access > ANERT_READ_WRITE)
+        return rt_report(rt_fail(&cause, ANERT_INVALID, "%d is not a kind of access", (int)access),
+                         &cause, err);
     enum anert_status status = rt_buffer_lock(buffer, access, &cause);
     if (status == ANERT_OK) {
         buffer->mapped = true;
@@ -139,6 +146,8 @@ enum anert_status anert_buffer_map(struct anert_buffer *buffer, enum anert_acces
 enum anert_status anert_buffer_unmap(struct anert_buffer *buffer, struct anert_error *err)
 {
     struct ir_error cause;
+    if (!rt_check_given(buffer, "the buffer", &cause))
+        return rt_report(ANERT_INVALID, &cause, err);
     if (!buffer->mapped)
         return rt_report(rt_fail(&cause, ANERT_INVALID, "the buffer is not mapped"), &cause, err);
     buffer->mapped = false;

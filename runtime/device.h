@@ -43,6 +43,12 @@ static inline enum anert_status rt_invalid_unless(bool succeeded)
     return succeeded ? ANERT_OK : ANERT_INVALID;
 }
 
+/* Refuses a NULL argument, such as the handle that a failed call has left. */
+static inline bool rt_check_given(const void *argument, const char *what, struct ir_error *err)
+{
+    return argument || ir_fail(err, "%s is NULL", what);
+}
+
 /* Refuses options from a later release. */
 bool rt_check_reserved(const uint64_t *reserved, size_t count, struct ir_error *err);
 

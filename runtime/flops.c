@@ -19,7 +19,7 @@ enum anert_status anert_model_flops(const struct anert_model *model, double *out
                                     struct anert_error *err)
 {
     struct ir_error cause;
-    bool ok = true;
+    bool ok = rt_check_given(model, "the model", &cause);
     *out_flops = 0;
     for (size_t i = 0; ok && i < model->launch_count; i++)
         ok = model->launches[i].source.host || add_flops(&model->launches[i], out_flops, &cause);

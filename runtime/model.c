@@ -18,7 +18,8 @@ static bool adjust_target(struct ir_target *target, const struct anert_model_opt
 {
     for (size_t i = 0; i < options->allow_count; i++) {
         enum ir_rule rule;
-        if (!ir_rule_from_name(options->allow[i], &rule, err))
+        if (!rt_check_given(options->allow ? options->allow[i] : NULL, "a rule to allow", err) ||
+            !ir_rule_from_name(options->allow[i], &rule, err))
             return false;
         ir_target_allow(target, rule);
     }
@@ -149,7 +150,9 @@ static enum anert_status load(struct anert_device *device, const char *path, con
 {
     *out_model = NULL;
     options = options ? options : &default_options;
-    if (!rt_check_reserved(options->reserved, IR_COUNT_OF(options->reserved), err))
+    if (!rt_check_given(device, "the device", err) ||
+        !rt_check_given(path, text ? "the name" : "the path", err) ||
+        !rt_check_reserved(options->reserved, IR_COUNT_OF(options->reserved), err))
         return ANERT_INVALID;
     struct anert_model *model = calloc(1, sizeof *model);
     if (!model)
@@ -181,8 +184,10 @@ enum anert_status anert_model_load_text(struct anert_device *device, const char 
                                         struct anert_model **out_model, struct anert_error *err)
 {
     struct ir_error cause;
-    return rt_report(load(device, name, text ? text : "", size_bytes, options, out_model, &cause),
-                     &cause, err);
+    *out_model = NULL;
+    if (!rt_check_given(text, "the text", &cause))
+        return rt_report(ANERT_INVALID, &cause, err);
+    return rt_report(load(device, name, text, size_bytes, options, out_model, &cause), &cause, err);
 }
 
 struct anert_model_info anert_model_info(const struct anert_model *model)

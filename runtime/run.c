@@ -161,6 +161,8 @@ static enum anert_status run_first(struct anert_model *model, size_t count, stru
 enum anert_status anert_model_run(struct anert_model *model, struct anert_error *err)
 {
     struct ir_error cause;
+    if (!rt_check_given(model, "the model", &cause))
+        return rt_report(ANERT_INVALID, &cause, err);
     enum anert_status status = run_first(model, model->actions.count, &cause);
     return rt_report(status == ANERT_OK ? carry_outputs(model, &cause) : status, &cause, err);
 }

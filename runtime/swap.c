@@ -70,7 +70,8 @@ struct ir_store *rt_bind_weights(const struct rt_artifact *artifact,
                                  const struct anert_weights *weights, struct ir_error *err)
 {
     struct ir_checkpoint checkpoint = {0};
-    bool ok = !weights->path || ir_checkpoint_add_path(&checkpoint, weights->path, err);
+    bool ok = (!weights->count || rt_check_given(weights->tensors, "the array of tensors", err)) &&
+              (!weights->path || ir_checkpoint_add_path(&checkpoint, weights->path, err));
     for (size_t i = 0; ok && i < weights->count; i++)
         ok = add_weight(&checkpoint, &weights->tensors[i], err);
     ok = ok && check_names(&artifact->manifest, weights, err);
@@ -210,6 +211,12 @@ enum anert_status anert_model_set_weights(struct anert_model *model,
                                           enum anert_swap *out_way, struct anert_error *err)
 {
     struct ir_error cause;
+    if (!rt_check_given(model, "the model", &cause) ||
+        !rt_check_given(weights, "the set of weights", &cause))
+        return rt_report(ANERT_INVALID, &cause, err);
+    if ((unsigned)way > ANERT_SWAP_RECOMPILE)
+        return rt_report(rt_fail(&cause, ANERT_INVALID, "%d is not a way to swap", (int)way),
+                         &cause, err);
     struct swap swap = {.model = model, .way = way, .taken = ANERT_SWAP_INPUTS};
     swap.store = rt_bind_weights(&model->artifact, weights, &cause);
     if (!swap.store)

@@ -28,6 +28,8 @@ static const char *noun(enum anert_side side)
 struct rt_terminal *rt_model_find(const struct anert_model *model, enum anert_side side,
                                   const char *name, struct ir_error *err)
 {
+    if (!rt_check_given(model, "the model", err) || !rt_check_given(name, "the tensor's name", err))
+        return NULL;
     const struct rt_side *terminals = side_of(model, side);
     struct rt_terminal *terminal = ir_map_get(&terminals->by_name, name);
     if (terminal)
@@ -154,7 +156,8 @@ enum anert_status anert_model_bind(struct anert_model *model, enum anert_side si
 {
     struct ir_error cause;
     struct rt_terminal *terminal = find(model, side, name, &cause);
-    if (!terminal || !check_type(terminal, &buffer->type, "the buffer", &cause))
+    if (!terminal || !rt_check_given(buffer, "the buffer", &cause) ||
+        !check_type(terminal, &buffer->type, "the buffer", &cause))
         return rt_report(ANERT_INVALID, &cause, err);
     return rt_report(attach(model, terminal, buffer, &cause), &cause, err);
 }

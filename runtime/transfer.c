@@ -117,7 +117,8 @@ static enum anert_status exchange(struct anert_buffer *buffer, enum anert_access
                                   const struct anert_slice *slice, enum anert_dtype dtype,
                                   const void *data, size_t size_bytes, struct ir_error *err)
 {
-    if (!check_dense(&buffer->type, slice, dtype, size_bytes, err))
+    if (!rt_check_given(buffer, "the buffer", err) || !rt_check_given(data, "the data", err) ||
+        !check_dense(&buffer->type, slice, dtype, size_bytes, err))
         return ANERT_INVALID;
     enum anert_status status = rt_buffer_lock(buffer, access, err);
     if (status != ANERT_OK)

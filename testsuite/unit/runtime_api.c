@@ -62,6 +62,43 @@ static void bad_tensors(struct fixture *f)
     anert_model_destroy(model);
 }
 
+static void null_arguments(struct fixture *f)
+{
+    struct anert_model *model = fixture_model(f, "graph main(x: f16[2]) { return y = x * 2 }");
+    struct anert_error *err = &f->err;
+    struct anert_model *other;
+    struct anert_model_options options = {.allow_count = 1};
+    CHECK_INVALID(f, anert_model_load(NULL, f->path, NULL, &other, err), "the device is NULL");
+    CHECK_INVALID(f, anert_model_load(f->device, NULL, NULL, &other, err), "the path is NULL");
+    CHECK_INVALID(f, anert_model_load(f->device, f->path, &options, &other, err), "allow is NULL");
+    CHECK_INVALID(f, anert_model_load_text(f->device, NULL, "", 0, NULL, &other, err), "the name");
+    CHECK_INVALID(f, anert_model_load_text(f->device, "t", NULL, 9, NULL, &other, err), "the text");
+
+    float data[2] = {0};
+    CHECK_INVALID(f, anert_model_run(NULL, err), "the model is NULL");
+    CHECK_INVALID(f, anert_model_flops(NULL, &(double){0}, err), "the model is NULL");
+    CHECK_INVALID(f, anert_model_write(NULL, "x", ANERT_F32, data, 8, err), "the model is NULL");
+    CHECK_INVALID(f, anert_model_write(model, NULL, ANERT_F32, data, 8, err), "name is NULL");
+    CHECK_INVALID(f, anert_model_read(model, "y", ANERT_F32, NULL, 8, err), "the data is NULL");
+
+    struct anert_weights weights = {.count = 1};
+    CHECK_INVALID(f, anert_model_set_weights(model, NULL, 0, NULL, err), "weights is NULL");
+    CHECK_INVALID(f, anert_model_set_weights(model, &weights, 0, NULL, err), "tensors is NULL");
+    CHECK_INVALID(f, anert_model_set_weights(model, &weights, 9, NULL, err), "9 is not a way");
+
+    struct anert_buffer *buffer;
+    struct anert_view view;
+    CHECK_INVALID(f, anert_model_bind(model, ANERT_INPUT, "x", NULL, err), "the buffer is NULL");
+    CHECK_INVALID(f, anert_buffer_create_like(NULL, &buffer, err), "the buffer is NULL");
+    CHECK_INVALID(f, anert_buffer_write(NULL, NULL, ANERT_F32, data, 8, err), "the buffer is NULL");
+    CHECK_INVALID(f, anert_buffer_map(NULL, ANERT_READ, &view, err), "the buffer is NULL");
+    CHECK_INVALID(f, anert_buffer_unmap(NULL, err), "the buffer is NULL");
+    buffer = fixture_buffer(f, model, ANERT_INPUT, "x");
+    CHECK_INVALID(f, anert_buffer_map(buffer, 2, &view, err), "2 is not a kind of access");
+    anert_buffer_release(buffer);
+    anert_model_destroy(model);
+}
+
 static void a_misspelt_weight_is_not_passed_over(struct fixture *f)
 {
     struct anert_model *model =
@@ -178,6 +215,7 @@ int main(int argc, char **argv)
     fixture_open(&f, argv[1], (struct anert_device_options){.backend = "sim"});
     bad_devices(&f);
     bad_tensors(&f);
+    null_arguments(&f);
     a_misspelt_weight_is_not_passed_over(&f);
     buffers_take_turns(&f);
     a_buffer_crosses_devices(&f);
