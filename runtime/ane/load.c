@@ -123,12 +123,11 @@ static enum anert_status take_slot(struct ane_device *device, struct ir_error *e
     return status;
 }
 
-enum anert_status ane_load(struct rt_device *base, const struct rt_source *source,
-                           struct rt_program **out_program, struct ir_error *err)
+static enum anert_status load_once(struct ane_device *device, const struct rt_source *source,
+                                   struct rt_program **out_program, struct ir_error *err)
 {
-    struct ane_device *device = (struct ane_device *)base;
-    enum anert_status status = ane_screen(device, source, err);
-    if (status != ANERT_OK || (status = take_slot(device, err)) != ANERT_OK)
+    enum anert_status status = take_slot(device, err);
+    if (status != ANERT_OK)
         return status;
     struct ane_program *program = calloc(1, device->route->program_bytes);
     if (!program) {
@@ -143,7 +142,29 @@ enum anert_status ane_load(struct rt_device *base, const struct rt_source *sourc
     if (status == ANERT_OK)
         *out_program = &program->base;
     else
-        ane_unload(base, &program->base);
+        ane_unload(&device->base, &program->base);
+    return status;
+}
+
+static bool free_all_slots(struct ane_device *device)
+{
+    bool freed = false;
+    while (device->route->free_slot && device->route->free_slot(device))
+        freed = true;
+    return freed;
+}
+
+enum anert_status ane_load(struct rt_device *base, const struct rt_source *source,
+                           struct rt_program **out_program, struct ir_error *err)
+{
+    struct ane_device *device = (struct ane_device *)base;
+    enum anert_status status = ane_screen(device, source, err);
+    if (status == ANERT_OK)
+        status = load_once(device, source, out_program, err);
+    /* Other processes can fill the engine before we reach our own limit. Each try costs a compile,
+     * so there is one more, with all the room that we can make. */
+    if (status == ANERT_PROGRAM_BUDGET && free_all_slots(device))
+        status = load_once(device, source, out_program, err);
     return status;
 }
 

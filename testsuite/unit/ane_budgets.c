@@ -90,6 +90,25 @@ static void a_full_engine_is_asked_for_a_spare_once(const char *route)
     anert_device_close(device);
 }
 
+static void spare_ops_give_way_to_a_full_engine(const char *route)
+{
+    struct anert_device *device = rig_open(route, true);
+    struct anert_model *models[3];
+    for (int i = 0; i < 2; i++) {
+        REQUIRE(sample_load(device, 1, &models[i]) == ANERT_OK);
+        CHECK_INT(sample_run(models[i], 1), ANERT_OK);
+    }
+    standin()->configure("busy=2");
+    REQUIRE(sample_load(device, 2, &models[2]) == ANERT_OK);
+    CHECK_INT(anert_device_info(device).evictions, 0);
+    CHECK_INT(standin()->counts().loaded, 2);
+    for (int i = 0; i < 3; i++) {
+        CHECK_INT(sample_run(models[i], i < 2 ? 1 : 2), ANERT_OK);
+        anert_model_destroy(models[i]);
+    }
+    anert_device_close(device);
+}
+
 static void loads_are_retried_once(const char *route)
 {
     struct anert_device *device = rig_open(route, true);
@@ -130,6 +149,7 @@ int main(void)
     rig_run(compiles_run_out, "in-memory", "");
     rig_run(spare_ops_give_way, "e5rt", "");
     rig_run(a_full_engine_is_asked_for_a_spare_once, "e5rt", "");
+    rig_run(spare_ops_give_way_to_a_full_engine, "e5rt", "");
     for (size_t i = 0; anert_route_name(i); i++) {
         rig_run(slots_run_out, anert_route_name(i), "");
         rig_run(loads_are_retried_once, anert_route_name(i), "");
