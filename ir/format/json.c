@@ -4,8 +4,79 @@
 #include "ir/limits.h"
 #include "ir/support/encoding.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <stdlib.h>
+
+static bool is_in_word(char c)
+{
+    return isalnum((unsigned char)c) || c == '-' || c == '+' || c == '.';
+}
+
+/* Of a string, a number or a bare word; anything else is one byte. */
+static size_t token_length(const char *text, size_t length)
+{
+    size_t i = 1;
+    if (*text == '"') {
+        while (i < length && text[i] != '"')
+            i += text[i] == '\\' ? 2 : 1;
+        return i < length ? i + 1 : length;
+    }
+    while (is_in_word(*text) && i < length && is_in_word(text[i]))
+        i++;
+    return i;
+}
+
+static bool is_non_finite(const char *word, size_t length)
+{
+    static const char *const names[] = {"NaN", "Infinity", "-Infinity"};
+    for (size_t i = 0; i < IR_COUNT_OF(names); i++) {
+        if (length == strlen(names[i]) && memcmp(word, names[i], length) == 0)
+            return true;
+    }
+    return false;
+}
+
+static bool is_huge_integer(const char *word, size_t length)
+{
+    static const char largest[] = "9223372036854775807";
+    size_t sign = *word == '-', digits = length - sign;
+    for (size_t i = sign; i < length; i++) {
+        if (!isdigit((unsigned char)word[i]))
+            return false;
+    }
+    return digits > strlen(largest) ||
+           (digits == strlen(largest) && memcmp(word + sign, largest, digits) > 0);
+}
+
+bool ir_json_respell_python(const char *text, size_t length, struct ir_text *out)
+{
+    size_t copied = 0;
+    for (size_t at = 0, size; at < length; at += size) {
+        size = token_length(text + at, length - at);
+        bool non_finite = is_non_finite(text + at, size);
+        if (!non_finite && !is_huge_integer(text + at, size))
+            continue;
+        ir_text_append(out, text + copied, at - copied);
+        ir_text_puts(out, non_finite ? "{\"__float__\": \"" : "");
+        ir_text_append(out, text + at, size);
+        ir_text_puts(out, non_finite ? "\"}" : ".0");
+        copied = at + size;
+    }
+    if (copied)
+        ir_text_append(out, text + copied, length - copied);
+    return copied > 0;
+}
+
+static json_t *parse(const char *text, size_t length, json_error_t *error)
+{
+    json_t *json = json_loadb(text, length, 0, error);
+    struct ir_text respelt = {0};
+    if (!json && ir_json_respell_python(text, length, &respelt) && !respelt.failed)
+        json = json_loadb(ir_text_string(&respelt), respelt.length, 0, error);
+    ir_text_fini(&respelt);
+    return json;
+}
 
 json_t *ir_json_read_file(const char *path, struct ir_error *err)
 {
@@ -13,7 +84,7 @@ json_t *ir_json_read_file(const char *path, struct ir_error *err)
     if (!ir_file_check_size(path, IR_MAX_JSON_BYTES, err) || !ir_file_map_text(&file, path, err))
         return NULL;
     json_error_t error;
-    json_t *json = json_loadb(file.bytes, file.size_bytes, 0, &error);
+    json_t *json = parse(file.bytes, file.size_bytes, &error);
     if (ir_is_lfs_pointer(file.bytes, file.size_bytes))
         ir_error_set(err, "%s: " IR_LFS_POINTER_MESSAGE, path);
     else if (!json)

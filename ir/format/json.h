@@ -7,7 +7,12 @@
 
 #include <jansson.h>
 
-/* A text file that holds one object. NULL on failure. */
+/* Python writes numbers that jansson refuses. If the text has any, this returns true and appends it
+ * with those respelt, line for line. An integer beyond 64 bits becomes a real. NaN and the
+ * infinities become objects such as {"__float__": "NaN"}, which is transformers' own spelling. */
+bool ir_json_respell_python(const char *text, size_t length, struct ir_text *out);
+
+/* A text file that holds one object, in which Python's numbers may stand. NULL on failure. */
 json_t *ir_json_read_file(const char *path, struct ir_error *err);
 
 /* Each gets a member of an object, or fails and says what the member should be. */

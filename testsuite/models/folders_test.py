@@ -2,6 +2,7 @@
 """Folders as they are downloaded: what loads, and what is refused by name."""
 
 import json
+import math
 import unittest
 from pathlib import Path
 
@@ -32,6 +33,14 @@ class Loads(ModelRuns):
         new = {"rope_parameters": {**LLAMA3, "rope_theta": 50.0}, "dtype": "float32", "head_dim": 4}
         tiny_models.save("m", tiny_models.make_config("llama", rope_theta=None, **new), weights)
         self.assertEqual(self.logits([{"feed": [1, 2, 3]}], backend="cpu"), old)
+
+    def test_numbers_that_only_python_writes(self):
+        odd = {"limits": [0.0, math.inf, -math.inf, math.nan, 2**63, -(10**30)], 'a" NaN': "\\"}
+        config, weights = tiny_models.make("m", "llama", **odd)
+        for name in "generation_config.json", "tokenizer_config.json":
+            Path("m", name).write_text(json.dumps(odd))
+        self.check(config, weights)
+        self.call("anelm", "generate", "m", "-p", "a", "-n", "1", "--backend", "cpu")
 
     def test_gpt2_without_its_prefix(self):
         config, weights = tiny_models.make("m", "gpt2")
@@ -75,6 +84,7 @@ class Refusals(ModelRuns):
             ("llama", {"architectures": ["LlamaForTokenClassification"]}, "architectures"),
             ("llama", {"hidden_size": None}, "'hidden_size' is missing"),
             ("llama", {"hidden_size": "24"}, "'hidden_size' must be a whole number"),
+            ("llama", {"rms_norm_eps": math.nan}, "'rms_norm_eps' must be a number"),
             ("llama", {"num_key_value_heads": 4}, "must be a multiple of num_key_value_heads"),
             ("llama", {"head_dim": 5}, "even head_dim"),
             ("qwen2", sliding, "use_sliding_window true"),

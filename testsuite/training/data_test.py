@@ -112,7 +112,8 @@ class Order(TrainingRuns):
 
 class Records(TrainingRuns):
     def test_texts_are_joined_by_the_end_token(self):
-        write_records("d.jsonl", [{"text": "ABCD", "id": 10**30}, {"text": ""}, {"text": "EFG"}])
+        odd = {"id": 10**30, "scores": [float("nan"), float("-inf")]}
+        write_records("d.jsonl", [{"text": "ABCD", **odd}, {"text": ""}, {"text": "EFG"}])
         write_ids("d.bin", [*b"ABCD", tiny_models.END_ID, *b"EFG", tiny_models.END_ID])
         self.train("--steps", 1, data="d.jsonl", out="records")
         self.train("--steps", 1, data="d.bin", out="ids")
@@ -170,6 +171,7 @@ class Records(TrainingRuns):
         cases = {
             b'{"text": "open': "d.jsonl:3: invalid JSON",
             b'{"text": 5}': 'd.jsonl:3: "text" must be a string',
+            b'{"text": NaN}': 'd.jsonl:3: "text" must be a string',
             b'{"prompt": "a"}': 'd.jsonl:3: "completion" is missing',
             b'{"messages": []}': 'this one has "messages"',
             b'"bare"': "d.jsonl:3: expected an object",

@@ -1,7 +1,6 @@
 #include "tools/anelm/text/conventions.h"
 
 #include "ir/format/json.h"
-#include "ir/limits.h"
 #include "ir/support/file.h"
 #include "ir/support/vec.h"
 #include "tools/anelm/text/utf8.h"
@@ -97,33 +96,17 @@ static bool read_template_file(struct conventions *out, const char *folder, stru
     return ok;
 }
 
-/* transformers writes 10^30 as the model_max_length of a tokenizer that has none, which no integer
- * of jansson's holds. We want only strings from this file. */
-static json_t *read_json_with_reals(const char *path, struct ir_error *err)
-{
-    struct ir_text text = {0};
-    json_t *json = NULL;
-    if (ir_file_check_size(path, IR_MAX_JSON_BYTES, err) && utf8_read_file(path, &text, err))
-        json = json_loadb(ir_text_string(&text), text.length, JSON_DECODE_INT_AS_REAL, NULL);
-    ir_text_fini(&text);
-    if (json_is_object(json))
-        return json;
-    json_decref(json);
-    return ir_json_read_file(path, err); /* To say what is wrong. */
-}
-
 bool conventions_read(struct conventions *out, const char *folder,
                       const struct tokenizer *tokenizer, struct ir_error *err)
 {
     static const struct {
         const char *name;
-        json_t *(*parse)(const char *path, struct ir_error *err);
         bool (*read)(struct conventions *out, const json_t *json, const struct tokenizer *tokenizer,
                      struct ir_error *err);
     } files[] = {
-        {"generation_config.json", ir_json_read_file, read_config},
-        {"config.json", ir_json_read_file, read_config},
-        {"tokenizer_config.json", read_json_with_reals, read_tokenizer_config},
+        {"generation_config.json", read_config},
+        {"config.json", read_config},
+        {"tokenizer_config.json", read_tokenizer_config},
     };
     *out = (struct conventions){.start_id = -1};
     for (size_t i = 0; i < IR_COUNT_OF(files); i++) {
@@ -132,7 +115,7 @@ bool conventions_read(struct conventions *out, const char *folder,
             return ir_fail_memory(err);
         if (ir_path_kind(path) == IR_PATH_MISSING)
             continue;
-        json_t *json = files[i].parse(path, err);
+        json_t *json = ir_json_read_file(path, err);
         bool ok = json && (files[i].read(out, json, tokenizer, err) || ir_fail_in(err, "%s", path));
         json_decref(json);
         if (!ok)

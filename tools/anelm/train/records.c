@@ -161,8 +161,7 @@ static void skip(struct reader *r, const char *separators)
 
 static bool read_record(struct reader *r)
 {
-    const size_t flags =
-        JSON_DISABLE_EOF_CHECK | JSON_DECODE_ANY | JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL;
+    const size_t flags = JSON_DISABLE_EOF_CHECK | JSON_DECODE_ANY | JSON_ALLOW_NUL;
     json_error_t error;
     json_t *record = json_loadb(r->at, (size_t)(r->end - r->at), flags, &error);
     bool ok = record ? add_record(r, record) : ir_fail(r->err, "invalid JSON: %s", error.text);
@@ -219,14 +218,20 @@ bool data_read_records(struct data *data, const char *text, size_t length,
                        const struct data_options *options, size_t *out_stream_start,
                        struct ir_error *err)
 {
+    struct ir_text respelt = {0};
+    if (ir_json_respell_python(text, length, &respelt)) {
+        text = ir_text_string(&respelt);
+        length = respelt.length;
+    }
     struct reader r = {
         .data = data, .options = options, .at = text, .end = text + length, .line = 1, .err = err};
-    bool ok = read_records(&r) && report_misfits(&r);
+    bool ok = (!respelt.failed || ir_fail_memory(err)) && read_records(&r) && report_misfits(&r);
     *out_stream_start = data->tokens.count;
     ok = ok && append(&data->tokens, &r.stream, SIZE_MAX, err);
     free(r.stream.items);
     free(r.prompt.items);
     free(r.example.items);
     ir_text_fini(&r.joined);
+    ir_text_fini(&respelt);
     return ok;
 }
