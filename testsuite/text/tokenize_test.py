@@ -95,6 +95,13 @@ class Tokenize(Workshop):
         self.assertEqual(self.ids("ab</s>ab"), [START, SPACE_AB, END, AB])
         self.assertEqual(self.ids(" ab"), [START, SPACE_AB])
 
+    def test_cls_and_sep(self):
+        for kind in "RobertaProcessing", "BertProcessing":
+            frame = {"type": kind, "sep": ["</s>", END], "cls": ["<s>", START]}
+            self.use(sentencepiece(), post_processor=frame)
+            self.assertEqual(self.ids("ab"), [START, SPACE_AB, END])
+            self.assertEqual(self.ids("ab", "--no-special"), [SPACE_AB])
+
     def test_unknown_characters(self):
         for fuse, count in [(True, 1), (False, 2)]:
             self.use(sentencepiece(), {"byte_fallback": False, "fuse_unk": fuse})
@@ -158,7 +165,8 @@ class Tokenize(Workshop):
             ({"model": {"vocab": {"a": -1}}}, "the id of 'a' must be"),
             ({"model": {"unk_token": "?"}}, "'unk_token' is '?'"),
             ({"normalizer": {"type": "Precompiled"}}, "normalizer: the type 'Precompiled'"),
-            ({"post_processor": {"type": "BertProcessing"}}, "'BertProcessing' is not"),
+            ({"post_processor": {"type": "Other"}}, "post_processor: the type 'Other' is not"),
+            ({"post_processor": {"type": "BertProcessing"}}, "'cls' must be a token and its id"),
             ({"decoder": {"type": "CTC"}}, "decoder: the type 'CTC'"),
             (split(r"\w+"), r"'\w' in the regex"),
             (split(r"a{1,3}+"), "'{1,3}+' in the regex"),

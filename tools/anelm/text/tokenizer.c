@@ -102,14 +102,18 @@ static bool read_template_ids(const json_t *json, const json_t *item, size_t lim
     return true;
 }
 
+static bool check_unframed(const struct tokenizer *tokenizer, struct ir_error *err)
+{
+    return (!tokenizer->before.count && !tokenizer->after.count) ||
+           ir_fail(err, "a second template is not implemented");
+}
+
 static bool read_template(void *user, const json_t *json, struct ir_error *err)
 {
     struct tokenizer *tokenizer = user;
     const json_t *items;
-    if (!ir_json_list(json, "single", &items, err))
+    if (!ir_json_list(json, "single", &items, err) || !check_unframed(tokenizer, err))
         return false;
-    if (tokenizer->before.count || tokenizer->after.count)
-        return ir_fail(err, "a second template is not implemented");
     int texts = 0;
     for (size_t i = 0; i < json_array_size(items); i++) {
         const json_t *item = json_array_get(items, i);
@@ -122,11 +126,33 @@ static bool read_template(void *user, const json_t *json, struct ir_error *err)
     return texts == 1 || ir_fail(err, "'single' must hold the text once");
 }
 
+/* The member is a token's text and its id. */
+static bool read_frame_id(const json_t *json, const char *key, size_t limit, struct token_list *out,
+                          struct ir_error *err)
+{
+    const json_t *id = json_array_get(json_object_get(json, key), 1);
+    if (!ir_json_is_index(id, limit))
+        return ir_fail(err, "'%s' must be a token and its id", key);
+    return ir_vec_push(out, (int32_t)json_integer_value(id)) || ir_fail_memory(err);
+}
+
+/* BERT's and RoBERTa's differ only for pairs of texts, and in offsets. */
+static bool read_cls_and_sep(void *user, const json_t *json, struct ir_error *err)
+{
+    struct tokenizer *tokenizer = user;
+    size_t limit = (size_t)tokenizer_size(tokenizer);
+    return check_unframed(tokenizer, err) &&
+           read_frame_id(json, "cls", limit, &tokenizer->before, err) &&
+           read_frame_id(json, "sep", limit, &tokenizer->after, err);
+}
+
 /* "truncation" and "padding" are left unread: transformers, too, applies them only when asked. */
 static bool load(struct tokenizer *t, const json_t *json, struct ir_error *err)
 {
     static const struct component_type post_processors[] = {
         {"TemplateProcessing", read_template},
+        {"RobertaProcessing", read_cls_and_sep},
+        {"BertProcessing", read_cls_and_sep},
         {"ByteLevel", NULL}, /* Changes offsets alone. */
         {0},
     };
