@@ -23,6 +23,17 @@ class Families(ModelRuns):
         self.check("llama", attention_bias=True, mlp_bias=True)
         self.check("qwen3", attention_bias=True)
 
+    def test_large_biases_on_pairs_that_hardly_turn(self):
+        """As Qwen2.5 has. The second pair of each head turns by 1e-5 a position."""
+        config, weights = tiny_models.make("m", "qwen2", dtype="f16", rope_theta=1e10)
+        for name, tensor in weights.items():
+            if name.endswith(("q_proj.bias", "k_proj.bias")):
+                tensor.values[1::4] = [400.0 if "k_proj" in name else 20.0] * len(
+                    tensor.values[::4]
+                )
+        tiny_models.save("m", config, weights)
+        self.check_model(config, weights)
+
     def test_rope_scaling(self):
         # Of the four pairs, one is kept, one is blended and two are slowed.
         llama3 = {"rope_type": "llama3", "factor": 8, "original_max_position_embeddings": 128}
