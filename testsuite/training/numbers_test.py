@@ -56,6 +56,17 @@ class Numbers(TrainingRuns):
             config = tiny_models.make_config(family, vocab_size=vocabulary)
             self.check_steps(family, config, tiny_models.make_weights(config), seq)
 
+    def test_the_padding_token_gets_no_gradient_where_transformers_gives_none(self):
+        write_ids("d.bin", [0, 1, 2])
+        for family, table, moved in [
+            ("llama", "model.embed_tokens.weight", [True, False]),
+            ("gpt2", "transformer.wte.weight", [True, True]),
+        ]:
+            tiny_models.make(family, family, pad_token_id=1, tie_word_embeddings=False)
+            self.train("--seq", 2, "--steps", 1, model=family, data="d.bin", out=f"{family}-run")
+            rows = first_moments(f"{family}-run")[table]
+            self.assertEqual([any(rows[:24]), any(rows[24:48])], moved)
+
     def test_a_stream_beyond_fp16_is_rescaled(self):
         config = tiny_models.make_config("llama")
         weights = tiny_models.make_weights(config)

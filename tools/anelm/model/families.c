@@ -2,6 +2,8 @@
  * out has the value that transformers gives it. */
 #include "tools/anelm/model/config.h"
 
+#include "ir/format/json.h"
+
 #include <inttypes.h>
 
 static void read_activation(struct lm_config_reader *r, const char *key, const char *fallback)
@@ -127,6 +129,9 @@ static void read_rotary(struct lm_config_reader *r, int64_t context_limit, int64
     m->head_size = config_size(r, "head_dim", head_size ? head_size : m->dim / m->heads);
     m->context_limit = config_size(r, "max_position_embeddings", context_limit);
     m->tied = config_flag(r, "tie_word_embeddings", false);
+    const json_t *padding = config_find(r, "pad_token_id");
+    if (ir_json_is_index(padding, (size_t)m->vocabulary))
+        m->padding_id = json_integer_value(padding);
     require_multiple(r, "num_attention_heads", m->heads, "num_key_value_heads", m->kv_heads);
     if (m->head_size % 2)
         config_fail(r, "rotary positions need an even head_dim, but it is %" PRId64, m->head_size);

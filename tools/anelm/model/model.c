@@ -49,6 +49,7 @@ static bool read_config(struct lm_model *model, json_t *config, const char *path
                         struct ir_error *err)
 {
     struct lm_config_reader r = {config, model, err, false};
+    model->padding_id = -1;
     config_read_family(&r);
     if (!r.failed) {
         refuse_other_tasks(&r);

@@ -42,6 +42,7 @@ struct lm_model {
     int64_t vocabulary, dim, hidden, layers, heads, kv_heads, head_size;
     int64_t context_limit;
     bool tied;
+    int64_t padding_id; /* Looking this token up gives its embedding no gradient. Or -1. */
     IR_VEC(struct lm_param) params;
     IR_VEC(struct lm_projection) projections;
 

@@ -37,6 +37,8 @@ static void scatter(const struct trainer *trainer, const struct table *table, co
     int64_t dim = trainer->model->dim, length = trainer->options.sequence_length;
     float *gradient = parameter_open_gradient(table->parameter);
     for (int64_t position = 0; position < length; position++) {
+        if (ids && ids[position] == trainer->model->padding_id)
+            continue;
         float *row = gradient + (ids ? ids[position] : position) * dim;
         for (int64_t channel = 0; channel < dim; channel++)
             row[channel] += trainer->stream[channel * length + position];
