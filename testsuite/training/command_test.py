@@ -76,6 +76,11 @@ class Scratch(TrainingRuns):
         self.assertLess(sum(losses[-10:]) / 10, 3)
         self.call("anelm", "generate", "run", "-p", "the", "--max-tokens", "2")
 
+    def test_the_config_gains_the_key_heads_that_it_left_out(self):
+        tiny_models.make("q", "qwen2", num_key_value_heads=None)
+        self.train("--scratch", "--steps", 1, model="q")
+        self.assertEqual(json.loads(Path("run/config.json").read_text())["num_key_value_heads"], 6)
+
     def test_with_no_tokenizer(self):
         write_ids("d.bin", range(50))
         flags = ["--scratch", "--steps", 1, "--sample-every", 1, "--sample-tokens", 2]

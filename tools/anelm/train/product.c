@@ -87,6 +87,9 @@ static bool write_config(struct destination *to, const struct origin *origin)
         ir_json_with(config, "architectures", json_pack("[s]", origin->model.family->architecture));
     config = ir_json_with(config, "torch_dtype", json_string("float32"));
     config = ir_json_with(config, "dtype", json_string("float32"));
+    /* Where a Qwen config leaves this out, transformers takes 32, whatever the heads. */
+    if (!origin->model.family->position_table)
+        config = ir_json_with(config, "num_key_value_heads", json_integer(origin->model.kv_heads));
     char *text = config ? json_dumps(config, JSON_INDENT(2) | JSON_REAL_PRECISION(15)) : NULL;
     const char *lines = text ? ir_arena_printf(&to->arena, "%s\n", text) : NULL;
     const char *path = ir_path_join(&to->arena, to->folder, "config.json");
