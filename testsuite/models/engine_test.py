@@ -21,7 +21,7 @@ class Engine(ModelRuns):
         return self.generate(*flags, program="anelm-standin")
 
     def test_logits(self):
-        for family in ["gpt2", "qwen3"]:
+        for family in ["gpt2", "qwen2", "qwen3"]:
             model = tiny_models.make("m", family)
             for route in ROUTES:
                 self.check_model(*model, backends=["ane"], route=route)
