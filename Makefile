@@ -63,7 +63,9 @@ endif
 
 ALL_CPPFLAGS = -D_DEFAULT_SOURCE -D_DARWIN_C_SOURCE -I. -I$(OUT) $(CPPFLAGS) \
 	$(PREFIX_OF_LIBS:%=-isystem %/include)
-ALL_CFLAGS = -std=c11 -Wall -Wextra -pthread -fPIC -fvisibility=hidden $(CFLAGS) $(VARIANT_FLAGS)
+# clang would fuse multiplies and adds, and seeded weights would then differ between platforms.
+ALL_CFLAGS = -std=c11 -Wall -Wextra -pthread -fPIC -fvisibility=hidden -ffp-contract=off $(CFLAGS) \
+	$(VARIANT_FLAGS)
 ALL_LDFLAGS = $(LDFLAGS) $(PREFIX_OF_LIBS:%=-L%/lib) $(VARIANT_LDFLAGS)
 
 # For library $1: the shared file's name, and how to link it. Apple's linker makes hidden symbols
@@ -255,7 +257,7 @@ test-asan:
 test-tsan:
 	@$(MAKE) --no-print-directory VARIANT=tsan TESTS='$(or $(TESTS),$(THREADED_TESTS))' test
 
-THREADED_TESTS = $(wildcard $(addprefix testsuite/,runtime examples training inference lora \
+THREADED_TESTS = $(wildcard $(addprefix testsuite/,runtime examples training models lora \
 	unit/pool.c unit/cpu* unit/runtime*))
 
 fuzz:
@@ -296,7 +298,7 @@ check-arm64:
 	tools/setup/arm64-libraries build/arm64/libraries
 	@$(MAKE) --no-print-directory VARIANT=arm64 WERROR=1 TESTS='$(or $(TESTS),$(ARM64_TESTS))' test
 
-ARM64_TESTS = $(wildcard $(addprefix testsuite/,ane cpu runtime/conformance* unit/ane* unit/cpu*))
+ARM64_TESTS = $(wildcard $(addprefix testsuite/,ane runtime/conformance* unit/ane* unit/cpu*))
 
 # Python environments.
 $(ORACLE_ENV)/oracle.installed: tools/setup/python/oracle.txt

@@ -9,8 +9,11 @@
 #include <math.h>
 #include <stdlib.h>
 
-#if !defined(__clang__)
-#pragma GCC optimize("fp-contract=fast") /* Changes no result, since the products are exact. */
+/* Fusing changes no result here, since the products are exact. */
+#ifdef __clang__
+#pragma STDC FP_CONTRACT ON
+#else
+#pragma GCC optimize("fp-contract=fast")
 #endif
 
 enum { LANES = 8, TILE_ROWS = 6, TILE_COLUMNS = 2 * LANES, BLOCK_FLOATS = 96 * 1024 };
