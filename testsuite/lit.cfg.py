@@ -16,7 +16,7 @@ variant = lit_config.params.get("variant", "release")
 backend = lit_config.params.get("backend", "sim")
 out = root / "build" / variant
 programs = root / "build" / "bin" if variant == "release" else out / "bin"
-mil_samples = os.environ.get("MIL_SAMPLES")
+mil_samples = Path(os.environ.get("MIL_SAMPLES") or root.parent / "shared/mil-samples")
 
 config.name = "anec"
 config.test_source_root = str(suite)
@@ -50,6 +50,6 @@ config.substitutions += [
 config.available_features |= {variant, "backend-" + backend, platform.system().lower()}
 if variant == "arm64":
     config.available_features.add("qemu")
-if mil_samples:
+if mil_samples.is_dir():
     config.available_features.add("mil-samples")
     config.substitutions.append(("%mil-samples", shlex.quote(os.path.abspath(mil_samples))))
