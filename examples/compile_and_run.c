@@ -38,7 +38,7 @@ static bool run(const char *mil_path)
               anert_model_read(model, "y", ANERT_F32, y, sizeof y, &err) == ANERT_OK;
     if (ok)
         printf("y = [%g, %g, %g, %g]\non %s\n", y[0], y[1], y[2], y[3],
-               anert_device_info(device).backend);
+               anert_device_get_info(device).backend);
     else
         fprintf(stderr, "%s\n", err.message);
     anert_model_destroy(model);

@@ -41,7 +41,7 @@ int main(int argc, char **argv)
               anert_model_set_weights(model, &weights, ANERT_SWAP_AUTO, NULL, &err) == ANERT_OK &&
               run(model, "with down = 0", &err);
     if (ok)
-        printf("on %s\n", anert_device_info(device).backend);
+        printf("on %s\n", anert_device_get_info(device).backend);
     else
         fprintf(stderr, "%s\n", err.message);
     anert_model_destroy(model);

@@ -96,7 +96,7 @@ struct anert_device_info {
 enum anert_status anert_device_open(const struct anert_device_options *options,
                                     struct anert_device **out_device, struct anert_error *err);
 void anert_device_close(struct anert_device *device);
-struct anert_device_info anert_device_info(const struct anert_device *device);
+struct anert_device_info anert_device_get_info(const struct anert_device *device);
 
 /* Models */
 
@@ -146,7 +146,7 @@ struct anert_model_info {
     uint64_t reserved[8];
 };
 
-struct anert_model_info anert_model_info(const struct anert_model *model);
+struct anert_model_info anert_model_get_info(const struct anert_model *model);
 
 /* The floating-point operations that one run's kernels stand for, host programs aside. */
 enum anert_status anert_model_flops(const struct anert_model *model, double *out_flops,

@@ -124,7 +124,7 @@ enum anert_status rt_device_host(struct anert_device *device, struct rt_processo
     return open_processor(&rt_backend_cpu, device, &device->host, err);
 }
 
-struct anert_device_info anert_device_info(const struct anert_device *device)
+struct anert_device_info anert_device_get_info(const struct anert_device *device)
 {
     const struct rt_processor *engine = &device->engine;
     struct anert_device_info info = device->info;

@@ -103,7 +103,7 @@ static void explain_budget(const struct anert_model *model, size_t failed, struc
     ir_error_set(err,
                  "%s\nnote: that is kernel %zu of this model's %zu; merge kernels, or compile with "
                  "--weight-inputs, so that those of one shape share a program",
-                 cause.message, position, anert_model_info(model).kernels);
+                 cause.message, position, anert_model_get_info(model).kernels);
 }
 
 enum anert_status rt_model_load_programs(struct anert_model *model, struct ir_error *err)
@@ -190,7 +190,7 @@ enum anert_status anert_model_load_text(struct anert_device *device, const char 
     return rt_report(load(device, name, text, size_bytes, options, out_model, &cause), &cause, err);
 }
 
-struct anert_model_info anert_model_info(const struct anert_model *model)
+struct anert_model_info anert_model_get_info(const struct anert_model *model)
 {
     struct anert_model_info info = {.has_manifest = !model->artifact.bare};
     for (size_t i = 0; i < model->launch_count; i++)

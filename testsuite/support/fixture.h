@@ -56,7 +56,7 @@ enum anert_status fixture_swap(struct fixture *f, struct anert_model *model, con
 
 static inline struct anert_device_info fixture_info(const struct fixture *f)
 {
-    return anert_device_info(f->device);
+    return anert_device_get_info(f->device);
 }
 
 #endif

@@ -307,7 +307,7 @@ static void layers_of_one_shape_share_a_program(struct fixture *f)
                                         "  return y = x\n"
                                         "}",
                                         "w*"));
-    CHECK_INT(anert_model_info(model).kernels, 6);
+    CHECK_INT(anert_model_get_info(model).kernels, 6);
     CHECK(fixture_info(f).compiles - compiles <= 1);
     CHECK(fixture_info(f).loaded_programs - loaded <= 1);
     MUST(f, fixture_swap(f, model, "w3", 4, 6, ANERT_SWAP_AUTO, NULL));

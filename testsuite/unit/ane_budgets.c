@@ -8,7 +8,7 @@ static void compiles_run_out(const char *route)
     struct anert_device *device = rig_open(route, true);
     struct anert_model *first, *model;
     REQUIRE(sample_load(device, 1, &first) == ANERT_OK);
-    CHECK_INT(anert_device_info(device).compiles_left, 98); /* One was the known-answer test. */
+    CHECK_INT(anert_device_get_info(device).compiles_left, 98); /* One was the known-answer test. */
     for (int gain = 2; gain < 100; gain++) {
         REQUIRE(sample_load(device, (float)gain, &model) == ANERT_OK);
         anert_model_destroy(model);
@@ -67,7 +67,7 @@ static void spare_ops_give_way(const char *route)
     CHECK_INT(standin()->counts().encodes - encodes, 4);
     REQUIRE(sample_load(device, 2, &other) == ANERT_OK);
     CHECK_INT(sample_run(other, 2), ANERT_OK);
-    CHECK_INT(anert_device_info(device).evictions, 0);
+    CHECK_INT(anert_device_get_info(device).evictions, 0);
     CHECK_INT(standin()->counts().loaded, 100);
     anert_model_destroy(other);
     for (size_t i = 0; i < IR_COUNT_OF(models); i++)
@@ -100,7 +100,7 @@ static void spare_ops_give_way_to_a_full_engine(const char *route)
     }
     standin()->configure("busy=2");
     REQUIRE(sample_load(device, 2, &models[2]) == ANERT_OK);
-    CHECK_INT(anert_device_info(device).evictions, 0);
+    CHECK_INT(anert_device_get_info(device).evictions, 0);
     CHECK_INT(standin()->counts().loaded, 2);
     for (int i = 0; i < 3; i++) {
         CHECK_INT(sample_run(models[i], i < 2 ? 1 : 2), ANERT_OK);

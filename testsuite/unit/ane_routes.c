@@ -10,7 +10,7 @@ static const char *expected; /* A route's name, or part of a message. */
 static void runs(const char *route)
 {
     struct anert_device *device = rig_open(route, true);
-    struct anert_device_info info = anert_device_info(device);
+    struct anert_device_info info = anert_device_get_info(device);
     CHECK_STRING(info.route, route ? route : expected);
     CHECK_CONTAINS(info.description, "stand-in");
     struct anert_model *models[2];

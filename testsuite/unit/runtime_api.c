@@ -174,7 +174,7 @@ static void text_with_weights_in_memory(struct fixture *f)
     struct anert_weight k = {"k", {ANERT_F32, 1, {2}}, (float[]){3, 4}};
     struct anert_model_options options = {.weights = {.tensors = &k, .count = 1}};
     MUST(f, anert_model_load_text(f->device, "t", text, strlen(text), &options, &model, &f->err));
-    CHECK(!anert_model_info(model).has_manifest);
+    CHECK(!anert_model_get_info(model).has_manifest);
     k.type.rank = 7;
     CHECK_INVALID(f, anert_model_set_weights(model, &options.weights, 0, NULL, &f->err),
                   "weight 'k'");

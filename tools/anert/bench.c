@@ -72,7 +72,8 @@ static bool bench_model(struct session *session, const struct bench_options *opt
                         const char *path, json_t **out_results)
 {
     struct measurement measurement = {0};
-    snprintf(measurement.name, sizeof measurement.name, "%s", ir_path_name(path));
+    const char *name = ir_path_kind(path) == IR_PATH_FOLDER ? "model.mil" : ir_path_name(path);
+    snprintf(measurement.name, sizeof measurement.name, "%s", name);
     struct stopwatch stopwatch = measure_start(session);
     if (!session_load(session, path))
         return false;

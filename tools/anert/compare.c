@@ -174,7 +174,7 @@ static bool compare_output(struct comparison *c, size_t index)
     bool ok = true;
     for (int i = 0; ok && i < SESSION_COUNT && c->sessions[i].model; i++) {
         const char *source =
-            i == REFERENCE ? "fp32" : anert_device_info(c->sessions[i].device).backend;
+            i == REFERENCE ? "fp32" : anert_device_get_info(c->sessions[i].device).backend;
         ok = session_read_output(&c->sessions[i], index, &values[i]);
         if (ok && is_dumped(c, output))
             ok = trace_save(&c->trace, output, i == SIM ? NULL : source, values[i]);

@@ -90,7 +90,7 @@ static json_t *examine_backend(const char *name)
     if (anert_device_open(&(struct anert_device_options){.backend = name}, &device, &err) !=
         ANERT_OK)
         return backend_entry(name, false, doctor_reason(err.message, NULL));
-    json_t *entry = backend_entry(name, true, anert_device_info(device).description);
+    json_t *entry = backend_entry(name, true, anert_device_get_info(device).description);
     anert_device_close(device);
     return entry;
 }

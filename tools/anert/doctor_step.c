@@ -66,7 +66,7 @@ static json_t *try_route(const char *route)
     if (anert_device_open(&options, &device, &err) != ANERT_OK)
         return failure(doctor_reason(err.message, route));
     json_t *result =
-        json_pack("{so}", "device", doctor_string(anert_device_info(device).description));
+        json_pack("{so}", "device", doctor_string(anert_device_get_info(device).description));
     anert_device_close(device);
     return result;
 }

@@ -26,7 +26,7 @@ static bool fail_memory(const struct session *session)
 
 struct stopwatch measure_start(const struct session *session)
 {
-    return (struct stopwatch){ir_seconds(), anert_device_info(session->device).compile_seconds};
+    return (struct stopwatch){ir_seconds(), anert_device_get_info(session->device).compile_seconds};
 }
 
 void measure_load(const struct session *session, struct stopwatch stopwatch,
@@ -90,7 +90,7 @@ static bool take_samples(struct timing *timing, const struct measure_effort *eff
         if (!take_sample(timing, &sample))
             return false;
     }
-    struct anert_device_info before = anert_device_info(session->device);
+    struct anert_device_info before = anert_device_get_info(session->device);
     double start = ir_seconds();
     do {
         if (!take_sample(timing, &sample))
@@ -98,7 +98,7 @@ static bool take_samples(struct timing *timing, const struct measure_effort *eff
         if (!ir_vec_push(&timing->samples, sample))
             return fail_memory(session);
     } while (wants_more(effort, timing->samples.count, ir_seconds() - start));
-    struct anert_device_info after = anert_device_info(session->device);
+    struct anert_device_info after = anert_device_get_info(session->device);
     double runs = (double)timing->samples.count;
     measurement->runs = (int64_t)timing->samples.count;
     measurement->dispatches = (double)(after.dispatches - before.dispatches) / runs;

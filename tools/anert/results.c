@@ -18,7 +18,7 @@ static const struct {
 void results_print_model(const struct session *session, const struct measurement *measurement,
                          struct peak peak)
 {
-    const char *backend = anert_device_info(session->device).backend;
+    const char *backend = anert_device_get_info(session->device).backend;
     printf("%s  %s: %" PRId64 " runs, each of %.4g GFLOP in %g dispatch%s\n", backend,
            measurement->name, measurement->runs, measurement->flops * 1e-9, measurement->dispatches,
            measurement->dispatches == 1 ? "" : "es");
@@ -42,7 +42,7 @@ void results_print_point(const struct session *session, const struct measurement
 {
     const struct spread *run = &measurement->phases[PHASE_RUN];
     printf("%s  %-24s %7.2f MiB  run %9.4f ms  p99 %9.4f  %10.4g TFLOP/s\n",
-           anert_device_info(session->device).backend, measurement->name,
+           anert_device_get_info(session->device).backend, measurement->name,
            measurement->working_set_bytes / MIB, run->p50, run->p99,
            measurement_tflops(measurement));
     fflush(stdout);
@@ -50,7 +50,7 @@ void results_print_point(const struct session *session, const struct measurement
 
 json_t *results_device_json(const struct session *session)
 {
-    struct anert_device_info info = anert_device_info(session->device);
+    struct anert_device_info info = anert_device_get_info(session->device);
     return json_pack("{s:i, s:s, s:s?, s:o}", "format", FORMAT, "backend", info.backend, "route",
                      info.route, "device", ir_json_from_label(info.description));
 }

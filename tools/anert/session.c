@@ -99,7 +99,7 @@ bool session_open(struct session *session)
         return false;
     if (session->exact)
         return true;
-    struct anert_device_info info = anert_device_info(session->device);
+    struct anert_device_info info = anert_device_get_info(session->device);
     fprintf(stderr, "%s: back end %s (%s", session->command, info.backend, info.description);
     if (info.route)
         fprintf(stderr, ", by the %s route", info.route);
@@ -120,7 +120,7 @@ bool session_load(struct session *session, const char *path)
                        anert_model_load(session->device, path, &options, &session->model, &err),
                        &err))
         return false;
-    if (!session->exact && !anert_model_info(session->model).has_manifest)
+    if (!session->exact && !anert_model_get_info(session->model).has_manifest)
         fprintf(stderr, "%s: %s has no manifest, so its tensors are the MIL function's ports\n",
                 session->command, path);
     return true;

@@ -75,7 +75,7 @@ static bool measure(struct anert_device *device, struct kernel *kernel, double *
 
 static void print_table(const struct suite *suite, const struct lm_model *model)
 {
-    printf("%s\non %s\n", model->folder, anert_device_info(suite->device).description);
+    printf("%s\non %s\n", model->folder, anert_device_get_info(suite->device).description);
     printf("%-6s %7s %10s %10s %10s %10s\n", "kernel", "tokens", "load ms", "run ms", "tokens/s",
            "GFLOP/s");
     for (size_t i = 0; i < suite->count; i++) {
@@ -96,7 +96,7 @@ static json_t *describe(const struct suite *suite, const struct lm_model *model)
                                            (json_int_t)kernel->tokens, "load_ms", kernel->load_ms,
                                            "run_ms", kernel->run_ms, "flops", kernel->flops));
     }
-    struct anert_device_info device = anert_device_info(suite->device);
+    struct anert_device_info device = anert_device_get_info(suite->device);
     return json_pack("{so ss ss so}", "model", ir_json_from_label(model->folder), "backend",
                      device.backend, "device", device.description, "kernels", rows);
 }

@@ -115,7 +115,7 @@ static double tokens_per_s(const struct trial *t)
 
 static void print_table(const struct trial *t)
 {
-    printf("%s\non %s\n", t->model->folder, anert_device_info(t->device).description);
+    printf("%s\non %s\n", t->model->folder, anert_device_get_info(t->device).description);
     printf("%" PRId64 " parameters, %" PRId64 " x %" PRId64 " tokens a step; medians of %" PRId64
            " steps, %" PRId64 " of them skipped\n",
            trainer_parameter_count(t->trainer), t->batch, t->length, t->steps, t->skipped);
@@ -142,7 +142,7 @@ static json_t *describe(const struct trial *t)
         {"dispatches", (int64_t)t->last.dispatches},
         {"compiles", (int64_t)t->last.compiles},
     };
-    struct anert_device_info device = anert_device_info(t->device);
+    struct anert_device_info device = anert_device_get_info(t->device);
     json_t *report = json_pack("{so ss ss sf sf}", "model", ir_json_from_label(t->model->folder),
                                "backend", device.backend, "device", device.description, "start_ms",
                                t->start_ms, "tokens_per_s", tokens_per_s(t));

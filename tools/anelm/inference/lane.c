@@ -33,7 +33,7 @@ void lm_lane_close(struct lm_lane *lane)
 
 bool lm_lane_is(const struct lm_lane *lane, const char *backend)
 {
-    return strcmp(anert_device_info(lane->device).backend, backend) == 0;
+    return strcmp(anert_device_get_info(lane->device).backend, backend) == 0;
 }
 
 static struct anert_model *load(struct lm_lane *lane, const char *graph, int64_t tokens,

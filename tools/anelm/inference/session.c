@@ -37,7 +37,7 @@ static bool open_lanes(struct lm_session *s, const struct lm_session_options *op
     if (!open_lane(s, options->device, prefill, err))
         return false;
     /* "auto" has chosen the decoder's back end. One lane will do: the one that can say why. */
-    if (lm_lane_is(&s->lanes[0], anert_device_info(s->lanes[1].device).backend)) {
+    if (lm_lane_is(&s->lanes[0], anert_device_get_info(s->lanes[1].device).backend)) {
         lm_lane_close(&s->lanes[0]);
         s->lanes[0] = s->lanes[--s->lane_count];
     }
@@ -118,8 +118,8 @@ void lm_session_close(struct lm_session *session)
 struct lm_session_info lm_session_info(const struct lm_session *session)
 {
     return (struct lm_session_info){
-        .prefill = anert_device_info(session->lanes[session->lane_count - 1].device),
-        .decode = anert_device_info(session->lanes[0].device),
+        .prefill = anert_device_get_info(session->lanes[session->lane_count - 1].device),
+        .decode = anert_device_get_info(session->lanes[0].device),
         .context = session->context,
         .compiled = session->artifacts.compiled,
         .activation_peak = session->artifacts.activation_peak,

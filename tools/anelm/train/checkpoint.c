@@ -153,8 +153,9 @@ bool checkpoint_open(struct checkpoint *out, const char *path, struct ir_error *
         return damaged(out, "it does not begin with " MAGIC, err);
     uint64_t format = ir_load_le(prefix + FORMAT_AT, sizeof(uint32_t));
     if (format != CHECKPOINT_FORMAT)
-        return ir_fail(err, "%s: this anelm reads checkpoints of format %d, found %" PRIu64, path,
-                       CHECKPOINT_FORMAT, format);
+        return ir_fail(
+            err, "%s: this anelm reads checkpoints of format %d, found %" PRIu64 "; upgrade anec",
+            path, CHECKPOINT_FORMAT, format);
     return take_header(out, ir_load_le(prefix + LENGTH_AT, sizeof(uint32_t)), err);
 }
 

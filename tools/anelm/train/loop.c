@@ -35,7 +35,7 @@ static bool take_step(struct train_run *run, struct ir_error *err)
     if (!ok || !trainer_step(run->product.trainer, rate, &report, err))
         return ir_fail_in(err, "step %" PRId64, run->step + 1);
     run->step++;
-    run->backend = anert_device_info(run->device).backend;
+    run->backend = anert_device_get_info(run->device).backend;
     run->record = make_record(run, &report, rate, ir_seconds() - start);
     return run->record || ir_fail_memory(err);
 }

@@ -55,7 +55,7 @@ static void show_plan(struct train_run *run)
 
 void show_start(struct train_run *run)
 {
-    struct anert_device_info info = anert_device_info(run->device);
+    struct anert_device_info info = anert_device_get_info(run->device);
     if (run->settings.resume)
         show_line(&run->display, "resuming after step %" PRId64, run->step);
     else

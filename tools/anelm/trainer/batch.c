@@ -131,9 +131,9 @@ bool trainer_accumulate(struct trainer *trainer, const struct trainer_batch *bat
         return false;
     struct tally *tally = &trainer->tally;
     double start = ir_seconds();
-    struct anert_device_info before = anert_device_info(trainer->device);
+    struct anert_device_info before = anert_device_get_info(trainer->device);
     bool ok = run_batch(trainer, batch, true, &tally->loss, err);
-    struct anert_device_info after = anert_device_info(trainer->device);
+    struct anert_device_info after = anert_device_get_info(trainer->device);
     tally->dispatches += after.dispatches - before.dispatches;
     tally->compiles += after.compiles - before.compiles;
     tally->seconds.kernels += after.kernel_seconds - before.kernel_seconds;

@@ -56,7 +56,7 @@ static bool note_source(void *user, const struct anec_source *source)
 static bool compile(struct trainer *trainer, const char *path, struct ir_error *err)
 {
     bool frozen = trainer->options.adapter != NULL;
-    bool on_cpu = strcmp(anert_device_info(trainer->device).backend, "cpu") == 0;
+    bool on_cpu = strcmp(anert_device_get_info(trainer->device).backend, "cpu") == 0;
     struct anec_compiler *compiler = create_compiler(trainer, frozen, err);
     bool ok = compiler && (!on_cpu || lm_lift_size_limits(compiler)) &&
               lm_define_number(compiler, "STREAM_SCALE", trainer->state.stream_scale) &&
@@ -171,7 +171,7 @@ bool trainer_refresh_weights(struct trainer *trainer, struct ir_error *err)
     if (!trainer->stale)
         return true;
     double start = ir_seconds();
-    uint64_t compiles = anert_device_info(trainer->device).compiles;
+    uint64_t compiles = anert_device_get_info(trainer->device).compiles;
     enum anert_swap way =
         trainer->options.weights_mode == TRAINER_RELOAD ? ANERT_SWAP_RELOAD : ANERT_SWAP_RECOMPILE;
     struct anert_weights weights = compiled_in(trainer);
@@ -184,7 +184,7 @@ bool trainer_refresh_weights(struct trainer *trainer, struct ir_error *err)
     double seconds = ir_seconds() - start;
     tally->seconds.swap += seconds;
     tally->seconds.total += seconds;
-    tally->compiles += anert_device_info(trainer->device).compiles - compiles;
+    tally->compiles += anert_device_get_info(trainer->device).compiles - compiles;
     return true;
 }
 
@@ -193,6 +193,6 @@ bool trainer_needs_restart(const struct trainer *trainer)
 {
     if (!trainer->stale || trainer->reloads)
         return false;
-    int left = anert_device_info(trainer->device).compiles_left;
-    return left >= 0 && (size_t)left < anert_model_info(trainer->graph).kernels + 1;
+    int left = anert_device_get_info(trainer->device).compiles_left;
+    return left >= 0 && (size_t)left < anert_model_get_info(trainer->graph).kernels + 1;
 }
