@@ -127,6 +127,13 @@ CASES = [
     case("conv(concat(x, y, axis=1), w)",
          lambda x, y, w: F.conv2d(torch.cat([x, y], 1), w[..., None, None]),
          x=(1, 8, 1, 9), y=(1, 5, 1, 9), w=(6, 13)),
+    case("conv_transpose(x, w, wb)", F.conv_transpose2d, x=(2, 3, 5, 7), w=(3, 4, 3, 2), wb=(4,)),
+    case("conv_transpose(x, w, strides=[2, 3], pad=[1, 0, 2, 1])",
+         lambda x, w: F.conv_transpose2d(x, w, stride=(2, 3))[..., 1:, 2:-1],
+         x=(1, 3, 5, 7), w=(3, 4, 3, 3)),
+    case("conv_transpose(x, w, dilations=[2, 1], groups=3)",
+         lambda x, w: F.conv_transpose2d(x, w, dilation=(2, 1), groups=3),
+         x=(1, 6, 5, 7), w=(6, 2, 2, 3)),
 
     *(case("matmul(x, y)", torch.matmul, x=x, y=y)
       for x, y in [((13, 70), (70, 35)), ((2, 1, 5, 9), (3, 9, 4)), ((9,), (2, 9, 4)),
@@ -162,5 +169,10 @@ CASES = [
       for axis in range(4)),
     case("gather(w, ids)", lambda w, ids: w[ids], host_only=True, w=(9, 6), ids=IDS),
     case("gather(x, ids, axis=1)", lambda x, ids: x[:, ids], host_only=True, x=(2, 9, 3), ids=IDS),
+    case("scatter_add(x, ids, u)", lambda x, ids, u: x.index_put([ids], u, accumulate=True),
+         host_only=True, x=(9, 6), ids=IDS, u=(2, 3, 6)),
+    case("scatter_add(x, ids, u, axis=1)",
+         lambda x, ids, u: x.index_add(1, ids.flatten(), u.flatten(1, 2)),
+         host_only=True, x=(2, 9, 3), ids=IDS, u=(2, 2, 3, 3)),
 ]
 # fmt: on

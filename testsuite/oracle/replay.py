@@ -46,8 +46,13 @@ def conv(x, weight, strides, pad_type, pad, dilations, groups, bias=None):
     return F.conv2d(x, weight, bias, strides, 0, dilations, groups)
 
 
+def scatter(data, indices, updates, axis, mode, validate_indices=False):
+    assert mode == "add"
+    return data.index_add(axis, torch.tensor(indices), updates)
+
+
 # The Builder knows the types of these ops, but not their values.
-VALUES_FROM_TORCH = {"conv": conv, "silu": lambda x: F.silu(x)}
+VALUES_FROM_TORCH = {"conv": conv, "scatter": scatter, "silu": lambda x: F.silu(x)}
 
 
 def value_from_torch(op, arguments, dtype):
