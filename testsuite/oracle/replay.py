@@ -48,7 +48,8 @@ def conv(x, weight, strides, pad_type, pad, dilations, groups, bias=None):
 
 def scatter(data, indices, updates, axis, mode, validate_indices=False):
     assert mode == "add"
-    return data.index_add(axis, torch.tensor(indices), updates)
+    ids, axis = torch.tensor(indices), axis % data.dim()
+    return data.index_add(axis, ids.flatten(), updates.flatten(axis, axis + ids.dim() - 1))
 
 
 # The Builder knows the types of these ops, but not their values.
