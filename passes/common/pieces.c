@@ -26,6 +26,10 @@ static const int64_t *piece_starts(struct pass_context *cx, const struct ir_op *
 
 static int piece_holding(const int64_t *starts, int count, int64_t index)
 {
+    /* Tiles are as long as the first, which saves the search. */
+    int64_t guess = starts[1] ? index / starts[1] : 0;
+    if (guess < count && starts[guess] <= index && index < starts[guess + 1])
+        return (int)guess;
     int low = 0, high = count;
     while (high - low > 1) {
         int middle = low + (high - low) / 2;
