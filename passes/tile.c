@@ -36,8 +36,8 @@ static int64_t tile_size(int64_t size, int64_t limit)
 static struct ir_op *cut_anywhere(struct pass_context *cx, struct ir_op *x, int axis, int64_t start,
                                   int64_t size)
 {
-    if (x->region == cx->b->region || ir_is_static(x) || long_axis(cx, x->type) == NO_AXIS ||
-        size == x->type->dims[axis])
+    bool can_enter = long_axis(cx, x->type) == NO_AXIS && !pass_enters_by_cast(cx, x);
+    if (x->region == cx->b->region || ir_is_static(x) || can_enter || size == x->type->dims[axis])
         return pass_cut(cx, x, axis, start, size);
     struct ir_builder glue = {cx->graph, cx->b->diags, pass_glue_before(cx, cx->b->region),
                               .loc = cx->b->loc};

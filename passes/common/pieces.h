@@ -13,6 +13,10 @@ typedef struct ir_op *pass_cutter(struct pass_context *cx, struct ir_op *x, int 
 struct ir_op *pass_slice_sources(struct pass_context *cx, struct ir_op *x, int axis, int64_t start,
                                  int64_t size, pass_cutter *cut);
 
+/* Whether `x` is an integer or a bool from outside the kernel at the cursor, which only a cast may
+ * read. Cutting or joining it is the runtime's work. */
+bool pass_enters_by_cast(const struct pass_context *cx, const struct ir_op *x);
+
 /* The usual cutter: a slice at the cursor, or of the stored weight. */
 pass_cutter pass_cut;
 
