@@ -251,6 +251,11 @@ static void walk_outputs(struct walk *w, const struct mil_block *block)
     static const struct mil_statement returning = {.op_name = "return"};
     struct mil_importer *im = &w->im;
     im->statement = &returning;
+    if (block->output_count == 0) {
+        ir_report(im->options->diags, IR_ERROR, im->b.graph->loc,
+                  "this function has no outputs; name its results after '->'");
+        w->failed = true;
+    }
     for (uint32_t i = 0; i < block->output_count; i++) {
         im->b.loc = block->outputs[i].loc;
         if (!attempt(im, &block->outputs[i]))
