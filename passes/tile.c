@@ -29,8 +29,8 @@ static int long_axis(const struct pass_context *cx, const struct ir_type *type)
 /* As few tiles as possible, of nearly one size, which fills a port's rows. */
 static int64_t tile_size(int64_t size, int64_t limit)
 {
-    int64_t count = (size + limit - 1) / limit, even = (size + count - 1) / count;
-    return ir_min(limit, (even + TILE_MULTIPLE - 1) / TILE_MULTIPLE * TILE_MULTIPLE);
+    int64_t even = ir_div_up(size, ir_div_up(size, limit));
+    return ir_min(limit, ir_round_up(even, TILE_MULTIPLE));
 }
 
 static struct ir_op *cut_anywhere(struct pass_context *cx, struct ir_op *x, int axis, int64_t start,

@@ -1,5 +1,6 @@
 #include "passes/common/pieces.h"
 
+#include "ir/support/integers.h"
 #include "passes/common/derive.h"
 
 /* Concats within concats are looked through this deep, which bounds the recursion. */
@@ -73,8 +74,8 @@ static struct ir_op *slice_sources(struct pass_context *cx, struct ir_op *x, int
     for (int i = first; i <= last; i++) {
         int64_t from = start, to = start + size;
         if (axis == joint) {
-            from = (from > starts[i] ? from : starts[i]) - starts[i];
-            to = (to < starts[i + 1] ? to : starts[i + 1]) - starts[i];
+            from = ir_max(from, starts[i]) - starts[i];
+            to = ir_min(to, starts[i + 1]) - starts[i];
         }
         pieces[i - first] =
             slice_sources(cx, ir_operand(x, i), axis, from, to - from, cut, depth + 1);

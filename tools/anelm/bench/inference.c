@@ -80,7 +80,7 @@ static bool measure(struct trial *t, struct lm_session *session, int threads, st
 
 static bool run_session(struct trial *t, const struct bench_options *options, struct ir_error *err)
 {
-    int64_t end = t->depth + t->tokens, longest = t->prompt_tokens > end ? t->prompt_tokens : end;
+    int64_t longest = ir_max(t->prompt_tokens, t->depth + t->tokens);
     struct lm_session_options settings = {
         .device = bench_device_options(options),
         .prefill_backend = options->prefill_backend,

@@ -1,4 +1,5 @@
 /* anelm generate: continues a text. */
+#include "ir/support/integers.h"
 #include "ir/support/vec.h"
 #include "tools/anelm/commands.h"
 #include "tools/anelm/generate/writer.h"
@@ -36,11 +37,11 @@ static bool read_prompt(const struct options *options, struct ir_text *out, stru
 static void widen_context(struct writer *writer, int64_t prompt_tokens)
 {
     struct opened_model *opened = &writer->opened;
-    int64_t max_tokens = writer->options->max_tokens, limit = opened->model.context_limit;
-    int64_t room = max_tokens < opened->context / 4 ? max_tokens : opened->context / 4;
+    int64_t limit = opened->model.context_limit;
+    int64_t room = ir_min(writer->options->max_tokens, opened->context / 4);
     while (!opened->options->context && opened->context < limit &&
            opened->context < prompt_tokens + room)
-        opened->context = 2 * opened->context < limit ? 2 * opened->context : limit;
+        opened->context = ir_min(2 * opened->context, limit);
 }
 
 static bool encode_prompt(struct writer *writer, struct ir_text *text, struct token_list *out,

@@ -23,7 +23,7 @@ int64_t lm_layer_bytes(const struct lm_model *model)
 
 static int64_t choose_capacity(const struct lm_model *model, int64_t context)
 {
-    int64_t capacity = LEAST_CAPACITY, most = ir_div_up(model->context_limit, ROW) * ROW;
+    int64_t capacity = LEAST_CAPACITY, most = ir_round_up(model->context_limit, ROW);
     while (capacity < context)
         capacity *= 2;
     return capacity < most ? capacity : most;
