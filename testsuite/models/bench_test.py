@@ -37,7 +37,7 @@ class Bench(ModelRuns):
         )
 
     def test_only_cpu_is_set_beside_a_plain_read(self):
-        flags = ["--prefill-backend=cpu", "--tokens=1"]
+        flags = ["--prefill-backend=cpu", "--route=auto", "--tokens=1"]
         report = self.report("inference", *flags, backend="sim")
         self.assertEqual((report["prefill_backend"], report["backend"]), ("cpu", "sim"))
         self.assertNotIn("read_gb_per_s", report)
@@ -58,6 +58,7 @@ class Bench(ModelRuns):
     def test_refusals(self):
         for flag, status, message in [
             ("--runs=0", 2, "--runs must be at least 1"),
+            ("--backend=gpu", 2, "auto|ane|sim|cpu"),
             ("--depth=65", 1, "64 tokens after 65 are beyond the model's context of 128"),
             ("--prompt-tokens=129", 1, "129 tokens is beyond the model's 128"),
         ]:

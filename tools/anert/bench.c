@@ -170,7 +170,7 @@ static int bench(const char *command, const char *path, const struct bench_optio
     json_t *baseline = options->baseline ? results_read_baseline(command, options->baseline) : NULL;
     json_t *results = NULL;
     bool ok = (baseline || !options->baseline) && session_open(&session);
-    if (ok && options->session.backend == SESSION_SIM)
+    if (ok && options->session.backend == CLI_SIM)
         fprintf(stderr, "%s: these are the simulator's times, and say nothing of the engine's\n",
                 command);
     ok = ok &&

@@ -134,8 +134,8 @@ static bool load_session(struct comparison *c, int which, const char *path)
 /* Unasked, the engine joins in wherever there is one. */
 static bool wants_other(struct comparison *c)
 {
-    if (c->other_options.backend != SESSION_AUTO)
-        return c->other_options.backend != SESSION_SIM;
+    if (c->other_options.backend != CLI_AUTO)
+        return c->other_options.backend != CLI_SIM;
     struct anert_device *device;
     struct anert_error err;
     if (anert_device_open(&(struct anert_device_options){.backend = "ane"}, &device, &err) !=
@@ -144,7 +144,7 @@ static bool wants_other(struct comparison *c)
         return false;
     }
     anert_device_close(device);
-    c->other_options.backend = SESSION_ANE;
+    c->other_options.backend = CLI_ANE;
     return true;
 }
 
@@ -232,7 +232,7 @@ static int compare_model(const char *command, const char *path,
                          const struct compare_options *options)
 {
     struct comparison c = {command, options, options->session, .other_options = options->session};
-    c.sim_options.backend = SESSION_SIM;
+    c.sim_options.backend = CLI_SIM;
     c.sim_options.route = 0;
     c.sessions[REFERENCE] = (struct session){command, &c.sim_options, .exact = true};
     c.sessions[SIM] = (struct session){command, .options = &c.sim_options};

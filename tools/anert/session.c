@@ -8,13 +8,10 @@
 
 #define FIELD(name) offsetof(struct session_options, name)
 
-static const char *const backend_names[] = {"auto", "ane", "sim", "cpu"};
-static const char *const route_names[] = {NULL, "e5rt", "in-memory"};
-
 const struct cli_flag session_device_flags[] = {
-    {"--backend", "auto|ane|sim|cpu", CLI_CHOICE, FIELD(backend),
+    {"--backend", CLI_BACKENDS, CLI_CHOICE, FIELD(backend),
      "Where kernels run; auto is the engine if it works, else cpu."},
-    {"--route", "auto|e5rt|in-memory", CLI_CHOICE, FIELD(route), "How ane reaches the engine."},
+    {"--route", CLI_ROUTES, CLI_CHOICE, FIELD(route), "How ane reaches the engine."},
     {"--threads", "N", CLI_COUNT, FIELD(threads), "Threads for the CPU; by default one a core."},
     {"--no-reuse", NULL, CLI_SWITCH, FIELD(no_reuse),
      "Compile afresh what another process has compiled for the engine."},
@@ -62,9 +59,9 @@ int session_check_usage(const struct session *session)
             return cli_usage_error(session->command, "--input takes NAME=FILE.npy, found '%s'",
                                    options->inputs.items[i]);
     }
-    if (options->route && options->backend != SESSION_AUTO && options->backend != SESSION_ANE)
+    if (options->route && options->backend != CLI_AUTO && options->backend != CLI_ANE)
         return cli_usage_error(session->command, "--route is for the ane back end, not for %s",
-                               backend_names[options->backend]);
+                               cli_backend_name(options->backend));
     return CLI_SUCCESS;
 }
 
@@ -86,8 +83,8 @@ bool session_open(struct session *session)
 {
     const struct session_options *given = session->options;
     struct anert_device_options options = {
-        .backend = backend_names[session->exact ? SESSION_SIM : given->backend],
-        .route = session->exact ? NULL : route_names[given->route],
+        .backend = cli_backend_name(session->exact ? CLI_SIM : given->backend),
+        .route = session->exact ? NULL : cli_route_name(given->route),
         .threads = given->threads < INT_MAX ? (int)given->threads : INT_MAX,
         .no_reuse = given->no_reuse,
         .exact = session->exact,

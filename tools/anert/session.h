@@ -5,6 +5,7 @@
 
 #include "ir/eval/tensor.h"
 #include "runtime/anert.h"
+#include "tools/cli/backends.h"
 #include "tools/cli/cli.h"
 
 /* The first member of a command's options, so that the flags below can fill it. */
@@ -20,9 +21,6 @@ struct session_options {
 };
 
 extern const struct cli_flag session_device_flags[], session_model_flags[], session_input_flags[];
-
-/* In the order of --backend's choices. */
-enum session_backend { SESSION_AUTO, SESSION_ANE, SESSION_SIM, SESSION_CPU };
 
 /* Start with {.command = "anert run", .options = &options}. */
 struct session {

@@ -83,7 +83,8 @@ static bool run_session(struct trial *t, const struct bench_options *options, st
     int64_t longest = ir_max(t->prompt_tokens, t->depth + t->tokens);
     struct lm_session_options settings = {
         .device = bench_device_options(options),
-        .prefill_backend = options->prefill_backend,
+        .prefill_backend =
+            options->prefill_backend < 0 ? NULL : cli_backend_name(options->prefill_backend),
         .context = longest > ir_min(LM_DEFAULT_CONTEXT, t->model->context_limit) ? longest : 0};
     double start = ir_seconds();
     struct lm_session *session = lm_session_open(t->model, &settings, err);
@@ -167,13 +168,14 @@ static int run(const struct cli_command *command, int argc, char **argv)
 }
 
 static const struct cli_flag flags[] = {
-    {"--prefill-backend", "B", CLI_STRING, offsetof(struct bench_options, prefill_backend),
-     "another back end for the prompt"},
+    {"--prefill-backend", CLI_BACKENDS, CLI_CHOICE, offsetof(struct bench_options, prefill_backend),
+     "Another back end for the prompt."},
     {"--prompt-tokens", "N", CLI_COUNT, offsetof(struct bench_options, prompt_tokens),
-     "to prefill (default 256)"},
-    {"--tokens", "N", CLI_COUNT, offsetof(struct bench_options, tokens), "to decode (default 64)"},
+     "Tokens to prefill (default 256)."},
+    {"--tokens", "N", CLI_COUNT, offsetof(struct bench_options, tokens),
+     "Tokens to decode (default 64)."},
     {"--depth", "N", CLI_COUNT, offsetof(struct bench_options, depth),
-     "tokens in the context before decode (default 0)"},
+     "Tokens in the context before decode (default 0)."},
     {0},
 };
 

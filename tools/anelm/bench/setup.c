@@ -8,11 +8,12 @@
 #define AT(field) offsetof(struct bench_options, field)
 
 const struct cli_flag bench_flags[] = {
-    {"--backend", "B", CLI_STRING, AT(backend), "auto, ane, sim or cpu"},
-    {"--route", "R", CLI_STRING, AT(route), "for ane: e5rt or in-memory"},
-    {"--threads", "N", CLI_COUNT, AT(threads), "for work on the CPU; 0 is one for each core"},
-    {"--runs", "N", CLI_COUNT, AT(runs), "report the median of this many (default 5)"},
-    {"--json", NULL, CLI_SWITCH, AT(json), "print one JSON object"},
+    {"--backend", CLI_BACKENDS, CLI_CHOICE, AT(backend),
+     "Where the model runs; auto is the engine if it works, else cpu."},
+    {"--route", CLI_ROUTES, CLI_CHOICE, AT(route), "How ane reaches the engine."},
+    {"--threads", "N", CLI_COUNT, AT(threads), "Threads for the CPU; by default one a core."},
+    {"--runs", "N", CLI_COUNT, AT(runs), "Report the median of this many (default 5)."},
+    {"--json", NULL, CLI_SWITCH, AT(json), "Print one JSON object."},
     {0},
 };
 
@@ -25,8 +26,8 @@ static void warn(void *user, const char *message)
 struct anert_device_options bench_device_options(const struct bench_options *options)
 {
     return (struct anert_device_options){
-        .backend = options->backend,
-        .route = options->route,
+        .backend = cli_backend_name(options->backend),
+        .route = cli_route_name(options->route),
         .threads = options->threads < INT_MAX ? (int)options->threads : INT_MAX,
         .warn = warn};
 }
@@ -47,7 +48,7 @@ static bool open_model(struct lm_model *out, struct cli_arguments *arguments, mo
 static int run(const struct cli_command *command, int argc, char **argv, model_opener *open,
                bench_body *body)
 {
-    struct bench_options options = {.runs = 5};
+    struct bench_options options = {.prefill_backend = -1, .runs = 5};
     struct cli_arguments arguments;
     struct lm_model model = {0};
     struct ir_error err;

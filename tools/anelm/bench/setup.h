@@ -5,10 +5,11 @@
 #include "ir/format/json.h"
 #include "runtime/anert.h"
 #include "tools/anelm/model/model.h"
+#include "tools/cli/backends.h"
 #include "tools/cli/cli.h"
 
 struct bench_options {
-    const char *backend, *prefill_backend, *route;
+    int backend, prefill_backend, route; /* `prefill_backend` is -1 unless it is given. */
     int64_t threads, runs, prompt_tokens, tokens, depth, batch;
     int weights_mode;
     struct cli_list adapters;

@@ -185,9 +185,9 @@ static int run(const struct cli_command *command, int argc, char **argv)
 
 static const struct cli_flag flags[] = {
     {"--adapter", "DIR", CLI_LIST, offsetof(struct bench_options, adapters),
-     "one to switch to; by default two are made up"},
+     "One to switch to; by default two are made up."},
     {"--max-rank", "N", CLI_COUNT, offsetof(struct bench_options, max_rank),
-     "the rank to leave room for, and of made-up adapters (default 8)"},
+     "The rank to leave room for, and of made-up adapters (default 8)."},
     {0},
 };
 

@@ -180,10 +180,10 @@ static int run(const struct cli_command *command, int argc, char **argv)
 #define AT(field) offsetof(struct bench_options, field)
 
 static const struct cli_flag flags[] = {
-    {"--seq", "N", CLI_COUNT, AT(tokens), "tokens in a window (default 256, if they fit)"},
-    {"--batch", "N", CLI_COUNT, AT(batch), "windows in a step (default 1)"},
+    {"--seq", "N", CLI_COUNT, AT(tokens), "Tokens in a window (default 256, if they fit)."},
+    {"--batch", "N", CLI_COUNT, AT(batch), "Windows in a step (default 1)."},
     {"--weights-mode", "inputs|reload|recompile", CLI_CHOICE, AT(weights_mode),
-     "how each step's weights reach the device"},
+     "How each step's weights reach the device."},
     {0},
 };
 

@@ -2,6 +2,7 @@
 
 #include "ir/format/json.h"
 #include "tools/anelm/text/hub.h"
+#include "tools/cli/backends.h"
 
 #include <inttypes.h>
 #include <limits.h>
@@ -9,17 +10,15 @@
 #include <unistd.h>
 
 #define FIELD(name) offsetof(struct open_options, name)
-#define BACKENDS "auto|ane|sim|cpu"
-
-static const char *const backend_names[] = {"auto", "ane", "sim", "cpu"};
-static const char *const route_names[] = {NULL, "e5rt", "in-memory"};
 
 const struct cli_flag open_flags[] = {
-    {"--backend", BACKENDS, CLI_CHOICE, FIELD(backend),
+    {"--backend", CLI_BACKENDS, CLI_CHOICE, FIELD(backend),
      "Where the model runs; auto is the engine if it works, else cpu."},
-    {"--prefill-backend", BACKENDS, CLI_CHOICE, FIELD(prefill_backend), "Another for the prompt."},
-    {"--decode-backend", BACKENDS, CLI_CHOICE, FIELD(decode_backend), "Another for new tokens."},
-    {"--route", "auto|e5rt|in-memory", CLI_CHOICE, FIELD(route), "How ane reaches the engine."},
+    {"--prefill-backend", CLI_BACKENDS, CLI_CHOICE, FIELD(prefill_backend),
+     "Another for the prompt."},
+    {"--decode-backend", CLI_BACKENDS, CLI_CHOICE, FIELD(decode_backend),
+     "Another for new tokens."},
+    {"--route", CLI_ROUTES, CLI_CHOICE, FIELD(route), "How ane reaches the engine."},
     {"--threads", "N", CLI_COUNT, FIELD(threads), "Threads for the CPU; by default one a core."},
     {"--ctx", "N", CLI_COUNT, FIELD(context),
      "The context in tokens; by default 2048, or the model's limit if that is less."},
@@ -94,12 +93,12 @@ bool open_session(struct opened_model *opened, struct ir_error *err)
     int prefill = given->prefill_backend < 0 ? given->backend : given->prefill_backend;
     int decode = given->decode_backend < 0 ? given->backend : given->decode_backend;
     struct lm_session_options options = {
-        .device = {.backend = backend_names[decode],
-                   .route = route_names[given->route],
+        .device = {.backend = cli_backend_name(decode),
+                   .route = cli_route_name(given->route),
                    .threads = given->threads < INT_MAX ? (int)given->threads : INT_MAX,
                    .warn = print_warning,
                    .user = opened},
-        .prefill_backend = prefill == decode ? NULL : backend_names[prefill],
+        .prefill_backend = prefill == decode ? NULL : cli_backend_name(prefill),
         .context = opened->context,
         .no_cache = given->no_cache,
         .progress = open_show_progress,

@@ -3,6 +3,7 @@
 
 #include "tools/anelm/train/flags.h"
 #include "tools/anelm/trainer/trainer.h"
+#include "tools/cli/backends.h"
 
 #include <math.h>
 
@@ -74,9 +75,9 @@ static const struct cli_flag timing_flags[] = {
 };
 
 static const struct cli_flag device_flags[] = {
-    {"--backend", "auto|ane|sim|cpu", CLI_CHOICE, FIELD(backend),
+    {"--backend", CLI_BACKENDS, CLI_CHOICE, FIELD(backend),
      "Where kernels run; auto is the engine if it works, else cpu."},
-    {"--route", "auto|e5rt|in-memory", CLI_CHOICE, FIELD(route), "How ane reaches the engine."},
+    {"--route", CLI_ROUTES, CLI_CHOICE, FIELD(route), "How ane reaches the engine."},
     {"--weights-mode", "inputs|reload|recompile", CLI_CHOICE, FIELD(weights_mode),
      "How each step's weights reach the device (inputs)."},
     {"--threads", "N", CLI_COUNT, FIELD(threads), "Threads for the CPU; by default one a core."},

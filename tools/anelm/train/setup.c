@@ -1,5 +1,6 @@
 /* Opening a run. Whatever can be wrong with the inputs is found before anything is compiled. */
 #include "tools/anelm/train/run.h"
+#include "tools/cli/backends.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -112,11 +113,9 @@ bool run_open(struct train_run *run, struct ir_error *err)
 
 bool run_start(struct train_run *run, struct ir_error *err)
 {
-    static const char *const backends[] = {"auto", "ane", "sim", "cpu"};
-    static const char *const routes[] = {NULL, "e5rt", "in-memory"};
     const struct anert_device_options options = {
-        .backend = backends[run->settings.backend],
-        .route = routes[run->settings.route],
+        .backend = cli_backend_name(run->settings.backend),
+        .route = cli_route_name(run->settings.route),
         .threads = (int)run->settings.threads,
         .warn = show_warning,
         .user = &run->display,
