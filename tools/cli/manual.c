@@ -64,7 +64,6 @@ static void print_groups(const struct cli_command *command)
 static void print_synopsis(const struct cli_command *command)
 {
     print_form(command->name, " [\\fIoptions\\fR]", command->operands);
-    puts(".br");
 }
 
 static void print_section(const struct cli_command *command)
@@ -98,8 +97,9 @@ static void print_title(const struct cli_command *program)
 void cli_print_manual(const struct cli_command *program)
 {
     print_title(program);
-    puts(".SH SYNOPSIS");
+    puts(".SH SYNOPSIS\n.nf");
     for_each_leaf(program, print_synopsis);
+    puts(".fi");
     print_line(".SH DESCRIPTION\n", program->summary);
     print_line(".PP\n", "--flag=value and --flag value are the same. Results go to standard "
                         "output, and all else to standard error.");
