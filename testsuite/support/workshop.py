@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import tempfile
 import unittest
@@ -16,6 +17,15 @@ class Workshop(unittest.TestCase):
         self.addCleanup(folder.cleanup)
         self.addCleanup(os.chdir, os.getcwd())
         os.chdir(folder.name)
+
+    def skipTest(self, reason):
+        """Skips one case of a file that may still pass, in words that testsuite/run looks for."""
+        print(f"skipped {self._testMethodName}: {reason}", flush=True)
+        super().skipTest(reason)
+
+    def require(self, program):
+        if not shutil.which(program):
+            self.skipTest(f"{program} is not installed")
 
     def call(self, *command, status=0):
         """Returns stdout, or for an expected failure stderr."""
