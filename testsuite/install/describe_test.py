@@ -12,6 +12,7 @@ from pathlib import Path
 from workshop import Workshop
 
 SCRIPTS = Path(sys.argv.pop())
+PRESS_TAB = Path(__file__).resolve().parent / "Inputs/press-tab.zsh"
 PROGRAMS = ("anec", "anert", "anelm")
 
 
@@ -43,9 +44,18 @@ class Describe(Workshop):
     def test_values(self):
         self.assertEqual(self.complete("anec", "--emit", ""), ["mil", "gir", "json", "dot"])
         self.assertEqual(self.complete("anec", "--emit=g"), ["--emit=gir"])
-        self.assertEqual(self.complete("anec", "--explain", ""), ["all"])
         self.assertEqual(self.complete("anec", "-o", "--emit", "--opset", "ios18"), ["ios18"])
         self.assertEqual(self.complete("anelm", "bench", "ke"), ["kernels"])
+
+    def test_names_of_chips_rules_and_passes(self):
+        passes = [line.split()[0] for line in self.call("anec", "--list-passes").splitlines()]
+        self.assertEqual(self.complete("anec", "--dump-after", ""), [*passes, "all"])
+        self.assertEqual(self.complete("anec", "--passes=cse,wo"), ["--passes=cse,wot-fuse"])
+        self.assertEqual(self.complete("anec", "--allow", "gelu,row-s"), ["gelu,row-stride"])
+        self.assertIn("concat", self.complete("anec", "--explain", ""))
+        chips = ["generic", "m1", "m2", "m3", "m4", "m5"]
+        self.assertEqual(self.complete("anert", "run", "--target", ""), chips)
+        self.assertEqual(self.complete("anert", "doctor", "--probes", "gel"), ["gelu"])
 
     def test_files_are_left_to_the_shell(self):
         for words in ([""], ["-o", ""], ["-o", "-"], ["--emit=gir", "g"], ["--", "--e"]):
@@ -66,15 +76,31 @@ class Describe(Workshop):
             offered = self.call("bash", "-c", script, SCRIPTS / "anec.bash", *words)
             self.assertEqual(offered.strip(), expected)
 
-    @unittest.skipUnless(shutil.which("fish"), "fish is not installed")
+    def test_zsh(self):
+        self.require("zsh")
+        shutil.copy(SCRIPTS / "anec.zsh", "_anec")
+        Path("only.gir").touch()
+        for typed, expected in (
+            ("anert ru", "anert run"),
+            ("anert run --backend s", "anert run --backend sim"),
+            ("anec --passes=cse,wo", "anec --passes=cse,wot-fuse"),
+            ("anec --weights=on", "anec --weights=only.gir"),
+            ("anec on", "anec only.gir"),
+        ):
+            status = subprocess.call(["zsh", "-f", PRESS_TAB, typed], timeout=120)
+            if status == 77:
+                self.skipTest("no pseudo-terminal can be opened")
+            self.assertEqual(Path("line").read_text().strip(), expected)
+
     def test_fish(self):
+        self.require("fish")
         shutil.copy(SCRIPTS / "anec.fish", "anert.fish")
         for line, expected in (("anert run --backend s", "sim"), ("anert run an", "anert.fish")):
             offered = self.call("fish", "-c", f"source anert.fish; complete -C '{line}'")
             self.assertEqual(offered.split(), [expected])
 
-    @unittest.skipUnless(shutil.which("mandoc"), "mandoc is not installed")
     def test_pages_are_well_formed(self):
+        self.require("mandoc")
         for program in PROGRAMS:
             page = self.call(program, "--help=man")
             done = subprocess.run(

@@ -28,8 +28,8 @@ static const struct cli_flag compile_flags[] = {
 
 static const struct cli_flag pass_flags[] = {
     {"-O0", NULL, CLI_SWITCH, AT(unoptimized), "Do only what legality needs."},
-    {"--passes", "A,B", CLI_NAMES, AT(passes), "Run these in place of the standard passes."},
-    {"--disable-pass", "A,B", CLI_NAMES, AT(disabled_passes), "Skip these passes."},
+    {"--passes", "PASS,...", CLI_NAMES, AT(passes), "Run these in place of the standard passes."},
+    {"--disable-pass", "PASS,...", CLI_NAMES, AT(disabled_passes), "Skip these passes."},
     {"--list-passes", NULL, CLI_SWITCH, AT(list_passes), "Name and describe the passes."},
     {"--dump-before", "PASS|all", CLI_NAMES, AT(dump_before), "Print the graph ahead of a pass."},
     {"--dump-after", "PASS|all", CLI_NAMES, AT(dump_after), "Print the graph after a pass."},
@@ -60,6 +60,14 @@ static const struct cli_flag check_flags[] = {
 static const struct cli_group groups[] = {
     {"Compiling", compile_flags}, {"Passes", pass_flags}, {"Checking", check_flags}, {0}};
 
+static const char *pass_at(size_t index)
+{
+    const char *name, *summary;
+    return anec_pass_at(index, &name, &summary) ? name : NULL;
+}
+
+static const struct cli_words words[] = {{"PASS", pass_at}, {0}};
+
 static const struct cli_command command = {
     .name = "anec",
     .operands = "FILE",
@@ -68,6 +76,7 @@ static const struct cli_command command = {
         "or - for stdin.",
     .max_operands = 1,
     .groups = groups,
+    .words = words,
 };
 
 static int format_for_suffix(const char *path)
@@ -101,11 +110,10 @@ static const char *find_conflict(const struct options *o)
 static int check_dump(const char *typed)
 {
     struct ir_suggestion suggestion = {.typed = typed};
-    const char *name, *summary;
-    for (size_t i = 0; anec_pass_at(i, &name, &summary); i++) {
-        if (strcmp(typed, name) == 0 || strcmp(typed, "all") == 0)
+    for (size_t i = 0; pass_at(i); i++) {
+        if (strcmp(typed, pass_at(i)) == 0 || strcmp(typed, "all") == 0)
             return CLI_SUCCESS;
-        ir_suggest(&suggestion, name);
+        ir_suggest(&suggestion, pass_at(i));
     }
     return cli_unknown(command.name, "pass", &suggestion);
 }

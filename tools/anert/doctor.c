@@ -19,7 +19,7 @@ static const struct cli_flag flags[] = {
     {"--json", NULL, CLI_SWITCH, offsetof(struct doctor_options, json), "Print one JSON object."},
     {"--route", "ROUTE", CLI_STRING, offsetof(struct doctor_options, route),
      "Examine only e5rt, or only in-memory."},
-    {"--probes", "RULE,...", CLI_NAMES, offsetof(struct doctor_options, probes),
+    {"--probes", "PROBE,...", CLI_NAMES, offsetof(struct doctor_options, probes),
      "Probe only these rules; --probes= probes none."},
     {"--timeout", "SECONDS", CLI_REAL, offsetof(struct doctor_options, limit_seconds),
      "Give up on a step after this long (default 60)."},
@@ -203,10 +203,14 @@ static int run(const struct cli_command *command, int argc, char **argv)
     return arguments.exit_code;
 }
 
+static const struct cli_words words[] = {
+    {"ROUTE", anert_route_name}, {"PROBE", anert_probe_name}, {"STEP", step_name}, {0}};
+
 const struct cli_command doctor_command = {
     .name = "anert doctor",
     .operands = "",
     .summary = "Report this machine's back ends, and on a Mac probe the engine's disputed rules.",
     .groups = groups,
+    .words = words,
     .run = run,
 };

@@ -41,12 +41,19 @@ struct cli_group {
     const struct cli_flag *flags; /* Ends with a zeroed row. */
 };
 
+/* The words that a placeholder in a flag's `value` stands for, which completion offers. */
+struct cli_words {
+    const char *placeholder;         /* "PASS" */
+    const char *(*at)(size_t index); /* NULL after the last. */
+};
+
 struct cli_command {
     const char *name;     /* "anert run" */
     const char *operands; /* "MODEL.mil" */
     const char *summary;
     size_t min_operands, max_operands;
     const struct cli_group *groups; /* Ends with a zeroed row. --help and --version are implied. */
+    const struct cli_words *words;  /* Likewise, or NULL. CHIP and RULE are implied. */
     /* For cli_dispatch: receives the arguments from the command's last word on. */
     int (*run)(const struct cli_command *command, int argc, char **argv);
     /* In place of `groups` and `run`, for a command that only leads to others. Ends with NULL. */

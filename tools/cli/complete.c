@@ -1,4 +1,5 @@
 /* Completions for a command line, which the scripts in tools/package/completion/ ask for. */
+#include "ir/target/target.h"
 #include "tools/cli/help.h"
 #include "tools/cli/table.h"
 
@@ -28,13 +29,49 @@ static void offer_flags(const char *typed, const struct cli_flag *flags)
     }
 }
 
-/* Of "PASS|all" only "all" is typed as it stands. `typed` is the end of `argument`. */
-static void offer_values(const char *argument, const char *typed, const struct cli_flag *flag)
+static const char *chip_at(size_t index)
 {
-    for (const char *value = flag->value; value && *value; value += *value == '|') {
-        size_t length = strcspn(value, "|");
-        if (islower((unsigned char)*value) && continues(typed, value, length))
-            printf("%.*s%.*s\n", (int)(typed - argument), argument, (int)length, value);
+    return index <= IR_CHIP_M5 ? ir_chip_name((enum ir_chip)index) : NULL;
+}
+
+static const char *rule_at(size_t index)
+{
+    return index < IR_RULE_COUNT ? ir_rule_table[index].name : NULL;
+}
+
+static const struct cli_words standard_words[] = {{"CHIP", chip_at}, {"RULE", rule_at}, {0}};
+
+/* `typed` is the end of `argument`. */
+static void offer_value(const char *argument, const char *typed, const char *value, size_t length)
+{
+    if (continues(typed, value, length))
+        printf("%.*s%.*s\n", (int)(typed - argument), argument, (int)length, value);
+}
+
+static void offer_meanings(const char *argument, const char *typed, const char *placeholder,
+                           size_t length, const struct cli_words *table)
+{
+    for (const struct cli_words *words = table; words && words->placeholder; words++) {
+        if (strlen(words->placeholder) != length ||
+            !continues(words->placeholder, placeholder, length))
+            continue;
+        for (size_t i = 0; words->at(i); i++)
+            offer_value(argument, typed, words->at(i), strlen(words->at(i)));
+    }
+}
+
+/* Of "PASS|all", "all" is typed as it stands, and "PASS" stands for other words. */
+static void offer_values(const char *argument, const char *typed, const struct cli_flag *flag,
+                         const struct cli_command *command)
+{
+    const char *comma = flag->kind == CLI_NAMES ? strrchr(typed, ',') : NULL;
+    typed = comma ? comma + 1 : typed;
+    for (const char *value = flag->value; value && *value; value += *value != '\0') {
+        size_t length = strcspn(value, "|,");
+        if (islower((unsigned char)*value))
+            offer_value(argument, typed, value, length);
+        offer_meanings(argument, typed, value, length, standard_words);
+        offer_meanings(argument, typed, value, length, command->words);
         value += length;
     }
 }
@@ -52,7 +89,7 @@ static void offer_word(const char *typed, const struct cli_command *command)
     const char *value;
     const struct cli_flag *flag = cli_find_flag(command, typed, &value);
     if (flag && value) {
-        offer_values(typed, value, flag);
+        offer_values(typed, value, flag, command);
     } else if (*typed == '-') {
         for (const struct cli_group *group = command->groups; group && group->flags; group++)
             offer_flags(typed, group->flags);
@@ -81,7 +118,7 @@ void cli_print_completions(const struct cli_command *program, char *const *words
     }
     const char *typed = words[count - 1];
     if (awaiting_value)
-        offer_values(typed, typed, awaiting_value);
+        offer_values(typed, typed, awaiting_value, command);
     else if (command)
         offer_word(typed, command);
 }
