@@ -4,10 +4,13 @@
  * its turn and takes its tiles from the concat's sources; the concat itself never runs. A long
  * value enters a kernel as parts and leaves as a join, both the runtime's work. One axis is split
  * at a time, and the tiles are offered again for any other. */
+#include "ir/limits.h"
 #include "ir/support/integers.h"
 #include "passes/common/derive.h"
 #include "passes/common/pieces.h"
 #include "passes/common/stable.h"
+
+#include <inttypes.h>
 
 enum { NO_AXIS = -1, TILE_MULTIPLE = 32 };
 
@@ -369,8 +372,43 @@ static bool must_go(const struct pass_context *cx, const struct ir_op *concat)
     return concat->id >= cx->first_new_id || long_axis(cx, concat->type) != NO_AXIS;
 }
 
+/* An op that computes its result does so once for each tile. Others may reuse a tile. */
+static int64_t fewest_tiles(const struct pass_context *cx, const struct ir_op *op)
+{
+    if (long_axis(cx, op->type) == NO_AXIS || ir_opcode_is(op->opcode, IR_OP_MOVES | IR_OP_PORT))
+        return 0;
+    int64_t count = 1;
+    for (int i = 0; i < op->type->rank; i++)
+        count *= ir_div_up(op->type->dims[i], ir_target_max_axis(cx->target));
+    return count;
+}
+
+/* Refuses at once, and at the op concerned, what is sure to reach the limit on ops. */
+static bool tiles_fit(struct pass_context *cx)
+{
+    int64_t count = cx->graph->op_id_limit;
+    ir_for_each_region (region, cx->graph) {
+        if (region->kind != IR_REGION_KERNEL)
+            continue;
+        ir_for_each_op (op, region) {
+            int64_t tiles = fewest_tiles(cx, op);
+            if (tiles && (count += tiles) > IR_MAX_OPS) {
+                ir_report(cx->b->diags, IR_ERROR, op->loc,
+                          "'%s' of %s takes %" PRId64
+                          " tiles, with which the graph grows to more than %d ops",
+                          ir_op_table[op->opcode].name, ir_spell_type(op->type).text, tiles,
+                          IR_MAX_OPS);
+                return false;
+            }
+        }
+    }
+    return true;
+}
+
 static void run(struct pass_context *cx)
 {
+    if (!tiles_fit(cx))
+        return;
     ir_for_each_region (region, cx->graph) {
         if (region->kind != IR_REGION_KERNEL)
             continue;

@@ -107,7 +107,9 @@ class Refusals(Workshop):
 
     def test_what_the_passes_would_make(self):
         tiled = graph("for i in 0..999 { x = tanh(x) }", "f16[2000000000, 32]")
-        self.refuses_source(tiled, "more than")
+        self.refuses_source(tiled, "m.gir:2:23: error: 'tanh' of f16[2000000000, 32] takes 122071")
+        expanded = graph("for i in 0..20 { x = softmax(x, axis=0) }", "f16[2000000000, 32]")
+        self.refuses_source(expanded, "m.gir:1:7: error: the graph grows to more than 4000000 ops")
         weight = 'weight("w{i}", f16[16000, 16000], init=normal(1))'
         self.refuses_source(
             graph(f"for i in 0..999 {{ x = conv(x, {weight}) }}", "f16[1, 16000, 1, 32]"), "limit"
