@@ -1,5 +1,6 @@
 #include "tools/anert/session.h"
 
+#include "ir/support/integers.h"
 #include "ir/target/target.h"
 
 #include <limits.h>
@@ -85,7 +86,7 @@ bool session_open(struct session *session)
     struct anert_device_options options = {
         .backend = cli_backend_name(session->exact ? CLI_SIM : given->backend),
         .route = session->exact ? NULL : cli_route_name(given->route),
-        .threads = given->threads < INT_MAX ? (int)given->threads : INT_MAX,
+        .threads = (int)ir_min(given->threads, INT_MAX),
         .no_reuse = given->no_reuse,
         .exact = session->exact,
         .warn = print_warning,

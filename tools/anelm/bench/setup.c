@@ -1,5 +1,6 @@
 #include "tools/anelm/bench/setup.h"
 
+#include "ir/support/integers.h"
 #include "tools/anelm/text/hub.h"
 
 #include <limits.h>
@@ -25,11 +26,10 @@ static void warn(void *user, const char *message)
 
 struct anert_device_options bench_device_options(const struct bench_options *options)
 {
-    return (struct anert_device_options){
-        .backend = cli_backend_name(options->backend),
-        .route = cli_route_name(options->route),
-        .threads = options->threads < INT_MAX ? (int)options->threads : INT_MAX,
-        .warn = warn};
+    return (struct anert_device_options){.backend = cli_backend_name(options->backend),
+                                         .route = cli_route_name(options->route),
+                                         .threads = (int)ir_min(options->threads, INT_MAX),
+                                         .warn = warn};
 }
 
 typedef bool model_opener(struct lm_model *out, const char *path, struct ir_error *err);

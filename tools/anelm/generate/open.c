@@ -1,6 +1,7 @@
 #include "tools/anelm/generate/open.h"
 
 #include "ir/format/json.h"
+#include "ir/support/integers.h"
 #include "tools/anelm/text/hub.h"
 #include "tools/cli/backends.h"
 
@@ -95,7 +96,7 @@ bool open_session(struct opened_model *opened, struct ir_error *err)
     struct lm_session_options options = {
         .device = {.backend = cli_backend_name(decode),
                    .route = cli_route_name(given->route),
-                   .threads = given->threads < INT_MAX ? (int)given->threads : INT_MAX,
+                   .threads = (int)ir_min(given->threads, INT_MAX),
                    .warn = print_warning,
                    .user = opened},
         .prefill_backend = prefill == decode ? NULL : cli_backend_name(prefill),

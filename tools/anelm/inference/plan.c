@@ -26,7 +26,7 @@ static int64_t choose_capacity(const struct lm_model *model, int64_t context)
     int64_t capacity = LEAST_CAPACITY, most = ir_round_up(model->context_limit, ROW);
     while (capacity < context)
         capacity *= 2;
-    return capacity < most ? capacity : most;
+    return ir_min(capacity, most);
 }
 
 /* As few kernels as will do, of even sizes. */
