@@ -3,8 +3,8 @@
 #include "compiler/cost.h"
 #include "compiler/driver.h"
 #include "compiler/foreign.h"
-#include "ir/format/graph_json.h"
-#include "ir/print.h"
+#include "ir/manifest/graph_json.h"
+#include "ir/print/print.h"
 
 #include <stdlib.h>
 

@@ -1,6 +1,6 @@
 /* The compiler's handle: its settings, and the way from diagnostics to the caller's handler. */
 #include "compiler/driver.h"
-#include "ir/render.h"
+#include "ir/diag/render.h"
 #include "ir/support/suggest.h"
 
 #include <stdlib.h>

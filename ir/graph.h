@@ -10,7 +10,7 @@
 #ifndef IR_GRAPH_H
 #define IR_GRAPH_H
 
-#include "ir/diag.h"
+#include "ir/diag/diag.h"
 #include "ir/op.h"
 #include "ir/support/map.h"
 

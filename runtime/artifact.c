@@ -1,8 +1,8 @@
 #include "runtime/artifact.h"
 
-#include "ir/diag_error.h"
+#include "ir/diag/error.h"
 #include "ir/limits.h"
-#include "ir/mil/parse.h"
+#include "ir/mil/text/parse.h"
 #include "ir/support/encoding.h"
 
 static bool parse(struct rt_artifact *artifact, const char *text, size_t size_bytes,

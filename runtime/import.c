@@ -1,6 +1,6 @@
 #include "runtime/import.h"
 
-#include "ir/diag_error.h"
+#include "ir/diag/error.h"
 #include "ir/format/blob.h"
 
 static bool find_blob(const struct rt_blob *file, const struct mil_blob *blob,

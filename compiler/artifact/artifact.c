@@ -4,7 +4,7 @@
 #include "ir/limits.h"
 #include "ir/mil/check.h"
 #include "ir/mil/lower.h"
-#include "ir/mil/print.h"
+#include "ir/mil/text/print.h"
 
 #include <stdlib.h>
 

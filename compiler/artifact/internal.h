@@ -11,7 +11,7 @@
 
 #include "compiler/artifact.h"
 #include "ir/format/blob.h"
-#include "ir/format/manifest.h"
+#include "ir/manifest/manifest.h"
 #include "ir/mil/tree.h"
 #include "ir/weights/derive.h"
 

@@ -1,10 +1,10 @@
 #include "compiler/foreign/file.h"
 
 #include "ir/format/blob.h"
-#include "ir/format/manifest.h"
 #include "ir/limits.h"
-#include "ir/mil/parse.h"
-#include "ir/mil/print.h"
+#include "ir/manifest/manifest.h"
+#include "ir/mil/text/parse.h"
+#include "ir/mil/text/print.h"
 
 #include <stdlib.h>
 

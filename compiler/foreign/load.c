@@ -1,6 +1,6 @@
 /* A foreign program as a graph for the passes, and its blobs as a checkpoint. */
 #include "compiler/foreign/file.h"
-#include "ir/diag_error.h"
+#include "ir/diag/error.h"
 #include "ir/limits.h"
 #include "ir/mil/check.h"
 #include "ir/support/encoding.h"

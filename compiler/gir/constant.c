@@ -1,6 +1,6 @@
 /* Numbers becoming tensors. */
 #include "compiler/gir/call.h"
-#include "ir/spell.h"
+#include "ir/print/spell.h"
 
 #include <inttypes.h>
 #include <math.h>

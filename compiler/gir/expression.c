@@ -1,5 +1,5 @@
 #include "compiler/gir/call.h"
-#include "ir/spell.h"
+#include "ir/print/spell.h"
 
 #include <inttypes.h>
 

@@ -3,7 +3,7 @@
 #ifndef COMPILER_GIR_REPORT_H
 #define COMPILER_GIR_REPORT_H
 
-#include "ir/diag.h"
+#include "ir/diag/diag.h"
 #include "ir/support/map.h"
 
 struct gir_reporter {

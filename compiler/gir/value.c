@@ -1,6 +1,6 @@
 /* Describing values, and checking that one is what its place calls for. */
 #include "compiler/gir/elaborate.h"
-#include "ir/spell.h"
+#include "ir/print/spell.h"
 
 #include <math.h>
 #include <stdio.h>

@@ -1,6 +1,6 @@
 #include "ir/mil/tree.h"
 
-#include "ir/mil/print.h"
+#include "ir/mil/text/print.h"
 #include "ir/target/target.h"
 
 #include <stdlib.h>

@@ -3,7 +3,7 @@
 #ifndef IR_MIL_TREE_H
 #define IR_MIL_TREE_H
 
-#include "ir/diag.h"
+#include "ir/diag/diag.h"
 #include "ir/support/map.h"
 #include "ir/type.h"
 

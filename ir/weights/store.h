@@ -4,8 +4,8 @@
 #define IR_WEIGHTS_STORE_H
 
 #include "ir/format/blob.h"
-#include "ir/format/manifest.h"
 #include "ir/format/safetensors.h"
+#include "ir/manifest/manifest.h"
 
 /* Stores that are opened in one pool map a file that they share only once. A zeroed pool is empty.
  * It outlives its stores and their held images, and serves one thread at a time. */

@@ -3,9 +3,9 @@
  * system's cache recognise the function when other weights have changed. */
 #include "runtime/ane/bundle.h"
 
-#include "ir/diag_error.h"
-#include "ir/mil/parse.h"
-#include "ir/mil/print.h"
+#include "ir/diag/error.h"
+#include "ir/mil/text/parse.h"
+#include "ir/mil/text/print.h"
 #include "ir/support/vec.h"
 
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 #include "runtime/ane/explain.h"
 
-#include "ir/diag_error.h"
+#include "ir/diag/error.h"
 #include "ir/mil/check.h"
 
 #include <stdio.h>

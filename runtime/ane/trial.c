@@ -1,7 +1,7 @@
 #include "runtime/ane/trial.h"
 
-#include "ir/diag_error.h"
-#include "ir/mil/parse.h"
+#include "ir/diag/error.h"
+#include "ir/mil/text/parse.h"
 #include "runtime/ane/program.h"
 
 #include <math.h>

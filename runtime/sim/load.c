@@ -1,6 +1,6 @@
 /* The `sim` back end's device, and its "compiler": the rule check, the budgets, and a copy of the
  * weights as they are at that moment. */
-#include "ir/diag_error.h"
+#include "ir/diag/error.h"
 #include "ir/eval/engine.h"
 #include "ir/mil/check.h"
 #include "runtime/import.h"

@@ -19,7 +19,7 @@ PADDING = b" " * 24  # Lets a header grow within its stated length.
 # A dictionary is the short string literals of the parser's own source.
 PARSERS = {
     "gir": ["compiler/gir/*", "ir/ops.def", "ir/op.c"],
-    "mil": ["ir/mil/ops.def", "ir/mil/tree.c", "ir/mil/parse/*", "ir/mil/import/*"],
+    "mil": ["ir/mil/ops.def", "ir/mil/tree.c", "ir/mil/text/*", "ir/mil/import/*"],
     "blob": [],
     "manifest": ["ir/format/manifest*", "ir/format/*json.c", "ir/ops.def", "ir/op.c"],
     "safetensors": ["ir/format/safetensors.c"],

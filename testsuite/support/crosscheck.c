@@ -3,9 +3,9 @@
 
 #include "compiler/artifact.h"
 #include "compiler/numerics.h"
-#include "ir/diag_error.h"
+#include "ir/diag/error.h"
 #include "ir/eval/engine.h"
-#include "ir/print.h"
+#include "ir/print/print.h"
 #include "runtime/anert.h"
 #include "testsuite/support/annotations.h"
 

@@ -1,5 +1,5 @@
 /* Prints the op table as the Markdown that docs/language.md holds. */
-#include "ir/print_op.h"
+#include "ir/print/op.h"
 
 #include <stdio.h>
 

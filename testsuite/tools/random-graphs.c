@@ -1,5 +1,5 @@
 /* The property test: crosschecks seeded random graphs, and cuts down any that fails. */
-#include "ir/print.h"
+#include "ir/print/print.h"
 #include "ir/verify.h"
 #include "testsuite/support/crosscheck.h"
 #include "testsuite/support/random_graph.h"

@@ -1,9 +1,9 @@
 // RUN: %self
 /* The gradient of every op against central differences of the reference evaluator. */
 #include "compiler/gir/gir.h"
+#include "ir/diag/render.h"
 #include "ir/eval/eval.h"
 #include "ir/eval/random.h"
-#include "ir/render.h"
 #include "ir/verify.h"
 #include "testsuite/support/check.h"
 

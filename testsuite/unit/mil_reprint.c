@@ -1,8 +1,8 @@
 // RUN: %self
 /* Text that is parsed and printed comes back as it was, and any cut of it is an error. */
-#include "ir/diag_error.h"
-#include "ir/mil/parse.h"
-#include "ir/mil/print.h"
+#include "ir/diag/error.h"
+#include "ir/mil/text/parse.h"
+#include "ir/mil/text/print.h"
 #include "testsuite/support/check.h"
 
 static const char new_dialect[] =

@@ -1,7 +1,7 @@
 // RUN: %self
 /* What `sim` imitates beyond arithmetic: padded rows, weights fixed at load, and budgets. */
 #include "ir/format/blob.h"
-#include "ir/mil/parse.h"
+#include "ir/mil/text/parse.h"
 #include "ir/support/fp16.h"
 #include "ir/target/target.h"
 #include "runtime/backend.h"

@@ -3,7 +3,7 @@
  */
 #include "compiler/gir/gir.h"
 #include "compiler/numerics.h"
-#include "ir/diag_error.h"
+#include "ir/diag/error.h"
 #include "passes/pass.h"
 #include "testsuite/support/check.h"
 

@@ -1,5 +1,5 @@
 /* Picks out of a trace the values at which something first goes wrong. */
-#include "ir/render.h"
+#include "ir/diag/render.h"
 #include "ir/support/file.h"
 #include "tools/anert/trace.h"
 

@@ -1,11 +1,11 @@
 #include "tools/anert/sweep.h"
 
 #include "ir/build.h"
-#include "ir/diag_error.h"
+#include "ir/diag/error.h"
 #include "ir/eval/random.h"
 #include "ir/format/blob.h"
 #include "ir/mil/lower.h"
-#include "ir/mil/print.h"
+#include "ir/mil/text/print.h"
 #include "ir/support/fp16.h"
 #include "runtime/anert_ane.h"
 

@@ -3,7 +3,7 @@
 #define IR_MIL_CHECK_CHECKER_H
 
 #include "ir/mil/check.h"
-#include "ir/mil/print.h"
+#include "ir/mil/text/print.h"
 #include "ir/support/vec.h"
 
 struct mil_breach {

@@ -8,7 +8,7 @@
 
 #include "ir/build.h"
 #include "ir/mil/import.h"
-#include "ir/mil/print.h"
+#include "ir/mil/text/print.h"
 #include "ir/support/vec.h"
 
 #include <setjmp.h>

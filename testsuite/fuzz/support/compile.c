@@ -2,7 +2,7 @@
  * pass, and read back the GIR and the MIL that it prints. */
 #include "compiler/artifact.h"
 #include "compiler/driver.h"
-#include "ir/diag_error.h"
+#include "ir/diag/error.h"
 #include "ir/eval/flops.h"
 #include "ir/verify.h"
 #include "testsuite/fuzz/support/fuzz.h"

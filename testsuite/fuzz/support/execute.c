@@ -1,5 +1,5 @@
-#include "ir/format/manifest.h"
-#include "ir/mil/parse.h"
+#include "ir/manifest/manifest.h"
+#include "ir/mil/text/parse.h"
 #include "testsuite/fuzz/support/fuzz.h"
 
 /* In all of a model's values. A product then has at most the square of this to do. */

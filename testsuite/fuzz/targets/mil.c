@@ -1,7 +1,7 @@
 /* Foreign MIL and its blob file: printed back, checked, imported, repaired and run. */
-#include "ir/diag_error.h"
-#include "ir/mil/parse.h"
-#include "ir/mil/print.h"
+#include "ir/diag/error.h"
+#include "ir/mil/text/parse.h"
+#include "ir/mil/text/print.h"
 #include "testsuite/fuzz/support/fuzz.h"
 
 static bool reprint(struct fuzz_input text, struct ir_text *out, struct ir_error *err)

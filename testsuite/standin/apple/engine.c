@@ -1,7 +1,7 @@
 #include "testsuite/standin/apple/engine.h"
 
-#include "ir/diag_error.h"
-#include "ir/mil/parse.h"
+#include "ir/diag/error.h"
+#include "ir/mil/text/parse.h"
 
 #include <stdlib.h>
 #include <unistd.h>

@@ -1,6 +1,6 @@
 /* Writes a tree as MIL text, in the dialect of the program's version. Check `out->failed`. */
-#ifndef IR_MIL_PRINT_H
-#define IR_MIL_PRINT_H
+#ifndef IR_MIL_TEXT_PRINT_H
+#define IR_MIL_TEXT_PRINT_H
 
 #include "ir/mil/tree.h"
 

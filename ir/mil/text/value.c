@@ -1,5 +1,5 @@
 /* Types, and the values that are written after them. */
-#include "ir/mil/parse/parser.h"
+#include "ir/mil/text/parser.h"
 #include "ir/support/fp16.h"
 
 #include <locale.h>

@@ -1,5 +1,5 @@
-#include "ir/print_op.h"
-#include "ir/spell.h"
+#include "ir/print/op.h"
+#include "ir/print/spell.h"
 
 struct namer {
     struct ir_names *names;

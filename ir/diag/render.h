@@ -6,10 +6,10 @@
  *     net.gir:9:7: note: in 'scale', called here
  *     ...
  */
-#ifndef IR_RENDER_H
-#define IR_RENDER_H
+#ifndef IR_DIAG_RENDER_H
+#define IR_DIAG_RENDER_H
 
-#include "ir/diag.h"
+#include "ir/diag/diag.h"
 
 /* Appends whole lines. One that has no source starts with its severity. */
 void ir_render(const struct ir_diag *diag, struct ir_text *out);

@@ -1,9 +1,9 @@
 /* The parser's state. It descends recursively with one token of lookahead, and the first error
  * jumps back to mil_parse; all that it allocates hangs off this struct, so nothing leaks. */
-#ifndef IR_MIL_PARSE_PARSER_H
-#define IR_MIL_PARSE_PARSER_H
+#ifndef IR_MIL_TEXT_PARSER_H
+#define IR_MIL_TEXT_PARSER_H
 
-#include "ir/mil/parse.h"
+#include "ir/mil/text/parse.h"
 #include "ir/support/vec.h"
 
 #include <setjmp.h>

@@ -1,6 +1,6 @@
 /* A graph as text. Each function appends, and sets `out->failed` when memory runs out. */
-#ifndef IR_PRINT_H
-#define IR_PRINT_H
+#ifndef IR_PRINT_PRINT_H
+#define IR_PRINT_PRINT_H
 
 #include "ir/graph.h"
 

@@ -1,8 +1,8 @@
 /* model.json: all that the runtime needs beside the MIL text and the blobs. docs/artifact.md gives
  * the JSON. In a manifest that has been read every index is in range, all types agree, and each
  * tensor is an input or is set by exactly one step, ahead of its uses. */
-#ifndef IR_FORMAT_MANIFEST_H
-#define IR_FORMAT_MANIFEST_H
+#ifndef IR_MANIFEST_MANIFEST_H
+#define IR_MANIFEST_MANIFEST_H
 
 #include "ir/graph.h"
 #include "ir/mil/tree.h"

@@ -1,6 +1,6 @@
-#include "ir/print_op.h"
+#include "ir/print/op.h"
 
-#include "ir/spell.h"
+#include "ir/print/spell.h"
 
 static bool is_scalar_constant(const struct ir_op *op)
 {

@@ -1,8 +1,8 @@
 /* A node for each op, labelled with its name, its call and its type, and a cluster for each
  * block. Values that are known before a run are grey. */
-#include "ir/print.h"
-#include "ir/print_op.h"
-#include "ir/spell.h"
+#include "ir/print/op.h"
+#include "ir/print/print.h"
+#include "ir/print/spell.h"
 
 enum { MAX_LINE_BYTES = 64 };
 

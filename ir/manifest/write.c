@@ -1,8 +1,8 @@
 /* Writes a manifest with one item of each list to a line. Only one item exists as JSON at a time.
  */
-#include "ir/format/graph_json.h"
 #include "ir/format/json.h"
-#include "ir/format/manifest.h"
+#include "ir/manifest/graph_json.h"
+#include "ir/manifest/manifest.h"
 
 #include <stdlib.h>
 

@@ -1,7 +1,7 @@
 /* What reading and writing a manifest share, and its source locations. */
-#include "ir/format/manifest.h"
+#include "ir/manifest/manifest.h"
 
-#include "ir/mil/print.h"
+#include "ir/mil/text/print.h"
 #include "ir/support/file.h"
 
 #include <stdlib.h>

@@ -1,9 +1,9 @@
 /* Reads a manifest. It is user input, so whatever the runtime relies on is checked here. Each list
  * is read after those that it points into. */
 #include "ir/format/blob.h"
-#include "ir/format/graph_json.h"
 #include "ir/format/json.h"
-#include "ir/format/manifest.h"
+#include "ir/manifest/graph_json.h"
+#include "ir/manifest/manifest.h"
 
 #include <inttypes.h>
 

@@ -4,8 +4,8 @@
  *
  * whose operands are the positions of earlier ops. Numbers that JSON lacks are the strings "inf",
  * "-inf" and "nan", and a constant's data is its little-endian bytes in hexadecimal. */
-#ifndef IR_FORMAT_GRAPH_JSON_H
-#define IR_FORMAT_GRAPH_JSON_H
+#ifndef IR_MANIFEST_GRAPH_JSON_H
+#define IR_MANIFEST_GRAPH_JSON_H
 
 #include "ir/graph.h"
 

@@ -1,5 +1,5 @@
 /* Programs, functions, blocks and statements, and what their names refer to. */
-#include "ir/mil/parse/parser.h"
+#include "ir/mil/text/parser.h"
 
 #include <stdlib.h>
 

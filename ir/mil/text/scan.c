@@ -1,5 +1,5 @@
 /* Cuts MIL text into tokens. Apple's compiler writes no comments, but `//` ones are skipped. */
-#include "ir/mil/parse/parser.h"
+#include "ir/mil/text/parser.h"
 
 #include "ir/support/encoding.h"
 

@@ -1,4 +1,4 @@
-#include "ir/diag.h"
+#include "ir/diag/diag.h"
 
 static const char *next_line(const char *at, const char *end)
 {

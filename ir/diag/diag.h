@@ -1,6 +1,6 @@
 /* Places in source files, and the sink that receives what a library has to say about them. */
-#ifndef IR_DIAG_H
-#define IR_DIAG_H
+#ifndef IR_DIAG_DIAG_H
+#define IR_DIAG_DIAG_H
 
 #include "ir/support/text.h"
 

@@ -1,5 +1,5 @@
 /* The layout follows Apple's compiler, which also writes floats in hexadecimal, so exactly. */
-#include "ir/mil/print.h"
+#include "ir/mil/text/print.h"
 
 #include <math.h>
 #include <stdio.h>

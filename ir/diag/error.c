@@ -1,4 +1,4 @@
-#include "ir/diag_error.h"
+#include "ir/diag/error.h"
 
 #include <stdio.h>
 

@@ -1,4 +1,4 @@
-#include "ir/render.h"
+#include "ir/diag/render.h"
 
 #include <stdio.h>
 

@@ -1,6 +1,6 @@
 /* Numbers, strings and names as GIR spells them, so that they read back the same. */
-#ifndef IR_SPELL_H
-#define IR_SPELL_H
+#ifndef IR_PRINT_SPELL_H
+#define IR_PRINT_SPELL_H
 
 #include "ir/support/text.h"
 #include "ir/type.h"

@@ -1,4 +1,4 @@
-#include "ir/spell.h"
+#include "ir/print/spell.h"
 
 #include "ir/support/fp16.h"
 

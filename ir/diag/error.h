@@ -2,7 +2,7 @@
 #ifndef IR_DIAG_ERROR_H
 #define IR_DIAG_ERROR_H
 
-#include "ir/diag.h"
+#include "ir/diag/diag.h"
 #include "ir/support/error.h"
 
 /* A sink that empties `err`, then adds errors and their notes to it while there is room, one a

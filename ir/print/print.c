@@ -1,7 +1,7 @@
-#include "ir/print.h"
+#include "ir/print/print.h"
 
-#include "ir/print_op.h"
-#include "ir/spell.h"
+#include "ir/print/op.h"
+#include "ir/print/spell.h"
 
 static void print_label(const char *name, struct ir_text *out)
 {

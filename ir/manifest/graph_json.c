@@ -1,7 +1,7 @@
-#include "ir/format/graph_json.h"
+#include "ir/manifest/graph_json.h"
 
 #include "ir/build.h"
-#include "ir/diag_error.h"
+#include "ir/diag/error.h"
 #include "ir/format/json.h"
 
 #include <math.h>
