@@ -18,7 +18,7 @@ PADDING = b" " * 24  # Lets a header grow within its stated length.
 
 # A dictionary is the short string literals of the parser's own source.
 PARSERS = {
-    "gir": ["compiler/gir/*", "ir/ops.def", "ir/op.c"],
+    "gir": ["compiler/frontend/gir/*", "ir/ops.def", "ir/op.c"],
     "mil": ["ir/mil/ops.def", "ir/mil/tree.c", "ir/mil/text/*", "ir/mil/import/*"],
     "blob": [],
     "manifest": ["ir/format/manifest*", "ir/format/*json.c", "ir/ops.def", "ir/op.c"],
@@ -64,7 +64,7 @@ def compile_model(source: bytes, *flags: str) -> list[bytes]:
 
 
 def gir() -> Iterator[bytes]:
-    library = re.sub(rb"//.*", b"", (ROOT / "compiler/library/nn.gir").read_bytes())
+    library = re.sub(rb"//.*", b"", (ROOT / "compiler/frontend/gir/library/nn.gir").read_bytes())
     for case in test_cases(".gir"):
         yield case + SEPARATOR + library if b'"nn.gir"' in case else case
 

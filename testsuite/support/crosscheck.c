@@ -1,8 +1,8 @@
 /* The stages of a crosscheck, in the order in which a model meets them. */
 #include "testsuite/support/crosscheck.h"
 
-#include "compiler/artifact.h"
-#include "compiler/numerics.h"
+#include "compiler/analysis/numerics.h"
+#include "compiler/output/artifact/artifact.h"
 #include "ir/diag/error.h"
 #include "ir/eval/engine.h"
 #include "ir/print/print.h"

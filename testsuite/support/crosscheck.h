@@ -4,7 +4,7 @@
 #ifndef TESTSUITE_SUPPORT_CROSSCHECK_H
 #define TESTSUITE_SUPPORT_CROSSCHECK_H
 
-#include "compiler/gir/gir.h"
+#include "compiler/frontend/gir/gir.h"
 #include "passes/pipeline.h"
 
 struct crosscheck {

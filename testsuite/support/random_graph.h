@@ -2,7 +2,7 @@
 #ifndef TESTSUITE_SUPPORT_RANDOM_GRAPH_H
 #define TESTSUITE_SUPPORT_RANDOM_GRAPH_H
 
-#include "compiler/numerics.h"
+#include "compiler/analysis/numerics.h"
 #include "ir/build.h"
 #include "ir/eval/random.h"
 

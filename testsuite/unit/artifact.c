@@ -1,9 +1,9 @@
 // RUN: rm -rf %t && mkdir -p %t && cd %t && %self
 /* What only the libraries offer: several graphs that share blob files, the limit on a file's size,
  * the safetensors writer, and one binding after another. */
-#include "compiler/artifact.h"
+#include "compiler/output/artifact/artifact.h"
 
-#include "compiler/gir/gir.h"
+#include "compiler/frontend/gir/gir.h"
 #include "ir/weights/store.h"
 #include "passes/pipeline.h"
 #include "testsuite/support/check.h"

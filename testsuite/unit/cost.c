@@ -1,9 +1,9 @@
 // RUN: %self
 /* Holds the cost model against published timings of one fp16 program a call, and reproduces the
  * error that --report and docs/debugging.md state. That page names the sources. */
-#include "compiler/cost.h"
+#include "compiler/analysis/cost.h"
 
-#include "compiler/gir/gir.h"
+#include "compiler/frontend/gir/gir.h"
 #include "passes/pipeline.h"
 #include "testsuite/support/check.h"
 

@@ -1,6 +1,6 @@
 // RUN: %self
 /* The gradient of every op against central differences of the reference evaluator. */
-#include "compiler/gir/gir.h"
+#include "compiler/frontend/gir/gir.h"
 #include "ir/diag/render.h"
 #include "ir/eval/eval.h"
 #include "ir/eval/random.h"

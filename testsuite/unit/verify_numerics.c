@@ -1,8 +1,8 @@
 // RUN: %self
 /* Puts a deliberately wrong pass among the real ones, and expects it to be the one that is named.
  */
-#include "compiler/gir/gir.h"
-#include "compiler/numerics.h"
+#include "compiler/analysis/numerics.h"
+#include "compiler/frontend/gir/gir.h"
 #include "ir/diag/error.h"
 #include "passes/pass.h"
 #include "testsuite/support/check.h"

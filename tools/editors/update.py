@@ -20,7 +20,7 @@ def find(path: str, pattern: str) -> set[str]:
 
 def word_lists() -> dict[tuple[str, str], set[str]]:
     """By the names of the rules that hold them, in Vim and in TextMate."""
-    lexer, builtins = "compiler/gir/lexer.l", "compiler/gir/builtin.c"
+    lexer, builtins = "compiler/frontend/gir/lexer.l", "compiler/frontend/gir/builtin.c"
     keywords = find(lexer, r'^"(\w+)" .*\breturn TOKEN')
     literals = find(lexer, r'^"(\w+)" +return NUMBER')
     predefined = find(builtins, r'\{"(\w+)", \{GIR_IS_')

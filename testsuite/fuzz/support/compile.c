@@ -1,7 +1,7 @@
 /* Beyond not crashing, the compiler must explain each failure, keep its graph valid after each
  * pass, and read back the GIR and the MIL that it prints. */
-#include "compiler/artifact.h"
-#include "compiler/driver.h"
+#include "compiler/driver/driver.h"
+#include "compiler/output/artifact/artifact.h"
 #include "ir/diag/error.h"
 #include "ir/eval/flops.h"
 #include "ir/verify.h"

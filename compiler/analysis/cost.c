@@ -1,0 +1,165 @@
+/* A roofline with a floor: a call pays for its dispatch, then for arithmetic or for streaming its
+ * weights, whichever is slower, and for its ports. docs/debugging.md gives each constant's source.
+ */
+#include "compiler/analysis/cost.h"
+
+#include "ir/eval/flops.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+static const struct {
+    double dispatch_ms, tflops, weight_gb_per_s, port_gb_per_s, on_chip_bytes;
+} chips[] = {
+    [IR_CHIP_M1] = {0.21, 12, 51, 3.5, 0x1p21},    [IR_CHIP_M2] = {0.10, 12, 51, 3.5, 0x1p21},
+    [IR_CHIP_M3] = {0.155, 16.8, 51, 3.5, 0x1p21}, [IR_CHIP_M4] = {0.095, 18.6, 130, 14, 0x1p21},
+    [IR_CHIP_M5] = {0.085, 19.6, 130, 14, 4.72e6},
+};
+
+double cost_estimate_ms(const struct cost *cost, enum ir_chip chip)
+{
+    double arithmetic_ms = cost->flops / (chips[chip].tflops * 1e9);
+    double weights_ms = cost->weight_bytes / (chips[chip].weight_gb_per_s * 1e6);
+    double ports_ms = cost->port_bytes / (chips[chip].port_gb_per_s * 1e6);
+    return chips[chip].dispatch_ms + fmax(arithmetic_ms, weights_ms) + ports_ms;
+}
+
+static double bytes_of(const struct ir_op *value)
+{
+    return (double)ir_type_bytes(value->type);
+}
+
+/* A weight counts once, however many ops read it. */
+static bool add_weights(struct cost *cost, const struct ir_op *op, struct ir_map *seen)
+{
+    for (int i = 0; i < op->operand_count; i++) {
+        struct ir_op *value = ir_operand(op, i);
+        if (!ir_is_static(value))
+            continue;
+        struct ir_map_entry *entry = ir_map_insert(seen, &value->id, sizeof value->id);
+        if (!entry)
+            return false;
+        if (!entry->value)
+            cost->weight_bytes += bytes_of(value);
+        entry->value = value;
+    }
+    return true;
+}
+
+bool cost_of_program(const struct ir_region *program, struct cost *out)
+{
+    struct ir_map seen = {0};
+    bool ok = true;
+    *out = (struct cost){0};
+    for (const struct ir_op *op = program->first; ok && op; op = op->next) {
+        if (op->opcode == IR_PORT_OUT) {
+            out->port_bytes += bytes_of(ir_operand(op, 0));
+            continue;
+        }
+        if (!out->largest || bytes_of(op) > bytes_of(out->largest))
+            out->largest = op;
+        if (op->opcode == IR_PORT_IN) {
+            out->port_bytes += bytes_of(op);
+            continue;
+        }
+        out->op_count++;
+        out->flops += ir_op_flops(op);
+        ok = add_weights(out, op, &seen);
+    }
+    ir_map_fini(&seen);
+    return ok;
+}
+
+/* Three digits, with a decimal prefix. */
+static void put_amount(struct ir_text *out, double amount, const char *unit)
+{
+    static const char *const prefixes[] = {"", "k", "M", "G", "T", "P"};
+    size_t power = 0;
+    for (; amount >= 999.5 && power + 1 < IR_COUNT_OF(prefixes); power++)
+        amount /= 1000;
+    ir_text_printf(out, "%.3g %s%s", amount, prefixes[power], unit);
+}
+
+static void put_row(struct ir_text *out, const char *label, double amount, const char *unit)
+{
+    ir_text_printf(out, "\n  %-17s", label);
+    put_amount(out, amount, unit);
+}
+
+static void put_counts(struct ir_text *out, const struct cost *cost)
+{
+    ir_text_printf(out, "\n  %-17s%" PRId64, "ops", cost->op_count);
+    put_row(out, "arithmetic", cost->flops, "FLOPs");
+    put_row(out, "weights", cost->weight_bytes, "B");
+    put_row(out, "across ports", cost->port_bytes, "B");
+}
+
+static void put_largest(struct ir_text *out, const struct ir_op *value, enum ir_chip chip)
+{
+    double room = chips[chip == IR_CHIP_GENERIC ? IR_CHIP_M1 : chip].on_chip_bytes;
+    put_row(out, "largest operand", bytes_of(value), "B");
+    ir_text_printf(out, ", %s", ir_spell_type(value->type).text);
+    if (value->loc.source && value->loc.line)
+        ir_text_printf(out, " at %s:%" PRIu32, value->loc.source->path, value->loc.line);
+    ir_text_puts(out, bytes_of(value) > room ? "; exceeds the " : "; fits the ");
+    put_amount(out, room, "B");
+    ir_text_puts(out, bytes_of(value) > room ? " on chip [working-set]" : " on chip");
+}
+
+static void put_times(struct ir_text *out, const double *ms)
+{
+    ir_text_printf(out, "\n  %-17s", "estimated ms");
+    for (enum ir_chip chip = IR_CHIP_M1; chip <= IR_CHIP_M5; chip++)
+        ir_text_printf(out, ms[chip] < 100 ? "%s%s %.2f" : "%s%s %.0f",
+                       chip == IR_CHIP_M1 ? "" : ", ", ir_chip_name(chip), ms[chip]);
+}
+
+struct total {
+    int program_count;
+    struct cost cost;
+    double ms[IR_COUNT_OF(chips)];
+};
+
+static void report_program(const struct ir_region *program, enum ir_chip target,
+                           struct total *total, struct ir_text *out)
+{
+    struct cost cost;
+    if (!cost_of_program(program, &cost)) {
+        out->failed = true;
+        return;
+    }
+    bool on_host = program->kind == IR_REGION_HOST;
+    ir_text_printf(out, "%s %s", on_host ? "host" : "kernel", program->name ? program->name : "");
+    put_counts(out, &cost);
+    if (!on_host && cost.largest) {
+        double ms[IR_COUNT_OF(chips)];
+        for (enum ir_chip chip = IR_CHIP_M1; chip <= IR_CHIP_M5; chip++)
+            total->ms[chip] += ms[chip] = cost_estimate_ms(&cost, chip);
+        put_largest(out, cost.largest, target);
+        put_times(out, ms);
+        total->program_count++;
+        total->cost.op_count += cost.op_count;
+        total->cost.flops += cost.flops;
+        total->cost.weight_bytes += cost.weight_bytes;
+        total->cost.port_bytes += cost.port_bytes;
+    }
+    ir_text_puts(out, "\n\n");
+}
+
+void cost_report(const struct ir_graph *graph, const struct ir_target *target, struct ir_text *out)
+{
+    struct total total = {0};
+    ir_for_each_region (region, graph)
+        if (ir_region_is_program(region))
+            report_program(region, target->chip, &total, out);
+    if (total.program_count > 1) {
+        ir_text_printf(out, "all %d kernels", total.program_count);
+        put_counts(out, &total.cost);
+        put_times(out, total.ms);
+        ir_text_puts(out, "\n\n");
+    }
+    ir_text_printf(out,
+                   "Times are estimates, not measurements, and leave out work on the host. The "
+                   "model's median\nerror on published timings is %d%%.\n",
+                   COST_MEDIAN_ERROR_PERCENT);
+}

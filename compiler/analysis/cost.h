@@ -1,0 +1,29 @@
+/* --report: what each program of a graph costs, and an estimate of its time on each chip. */
+#ifndef COMPILER_ANALYSIS_COST_H
+#define COMPILER_ANALYSIS_COST_H
+
+#include "ir/graph.h"
+#include "ir/target/target.h"
+
+/* Of the estimate, on the published timings that gave none of its constants. A test keeps it true.
+ */
+#define COST_MEDIAN_ERROR_PERCENT 28
+
+struct cost {
+    int64_t op_count;
+    double flops;
+    double weight_bytes, port_bytes;
+    const struct ir_op *largest; /* Of the values that exist only at run time; may be NULL. */
+};
+
+/* Of a program whose ports are in place. False when memory runs out. */
+bool cost_of_program(const struct ir_region *program, struct cost *out);
+
+/* For one call on a real chip, which `generic` is not. */
+double cost_estimate_ms(const struct cost *cost, enum ir_chip chip);
+
+/* Appends the report on a graph that is prepared for emission. Sets `out->failed` when memory
+ * runs out. */
+void cost_report(const struct ir_graph *graph, const struct ir_target *target, struct ir_text *out);
+
+#endif

@@ -1,0 +1,118 @@
+#include "compiler/frontend/mil/file.h"
+
+#include "ir/format/blob.h"
+#include "ir/limits.h"
+#include "ir/manifest/manifest.h"
+#include "ir/mil/text/parse.h"
+#include "ir/mil/text/print.h"
+
+#include <stdlib.h>
+
+bool foreign_is_mil(const struct foreign_input *input)
+{
+    return ir_path_has_suffix(input->path, ".mil") ||
+           (!ir_path_has_suffix(input->path, ".gir") &&
+            mil_starts_with_program(input->text, input->size_bytes));
+}
+
+bool foreign_open(struct foreign_file *file, const struct foreign_input *input,
+                  struct ir_diags *diags)
+{
+    *file = (struct foreign_file){0};
+    if (input->size_bytes > IR_MAX_MIL_BYTES) {
+        ir_report(diags, IR_ERROR, (struct ir_loc){0},
+                  "%s: this is larger than the limit of %d MiB", input->path,
+                  IR_MAX_MIL_BYTES >> 20);
+        return false;
+    }
+    file->source = ir_source_create(&file->arena, input->path, input->text, input->size_bytes);
+    if (file->arena.failed)
+        ir_report(diags, IR_ERROR, (struct ir_loc){0}, "out of memory");
+    else
+        file->program = mil_parse(file->source, diags);
+    return file->program != NULL;
+}
+
+void foreign_close(struct foreign_file *file)
+{
+    for (size_t i = 0; i < file->mappings.count; i++)
+        ir_file_close(&file->mappings.items[i]);
+    free(file->mappings.items);
+    mil_program_destroy(file->program);
+    ir_map_fini(&file->blob_index);
+    ir_arena_fini(&file->arena);
+}
+
+bool foreign_parse(const struct foreign_input *input, struct ir_diags *diags)
+{
+    struct foreign_file file;
+    bool ok = foreign_open(&file, input, diags);
+    foreign_close(&file);
+    return ok;
+}
+
+void foreign_mark_host_functions(struct foreign_file *file)
+{
+    const char *path = ir_manifest_path(&file->arena, file->source->path);
+    struct ir_manifest manifest;
+    struct ir_error ignored; /* Then it is some other JSON, or was written for another text. */
+    if (!path || ir_path_kind(path) != IR_PATH_FILE || !ir_manifest_read(&manifest, path, &ignored))
+        return;
+    struct ir_map on_host = {0};
+    if (ir_manifest_check_mil(&manifest, file->program, &ignored)) {
+        for (size_t i = 0; i < manifest.program_count; i++) {
+            if (!manifest.programs[i].on_engine)
+                ir_map_put(&on_host, manifest.programs[i].function, &manifest);
+        }
+    }
+    mil_for_each_function (function, file->program)
+        function->on_host = ir_map_get(&on_host, function->name) != NULL;
+    ir_map_fini(&on_host);
+    ir_manifest_fini(&manifest);
+}
+
+/* The image of a file that is absent has no path. */
+static const struct ir_blob_image *find_image(struct foreign_file *file, const char *mil_path,
+                                              struct ir_error *err)
+{
+    struct ir_blob_image *image = ir_map_get(&file->blob_index, mil_path);
+    const char *relative;
+    if (image || !ir_blob_relative_path(mil_path, &relative, err))
+        return image;
+    const char *path = ir_path_of_part(&file->arena, file->source->path, relative, err);
+    if (!path)
+        return NULL;
+    struct ir_file mapping = {0};
+    bool present = ir_path_kind(path) != IR_PATH_MISSING;
+    if (present && !ir_file_map(&mapping, path, err))
+        return NULL;
+
+    image = ir_arena_alloc(&file->arena, sizeof *image);
+    if (image && present)
+        *image = (struct ir_blob_image){
+            .path = path, .bytes = mapping.bytes, .size_bytes = mapping.size_bytes};
+    if (!image || !ir_vec_push(&file->mappings, mapping))
+        ir_file_close(&mapping);
+    else if (ir_map_put(&file->blob_index, mil_path, image))
+        return image;
+    ir_error_set(err, "out of memory");
+    return NULL;
+}
+
+static bool read_blob(void *user, const struct mil_blob *blob, const struct mil_type *type,
+                      const void **out_data, struct ir_error *err)
+{
+    uint32_t code = mil_scalar_table[type->scalar].blob_code;
+    int64_t count = mil_type_count(type);
+    *out_data = NULL;
+    if (code == 0 || count < 0)
+        return ir_fail(err, "a blob cannot hold %s", mil_spell_type(type).text);
+    const struct ir_blob_image *image = find_image(user, blob->path, err);
+    return image && (!image->path || ir_blob_find(image, blob->offset, (enum ir_blob_dtype)code,
+                                                  (uint64_t)count, out_data, err));
+}
+
+struct mil_blob_reader foreign_blob_reader(struct foreign_file *file)
+{
+    return (struct mil_blob_reader){read_blob, file};
+}
