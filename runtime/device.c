@@ -1,7 +1,7 @@
 /* Choosing and opening back ends. */
 #include "runtime/device.h"
 
-#include "runtime/cache.h"
+#include "runtime/programs/cache.h"
 
 #include <stdio.h>
 #include <stdlib.h>

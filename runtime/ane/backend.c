@@ -1,8 +1,8 @@
 /* The `ane` back end. A device takes the first route that has all its symbols and passes the
  * known-answer test. */
 #include "runtime/ane/budget.h"
+#include "runtime/ane/known_answer.h"
 #include "runtime/ane/program.h"
-#include "runtime/ane/trial.h"
 #include "runtime/device.h"
 
 #include <stdio.h>

@@ -1,5 +1,5 @@
 /* Probes: for each rule that reports disagree on, a small program that breaks it and no other. */
-#include "runtime/ane/trial.h"
+#include "runtime/ane/known_answer.h"
 #include "runtime/device.h"
 
 #include <math.h>

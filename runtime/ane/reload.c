@@ -1,6 +1,6 @@
 /* New weights without a compile, and the test of whether that has any effect. */
+#include "runtime/ane/known_answer.h"
 #include "runtime/ane/program.h"
-#include "runtime/ane/trial.h"
 
 static enum anert_status test_reload(struct rt_device *device, bool *out_works,
                                      struct ir_error *err)

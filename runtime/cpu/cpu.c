@@ -1,6 +1,6 @@
 /* The cpu back end: imports a MIL function, and plans it over the blob as that is mapped. */
 #include "runtime/cpu/plan.h"
-#include "runtime/import.h"
+#include "runtime/load/import.h"
 
 #include <stdio.h>
 #include <stdlib.h>

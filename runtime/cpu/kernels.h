@@ -3,7 +3,7 @@
 #define RUNTIME_CPU_KERNELS_H
 
 #include "runtime/cpu/matrix.h"
-#include "runtime/cpu/pace.h"
+#include "runtime/cpu/prefetch_strategy.h"
 
 /* What `multiply` works on. Every set's panel sizes divide CPU_BLOCK_ROWS and CPU_PANEL_COLS. */
 #define CPU_BLOCK_ROWS 48

@@ -2,7 +2,7 @@
 #ifndef RUNTIME_CPU_STEPS_H
 #define RUNTIME_CPU_STEPS_H
 
-#include "runtime/cpu/sweep.h"
+#include "runtime/cpu/fused_loop.h"
 
 /* One of the two. */
 struct cpu_step {

@@ -3,7 +3,7 @@
 #include "ir/diag/error.h"
 #include "ir/eval/engine.h"
 #include "ir/mil/check.h"
-#include "runtime/import.h"
+#include "runtime/load/import.h"
 #include "runtime/sim/sim.h"
 
 #include <stdlib.h>

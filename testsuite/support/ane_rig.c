@@ -1,7 +1,7 @@
 #include "testsuite/support/ane_rig.h"
 
 #include "ir/support/file.h"
-#include "runtime/ane/trial.h"
+#include "runtime/ane/known_answer.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 /* The limits on compiles and loaded programs, retries, and the pause after a failed compile. */
 // RUN: %self
-#include "runtime/ane/trial.h"
+#include "runtime/ane/known_answer.h"
 #include "testsuite/support/ane_rig.h"
 
 static void compiles_run_out(const char *route)

@@ -1,7 +1,7 @@
 /* Makes each call into Apple's side fail in turn, over the whole life of a model. Every run must
  * give the right values or a clear error, and leave no object, no memory and no file. */
 // RUN: %self
-#include "runtime/ane/trial.h"
+#include "runtime/ane/known_answer.h"
 #include "runtime/device.h"
 #include "testsuite/support/ane_rig.h"
 

@@ -1,6 +1,6 @@
 // RUN: rm -rf %t && mkdir %t && %self %t
 /* The program cache: sharing, eviction and the two budgets, which `sim` has as the engine does. */
-#include "runtime/model.h"
+#include "runtime/schedule/model.h"
 #include "testsuite/support/fixture.h"
 
 #include <stdio.h>

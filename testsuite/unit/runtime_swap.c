@@ -1,7 +1,7 @@
 // RUN: rm -rf %t && mkdir %t && %self %t
 /* Swaps as transactions, on a back end that is `sim` with a reload of our own: one that works, is
  * ignored, or fails when it is told to. */
-#include "runtime/model.h"
+#include "runtime/schedule/model.h"
 #include "testsuite/support/fixture.h"
 
 #include <stdlib.h>

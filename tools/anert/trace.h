@@ -4,7 +4,7 @@
 #define TOOLS_ANERT_TRACE_H
 
 #include "ir/support/vec.h"
-#include "tools/anert/gap.h"
+#include "tools/anert/error_stats.h"
 #include "tools/anert/session.h"
 
 #include <stdio.h>

@@ -1,0 +1,181 @@
+#include "runtime/memory/transfer.h"
+
+#include "ir/eval/convert.h"
+
+#include <inttypes.h>
+
+/* A slice in row-major order: `count` runs of `length` elements, which start `stride` apart. */
+struct runs {
+    int64_t count, length, first, stride;
+};
+
+/* One end of a transfer. */
+struct end {
+    struct anert_view view;
+    struct runs runs;
+};
+
+static struct runs runs_of(const struct ir_type *type, const struct anert_slice *slice)
+{
+    if (!slice || slice->count == type->dims[slice->axis])
+        return (struct runs){.count = 1, .length = ir_type_count(type)};
+    int64_t inner = ir_type_span(type, slice->axis + 1, type->rank);
+    return (struct runs){.count = ir_type_span(type, 0, slice->axis),
+                         .length = slice->count * inner,
+                         .first = slice->start * inner,
+                         .stride = type->dims[slice->axis] * inner};
+}
+
+/* Runs of the same lengths that follow each other with no gaps. */
+static struct runs packed(struct runs runs)
+{
+    return (struct runs){runs.count, runs.length, 0, runs.length};
+}
+
+static size_t element_bytes(const struct anert_view *view)
+{
+    return ir_storage_bytes((enum ir_storage)view->dtype);
+}
+
+/* Rows with no padding become one long row, which takes a single call to convert. */
+static struct end buffer_end(const struct anert_buffer *buffer, struct runs runs)
+{
+    struct anert_view view = rt_buffer_view(buffer);
+    if (view.row_stride_bytes == (size_t)view.row_length * element_bytes(&view))
+        view.row_length *= view.row_count;
+    return (struct end){view, runs};
+}
+
+static struct end dense_end(const void *data, enum anert_dtype dtype, struct runs runs)
+{
+    struct anert_view view = {.data = (void *)data, .dtype = dtype, .row_length = INT64_MAX};
+    return (struct end){view, packed(runs)};
+}
+
+/* The address of an element of a run. Lowers `*count` to what is left of that element's row. */
+static char *locate(const struct end *end, int64_t run, int64_t offset, int64_t *count)
+{
+    const struct anert_view *view = &end->view;
+    int64_t index = end->runs.first + run * end->runs.stride + offset;
+    int64_t row = index < view->row_length ? 0 : index / view->row_length;
+    int64_t column = index - row * view->row_length;
+    if (*count > view->row_length - column)
+        *count = view->row_length - column;
+    return (char *)view->data + (size_t)row * view->row_stride_bytes +
+           (size_t)column * element_bytes(view);
+}
+
+static void transfer(struct end to, struct end from)
+{
+    for (int64_t run = 0; run < to.runs.count; run++) {
+        for (int64_t done = 0; done < to.runs.length;) {
+            int64_t count = to.runs.length - done;
+            char *target = locate(&to, run, done, &count);
+            const char *source = locate(&from, run, done, &count);
+            ir_convert((enum ir_storage)to.view.dtype, target, (enum ir_storage)from.view.dtype,
+                       source, (size_t)count);
+            done += count;
+        }
+    }
+}
+
+static bool check_slice(const struct ir_type *type, const struct anert_slice *slice,
+                        struct ir_error *err)
+{
+    if (slice->axis < 0 || slice->axis >= type->rank)
+        return ir_fail(err, "%s has no axis %d", ir_spell_type(type).text, slice->axis);
+    if (slice->start < 0 || slice->count < 1 ||
+        slice->count > type->dims[slice->axis] - slice->start)
+        return ir_fail(err, "axis %d of %s has no %" PRId64 " indices from %" PRId64, slice->axis,
+                       ir_spell_type(type).text, slice->count, slice->start);
+    return true;
+}
+
+static bool check_dense(const struct ir_type *type, const struct anert_slice *slice,
+                        enum anert_dtype dtype, size_t size_bytes, struct ir_error *err)
+{
+    if (slice && !check_slice(type, slice, err))
+        return false;
+    if ((unsigned)dtype > ANERT_BOOL)
+        return ir_fail(err, "%d is not an element type", (int)dtype);
+    struct ir_type dense = *type;
+    dense.dtype = (enum ir_dtype)dtype;
+    if (slice)
+        dense.dims[slice->axis] = slice->count;
+    if (dense.dtype != type->dtype &&
+        !(ir_dtype_is_float(dense.dtype) && ir_dtype_is_float(type->dtype)))
+        return ir_fail(err, "the tensor is %s, but the data is %s", ir_spell_type(type).text,
+                       ir_dtype_name(dense.dtype));
+    if (size_bytes != ir_type_bytes(&dense))
+        return ir_fail(err, "%s takes %zu bytes, but the data has %zu", ir_spell_type(&dense).text,
+                       ir_type_bytes(&dense), size_bytes);
+    return true;
+}
+
+/* Writes `data` to the buffer or reads it from there, as the access says. */
+static enum anert_status exchange(struct anert_buffer *buffer, enum anert_access access,
+                                  const struct anert_slice *slice, enum anert_dtype dtype,
+                                  const void *data, size_t size_bytes, struct ir_error *err)
+{
+    if (!rt_check_given(buffer, "the buffer", err) || !rt_check_given(data, "the data", err) ||
+        !check_dense(&buffer->type, slice, dtype, size_bytes, err))
+        return ANERT_INVALID;
+    enum anert_status status = rt_buffer_lock(buffer, access, err);
+    if (status != ANERT_OK)
+        return status;
+    struct runs runs = runs_of(&buffer->type, slice);
+    if (access == ANERT_READ)
+        transfer(dense_end(data, dtype, runs), buffer_end(buffer, runs));
+    else
+        transfer(buffer_end(buffer, runs), dense_end(data, dtype, runs));
+    return rt_buffer_unlock(buffer, ANERT_OK, err);
+}
+
+enum anert_status rt_buffer_write(struct anert_buffer *buffer, const struct anert_slice *slice,
+                                  enum anert_dtype dtype, const void *data, size_t size_bytes,
+                                  struct ir_error *err)
+{
+    return exchange(buffer, ANERT_READ_WRITE, slice, dtype, data, size_bytes, err);
+}
+
+enum anert_status rt_buffer_read(struct anert_buffer *buffer, const struct anert_slice *slice,
+                                 enum anert_dtype dtype, void *data, size_t size_bytes,
+                                 struct ir_error *err)
+{
+    return exchange(buffer, ANERT_READ, slice, dtype, data, size_bytes, err);
+}
+
+enum anert_status rt_buffer_copy(struct anert_buffer *to, const struct anert_slice *to_slice,
+                                 struct anert_buffer *from, const struct anert_slice *from_slice,
+                                 uint64_t *tally, struct ir_error *err)
+{
+    enum anert_status status = rt_buffer_lock(from, ANERT_READ, err);
+    if (status != ANERT_OK)
+        return status;
+    status = rt_buffer_lock(to, ANERT_READ_WRITE, err);
+    if (status == ANERT_OK) {
+        struct runs runs =
+            to_slice ? runs_of(&to->type, to_slice) : runs_of(&from->type, from_slice);
+        transfer(buffer_end(to, to_slice ? runs : packed(runs)),
+                 buffer_end(from, to_slice ? packed(runs) : runs));
+        *tally += (uint64_t)(runs.count * runs.length) * ir_dtype_bytes(to->form.layout.dtype);
+        status = rt_buffer_unlock(to, ANERT_OK, err);
+    }
+    return rt_buffer_unlock(from, status, err);
+}
+
+enum anert_status anert_buffer_write(struct anert_buffer *buffer, const struct anert_slice *slice,
+                                     enum anert_dtype dtype, const void *data, size_t size_bytes,
+                                     struct anert_error *err)
+{
+    struct ir_error cause;
+    return rt_report(rt_buffer_write(buffer, slice, dtype, data, size_bytes, &cause), &cause, err);
+}
+
+enum anert_status anert_buffer_read(struct anert_buffer *buffer, const struct anert_slice *slice,
+                                    enum anert_dtype dtype, void *data, size_t size_bytes,
+                                    struct anert_error *err)
+{
+    struct ir_error cause;
+    return rt_report(rt_buffer_read(buffer, slice, dtype, data, size_bytes, &cause), &cause, err);
+}

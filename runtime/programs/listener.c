@@ -1,0 +1,91 @@
+/* Turns what a back end says about a statement into what the caller can read. */
+#include "runtime/schedule/model.h"
+#include "runtime/type.h"
+
+struct rt_remark {
+    const struct mil_statement *statement;
+    struct ir_place place;
+    bool warned;
+};
+
+static void place_statements(struct rt_launch *launch)
+{
+    const struct rt_artifact *artifact = &launch->model->artifact;
+    struct ir_location_reader reader = {.at = launch->described->locations};
+    mil_for_each_statement (statement, &launch->source.function->body) {
+        struct rt_remark *remark = &launch->remarks[statement->index];
+        remark->statement = statement;
+        if (!ir_locations_next(&artifact->manifest, &reader, &remark->place))
+            remark->place =
+                (struct ir_place){artifact->path, statement->loc.line, statement->loc.column};
+    }
+}
+
+/* NULL when there is no such statement, or no memory. */
+static struct rt_remark *find_remark(struct rt_launch *launch, size_t index)
+{
+    const struct mil_block *body = &launch->source.function->body;
+    if (index >= body->statement_count)
+        return NULL;
+    if (!launch->remarks) {
+        launch->remarks =
+            ir_arena_array(&launch->model->arena, body->statement_count, sizeof *launch->remarks);
+        if (!launch->remarks)
+            return NULL;
+        place_statements(launch);
+    }
+    return &launch->remarks[index];
+}
+
+static struct anert_value describe(const struct rt_launch *launch, const struct rt_remark *remark)
+{
+    const struct mil_statement *statement = remark->statement;
+    return (struct anert_value){.function = launch->source.function->name,
+                                .name = statement->result_count ? statement->results[0].name : "",
+                                .op = statement->op_name,
+                                .file = remark->place.path,
+                                .line = remark->place.line,
+                                .column = remark->place.column};
+}
+
+/* Only a run's first warning is a cause, and the rest are its effects. A statement that overflows
+ * tends to do so on every run, and once is enough to hear of it. */
+static void warn(void *user, size_t statement, const char *message)
+{
+    struct rt_launch *launch = user;
+    if (launch->model->warned)
+        return;
+    launch->model->warned = true;
+    struct rt_remark *remark = find_remark(launch, statement);
+    if (!remark) {
+        rt_warn(launch->model->device, "%s: %s", launch->model->artifact.path, message);
+    } else if (!remark->warned) {
+        remark->warned = true;
+        struct anert_value value = describe(launch, remark);
+        rt_warn(launch->model->device, "%s:%u:%u: %s", value.file, value.line, value.column,
+                message);
+    }
+}
+
+static void observe(void *user, size_t statement, const struct ir_type *type, const float *data)
+{
+    struct rt_launch *launch = user;
+    const struct rt_remark *remark = find_remark(launch, statement);
+    if (!remark)
+        return;
+    struct anert_value value = describe(launch, remark);
+    value.type = rt_public_type(type);
+    value.data = data;
+    launch->model->observer(launch->model->observer_user, &value);
+}
+
+struct rt_listener rt_launch_listener(struct rt_launch *launch)
+{
+    return (struct rt_listener){warn, launch->model->observer ? observe : NULL, launch};
+}
+
+void anert_model_observe(struct anert_model *model, anert_observer *observer, void *user)
+{
+    model->observer = observer;
+    model->observer_user = user;
+}

@@ -1,0 +1,181 @@
+/* One run of a model: its actions in order, and the traffic with the caller's buffers. */
+#include "runtime/memory/transfer.h"
+#include "runtime/schedule/model.h"
+#include "runtime/schedule/overlap.h"
+
+struct anert_buffer *rt_slot_exchange(struct rt_slot *slot, struct anert_buffer *buffer)
+{
+    /* A slot's version must never repeat, or a stamp would vouch for a copy of other contents. */
+    struct anert_buffer *old = slot->buffer;
+    if (buffer->version <= old->version)
+        buffer->version = old->version + 1;
+    slot->buffer = buffer;
+    return old;
+}
+
+void rt_terminal_take_spare(struct rt_terminal *output)
+{
+    if (output->spare)
+        anert_buffer_release(rt_slot_exchange(output->slot, output->spare));
+    output->spare = NULL;
+}
+
+static enum anert_status refresh(struct anert_model *model, struct anert_buffer *to,
+                                 struct anert_buffer *from, const struct anert_slice *from_slice,
+                                 struct rt_stamp *stamp, struct ir_error *err)
+{
+    if (to == from || (stamp->to == to->version && stamp->from == from->version))
+        return ANERT_OK;
+    enum anert_status status =
+        rt_buffer_copy(to, NULL, from, from_slice, &model->device->info.copied_bytes, err);
+    if (status == ANERT_OK)
+        *stamp = (struct rt_stamp){to->version, from->version};
+    return status;
+}
+
+static enum anert_status fill(const struct anert_model *model, struct rt_action *action,
+                              struct ir_error *err)
+{
+    struct anert_buffer *to = action->to->buffer;
+    enum anert_status status = rt_buffer_write(to, NULL, (enum anert_dtype)to->type.dtype,
+                                               ir_store_entry(model->artifact.store, action->entry),
+                                               ir_type_bytes(&to->type), err);
+    action->stale = status != ANERT_OK;
+    return status;
+}
+
+static enum anert_status perform(struct anert_model *model, struct rt_action *action,
+                                 struct ir_error *err)
+{
+    switch (action->kind) {
+    case RT_ACTION_RUN:
+        return rt_launch_run(action->launch, err);
+    case RT_ACTION_COPY:
+    case RT_ACTION_PART:
+        return refresh(model, action->to->buffer, action->from->buffer,
+                       action->kind == RT_ACTION_PART ? &action->slice : NULL, &action->stamp, err);
+    case RT_ACTION_JOIN:
+        return rt_buffer_copy(action->to->buffer, &action->slice, action->from->buffer, NULL,
+                              &model->device->info.copied_bytes, err);
+    case RT_ACTION_FILL:
+        return action->stale ? fill(model, action, err) : ANERT_OK;
+    }
+    return ANERT_OK;
+}
+
+static enum anert_status perform_first(struct anert_model *model, size_t count,
+                                       struct ir_error *err)
+{
+    struct rt_overlap overlap = {0};
+    enum anert_status status = ANERT_OK;
+    for (size_t i = 0; status == ANERT_OK && i < count; i++) {
+        struct rt_action *action = &model->actions.items[i];
+        if (overlap.launch && rt_overlap_blocks(overlap.launch, action))
+            status = rt_overlap_wait(&overlap, status, err);
+        if (status != ANERT_OK)
+            break;
+        if (i + 1 < count && rt_overlap_pays(action, action + 1))
+            status = rt_overlap_start(&overlap, action->launch, err);
+        else
+            status = perform(model, action, err);
+    }
+    return rt_overlap_wait(&overlap, status, err);
+}
+
+static bool check_unmapped(const struct rt_side *side, struct ir_error *err)
+{
+    for (size_t i = 0; i < side->count; i++) {
+        const struct rt_terminal *terminal = &side->terminals[i];
+        if (rt_terminal_buffer(terminal)->mapped || terminal->slot->buffer->mapped ||
+            (terminal->spare && terminal->spare->mapped))
+            return ir_fail(err, "the buffer of '%s' is mapped; unmap it before the run",
+                           terminal->tensor.name);
+    }
+    return true;
+}
+
+static enum anert_status take_inputs(struct anert_model *model, struct ir_error *err)
+{
+    enum anert_status status = ANERT_OK;
+    for (size_t i = 0; status == ANERT_OK && i < model->inputs.count; i++) {
+        struct rt_terminal *input = &model->inputs.terminals[i];
+        if (input->carried)
+            rt_terminal_take_spare(input->carried);
+        if (input->outside)
+            status = refresh(model, input->slot->buffer, input->outside, NULL, &input->stamp, err);
+    }
+    return status;
+}
+
+/* Where it can, the input takes the output's buffer, and its own becomes the next output's. A port
+ * cannot be read and written at once, so the state goes back and forth between the two. */
+static enum anert_status carry(struct anert_model *model, struct rt_terminal *input,
+                               struct ir_error *err)
+{
+    struct rt_terminal *output = input->carried;
+    struct anert_buffer *result = output->slot->buffer;
+    if (!input->outside && !output->outside && rt_form_serves(&result->form, &input->slot->form) &&
+        rt_form_serves(&input->slot->buffer->form, &output->slot->form)) {
+        output->spare = rt_slot_exchange(input->slot, rt_buffer_hold(result));
+        return ANERT_OK;
+    }
+    return refresh(model, rt_terminal_buffer(input), result, NULL, &(struct rt_stamp){0}, err);
+}
+
+static enum anert_status deliver_outputs(struct anert_model *model, struct ir_error *err)
+{
+    enum anert_status status = ANERT_OK;
+    for (size_t i = 0; status == ANERT_OK && i < model->outputs.count; i++) {
+        struct rt_terminal *output = &model->outputs.terminals[i];
+        if (output->outside)
+            status =
+                refresh(model, output->outside, output->slot->buffer, NULL, &output->stamp, err);
+    }
+    return status;
+}
+
+static enum anert_status carry_outputs(struct anert_model *model, struct ir_error *err)
+{
+    enum anert_status status = ANERT_OK;
+    for (size_t i = 0; status == ANERT_OK && i < model->inputs.count; i++) {
+        if (model->inputs.terminals[i].carried)
+            status = carry(model, &model->inputs.terminals[i], err);
+    }
+    return status;
+}
+
+static enum anert_status run_first(struct anert_model *model, size_t count, struct ir_error *err)
+{
+    if (!check_unmapped(&model->inputs, err) || !check_unmapped(&model->outputs, err))
+        return ANERT_INVALID;
+    rt_model_begin(model);
+    model->warned = false;
+    enum anert_status status = rt_model_load_programs(model, err);
+    if (status == ANERT_OK)
+        status = take_inputs(model, err);
+    if (status == ANERT_OK)
+        status = perform_first(model, count, err);
+    return status == ANERT_OK ? deliver_outputs(model, err) : status;
+}
+
+enum anert_status anert_model_run(struct anert_model *model, struct anert_error *err)
+{
+    struct ir_error cause;
+    if (!rt_check_given(model, "the model", &cause))
+        return rt_report(ANERT_INVALID, &cause, err);
+    enum anert_status status = run_first(model, model->actions.count, &cause);
+    return rt_report(status == ANERT_OK ? carry_outputs(model, &cause) : status, &cause, err);
+}
+
+enum anert_status anert_model_run_until(struct anert_model *model, const char *output,
+                                        struct anert_error *err)
+{
+    struct ir_error cause;
+    const struct rt_terminal *terminal = rt_model_find(model, ANERT_OUTPUT, output, &cause);
+    if (!terminal)
+        return rt_report(ANERT_INVALID, &cause, err);
+    size_t count = model->actions.count;
+    while (count > 0 && !rt_action_writes(&model->actions.items[count - 1], terminal->slot))
+        count--;
+    return rt_report(run_first(model, count, &cause), &cause, err);
+}
