@@ -24,8 +24,8 @@ PARSERS = {
     "manifest": ["ir/format/manifest*", "ir/format/*json.c", "ir/ops.def", "ir/op.c"],
     "safetensors": ["ir/format/safetensors.c"],
     "npy": ["ir/format/npy.c"],
-    "tokenizer": ["tools/anelm/text/*"],
-    "checkpoint": ["tools/anelm/train/s*.c", "tools/anelm/model/*.c"],
+    "tokenizer": ["tools/lm/tokenizer/*"],
+    "checkpoint": ["tools/anelm/train/s*.c", "tools/lm/model/*.c"],
 }
 
 # Between them: every kind of step, port and blob file, and a derivation.

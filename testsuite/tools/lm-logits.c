@@ -6,8 +6,8 @@
  *
  * All but "steps" is optional. A feed prints one row, and a score one for each id. */
 #include "testsuite/support/check.h"
-#include "tools/anelm/inference/session.h"
-#include "tools/anelm/text/tokenizer.h"
+#include "tools/lm/inference/session.h"
+#include "tools/lm/tokenizer/tokenizer.h"
 
 #include <jansson.h>
 #include <stdio.h>

@@ -3,8 +3,8 @@
 #include "ir/format/json.h"
 #include "testsuite/support/check.h"
 #include "testsuite/support/heap.h"
-#include "tools/anelm/lora/rack.h"
 #include "tools/cli/cli.h"
+#include "tools/lm/lora/adapter_set.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -4,8 +4,8 @@
 #include "ir/format/json.h"
 #include "ir/support/vec.h"
 #include "testsuite/support/check.h"
-#include "tools/anelm/text/tokenizer.h"
-#include "tools/anelm/text/utf8.h"
+#include "tools/lm/tokenizer/tokenizer.h"
+#include "tools/lm/tokenizer/utf8.h"
 
 #include <stdio.h>
 #include <stdlib.h>

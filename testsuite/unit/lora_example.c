@@ -4,7 +4,7 @@
 // RUN: %self %t %t/model.mil cpu
 // RUN: %self %t %t/model.mil sim
 #include "testsuite/support/fixture.h"
-#include "tools/anelm/lora/adapter.h"
+#include "tools/lm/lora/adapter.h"
 
 /* Each row is one of A, and then a column of B. */
 #define P FLOATS(1, 0, 0, 1, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0)

@@ -1,7 +1,7 @@
 /* A tokenizer.json, and then a text to encode and decode with it. */
-#include "tools/anelm/text/tokenizer.h"
+#include "tools/lm/tokenizer/tokenizer.h"
 #include "testsuite/fuzz/support/fuzz.h"
-#include "tools/anelm/text/utf8.h"
+#include "tools/lm/tokenizer/utf8.h"
 
 static void decode(const struct tokenizer *tokenizer, const struct token_list *ids, bool backwards)
 {

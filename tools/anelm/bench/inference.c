@@ -4,8 +4,8 @@
 #include "tools/anelm/bench/bandwidth.h"
 #include "tools/anelm/bench/setup.h"
 #include "tools/anelm/commands.h"
-#include "tools/anelm/inference/plan.h"
-#include "tools/anelm/inference/session.h"
+#include "tools/lm/inference/plan.h"
+#include "tools/lm/inference/session.h"
 
 #include <inttypes.h>
 #include <stdio.h>

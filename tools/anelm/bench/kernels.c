@@ -2,9 +2,9 @@
 #include "ir/support/clock.h"
 #include "tools/anelm/bench/setup.h"
 #include "tools/anelm/commands.h"
-#include "tools/anelm/inference/artifacts.h"
-#include "tools/anelm/inference/status.h"
-#include "tools/anelm/model/compiler.h"
+#include "tools/lm/inference/artifacts.h"
+#include "tools/lm/inference/status.h"
+#include "tools/lm/model/compiler.h"
 
 #include <stdio.h>
 

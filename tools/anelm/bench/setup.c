@@ -1,7 +1,7 @@
 #include "tools/anelm/bench/setup.h"
 
 #include "ir/support/integers.h"
-#include "tools/anelm/text/hub.h"
+#include "tools/lm/hub/hub.h"
 
 #include <limits.h>
 #include <stdio.h>

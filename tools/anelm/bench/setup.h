@@ -4,9 +4,9 @@
 
 #include "ir/format/json.h"
 #include "runtime/anert.h"
-#include "tools/anelm/model/model.h"
 #include "tools/cli/backends.h"
 #include "tools/cli/cli.h"
+#include "tools/lm/model/model.h"
 
 struct bench_options {
     int backend, prefill_backend, route; /* `prefill_backend` is -1 unless it is given. */

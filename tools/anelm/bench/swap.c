@@ -6,7 +6,7 @@
 #include "ir/support/clock.h"
 #include "tools/anelm/bench/setup.h"
 #include "tools/anelm/commands.h"
-#include "tools/anelm/lora/rack.h"
+#include "tools/lm/lora/adapter_set.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -3,8 +3,8 @@
 #include "ir/support/clock.h"
 #include "tools/anelm/bench/setup.h"
 #include "tools/anelm/commands.h"
-#include "tools/anelm/inference/status.h"
-#include "tools/anelm/trainer/trainer.h"
+#include "tools/lm/inference/status.h"
+#include "tools/lm/training/trainer.h"
 
 #include <inttypes.h>
 #include <stdio.h>

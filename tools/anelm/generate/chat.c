@@ -6,8 +6,8 @@
 #include "ir/support/vec.h"
 #include "tools/anelm/commands.h"
 #include "tools/anelm/generate/writer.h"
-#include "tools/anelm/text/chat_template.h"
-#include "tools/anelm/text/utf8.h"
+#include "tools/lm/chat/template.h"
+#include "tools/lm/tokenizer/utf8.h"
 
 #include <errno.h>
 #include <inttypes.h>

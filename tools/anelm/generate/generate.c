@@ -3,7 +3,7 @@
 #include "ir/support/vec.h"
 #include "tools/anelm/commands.h"
 #include "tools/anelm/generate/writer.h"
-#include "tools/anelm/text/utf8.h"
+#include "tools/lm/tokenizer/utf8.h"
 
 #include <stdio.h>
 #include <stdlib.h>

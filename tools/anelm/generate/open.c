@@ -2,8 +2,8 @@
 
 #include "ir/format/json.h"
 #include "ir/support/integers.h"
-#include "tools/anelm/text/hub.h"
 #include "tools/cli/backends.h"
+#include "tools/lm/hub/hub.h"
 
 #include <inttypes.h>
 #include <limits.h>

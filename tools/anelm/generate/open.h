@@ -3,9 +3,9 @@
 #ifndef TOOLS_ANELM_GENERATE_OPEN_H
 #define TOOLS_ANELM_GENERATE_OPEN_H
 
-#include "tools/anelm/lora/rack.h"
-#include "tools/anelm/text/conventions.h"
 #include "tools/cli/cli.h"
+#include "tools/lm/lora/adapter_set.h"
+#include "tools/lm/tokenizer/conventions.h"
 
 #include <jansson.h>
 

@@ -3,7 +3,7 @@
 #include "ir/support/clock.h"
 #include "tools/anelm/commands.h"
 #include "tools/anelm/generate/open.h"
-#include "tools/anelm/text/utf8.h"
+#include "tools/lm/tokenizer/utf8.h"
 
 #include <inttypes.h>
 #include <math.h>

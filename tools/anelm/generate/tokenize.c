@@ -1,9 +1,9 @@
 /* anelm tokenize: text to ids, and back. */
 #include "ir/support/file.h"
 #include "tools/anelm/commands.h"
-#include "tools/anelm/text/hub.h"
-#include "tools/anelm/text/tokenizer.h"
-#include "tools/anelm/text/utf8.h"
+#include "tools/lm/hub/hub.h"
+#include "tools/lm/tokenizer/tokenizer.h"
+#include "tools/lm/tokenizer/utf8.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -2,7 +2,7 @@
 
 #include "ir/format/json.h"
 #include "ir/support/clock.h"
-#include "tools/anelm/text/utf8.h"
+#include "tools/lm/tokenizer/utf8.h"
 
 #include <errno.h>
 #include <inttypes.h>

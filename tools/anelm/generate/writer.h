@@ -3,7 +3,7 @@
 #define TOOLS_ANELM_GENERATE_WRITER_H
 
 #include "tools/anelm/generate/open.h"
-#include "tools/anelm/generate/reply.h"
+#include "tools/lm/inference/reply.h"
 
 #include <math.h>
 

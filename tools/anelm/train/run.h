@@ -2,12 +2,12 @@
 #ifndef TOOLS_ANELM_TRAIN_RUN_H
 #define TOOLS_ANELM_TRAIN_RUN_H
 
-#include "tools/anelm/train/checkpoint.h"
-#include "tools/anelm/train/feed.h"
-#include "tools/anelm/train/folder.h"
 #include "tools/anelm/train/log.h"
-#include "tools/anelm/train/product.h"
 #include "tools/anelm/train/show.h"
+#include "tools/lm/training/checkpoint.h"
+#include "tools/lm/training/feed.h"
+#include "tools/lm/training/folder.h"
+#include "tools/lm/training/trainee.h"
 
 /* Start it zeroed, but for the settings that were given. */
 struct train_run {

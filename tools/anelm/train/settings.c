@@ -2,8 +2,8 @@
 #include "tools/anelm/train/settings.h"
 
 #include "tools/anelm/train/flags.h"
-#include "tools/anelm/trainer/trainer.h"
 #include "tools/cli/backends.h"
+#include "tools/lm/training/trainer.h"
 
 #include <math.h>
 

@@ -1,0 +1,168 @@
+/* Opening a session, and what it offers besides running tokens. */
+#include "ir/target/target.h"
+#include "tools/lm/inference/state.h"
+#include "tools/lm/inference/status.h"
+
+#include <inttypes.h>
+
+static bool choose_context(struct lm_session *s, int64_t wanted, struct ir_error *err)
+{
+    int64_t limit = s->model->context_limit;
+    if (wanted < 0 || wanted > limit)
+        return ir_fail(err, "a context of %" PRId64 " tokens is beyond the model's %" PRId64,
+                       wanted, limit);
+    s->context = wanted ? wanted : limit < LM_DEFAULT_CONTEXT ? limit : LM_DEFAULT_CONTEXT;
+    s->plan = lm_plan_for(s->model, s->context);
+    return true;
+}
+
+/* The route is for `ane`, whichever lane that is. */
+static bool open_lane(struct lm_session *s, struct anert_device_options device, const char *backend,
+                      struct ir_error *err)
+{
+    device.backend = backend;
+    if (backend && strcmp(backend, "ane") != 0 && strcmp(backend, "auto") != 0)
+        device.route = NULL;
+    return lm_lane_open(&s->lanes[s->lane_count++], &device, &s->artifacts, &s->plan, err);
+}
+
+static bool open_lanes(struct lm_session *s, const struct lm_session_options *options,
+                       struct ir_error *err)
+{
+    const char *prefill = options->prefill_backend;
+    if (!open_lane(s, options->device, options->device.backend, err))
+        return false;
+    if (!prefill || lm_lane_is(&s->lanes[0], prefill))
+        return true;
+    if (!open_lane(s, options->device, prefill, err))
+        return false;
+    /* "auto" has chosen the decoder's back end. One lane will do: the one that can say why. */
+    if (lm_lane_is(&s->lanes[0], anert_device_get_info(s->lanes[1].device).backend)) {
+        lm_lane_close(&s->lanes[0]);
+        s->lanes[0] = s->lanes[--s->lane_count];
+    }
+    return true;
+}
+
+/* Up to the engine's limit on an axis, all back ends share one set of artifacts. */
+static bool open_artifacts(struct lm_session *s, const struct lm_session_options *options,
+                           struct ir_error *err)
+{
+    s->plan.for_cpu_alone = s->plan.capacity > ir_target_max_axis(&(struct ir_target){0}) &&
+                            s->lane_count == 1 && lm_lane_is(&s->lanes[0], "cpu");
+    return lm_artifacts_open(&s->artifacts, s->model, &s->plan, options, err);
+}
+
+/* Each lane needs a step for its cache to exist. The engine's programs are all loaded now, since
+ * each may take a compile; the CPU loads its other buckets as they are needed. */
+static bool load_models(struct lm_session *s, const struct lm_session_options *options,
+                        struct ir_error *err)
+{
+    static const char stage[] = "loading the engine's programs";
+    struct lm_lane *decode = lm_decode_lane(s), *prefill = lm_prefill_lane(s);
+    bool reports = options->progress && (lm_lane_is(decode, "ane") || lm_lane_is(prefill, "ane"));
+    int prefill_bucket = lm_lane_is(prefill, "cpu") ? 0 : lm_plan_engine_bucket(&s->plan);
+    if (reports)
+        options->progress(options->device.user, stage, 0);
+    bool ok = lm_lane_step(decode, 0, err) && lm_lane_head(decode, false, err);
+    if (reports)
+        options->progress(options->device.user, stage, 0.5);
+    ok = ok && lm_lane_step(prefill, prefill_bucket, err);
+    if (reports)
+        options->progress(options->device.user, stage, 1);
+    return ok;
+}
+
+static bool allocate(struct lm_session *s, struct ir_error *err)
+{
+    const struct lm_model *model = s->model;
+    int64_t key_channels = model->kv_heads * model->head_size;
+    int64_t channels = model->dim > key_channels ? model->dim : key_channels;
+    s->tokens = ir_arena_array(&s->arena, (size_t)s->context, sizeof *s->tokens);
+    s->logits = ir_arena_array(&s->arena, (size_t)model->vocabulary, sizeof *s->logits);
+    s->scratch = ir_arena_array(
+        &s->arena, (size_t)(channels * s->plan.buckets[s->plan.bucket_count - 1]), sizeof(float));
+    return !s->arena.failed || ir_fail_memory(err);
+}
+
+struct lm_session *lm_session_open(const struct lm_model *model,
+                                   const struct lm_session_options *options, struct ir_error *err)
+{
+    struct lm_session *s = calloc(1, sizeof *s);
+    if (!s) {
+        ir_error_set(err, "out of memory");
+        return NULL;
+    }
+    s->model = model;
+    if (choose_context(s, options->context, err) && open_lanes(s, options, err) &&
+        open_artifacts(s, options, err) && load_models(s, options, err) && allocate(s, err))
+        return s;
+    lm_session_close(s);
+    return NULL;
+}
+
+void lm_session_close(struct lm_session *session)
+{
+    if (!session)
+        return;
+    /* A lane may hold a buffer of the other's device. */
+    for (int i = 0; i < session->lane_count; i++)
+        lm_lane_unload(&session->lanes[i]);
+    for (int i = 0; i < session->lane_count; i++)
+        lm_lane_close(&session->lanes[i]);
+    lm_artifacts_close(&session->artifacts);
+    ir_arena_fini(&session->arena);
+    free(session);
+}
+
+struct lm_session_info lm_session_info(const struct lm_session *session)
+{
+    return (struct lm_session_info){
+        .prefill = anert_device_get_info(session->lanes[session->lane_count - 1].device),
+        .decode = anert_device_get_info(session->lanes[0].device),
+        .context = session->context,
+        .compiled = session->artifacts.compiled,
+        .activation_peak = session->artifacts.activation_peak,
+        .stream_scale = session->artifacts.stream_scale,
+    };
+}
+
+int64_t lm_session_position(const struct lm_session *session)
+{
+    return session->position;
+}
+
+const int32_t *lm_session_tokens(const struct lm_session *session)
+{
+    return session->tokens;
+}
+
+/* The cache beyond the position is masked, so it can stay as it is. */
+void lm_session_rewind(struct lm_session *session, int64_t position)
+{
+    if (position < session->position)
+        session->position = position > 0 ? position : 0;
+}
+
+struct anert_buffer *lm_session_buffer(struct lm_session *session, const char *input,
+                                       struct ir_error *err)
+{
+    struct anert_buffer *buffer;
+    struct anert_error why;
+    if (anert_model_buffer(lm_decode_lane(session)->steps[0], ANERT_INPUT, input, &buffer, &why))
+        lm_fail_because(err, &why);
+    /* With two lanes, this makes one buffer of two. */
+    if (!buffer || lm_session_bind(session, input, buffer, err))
+        return buffer;
+    anert_buffer_release(buffer);
+    return NULL;
+}
+
+bool lm_session_bind(struct lm_session *session, const char *input, struct anert_buffer *buffer,
+                     struct ir_error *err)
+{
+    for (int i = 0; i < session->lane_count; i++)
+        if (!lm_lane_bind(&session->lanes[i], input, buffer, err))
+            return false;
+    return true;
+}

@@ -1,0 +1,64 @@
+/* Training data: a file's tokens, cut into windows. */
+#ifndef TOOLS_LM_TRAINING_DATA_H
+#define TOOLS_LM_TRAINING_DATA_H
+
+#include "ir/support/digest.h"
+#include "ir/support/file.h"
+#include "ir/support/vec.h"
+#include "tools/lm/tokenizer/tokenizer.h"
+
+enum data_format { DATA_BY_SUFFIX, DATA_TEXT, DATA_JSONL, DATA_BIN };
+
+struct data_options {
+    enum data_format format;
+    struct tokenizer *tokenizer; /* NULL will do for DATA_BIN. */
+    int64_t vocabulary, sequence_length;
+    int32_t end_id; /* Closes each record; -1 if the model has none. */
+    bool train_prompts;
+    void (*warn)(void *user, const char *message);
+    void *user;
+};
+
+/* Up to sequence_length + 1 tokens. The loss counts those from `first_target` on. */
+struct data_window {
+    size_t start;
+    int32_t length, first_target;
+};
+
+/* Zeroed data is safe to finalize. */
+struct data {
+    const char *path; /* Borrowed. */
+    int64_t sequence_length;
+    struct token_list tokens; /* Of a text. */
+    struct ir_file ids;       /* Of a .bin, which stays mapped. */
+    size_t token_count;
+    IR_VEC(struct data_window) windows;
+    bool has_examples;       /* Some windows are a prompt and its completion. */
+    struct ir_digest digest; /* Of the tokens and the windows. */
+};
+
+enum data_format data_format_of(const char *path, enum data_format asked);
+
+/* Fails, naming the place, unless there is a window and every id is in the vocabulary. */
+bool data_load(struct data *out, const char *path, const struct data_options *options,
+               struct ir_error *err);
+void data_fini(struct data *data);
+
+static inline int32_t data_token(const struct data *data, size_t index)
+{
+    return data->ids.bytes ? ((const uint16_t *)data->ids.bytes)[index] : data->tokens.items[index];
+}
+
+/* Shared with records.c, which reads JSONL. */
+
+/* Appends a text's ids to a list, and checks them against the vocabulary. */
+bool data_encode(const struct data_options *options, const char *text, size_t length,
+                 enum token_framing framing, struct token_list *out, struct ir_error *err);
+
+/* Fills in the tokens: first the examples, with a window for each, and from `out_stream_start` on
+ * the running text. */
+bool data_read_records(struct data *data, const char *text, size_t length,
+                       const struct data_options *options, size_t *out_stream_start,
+                       struct ir_error *err);
+
+#endif

@@ -1,0 +1,70 @@
+/* What the trainer's files share. */
+#ifndef TOOLS_LM_TRAINING_PRIVATE_H
+#define TOOLS_LM_TRAINING_PRIVATE_H
+
+#include "compiler/anec.h"
+#include "tools/lm/training/optimizer.h"
+
+/* A tensor that is trained. */
+struct trained {
+    struct parameter parameter;
+    bool in_graph;             /* An embedding table is not, unless the head is tied to it. */
+    struct anert_buffer *port; /* Held, if the graph takes it as an input. */
+};
+
+/* The embeddings of tokens, or of positions. */
+struct table {
+    struct ir_array rows;        /* No data if the model has no such table. */
+    struct parameter *parameter; /* NULL if it is frozen. */
+};
+
+/* What has been accumulated since the last step. */
+struct tally {
+    struct trainer_loss loss;
+    uint64_t dispatches, compiles;
+    struct trainer_seconds seconds;
+};
+
+struct trainer {
+    const struct lm_model *model;
+    struct trainer_options options;
+    struct trainer_state state;
+    struct ir_pool *pool;
+    IR_VEC(struct trained *) tensors;
+    struct ir_map by_name;
+    struct table tokens, positions;
+
+    struct anert_device *device;
+    struct anert_model *graph;
+    IR_VEC(struct anert_weight) compiled_in; /* The trained tensors that are not inputs. */
+    bool stale;                              /* The programs hold their earlier values. */
+    bool reloads;                            /* The last swap compiled nothing. */
+
+    struct tally tally;
+    float *stream;    /* [dim, sequence_length] */
+    float *row;       /* [dim] */
+    float *per_token; /* [sequence_length] */
+    struct ir_arena arena;
+};
+
+/* For `return`: turns the runtime's status and cause into ours. */
+static inline bool trainer_check(enum anert_status status, const struct anert_error *cause,
+                                 struct ir_error *err)
+{
+    return status == ANERT_OK || ir_fail(err, "%s", cause->message);
+}
+
+/* tensors.c: finds what is trained, and gives it its first values. */
+bool trainer_create_tensors(struct trainer *trainer, struct ir_error *err);
+
+/* graph.c */
+bool trainer_visit_sources(const struct trainer *trainer, anec_source_visitor *visit, void *user,
+                           struct ir_error *err);
+bool trainer_refresh_weights(struct trainer *trainer, struct ir_error *err);
+
+/* embedding.c: between ids and `trainer->stream`. Positions from `count` on are left as zeros. */
+bool trainer_embed(struct trainer *trainer, const int32_t *ids, int64_t count,
+                   struct ir_error *err);
+void trainer_add_embedding_gradient(struct trainer *trainer, const int32_t *ids);
+
+#endif

@@ -1,0 +1,132 @@
+#include "tools/lm/training/trainee.h"
+
+#include "tools/lm/training/tuning.h"
+
+#include <stdlib.h>
+
+/* Files are named one by one, since a config may share its folder with the training data. */
+static const char *const model_files[] = {"generation_config.json", "LICENSE", "NOTICE"};
+static const char *const tokenizer_files[] = {
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+    "chat_template.jinja",
+    "added_tokens.json",
+    "tokenizer.model",
+    "vocab.json",
+    "merges.txt",
+};
+
+bool product_init(struct product *out, const struct origin *origin,
+                  const struct train_settings *settings, struct ir_error *err)
+{
+    *out = (struct product){.origin = origin};
+    const struct lora_tuning_options lora = {
+        .rank = settings->lora_rank,
+        .alpha = settings->lora_alpha,
+        .stabilized = settings->lora_stabilized,
+        .targets = settings->lora_targets,
+    };
+    if (lora.rank && !(out->tuning = lora_tuning_create(&origin->model, &lora, err)))
+        return false;
+    const struct trainer_options options = {
+        .sequence_length = settings->sequence_length,
+        .scratch = settings->scratch,
+        .seed = (uint64_t)settings->seed,
+        .weights_mode = (enum trainer_weights_mode)settings->weights_mode,
+        .threads = (int)settings->threads,
+        .beta1 = settings->beta1,
+        .beta2 = settings->beta2,
+        .epsilon = settings->epsilon,
+        .weight_decay = settings->weight_decay,
+        .clip_norm = settings->clip_norm,
+        .loss_scale = settings->loss_scale,
+        .adapter = out->tuning ? lora_tuning_adapter(out->tuning) : NULL,
+    };
+    if (!(out->trainer = trainer_create(&origin->model, &options, err)))
+        return false;
+    if (out->tuning)
+        lora_tuning_initialize(out->tuning, out->trainer, options.seed);
+    return true;
+}
+
+void product_fini(struct product *product)
+{
+    trainer_destroy(product->trainer);
+    lora_tuning_destroy(product->tuning);
+    *product = (struct product){0};
+}
+
+struct destination {
+    const char *folder;
+    struct ir_arena arena;
+    struct ir_error *err;
+};
+
+static bool write_weights(struct destination *to, const struct trainer *trainer)
+{
+    size_t count = trainer_tensor_count(trainer);
+    struct ir_safetensors_item *items = ir_arena_array(&to->arena, count, sizeof *items);
+    const char *path = ir_path_join(&to->arena, to->folder, "model.safetensors");
+    if (!items || !path)
+        return ir_fail_memory(to->err);
+    for (size_t i = 0; i < count; i++) {
+        const struct trainer_tensor *tensor = trainer_tensor(trainer, i);
+        items[i] = (struct ir_safetensors_item){
+            tensor->name, ir_tensor_borrow(&tensor->type, IR_STORE_F32, tensor->values),
+            IR_STORE_F32};
+    }
+    return ir_safetensors_write(path, items, count, to->err);
+}
+
+/* The weights are fp32 now, whatever they were. transformers 5 renamed the key that says so. */
+static bool write_config(struct destination *to, const struct origin *origin)
+{
+    json_t *config = json_copy(origin->config);
+    config =
+        ir_json_with(config, "architectures", json_pack("[s]", origin->model.family->architecture));
+    config = ir_json_with(config, "torch_dtype", json_string("float32"));
+    config = ir_json_with(config, "dtype", json_string("float32"));
+    /* Where a Qwen config leaves this out, transformers takes 32, whatever the heads. */
+    if (!origin->model.family->position_table)
+        config = ir_json_with(config, "num_key_value_heads", json_integer(origin->model.kv_heads));
+    char *text = config ? json_dumps(config, JSON_INDENT(2) | JSON_REAL_PRECISION(15)) : NULL;
+    const char *lines = text ? ir_arena_printf(&to->arena, "%s\n", text) : NULL;
+    const char *path = ir_path_join(&to->arena, to->folder, "config.json");
+    free(text);
+    json_decref(config);
+    return lines && path ? ir_file_write(path, lines, strlen(lines), to->err)
+                         : ir_fail_memory(to->err);
+}
+
+static bool copy_once(struct destination *to, const char *folder, const char *name)
+{
+    const char *source = ir_path_join(&to->arena, folder, name);
+    const char *target = ir_path_join(&to->arena, to->folder, name);
+    if (!source || !target)
+        return ir_fail_memory(to->err);
+    if (ir_path_kind(source) != IR_PATH_FILE || ir_path_kind(target) != IR_PATH_MISSING)
+        return true;
+    struct ir_file file;
+    bool ok = ir_file_map(&file, source, to->err) &&
+              ir_file_write(target, file.bytes, file.size_bytes, to->err);
+    ir_file_close(&file);
+    return ok;
+}
+
+bool product_export(const struct product *product, const char *base, const char *folder,
+                    struct ir_error *err)
+{
+    if (product->tuning)
+        return lora_tuning_export(product->tuning, product->trainer, base, folder, err);
+    const struct origin *origin = product->origin;
+    struct destination to = {.folder = folder, .err = err};
+    bool ok = true;
+    for (size_t i = 0; ok && i < IR_COUNT_OF(model_files); i++)
+        ok = copy_once(&to, origin->model.folder, model_files[i]);
+    for (size_t i = 0; ok && i < IR_COUNT_OF(tokenizer_files); i++)
+        ok = copy_once(&to, origin->tokenizer_folder, tokenizer_files[i]);
+    ok = ok && write_weights(&to, product->trainer) && write_config(&to, origin);
+    ir_arena_fini(&to.arena);
+    return ok;
+}
