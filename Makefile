@@ -90,9 +90,9 @@ GRAMMARS := $(patsubst %.y,$(OUT)/%.tab,$(call under,compiler,y))
 SCANNERS := $(patsubst %.l,$(OUT)/%.lex,$(call under,compiler,l))
 IR_OBJECTS := $(call objects,ir)
 COMPILER_OBJECTS := $(call objects,passes compiler) $(GRAMMARS:=.o) $(SCANNERS:=.o)
-ANELM_OBJECTS := $(call objects,tools/anelm)
+ANELM_OBJECTS := $(call objects,tools/lm tools/anelm)
 RUNTIME_OBJECTS := $(call objects,runtime)
-EMBEDDED_GIR := $(OUT)/compiler/library.inc $(OUT)/tools/anelm/gir_files.inc
+EMBEDDED_GIR := $(OUT)/compiler/frontend/gir/library.inc $(OUT)/tools/lm/gir_files.inc
 
 # Our programs link these archives. Those in $(LIB) are for users, and show only the public API.
 COMPILER := $(OUT)/libanec.a
@@ -198,8 +198,8 @@ $(OUT)/%.lex.c: %.l $(OUT)/configured
 	$(FLEX) -o $@ $<
 
 $(COMPILER_OBJECTS) $(ANELM_OBJECTS): | $(EMBEDDED_GIR)
-$(OUT)/compiler/library.inc: $(call under,compiler/library,gir)
-$(OUT)/tools/anelm/gir_files.inc: $(call under,tools/anelm,gir)
+$(OUT)/compiler/frontend/gir/library.inc: $(call under,compiler/frontend/gir/library,gir)
+$(OUT)/tools/lm/gir_files.inc: $(call under,tools/lm,gir)
 $(EMBEDDED_GIR): tools/setup/embed
 	@mkdir -p $(@D)
 	tools/setup/embed $(filter %.gir,$^) >$@

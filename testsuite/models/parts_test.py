@@ -1,4 +1,4 @@
-# RUN: %python %s %root/tools/anelm
+# RUN: %python %s %root/tools/lm
 """Single funcs of the built-in GIR files, on inputs whose results are known."""
 
 import shutil

@@ -8,7 +8,7 @@ static const struct {
     const char *name, *text;
     size_t size_bytes;
 } files[] = {
-#include "compiler/library.inc"
+#include "compiler/frontend/gir/library.inc"
 };
 
 const char *gir_library_find(const char *name)

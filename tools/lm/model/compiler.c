@@ -10,7 +10,7 @@ static const struct {
     const char *name, *text;
     size_t size_bytes;
 } sources[] = {
-#include "tools/anelm/gir_files.inc"
+#include "tools/lm/gir_files.inc"
 };
 
 static void keep_first_error(void *user, const struct anec_diagnostic *diagnostic)
