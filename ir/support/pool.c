@@ -39,8 +39,8 @@ struct ir_pool {
     atomic_bool closing;
 
     /* Read without a lock, since a mixture of two hints only wastes a fetch. */
-    const char *_Atomic foreseen;
-    _Atomic size_t foreseen_bytes, chunks_fetched;
+    const char *_Atomic upcoming;
+    _Atomic size_t upcoming_bytes, chunks_fetched;
 
     pthread_mutex_t lock;
     struct waiters for_work, for_end;
@@ -86,12 +86,12 @@ static void relax(void)
 #endif
 }
 
-void ir_pool_foresee(struct ir_pool *pool, const void *bytes, size_t size_bytes)
+void ir_pool_prefetch(struct ir_pool *pool, const void *bytes, size_t size_bytes)
 {
-    if (pool->foreseen == bytes)
+    if (pool->upcoming == bytes)
         return;
-    pool->foreseen = bytes;
-    pool->foreseen_bytes = size_bytes;
+    pool->upcoming = bytes;
+    pool->upcoming_bytes = size_bytes;
     pool->chunks_fetched = 0;
 }
 
@@ -99,9 +99,9 @@ void ir_pool_foresee(struct ir_pool *pool, const void *bytes, size_t size_bytes)
 static bool fetch_ahead(struct ir_pool *pool)
 {
     size_t chunk = pool->chunks_fetched;
-    if (chunk >= MOST_CHUNKS || chunk >= pool->foreseen_bytes / CHUNK_BYTES)
+    if (chunk >= MOST_CHUNKS || chunk >= pool->upcoming_bytes / CHUNK_BYTES)
         return false;
-    const char *first = pool->foreseen + pool->chunks_fetched++ * CHUNK_BYTES;
+    const char *first = pool->upcoming + pool->chunks_fetched++ * CHUNK_BYTES;
     for (size_t at = 0; at < CHUNK_BYTES; at += LINE_BYTES)
         __builtin_prefetch(first + at);
     return true;

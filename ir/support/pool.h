@@ -23,6 +23,6 @@ void ir_pool_run(struct ir_pool *pool, ir_task *task, const void *job, int64_t c
 
 /* Names memory that a later job will read, so that threads fetch it into the cache while they wait.
  * It is only a hint, and may outlive the memory. Naming the same memory again changes nothing. */
-void ir_pool_foresee(struct ir_pool *pool, const void *bytes, size_t size_bytes);
+void ir_pool_prefetch(struct ir_pool *pool, const void *bytes, size_t size_bytes);
 
 #endif

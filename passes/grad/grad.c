@@ -1,4 +1,4 @@
-/* The backward sweep: which values need a gradient, in what order, and in which program. */
+/* The backward pass: which values need a gradient, in what order, and in which program. */
 #include "passes/grad/grad.h"
 
 #include "passes/common/expand.h"
@@ -16,7 +16,7 @@ struct adjoint {
     struct ir_op *gradient; /* The sum of its readers' shares so far. */
 };
 
-struct sweep {
+struct backward_pass {
     struct pass_context cx; /* Its notes are the adjoints. */
     const struct grad_request *request;
     bool weights_on_host;
@@ -26,14 +26,14 @@ struct sweep {
     struct adjoint spare;
 };
 
-static struct adjoint *adjoint_of(struct sweep *sweep, const struct ir_op *value)
+static struct adjoint *adjoint_of(struct backward_pass *pass, const struct ir_op *value)
 {
-    struct adjoint *adjoint = pass_table_get(&sweep->cx.notes, value);
+    struct adjoint *adjoint = pass_table_get(&pass->cx.notes, value);
     if (adjoint)
         return adjoint;
-    adjoint = pass_alloc(&sweep->cx, 1, sizeof *adjoint);
-    pass_table_set(&sweep->cx, &sweep->cx.notes, value, adjoint);
-    return adjoint ? adjoint : &sweep->spare;
+    adjoint = pass_alloc(&pass->cx, 1, sizeof *adjoint);
+    pass_table_set(&pass->cx, &pass->cx.notes, value, adjoint);
+    return adjoint ? adjoint : &pass->spare;
 }
 
 static const char *source_name(const struct ir_op *op)
@@ -42,30 +42,30 @@ static const char *source_name(const struct ir_op *op)
 }
 
 /* An input that the pattern matches is a weight that arrives through a port. */
-static bool is_chosen_weight(const struct sweep *sweep, const struct ir_op *op)
+static bool is_chosen_weight(const struct backward_pass *pass, const struct ir_op *op)
 {
-    return (op->opcode == IR_WEIGHT || op->opcode == IR_INPUT) && sweep->request->weights &&
+    return (op->opcode == IR_WEIGHT || op->opcode == IR_INPUT) && pass->request->weights &&
            ir_dtype_is_float(op->type->dtype) &&
-           fnmatch(sweep->request->weights, source_name(op), 0) == 0;
+           fnmatch(pass->request->weights, source_name(op), 0) == 0;
 }
 
-static void classify(struct sweep *sweep, const struct ir_op *op)
+static void classify(struct backward_pass *pass, const struct ir_op *op)
 {
-    struct adjoint *adjoint = adjoint_of(sweep, op);
-    adjoint->fixed = op->opcode != IR_INPUT || is_chosen_weight(sweep, op);
-    adjoint->active |= is_chosen_weight(sweep, op);
+    struct adjoint *adjoint = adjoint_of(pass, op);
+    adjoint->fixed = op->opcode != IR_INPUT || is_chosen_weight(pass, op);
+    adjoint->active |= is_chosen_weight(pass, op);
     for (int i = 0; i < op->operand_count; i++) {
-        const struct adjoint *operand = adjoint_of(sweep, ir_operand(op, i));
+        const struct adjoint *operand = adjoint_of(pass, ir_operand(op, i));
         adjoint->fixed &= operand->fixed;
         adjoint->active |= operand->active && ir_dtype_is_float(op->type->dtype);
     }
 }
 
-static struct ir_region *add_region(struct sweep *sweep, enum ir_region_kind kind,
+static struct ir_region *add_region(struct backward_pass *pass, enum ir_region_kind kind,
                                     const char *suffix)
 {
-    struct pass_context *cx = &sweep->cx;
-    const char *stem = sweep->forward && sweep->forward->name ? sweep->forward->name : "derived";
+    struct pass_context *cx = &pass->cx;
+    const char *stem = pass->forward && pass->forward->name ? pass->forward->name : "derived";
     const char *name = ir_arena_printf(&cx->scratch, "%s_%s", stem, suffix);
     struct ir_region *region = ir_region_create(cx->graph, kind, name, cx->graph->outputs);
     if (!region) /* The graph has failed, so where ops go no longer matters. */
@@ -76,29 +76,29 @@ static struct ir_region *add_region(struct sweep *sweep, enum ir_region_kind kin
 
 /* Puts the cursor in the mirror of the forward program. What ran with the weights, or between
  * programs, is undone on the host. */
-static void enter_backward(struct sweep *sweep)
+static void enter_backward(struct backward_pass *pass)
 {
-    if (!sweep->backward) {
-        bool engine = sweep->forward && sweep->forward->kind == IR_REGION_KERNEL;
-        sweep->backward = add_region(sweep, engine ? IR_REGION_KERNEL : IR_REGION_HOST, "grad");
+    if (!pass->backward) {
+        bool engine = pass->forward && pass->forward->kind == IR_REGION_KERNEL;
+        pass->backward = add_region(pass, engine ? IR_REGION_KERNEL : IR_REGION_HOST, "grad");
     }
-    sweep->cx.b->region = sweep->backward;
+    pass->cx.b->region = pass->backward;
 }
 
-static void enter_host(struct sweep *sweep)
+static void enter_host(struct backward_pass *pass)
 {
-    enter_backward(sweep); /* It comes first, since the host reads its gradients. */
-    if (!sweep->host)
-        sweep->host = sweep->backward->kind == IR_REGION_HOST
-                          ? sweep->backward
-                          : add_region(sweep, IR_REGION_HOST, "weight_grad");
-    sweep->cx.b->region = sweep->host;
+    enter_backward(pass); /* It comes first, since the host reads its gradients. */
+    if (!pass->host)
+        pass->host = pass->backward->kind == IR_REGION_HOST
+                         ? pass->backward
+                         : add_region(pass, IR_REGION_HOST, "weight_grad");
+    pass->cx.b->region = pass->host;
 }
 
-static void accumulate(struct sweep *sweep, const struct ir_op *value, struct ir_op *share)
+static void accumulate(struct backward_pass *pass, const struct ir_op *value, struct ir_op *share)
 {
-    struct ir_builder *b = sweep->cx.b;
-    struct adjoint *adjoint = adjoint_of(sweep, value);
+    struct ir_builder *b = pass->cx.b;
+    struct adjoint *adjoint = adjoint_of(pass, value);
     adjoint->gradient = adjoint->gradient ? ir_binary(b, IR_ADD, adjoint->gradient, share) : share;
 }
 
@@ -145,43 +145,44 @@ static struct ir_op *apply_rule(const struct grad_step *step)
     return step->b->graph->poison;
 }
 
-static void share_with_operand(struct sweep *sweep, struct ir_op *op, int index, struct ir_op *g)
+static void share_with_operand(struct backward_pass *pass, struct ir_op *op, int index,
+                               struct ir_op *g)
 {
     struct ir_op *value = ir_operand(op, index);
-    struct grad_step step = {&sweep->cx, sweep->cx.b,
-                             op,         index,
-                             g,          sweep->weights_on_host && adjoint_of(sweep, value)->fixed};
+    struct grad_step step = {&pass->cx, pass->cx.b,
+                             op,        index,
+                             g,         pass->weights_on_host && adjoint_of(pass, value)->fixed};
     if (step.wide) {
-        enter_host(sweep);
+        enter_host(pass);
         step.g = ir_cast(step.b, g, IR_F32);
     } else {
-        enter_backward(sweep);
+        enter_backward(pass);
     }
     if (op->opcode == IR_LOG && value->opcode == IR_SOFTMAX &&
-        adjoint_of(sweep, ir_operand(value, 0))->active && !adjoint_of(sweep, value)->wanted)
-        accumulate(sweep, ir_operand(value, 0), grad_of_log_softmax(&step));
+        adjoint_of(pass, ir_operand(value, 0))->active && !adjoint_of(pass, value)->wanted)
+        accumulate(pass, ir_operand(value, 0), grad_of_log_softmax(&step));
     else
-        accumulate(sweep, value, apply_rule(&step));
+        accumulate(pass, value, apply_rule(&step));
 }
 
-static void undo(struct sweep *sweep, struct ir_op *op);
+static void undo(struct backward_pass *pass, struct ir_op *op);
 
 /* Attention is worked out again in plain ops, and those are undone. Its probabilities would be
  * the largest of all the values to keep. */
-static void undo_sdpa(struct sweep *sweep, struct ir_op *op, struct ir_op *g)
+static void undo_sdpa(struct backward_pass *pass, struct ir_op *op, struct ir_op *g)
 {
-    if (sweep->weights_on_host && adjoint_of(sweep, op)->fixed)
-        enter_host(sweep);
+    if (pass->weights_on_host && adjoint_of(pass, op)->fixed)
+        enter_host(pass);
     else
-        enter_backward(sweep);
-    struct ir_graph *graph = sweep->cx.graph;
-    struct ir_region *regions[] = {graph->sources, graph->derived, sweep->cx.b->region};
+        enter_backward(pass);
+    struct ir_graph *graph = pass->cx.graph;
+    struct ir_region *regions[] = {graph->sources, graph->derived, pass->cx.b->region};
     uint32_t first_id = graph->op_id_limit;
-    struct ir_op *again = pass_expand_sdpa(&sweep->cx, op);
+    struct ir_op *again = pass_expand_sdpa(&pass->cx, op);
 
     /* Operands come before their readers in the order of building, whatever region they are in. */
     uint32_t count = graph->op_id_limit - first_id;
-    struct ir_op **built = pass_alloc_ops(&sweep->cx, count);
+    struct ir_op **built = pass_alloc_ops(&pass->cx, count);
     if (!built)
         return;
     for (size_t i = 0; i < IR_COUNT_OF(regions); i++)
@@ -189,43 +190,43 @@ static void undo_sdpa(struct sweep *sweep, struct ir_op *op, struct ir_op *g)
             built[at->id - first_id] = at;
     for (uint32_t i = 0; i < count; i++)
         if (built[i])
-            classify(sweep, built[i]);
-    adjoint_of(sweep, again)->gradient = g;
+            classify(pass, built[i]);
+    adjoint_of(pass, again)->gradient = g;
     for (uint32_t i = count; i-- > 0;) {
         if (!built[i])
             continue;
-        undo(sweep, built[i]);
-        adjoint_of(sweep, built[i])->gradient = NULL; /* The sweep will meet the derived ones. */
+        undo(pass, built[i]);
+        adjoint_of(pass, built[i])->gradient = NULL; /* The pass will meet the derived ones. */
     }
 }
 
-static void undo(struct sweep *sweep, struct ir_op *op)
+static void undo(struct backward_pass *pass, struct ir_op *op)
 {
-    struct ir_op *g = adjoint_of(sweep, op)->gradient;
-    if (!g || g == sweep->cx.graph->poison)
+    struct ir_op *g = adjoint_of(pass, op)->gradient;
+    if (!g || g == pass->cx.graph->poison)
         return;
-    sweep->cx.b->loc = op->loc;
+    pass->cx.b->loc = op->loc;
     if (op->opcode == IR_SDPA) {
-        undo_sdpa(sweep, op, g);
+        undo_sdpa(pass, op, g);
         return;
     }
     for (int i = 0; i < op->operand_count; i++)
-        if (adjoint_of(sweep, ir_operand(op, i))->active)
-            share_with_operand(sweep, op, i, g);
+        if (adjoint_of(pass, ir_operand(op, i))->active)
+            share_with_operand(pass, op, i, g);
 }
 
-static void undo_regions(struct sweep *sweep, struct ir_region *open)
+static void undo_regions(struct backward_pass *pass, struct ir_region *open)
 {
-    struct ir_graph *graph = sweep->cx.graph;
+    struct ir_graph *graph = pass->cx.graph;
     for (struct ir_region *region = graph->outputs->prev; region != graph->sources;
          region = region->prev) {
-        if (!sweep->request->confined) {
-            sweep->backward = region == open ? open : NULL;
-            sweep->host = NULL;
+        if (!pass->request->confined) {
+            pass->backward = region == open ? open : NULL;
+            pass->host = NULL;
         }
-        sweep->forward = region;
+        pass->forward = region;
         ir_for_each_op_reverse (op, region)
-            undo(sweep, op);
+            undo(pass, op);
     }
 }
 
@@ -244,47 +245,47 @@ static void merge_weights(struct pass_context *cx)
     ir_map_fini(&firsts);
 }
 
-static void output_weight_gradients(struct sweep *sweep)
+static void output_weight_gradients(struct backward_pass *pass)
 {
-    struct ir_builder *b = sweep->cx.b;
+    struct ir_builder *b = pass->cx.b;
     bool any = false;
-    ir_for_each_op (op, sweep->cx.graph->sources) {
-        struct adjoint *adjoint = is_chosen_weight(sweep, op) ? adjoint_of(sweep, op) : NULL;
+    ir_for_each_op (op, pass->cx.graph->sources) {
+        struct adjoint *adjoint = is_chosen_weight(pass, op) ? adjoint_of(pass, op) : NULL;
         if (!adjoint || !adjoint->gradient || !adjoint->active)
             continue;
         any = true;
         adjoint->active = false; /* For its other mentions. */
         struct ir_op *gradient = adjoint->gradient;
         if (gradient->type->dtype != IR_F32) {
-            enter_host(sweep);
+            enter_host(pass);
             gradient = ir_cast(b, gradient, IR_F32);
         }
-        ir_output(b, ir_arena_printf(&sweep->cx.scratch, "grad.%s", source_name(op)), gradient);
+        ir_output(b, ir_arena_printf(&pass->cx.scratch, "grad.%s", source_name(op)), gradient);
     }
     if (!any)
         ir_report(b->diags, IR_ERROR, b->loc, "the value depends on no weight that matches '%s'",
-                  sweep->request->weights);
+                  pass->request->weights);
 }
 
-static void prepare(struct sweep *sweep)
+static void prepare(struct backward_pass *pass)
 {
-    const struct grad_request *request = sweep->request;
-    struct ir_graph *graph = sweep->cx.graph;
+    const struct grad_request *request = pass->request;
+    struct ir_graph *graph = pass->cx.graph;
     ir_for_each_op (op, graph->sources)
-        adjoint_of(sweep, op);
-    merge_weights(&sweep->cx);
+        adjoint_of(pass, op);
+    merge_weights(&pass->cx);
     for (size_t i = 0; i < request->wrt_count; i++)
-        adjoint_of(sweep, request->wrt[i])->active = adjoint_of(sweep, request->wrt[i])->wanted =
+        adjoint_of(pass, request->wrt[i])->active = adjoint_of(pass, request->wrt[i])->wanted =
             true;
     ir_for_each_region (region, graph)
         ir_for_each_op (op, region)
-            classify(sweep, op);
+            classify(pass, op);
 
     /* A gradient that the caller goes on to use must not wait for a later host block. */
-    sweep->weights_on_host = request->weights && !adjoint_of(sweep, request->y)->fixed;
+    pass->weights_on_host = request->weights && !adjoint_of(pass, request->y)->fixed;
     for (size_t i = 0; i < request->wrt_count; i++)
-        sweep->weights_on_host &= !adjoint_of(sweep, request->wrt[i])->fixed;
-    adjoint_of(sweep, request->y)->gradient = request->dy;
+        pass->weights_on_host &= !adjoint_of(pass, request->wrt[i])->fixed;
+    adjoint_of(pass, request->y)->gradient = request->dy;
 }
 
 struct ir_op *grad_fill(const struct ir_builder *b, struct ir_op *scalar,
@@ -296,19 +297,19 @@ struct ir_op *grad_fill(const struct ir_builder *b, struct ir_op *scalar,
 
 void grad_build(struct ir_builder *b, const struct grad_request *request, struct ir_op **out)
 {
-    struct sweep sweep = {{.graph = b->graph, .b = b}, request, .backward = b->region};
+    struct backward_pass pass = {{.graph = b->graph, .b = b}, request, .backward = b->region};
     struct ir_loc loc = b->loc;
-    prepare(&sweep);
-    undo_regions(&sweep, b->region);
+    prepare(&pass);
+    undo_regions(&pass, b->region);
 
     b->loc = loc;
     for (size_t i = 0; i < request->wrt_count; i++) {
         struct ir_op *value = request->wrt[i];
-        out[i] = adjoint_of(&sweep, value)->gradient;
+        out[i] = adjoint_of(&pass, value)->gradient;
         if (!out[i])
             out[i] = grad_fill(b, ir_scalar(b, value->type->dtype, 0), value->type);
     }
     if (request->weights)
-        output_weight_gradients(&sweep);
-    pass_context_fini(&sweep.cx);
+        output_weight_gradients(&pass);
+    pass_context_fini(&pass.cx);
 }

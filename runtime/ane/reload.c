@@ -5,16 +5,16 @@
 static enum anert_status test_reload(struct rt_device *device, bool *out_works,
                                      struct ir_error *err)
 {
-    struct ane_trial trial;
-    enum anert_status status = ane_trial_load(&trial, device, &ane_lone_conv, 0, 1, err);
+    struct ane_known_answer test;
+    enum anert_status status = ane_known_answer_load(&test, device, &ane_lone_conv, 0, 1, err);
     if (status == ANERT_OK)
-        status = ane_trial_run(&trial, 1, err);
+        status = ane_known_answer_run(&test, 1, err);
     bool tried = status == ANERT_OK;
     if (tried)
-        status = ane_trial_reload(&trial, out_works, err);
-    ane_trial_fini(&trial);
+        status = ane_known_answer_reload(&test, out_works, err);
+    ane_known_answer_fini(&test);
     /* Whatever else the engine makes of a reload, a compile is sure to work. */
-    return (tried && status != ANERT_PROGRAM_BUDGET) || trial.wrong ? ANERT_OK : status;
+    return (tried && status != ANERT_PROGRAM_BUDGET) || test.wrong ? ANERT_OK : status;
 }
 
 enum anert_status ane_can_reload(struct rt_device *base, bool *out_works, struct ir_error *err)

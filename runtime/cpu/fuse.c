@@ -2,7 +2,7 @@
  *
  * It walks from the last node to the first, so a node's readers have their groups already, and a
  * new group runs before all the others. A map or fold joins the first group that reads it, if it
- * sweeps the same shape; its own inputs then come earlier still, so the order stays valid. */
+ * fused loops the same shape; its own inputs then come earlier still, so the order stays valid. */
 #include "runtime/cpu/steps.h"
 
 static bool is_swept(const struct cpu_node *node)
@@ -21,8 +21,8 @@ static struct cpu_shape domain_of(const struct cpu_node *node)
 static bool can_join(const struct cpu_node *node, const struct cpu_group *group)
 {
     struct cpu_shape domain = domain_of(node);
-    return group && is_swept(node) && !node->rearranged && group->node_count < CPU_SWEEP_NODES &&
-           cpu_shape_equal(&domain, &group->domain) &&
+    return group && is_swept(node) && !node->rearranged &&
+           group->node_count < CPU_FUSED_LOOP_NODES && cpu_shape_equal(&domain, &group->domain) &&
            (node->axis == CPU_NONE || group->axis == CPU_NONE || node->axis == group->axis);
 }
 
@@ -78,7 +78,8 @@ static void attach_product(struct cpu_group *group)
 {
     struct cpu_node *product = group->members->node;
     struct cpu_group *reader = product->first_reader;
-    bool moves = !product->rearranged && !reader->product && cpu_sweep_can_follow(reader, product);
+    bool moves =
+        !product->rearranged && !reader->product && cpu_fused_loop_can_follow(reader, product);
     group->members = NULL;
     (moves ? reader : group)->product = product;
 }
@@ -97,7 +98,7 @@ static void append(struct step_list *list, struct cpu_step step)
 
 static void append_copy(struct step_list *list, struct cpu_view to, struct cpu_view from)
 {
-    append(list, (struct cpu_step){.sweep = cpu_sweep_of_copy(list->arena, to, from)});
+    append(list, (struct cpu_step){.loop = cpu_fused_loop_of_copy(list->arena, to, from)});
 }
 
 static void append_concat(struct step_list *list, struct cpu_node *node)
@@ -121,7 +122,7 @@ struct cpu_step *cpu_fuse(struct ir_arena *arena, struct cpu_node *last)
         if (node->kind == CPU_NODE_SCATTER)
             append_copy(&list, cpu_view_of(node), node->inputs[0]);
         if (group->product || is_swept(node))
-            append(&list, (struct cpu_step){.sweep = cpu_sweep_of_group(arena, group)});
+            append(&list, (struct cpu_step){.loop = cpu_fused_loop_of_group(arena, group)});
         else if (node->kind == CPU_NODE_CONCAT)
             append_concat(&list, node);
         else if (node->kind != CPU_NODE_PRODUCT)

@@ -1,5 +1,6 @@
-/* A sweep runs fused maps and folds over a shape, one tile at a time, so that the values between
- * them never leave the cache. The tiles may come from a product, whose epilogue it then is. */
+/* A fused loop runs fused maps and folds over a shape, one tile at a time, so that the values
+ * between them never leave the cache. The tiles may come from a product, whose epilogue it then is.
+ */
 #ifndef RUNTIME_CPU_FUSED_LOOP_H
 #define RUNTIME_CPU_FUSED_LOOP_H
 
@@ -7,8 +8,9 @@
 #include "runtime/cpu/node.h"
 
 enum {
-    CPU_SWEEP_NODES = 64,
-    CPU_SWEEP_INSTRUCTIONS = 5 * CPU_SWEEP_NODES + 2, /* Three loads, a map and a store each. */
+    CPU_FUSED_LOOP_NODES = 64,
+    CPU_FUSED_LOOP_INSTRUCTIONS =
+        5 * CPU_FUSED_LOOP_NODES + 2, /* Three loads, a map and a store each. */
 };
 
 enum cpu_action { CPU_LOAD, CPU_STORE, CPU_TAKE_PRODUCT, CPU_MAP, CPU_FOLD };
@@ -16,13 +18,13 @@ enum cpu_action { CPU_LOAD, CPU_STORE, CPU_TAKE_PRODUCT, CPU_MAP, CPU_FOLD };
 struct cpu_instruction {
     enum cpu_action action;
     enum cpu_function function;
-    struct cpu_view *view; /* To load or store, with the sweep's axes. */
+    struct cpu_view *view; /* To load or store, with the fused loop's axes. */
     int16_t operands[3];   /* Earlier instructions. Spare places repeat the first. */
     int16_t slot;          /* The scratch tile that takes the result, */
     bool one_row, splat;   /* and the result's form. */
 };
 
-struct cpu_sweep {
+struct cpu_fused_loop {
     struct cpu_shape dims;
     int fold_axis; /* CPU_ROWS, CPU_COLS or CPU_NONE. A tile spans all of it. */
     int64_t tile_rows, tile_cols;
@@ -48,15 +50,16 @@ struct cpu_group {
 };
 
 /* Whether a group of maps can work on the tiles of this product, which only they read. */
-bool cpu_sweep_can_follow(const struct cpu_group *group, const struct cpu_node *product);
+bool cpu_fused_loop_can_follow(const struct cpu_group *group, const struct cpu_node *product);
 
 /* Both return NULL when memory runs out. */
-struct cpu_sweep *cpu_sweep_of_group(struct ir_arena *arena, const struct cpu_group *group);
-struct cpu_sweep *cpu_sweep_of_copy(struct ir_arena *arena, struct cpu_view to,
-                                    struct cpu_view from);
+struct cpu_fused_loop *cpu_fused_loop_of_group(struct ir_arena *arena,
+                                               const struct cpu_group *group);
+struct cpu_fused_loop *cpu_fused_loop_of_copy(struct ir_arena *arena, struct cpu_view to,
+                                              struct cpu_view from);
 
 /* False when memory runs out. */
-bool cpu_sweep_reserve(struct cpu_machine *machine, const struct cpu_sweep *sweep);
-void cpu_sweep_run(const struct cpu_sweep *sweep, const struct cpu_frame *frame);
+bool cpu_fused_loop_reserve(struct cpu_machine *machine, const struct cpu_fused_loop *loop);
+void cpu_fused_loop_run(const struct cpu_fused_loop *loop, const struct cpu_frame *frame);
 
 #endif

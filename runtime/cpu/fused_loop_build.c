@@ -1,5 +1,5 @@
-/* Compiles a group of nodes into a sweep: lists the instructions, chooses the two axes of a tile
- * and its size, and shares out the scratch tiles. */
+/* Compiles a group of nodes into a fused loop: lists the instructions, chooses the two axes of a
+ * tile and its size, and shares out the scratch tiles. */
 #include "runtime/cpu/fused_loop.h"
 
 #include <string.h>
@@ -16,8 +16,9 @@ struct draft {
     struct cpu_shape dims;
     int axis;
     int count;
-    struct cpu_instruction code[CPU_SWEEP_INSTRUCTIONS];
-    const struct cpu_node *results[CPU_SWEEP_INSTRUCTIONS]; /* What each instruction computes. */
+    struct cpu_instruction code[CPU_FUSED_LOOP_INSTRUCTIONS];
+    const struct cpu_node
+        *results[CPU_FUSED_LOOP_INSTRUCTIONS]; /* What each instruction computes. */
 };
 
 static void draft_init(struct draft *draft, struct ir_arena *arena, struct cpu_shape dims, int axis)
@@ -158,22 +159,21 @@ static void choose_axes(struct draft *draft)
         move_to_matrix(draft, rows, cols);
 }
 
-static void choose_tile(struct cpu_sweep *sweep, const struct draft *draft)
+static void choose_tile(struct cpu_fused_loop *loop, const struct draft *draft)
 {
-    int64_t rows = sweep->dims.at[CPU_ROWS], cols = sweep->dims.at[CPU_COLS];
-    if (sweep->fold_axis == CPU_ROWS)
+    int64_t rows = loop->dims.at[CPU_ROWS], cols = loop->dims.at[CPU_COLS];
+    if (loop->fold_axis == CPU_ROWS)
         cols = ir_min(cols, ir_round_up(ir_div_up(TILE_FLOATS, rows), LINE_PAIR_COLS));
-    else if (sweep->fold_axis == CPU_NONE && has_dense_view(draft, CPU_ROWS, CPU_COLS))
+    else if (loop->fold_axis == CPU_NONE && has_dense_view(draft, CPU_ROWS, CPU_COLS))
         cols = ir_min(cols, TURNED_TILE_COLS);
-    else if (sweep->fold_axis == CPU_NONE)
-        cols = ir_min(cols, sweep->has_product ? CPU_STRIP_COLS : TILE_FLOATS);
-    sweep->tile_cols = ir_round_up(cols, CPU_LANES);
-    sweep->tile_rows = sweep->fold_axis == CPU_ROWS
-                           ? rows
-                           : ir_min(rows, ir_max(1, TILE_FLOATS / sweep->tile_cols));
+    else if (loop->fold_axis == CPU_NONE)
+        cols = ir_min(cols, loop->has_product ? CPU_STRIP_COLS : TILE_FLOATS);
+    loop->tile_cols = ir_round_up(cols, CPU_LANES);
+    loop->tile_rows =
+        loop->fold_axis == CPU_ROWS ? rows : ir_min(rows, ir_max(1, TILE_FLOATS / loop->tile_cols));
 }
 
-static void choose_form(struct cpu_sweep *sweep, struct cpu_instruction *instruction)
+static void choose_form(struct cpu_fused_loop *loop, struct cpu_instruction *instruction)
 {
     if (instruction->action == CPU_LOAD) {
         instruction->one_row = instruction->view->strides.at[CPU_ROWS] == 0;
@@ -181,38 +181,38 @@ static void choose_form(struct cpu_sweep *sweep, struct cpu_instruction *instruc
     } else if (instruction->action != CPU_TAKE_PRODUCT) {
         instruction->one_row = instruction->splat = true;
         for (int i = 0; i < 3; i++) {
-            instruction->one_row &= sweep->instructions[instruction->operands[i]].one_row;
-            instruction->splat &= sweep->instructions[instruction->operands[i]].splat;
+            instruction->one_row &= loop->instructions[instruction->operands[i]].one_row;
+            instruction->splat &= loop->instructions[instruction->operands[i]].splat;
         }
     }
     if (instruction->action == CPU_FOLD) {
-        instruction->one_row |= sweep->fold_axis == CPU_ROWS;
-        instruction->splat = sweep->fold_axis == CPU_COLS;
+        instruction->one_row |= loop->fold_axis == CPU_ROWS;
+        instruction->splat = loop->fold_axis == CPU_COLS;
     }
 }
 
 /* A slot is free after the last read of its value; a map of the same form may take it at once. */
-static void assign_slots(struct cpu_sweep *sweep)
+static void assign_slots(struct cpu_fused_loop *loop)
 {
-    struct cpu_instruction *code = sweep->instructions;
-    int last_read[CPU_SWEEP_INSTRUCTIONS], holders[CPU_SWEEP_INSTRUCTIONS];
-    for (int i = 0; i < sweep->instruction_count; i++) {
+    struct cpu_instruction *code = loop->instructions;
+    int last_read[CPU_FUSED_LOOP_INSTRUCTIONS], holders[CPU_FUSED_LOOP_INSTRUCTIONS];
+    for (int i = 0; i < loop->instruction_count; i++) {
         last_read[i] = i;
         for (int j = 0; j < 3 && code[i].action != CPU_LOAD; j++)
             last_read[code[i].operands[j]] = i;
     }
-    for (int i = 0; i < sweep->instruction_count; i++) {
+    for (int i = 0; i < loop->instruction_count; i++) {
         if (code[i].action == CPU_STORE || code[i].action == CPU_TAKE_PRODUCT)
             continue;
         int slot = 0;
-        for (; slot < sweep->slot_count; slot++) {
+        for (; slot < loop->slot_count; slot++) {
             const struct cpu_instruction *holder = &code[holders[slot]];
             bool in_place = code[i].action == CPU_MAP && holder->one_row == code[i].one_row &&
                             holder->splat == code[i].splat;
             if (last_read[holders[slot]] < i + in_place)
                 break;
         }
-        sweep->slot_count += slot == sweep->slot_count;
+        loop->slot_count += slot == loop->slot_count;
         holders[slot] = i;
         code[i].slot = (int16_t)slot;
     }
@@ -242,29 +242,29 @@ static void follow_product(struct draft *draft, const struct cpu_node *product,
         move_to_matrix(draft, CPU_COLS, CPU_ROWS);
 }
 
-static struct cpu_sweep *finish(struct draft *draft, const struct cpu_node *product)
+static struct cpu_fused_loop *finish(struct draft *draft, const struct cpu_node *product)
 {
     size_t code_bytes = (size_t)draft->count * sizeof *draft->code;
-    struct cpu_sweep *sweep = ir_arena_alloc(draft->arena, sizeof *sweep + code_bytes);
-    if (!sweep || draft->arena->failed)
+    struct cpu_fused_loop *loop = ir_arena_alloc(draft->arena, sizeof *loop + code_bytes);
+    if (!loop || draft->arena->failed)
         return NULL;
     if (product)
-        follow_product(draft, product, sweep->factors);
+        follow_product(draft, product, loop->factors);
     else
         choose_axes(draft);
-    sweep->has_product = product != NULL;
-    sweep->dims = draft->dims;
-    sweep->fold_axis = draft->axis;
-    sweep->instruction_count = draft->count;
-    memcpy(sweep->instructions, draft->code, code_bytes);
-    choose_tile(sweep, draft);
+    loop->has_product = product != NULL;
+    loop->dims = draft->dims;
+    loop->fold_axis = draft->axis;
+    loop->instruction_count = draft->count;
+    memcpy(loop->instructions, draft->code, code_bytes);
+    choose_tile(loop, draft);
     for (int i = 0; i < draft->count; i++)
-        choose_form(sweep, &sweep->instructions[i]);
-    assign_slots(sweep);
-    return sweep;
+        choose_form(loop, &loop->instructions[i]);
+    assign_slots(loop);
+    return loop;
 }
 
-bool cpu_sweep_can_follow(const struct cpu_group *group, const struct cpu_node *product)
+bool cpu_fused_loop_can_follow(const struct cpu_group *group, const struct cpu_node *product)
 {
     if (group->axis != CPU_NONE || !cpu_shape_equal(&group->domain, &product->dims))
         return false;
@@ -278,7 +278,8 @@ bool cpu_sweep_can_follow(const struct cpu_group *group, const struct cpu_node *
     return true;
 }
 
-struct cpu_sweep *cpu_sweep_of_group(struct ir_arena *arena, const struct cpu_group *group)
+struct cpu_fused_loop *cpu_fused_loop_of_group(struct ir_arena *arena,
+                                               const struct cpu_group *group)
 {
     struct draft draft;
     draft_init(&draft, arena, group->domain, group->axis);
@@ -293,8 +294,8 @@ struct cpu_sweep *cpu_sweep_of_group(struct ir_arena *arena, const struct cpu_gr
     return finish(&draft, group->product);
 }
 
-struct cpu_sweep *cpu_sweep_of_copy(struct ir_arena *arena, struct cpu_view to,
-                                    struct cpu_view from)
+struct cpu_fused_loop *cpu_fused_loop_of_copy(struct ir_arena *arena, struct cpu_view to,
+                                              struct cpu_view from)
 {
     struct draft draft;
     draft_init(&draft, arena, to.dims, CPU_NONE);

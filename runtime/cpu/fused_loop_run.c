@@ -1,4 +1,5 @@
-/* Runs a sweep. An instruction works on a whole tile, so interpreting it costs next to nothing. */
+/* Runs a fused loop. An instruction works on a whole tile, so interpreting it costs next to
+ * nothing. */
 #include "runtime/cpu/fused_loop.h"
 
 /* Elements times instructions: enough for a task to be worth handing to another thread. */
@@ -7,7 +8,7 @@ enum { TASK_WORK = 1 << 16 };
 enum { SMALL_CONSTANT_BYTES = 8192 };
 
 struct job {
-    const struct cpu_sweep *sweep;
+    const struct cpu_fused_loop *loop;
     const struct cpu_frame *frame;
     int64_t tiles_across, tiles_down, tile_count, tiles_per_task;
 };
@@ -20,10 +21,10 @@ static struct cpu_matrix matrix_for(const struct job *job, const struct cpu_view
 
 /* Whole vectors of fp32 are read where they lie; but not tall thin tiles, whose rows would fall
  * in the same few sets of the cache. */
-static bool can_borrow(const struct cpu_sweep *sweep, struct cpu_matrix from, int64_t cols)
+static bool can_borrow(const struct cpu_fused_loop *loop, struct cpu_matrix from, int64_t cols)
 {
     return from.dtype == IR_F32 && from.col_stride == 1 && cols % CPU_LANES == 0 &&
-           sweep->fold_axis != CPU_ROWS;
+           loop->fold_axis != CPU_ROWS;
 }
 
 /* `tile` is the instruction's slot. Returns where the result lies. */
@@ -39,7 +40,7 @@ static struct cpu_tile execute(const struct job *job, const struct cpu_instructi
     switch (instruction->action) {
     case CPU_LOAD:
         matrix = matrix_for(job, instruction->view, piece);
-        if (can_borrow(job->sweep, matrix, cols))
+        if (can_borrow(job->loop, matrix, cols))
             return cpu_tile_of(matrix.data, matrix.row_stride);
         kernels->load(tile, matrix, rows, cols);
         break;
@@ -55,7 +56,7 @@ static struct cpu_tile execute(const struct job *job, const struct cpu_instructi
             rows, cols);
         break;
     case CPU_FOLD:
-        if (job->sweep->fold_axis == CPU_ROWS)
+        if (job->loop->fold_axis == CPU_ROWS)
             kernels->fold_rows(instruction->function, tile, results[operands[0]], piece->rows,
                                cols);
         else
@@ -69,38 +70,38 @@ static struct cpu_tile execute(const struct job *job, const struct cpu_instructi
 }
 
 /* The extra line keeps equal places in two slots out of one set of the cache. */
-static int64_t slot_floats(const struct cpu_sweep *sweep)
+static int64_t slot_floats(const struct cpu_fused_loop *loop)
 {
-    return sweep->tile_rows * sweep->tile_cols + CPU_LANES;
+    return loop->tile_rows * loop->tile_cols + CPU_LANES;
 }
 
 static void run_tile(const struct job *job, const struct cpu_piece *piece, struct cpu_tile product,
                      int thread)
 {
-    const struct cpu_sweep *sweep = job->sweep;
+    const struct cpu_fused_loop *loop = job->loop;
     float *slots = cpu_scratch(job->frame->machine, CPU_AREA_TILES, thread);
-    struct cpu_tile results[CPU_SWEEP_INSTRUCTIONS];
-    for (int i = 0; i < sweep->instruction_count; i++) {
-        const struct cpu_instruction *instruction = &sweep->instructions[i];
-        struct cpu_tile slot = {slots + instruction->slot * slot_floats(sweep),
-                                instruction->one_row ? 0 : sweep->tile_cols, instruction->splat};
+    struct cpu_tile results[CPU_FUSED_LOOP_INSTRUCTIONS];
+    for (int i = 0; i < loop->instruction_count; i++) {
+        const struct cpu_instruction *instruction = &loop->instructions[i];
+        struct cpu_tile slot = {slots + instruction->slot * slot_floats(loop),
+                                instruction->one_row ? 0 : loop->tile_cols, instruction->splat};
         results[i] = execute(job, instruction, results,
                              instruction->action == CPU_TAKE_PRODUCT ? product : slot, piece);
     }
 }
 
-static void sweep_task(const void *argument, int64_t index, int thread)
+static void loop_task(const void *argument, int64_t index, int thread)
 {
     const struct job *job = argument;
-    const struct cpu_sweep *sweep = job->sweep;
+    const struct cpu_fused_loop *loop = job->loop;
     int64_t end = ir_min((index + 1) * job->tiles_per_task, job->tile_count);
     for (int64_t tile = index * job->tiles_per_task; tile < end; tile++) {
         int64_t band = tile / job->tiles_across;
         struct cpu_piece piece = {.batch = band / job->tiles_down,
-                                  .row = band % job->tiles_down * sweep->tile_rows,
-                                  .col = tile % job->tiles_across * sweep->tile_cols};
-        piece.rows = ir_min(sweep->tile_rows, sweep->dims.at[CPU_ROWS] - piece.row);
-        piece.cols = ir_min(sweep->tile_cols, sweep->dims.at[CPU_COLS] - piece.col);
+                                  .row = band % job->tiles_down * loop->tile_rows,
+                                  .col = tile % job->tiles_across * loop->tile_cols};
+        piece.rows = ir_min(loop->tile_rows, loop->dims.at[CPU_ROWS] - piece.row);
+        piece.cols = ir_min(loop->tile_cols, loop->dims.at[CPU_COLS] - piece.col);
         run_tile(job, &piece, (struct cpu_tile){0}, thread);
     }
 }
@@ -109,20 +110,20 @@ static void product_operands(const void *user, int64_t batch, struct cpu_matrix 
                              struct cpu_matrix *out_b)
 {
     const struct job *job = user;
-    *out_a = cpu_view_matrix(&job->sweep->factors[0], job->frame, batch);
-    *out_b = cpu_view_matrix(&job->sweep->factors[1], job->frame, batch);
+    *out_a = cpu_view_matrix(&job->loop->factors[0], job->frame, batch);
+    *out_b = cpu_view_matrix(&job->loop->factors[1], job->frame, batch);
 }
 
 static void run_epilogue(const void *user, const struct cpu_piece *whole, struct cpu_tile result,
                          int thread)
 {
     const struct job *job = user;
-    const struct cpu_sweep *sweep = job->sweep;
-    for (int64_t row = 0; row < whole->rows; row += sweep->tile_rows) {
-        for (int64_t col = 0; col < whole->cols; col += sweep->tile_cols) {
+    const struct cpu_fused_loop *loop = job->loop;
+    for (int64_t row = 0; row < whole->rows; row += loop->tile_rows) {
+        for (int64_t col = 0; col < whole->cols; col += loop->tile_cols) {
             struct cpu_piece piece = {whole->batch, whole->row + row, whole->col + col,
-                                      ir_min(sweep->tile_rows, whole->rows - row),
-                                      ir_min(sweep->tile_cols, whole->cols - col)};
+                                      ir_min(loop->tile_rows, whole->rows - row),
+                                      ir_min(loop->tile_cols, whole->cols - col)};
             run_tile(job, &piece, cpu_tile_at(result, row, col), thread);
         }
     }
@@ -132,38 +133,38 @@ static void epilogue_memory(const void *user, const struct cpu_piece *piece,
                             struct cpu_prefetch *prefetch)
 {
     const struct job *job = user;
-    for (int i = 0; i < job->sweep->instruction_count; i++) {
-        const struct cpu_view *view = job->sweep->instructions[i].view;
+    for (int i = 0; i < job->loop->instruction_count; i++) {
+        const struct cpu_view *view = job->loop->instructions[i].view;
         if (view)
             cpu_prefetch_add(prefetch, matrix_for(job, view, piece), piece->rows, piece->cols);
     }
 }
 
-static struct cpu_sizes product_sizes(const struct cpu_sweep *sweep)
+static struct cpu_sizes product_sizes(const struct cpu_fused_loop *loop)
 {
-    return (struct cpu_sizes){sweep->dims.at[CPU_ROWS], sweep->dims.at[CPU_COLS],
-                              sweep->factors[0].dims.at[CPU_COLS]};
+    return (struct cpu_sizes){loop->dims.at[CPU_ROWS], loop->dims.at[CPU_COLS],
+                              loop->factors[0].dims.at[CPU_COLS]};
 }
 
-bool cpu_sweep_reserve(struct cpu_machine *machine, const struct cpu_sweep *sweep)
+bool cpu_fused_loop_reserve(struct cpu_machine *machine, const struct cpu_fused_loop *loop)
 {
-    int64_t batches = cpu_shape_span(&sweep->dims, 0, CPU_ROWS);
-    return cpu_reserve(machine, CPU_AREA_TILES,
-                       ir_max(sweep->slot_count, 1) * slot_floats(sweep)) &&
-           (!sweep->has_product || cpu_product_reserve(machine, batches, product_sizes(sweep)));
+    int64_t batches = cpu_shape_span(&loop->dims, 0, CPU_ROWS);
+    return cpu_reserve(machine, CPU_AREA_TILES, ir_max(loop->slot_count, 1) * slot_floats(loop)) &&
+           (!loop->has_product || cpu_product_reserve(machine, batches, product_sizes(loop)));
 }
 
-/* Streaming a model's weights empties the caches, so a sweep finds its views, constants, gains and
- * biases in memory. Asking for them all at once costs one wait, not one each. */
-static inline __attribute__((always_inline)) void prefetch_constants(const struct cpu_sweep *sweep)
+/* Streaming a model's weights empties the caches, so a fused loop finds its views, constants, gains
+ * and biases in memory. Asking for them all at once costs one wait, not one each. */
+static inline __attribute__((always_inline)) void
+prefetch_constants(const struct cpu_fused_loop *loop)
 {
-    for (int i = 0; i < sweep->instruction_count; i++) {
-        const char *view = (const char *)sweep->instructions[i].view;
+    for (int i = 0; i < loop->instruction_count; i++) {
+        const char *view = (const char *)loop->instructions[i].view;
         if (view)
             cpu_prefetch_bytes(view, sizeof(struct cpu_view));
     }
-    for (int i = 0; i < sweep->instruction_count; i++) {
-        const struct cpu_view *view = sweep->instructions[i].view;
+    for (int i = 0; i < loop->instruction_count; i++) {
+        const struct cpu_view *view = loop->instructions[i].view;
         const struct cpu_node *node = view ? view->node : NULL;
         if (node && node->constant)
             cpu_prefetch_bytes(node->constant,
@@ -172,21 +173,21 @@ static inline __attribute__((always_inline)) void prefetch_constants(const struc
     }
 }
 
-void cpu_sweep_run(const struct cpu_sweep *sweep, const struct cpu_frame *frame)
+void cpu_fused_loop_run(const struct cpu_fused_loop *loop, const struct cpu_frame *frame)
 {
-    prefetch_constants(sweep);
-    struct job job = {.sweep = sweep, .frame = frame};
-    int64_t batches = cpu_shape_span(&sweep->dims, 0, CPU_ROWS);
-    if (sweep->has_product) {
+    prefetch_constants(loop);
+    struct job job = {.loop = loop, .frame = frame};
+    int64_t batches = cpu_shape_span(&loop->dims, 0, CPU_ROWS);
+    if (loop->has_product) {
         cpu_product_run(frame->machine,
-                        &(struct cpu_product){batches, product_sizes(sweep), product_operands,
+                        &(struct cpu_product){batches, product_sizes(loop), product_operands,
                                               epilogue_memory, run_epilogue, &job});
         return;
     }
-    job.tiles_across = ir_div_up(sweep->dims.at[CPU_COLS], sweep->tile_cols);
-    job.tiles_down = ir_div_up(sweep->dims.at[CPU_ROWS], sweep->tile_rows);
+    job.tiles_across = ir_div_up(loop->dims.at[CPU_COLS], loop->tile_cols);
+    job.tiles_down = ir_div_up(loop->dims.at[CPU_ROWS], loop->tile_rows);
     job.tile_count = batches * job.tiles_down * job.tiles_across;
-    job.tiles_per_task = ir_div_up(TASK_WORK, slot_floats(sweep) * sweep->instruction_count);
-    ir_pool_run(frame->machine->pool, sweep_task, &job,
+    job.tiles_per_task = ir_div_up(TASK_WORK, slot_floats(loop) * loop->instruction_count);
+    ir_pool_run(frame->machine->pool, loop_task, &job,
                 ir_div_up(job.tile_count, job.tiles_per_task));
 }

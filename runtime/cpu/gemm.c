@@ -22,7 +22,7 @@ enum {
     TASK_BLOCKS = 4,                   /* up to this many. */
     STREAM_FLOATS = 1 << 16,           /* Of the left operand, widened at a time. */
     STREAM_TASK_ELEMENTS = 320 * 1024, /* Of the right operand. */
-    TRIAL_ELEMENTS = 1 << 18,          /* A smaller one says little of a pace. */
+    TRIAL_ELEMENTS = 1 << 18,          /* A smaller one says little of a strategy. */
 };
 
 struct blocks {
@@ -41,7 +41,7 @@ struct job {
     const struct cpu_product *product;
     int64_t strip_cols, tasks_per_strip;
     int64_t first_strip; /* Of those that are packed now. */
-    enum cpu_pace pace;
+    enum cpu_prefetch_strategy strategy;
 };
 
 static struct blocks *blocks_of(const struct cpu_machine *machine, int thread)
@@ -71,7 +71,7 @@ static bool can_stream(struct cpu_matrix b, struct cpu_sizes sizes)
 
 static void stream(const struct cpu_machine *machine, struct blocks *blocks, struct cpu_tile c,
                    struct cpu_matrix a, struct cpu_matrix b, struct cpu_sizes sizes, bool add,
-                   enum cpu_pace pace)
+                   enum cpu_prefetch_strategy strategy)
 {
     for (int64_t row = 0; row < sizes.rows && !add; row++)
         memset(cpu_tile_at(c, row, 0).data, 0,
@@ -86,7 +86,7 @@ static void stream(const struct cpu_machine *machine, struct blocks *blocks, str
             machine->kernels->load(left, source, sizes.rows, depth);
         blocks->few_rows_source = source.data;
         machine->kernels->stream(c, left, cpu_matrix_at(b, k, 0), sizes.rows, sizes.cols, depth,
-                                 pace);
+                                 strategy);
     }
 }
 
@@ -97,7 +97,7 @@ void cpu_block_multiply(const struct cpu_machine *machine, int thread, struct cp
     struct blocks *blocks = blocks_of(machine, thread);
     if (can_stream(b, sizes)) {
         blocks->few_rows_source = NULL;
-        stream(machine, blocks, c, a, b, sizes, add, CPU_PACE_PLAIN);
+        stream(machine, blocks, c, a, b, sizes, add, CPU_PREFETCH_PLAIN);
         return;
     }
     for (int64_t k = 0; k < sizes.depth; k += CPU_BLOCK_DEPTH) {
@@ -136,7 +136,7 @@ static void stream_task(const void *argument, int64_t strip, int thread)
     struct cpu_sizes sizes = {piece.rows, piece.cols, job->product->sizes.depth};
     struct blocks *blocks = blocks_of(job->machine, thread);
     struct cpu_tile result = cpu_tile_of(blocks->result, RESULT_STRIDE);
-    stream(job->machine, blocks, result, a, b, sizes, false, job->pace);
+    stream(job->machine, blocks, result, a, b, sizes, false, job->strategy);
     job->product->finish(job->product->user, &piece, result, thread);
 }
 
@@ -153,21 +153,21 @@ static int64_t streamed_strip_cols(const struct job *job, struct cpu_matrix b)
     return ir_round_up(ir_div_up(sizes.cols, strips), CPU_LANES);
 }
 
-static void run_streamed(struct job *job, struct cpu_matrix b, struct cpu_pacer *pacer)
+static void run_streamed(struct job *job, struct cpu_matrix b, struct cpu_prefetch_tuner *tuner)
 {
     const struct cpu_product *product = job->product;
     int64_t elements = product->batches * product->sizes.cols * product->sizes.depth;
-    bool is_trial = cpu_pacer_is_choosing(pacer) && product->sizes.rows == 1 && b.dtype == IR_F16 &&
-                    b.row_stride == 1 && elements >= TRIAL_ELEMENTS;
+    bool is_trial = cpu_prefetch_tuner_is_choosing(tuner) && product->sizes.rows == 1 &&
+                    b.dtype == IR_F16 && b.row_stride == 1 && elements >= TRIAL_ELEMENTS;
     double start = is_trial ? ir_seconds() : 0;
-    job->pace = pacer->current;
+    job->strategy = tuner->current;
     for (int thread = 0; thread < job->machine->thread_count; thread++)
         blocks_of(job->machine, thread)->few_rows_source = NULL;
     job->strip_cols = streamed_strip_cols(job, b);
     ir_pool_run(job->machine->pool, stream_task, job,
                 product->batches * ir_div_up(product->sizes.cols, job->strip_cols));
     if (is_trial)
-        cpu_pacer_record(pacer, (double)elements / (ir_seconds() - start));
+        cpu_prefetch_tuner_record(tuner, (double)elements / (ir_seconds() - start));
 }
 
 /* The packed block that starts `k` rows down a strip. */
@@ -235,7 +235,7 @@ static void multiply_task(const void *argument, int64_t index, int thread)
             else
                 prefetch_block(&next, a, sizes, first, k + depth);
             if (completes)
-                job->product->foresee(job->product->user, &piece, &next);
+                job->product->prefetch(job->product->user, &piece, &next);
             struct cpu_tile result = cpu_tile_at(results, piece.row - first, 0);
             kernels->load(cpu_tile_of(blocks->left, CPU_BLOCK_STRIDE),
                           cpu_matrix_at(a, piece.row, k), piece.rows, depth);
@@ -299,7 +299,7 @@ void cpu_product_run(struct cpu_machine *machine, const struct cpu_product *prod
     struct cpu_matrix a, b;
     product->operands(product->user, 0, &a, &b);
     if (can_stream(b, product->sizes))
-        run_streamed(&job, b, &machine->pacer);
+        run_streamed(&job, b, &machine->tuner);
     else
         run_blocked(&job);
 }

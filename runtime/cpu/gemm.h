@@ -30,7 +30,8 @@ struct cpu_product {
     void (*operands)(const void *user, int64_t batch, struct cpu_matrix *out_a,
                      struct cpu_matrix *out_b);
     /* Adds the memory that `finish` will touch. */
-    void (*foresee)(const void *user, const struct cpu_piece *piece, struct cpu_prefetch *prefetch);
+    void (*prefetch)(const void *user, const struct cpu_piece *piece,
+                     struct cpu_prefetch *prefetch);
     void (*finish)(const void *user, const struct cpu_piece *piece, struct cpu_tile result,
                    int thread);
     const void *user;

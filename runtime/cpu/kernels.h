@@ -96,7 +96,7 @@ struct cpu_kernels {
     /* c += a b for a few rows, reading `b` where it is and only once. `b` holds floats, and one
      * of its strides is 1. */
     void (*stream)(struct cpu_tile c, struct cpu_tile a, struct cpu_matrix b, int64_t rows,
-                   int64_t cols, int64_t depth, enum cpu_pace pace);
+                   int64_t cols, int64_t depth, enum cpu_prefetch_strategy strategy);
 };
 
 /* x = function(x, y). */

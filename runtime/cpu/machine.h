@@ -16,7 +16,7 @@ enum cpu_area {
 
 struct cpu_machine {
     const struct cpu_kernels *kernels;
-    struct cpu_pacer pacer;
+    struct cpu_prefetch_tuner tuner;
     struct ir_pool *pool;
     int thread_count;
     struct {

@@ -77,12 +77,12 @@ static void visit_step(struct placer *placer, const struct cpu_step *step, visit
             visit_node(placer, step->node->inputs[i].node, visit);
         return;
     }
-    const struct cpu_sweep *sweep = step->sweep;
-    for (int i = 0; i < 2 && sweep->has_product; i++)
-        visit_node(placer, sweep->factors[i].node, visit);
-    for (int i = 0; i < sweep->instruction_count; i++)
-        if (sweep->instructions[i].view)
-            visit_node(placer, sweep->instructions[i].view->node, visit);
+    const struct cpu_fused_loop *loop = step->loop;
+    for (int i = 0; i < 2 && loop->has_product; i++)
+        visit_node(placer, loop->factors[i].node, visit);
+    for (int i = 0; i < loop->instruction_count; i++)
+        if (loop->instructions[i].view)
+            visit_node(placer, loop->instructions[i].view->node, visit);
 }
 
 int64_t cpu_place(struct ir_arena *arena, const struct cpu_step *steps)

@@ -61,7 +61,7 @@ static bool lower_graph(struct cpu_builder *b, const struct ir_graph *graph,
 static bool reserve(struct cpu_plan *plan, struct cpu_machine *machine)
 {
     for (const struct cpu_step *step = plan->steps; step; step = step->next) {
-        if (step->sweep && !cpu_sweep_reserve(machine, step->sweep))
+        if (step->loop && !cpu_fused_loop_reserve(machine, step->loop))
             return false;
         if (step->node && step->node->kind == CPU_NODE_ATTENTION &&
             !cpu_attention_reserve(machine, step->node))
@@ -73,9 +73,9 @@ static bool reserve(struct cpu_plan *plan, struct cpu_machine *machine)
 /* Such a product is bound by memory, which would lie idle during the small steps before it. */
 static const struct cpu_node *streamed_weights(const struct cpu_step *step)
 {
-    const struct cpu_sweep *sweep = step->sweep;
-    bool streams = sweep && sweep->has_product && sweep->dims.at[CPU_ROWS] <= CPU_FEW_ROWS;
-    return streams && sweep->factors[1].node->constant ? sweep->factors[1].node : NULL;
+    const struct cpu_fused_loop *loop = step->loop;
+    bool streams = loop && loop->has_product && loop->dims.at[CPU_ROWS] <= CPU_FEW_ROWS;
+    return streams && loop->factors[1].node->constant ? loop->factors[1].node : NULL;
 }
 
 static void link_coming_weights(struct cpu_step *earlier)
@@ -87,10 +87,10 @@ static void link_coming_weights(struct cpu_step *earlier)
     }
 }
 
-static void foresee(const struct cpu_machine *machine, const struct cpu_node *weights)
+static void prefetch(const struct cpu_machine *machine, const struct cpu_node *weights)
 {
     int64_t size_bytes = cpu_shape_count(&weights->dims) * cpu_element_bytes(weights->dtype);
-    ir_pool_foresee(machine->pool, weights->constant, (size_t)size_bytes);
+    ir_pool_prefetch(machine->pool, weights->constant, (size_t)size_bytes);
 }
 
 bool cpu_plan_init(struct cpu_plan *plan, struct cpu_machine *machine, const struct ir_graph *graph,
@@ -125,9 +125,9 @@ bool cpu_plan_run(const struct cpu_plan *plan, struct cpu_machine *machine, void
     struct cpu_frame frame = {machine, ports};
     for (const struct cpu_step *step = plan->steps; step; step = step->next) {
         if (step->coming_weights)
-            foresee(machine, step->coming_weights);
-        if (step->sweep)
-            cpu_sweep_run(step->sweep, &frame);
+            prefetch(machine, step->coming_weights);
+        if (step->loop)
+            cpu_fused_loop_run(step->loop, &frame);
         else if (step->node->kind == CPU_NODE_ATTENTION)
             cpu_attention_run(step->node, &frame);
         else if (!cpu_lookup_run(step->node, &frame, err))

@@ -7,28 +7,28 @@
 #include <stdbool.h>
 
 /* The places that one thread reads from side by side, and whether it prefetches them. */
-enum cpu_pace {
-    CPU_PACE_PLAIN, /* Four, left to the processor. */
-    CPU_PACE_FAR,   /* One, prefetched far ahead: the best on a Zen 5. */
-    CPU_PACE_WIDE,  /* Eight, prefetched a little ahead: the best on an Ice Lake. */
-    CPU_PACE_COUNT,
+enum cpu_prefetch_strategy {
+    CPU_PREFETCH_PLAIN, /* Four, left to the processor. */
+    CPU_PREFETCH_FAR,   /* One, prefetched far ahead: the best on a Zen 5. */
+    CPU_PREFETCH_WIDE,  /* Eight, prefetched a little ahead: the best on an Ice Lake. */
+    CPU_PREFETCH_COUNT,
 };
 
-enum { CPU_PACE_TRIALS = 96 }; /* For each. */
+enum { CPU_PREFETCH_TRIALS = 96 }; /* For each. */
 
-/* A zeroed pacer has not chosen yet. */
-struct cpu_pacer {
-    enum cpu_pace current;
+/* A zeroed tuner has not chosen yet. */
+struct cpu_prefetch_tuner {
+    enum cpu_prefetch_strategy current;
     int trials;
-    float rates[CPU_PACE_COUNT][CPU_PACE_TRIALS];
+    float rates[CPU_PREFETCH_COUNT][CPU_PREFETCH_TRIALS];
 };
 
-static inline bool cpu_pacer_is_choosing(const struct cpu_pacer *pacer)
+static inline bool cpu_prefetch_tuner_is_choosing(const struct cpu_prefetch_tuner *tuner)
 {
-    return pacer->trials < CPU_PACE_COUNT * CPU_PACE_TRIALS;
+    return tuner->trials < CPU_PREFETCH_COUNT * CPU_PREFETCH_TRIALS;
 }
 
-/* While it is choosing: takes the rate at which the current pace ran, and moves on. */
-void cpu_pacer_record(struct cpu_pacer *pacer, double rate);
+/* While it is choosing: takes the rate at which the current strategy ran, and moves on. */
+void cpu_prefetch_tuner_record(struct cpu_prefetch_tuner *tuner, double rate);
 
 #endif

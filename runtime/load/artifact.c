@@ -63,7 +63,7 @@ bool rt_artifact_read(struct rt_artifact *artifact, const char *path, bool weigh
     if (ir_path_kind(manifest_path) != IR_PATH_MISSING)
         return read_described(artifact, manifest_path, pool, err);
     return parse(artifact, artifact->text.bytes, artifact->text.size_bytes, err) &&
-           rt_artifact_describe_bare(artifact, true, weights_follow, err);
+           rt_artifact_default_manifest(artifact, true, weights_follow, err);
 }
 
 bool rt_artifact_from_text(struct rt_artifact *artifact, const char *name, const char *text,
@@ -74,7 +74,7 @@ bool rt_artifact_from_text(struct rt_artifact *artifact, const char *name, const
     if (artifact->arena.failed)
         return ir_fail_memory(err);
     return parse(artifact, copy, size_bytes, err) &&
-           rt_artifact_describe_bare(artifact, false, true, err);
+           rt_artifact_default_manifest(artifact, false, true, err);
 }
 
 void rt_artifact_fini(struct rt_artifact *artifact)

@@ -30,8 +30,8 @@ bool rt_artifact_from_text(struct rt_artifact *artifact, const char *name, const
 void rt_artifact_fini(struct rt_artifact *artifact);
 
 /* Gives an artifact that has only its MIL a manifest and a store. */
-bool rt_artifact_describe_bare(struct rt_artifact *artifact, bool has_files, bool weights_follow,
-                               struct ir_error *err);
+bool rt_artifact_default_manifest(struct rt_artifact *artifact, bool has_files, bool weights_follow,
+                                  struct ir_error *err);
 
 /* A BLOBFILE value, and the statement that it is in. */
 struct rt_constant {

@@ -189,8 +189,8 @@ static bool gather_constants(struct gathering *g, const struct mil_function *fun
     return artifact->store != NULL;
 }
 
-bool rt_artifact_describe_bare(struct rt_artifact *artifact, bool has_files, bool weights_follow,
-                               struct ir_error *err)
+bool rt_artifact_default_manifest(struct rt_artifact *artifact, bool has_files, bool weights_follow,
+                                  struct ir_error *err)
 {
     const struct mil_function *function = artifact->mil->functions;
     if (function && function->next)

@@ -224,7 +224,7 @@ enum anert_status rt_launch_compute(struct rt_launch *launch, struct ir_error *e
     struct rt_listener listener = rt_launch_listener(launch);
     enum anert_status status =
         processor->backend->run(processor->device, &launch->bindings[0].call, &listener, err);
-    for (const struct rt_terminal *output = launch->streamed; output && status == ANERT_OK;
+    for (const struct rt_model_io *output = launch->streamed; output && status == ANERT_OK;
          output = output->next_streamed) {
         struct anert_view view = rt_buffer_view(output->slot->buffer);
         output->sink(output->sink_user, &view);

@@ -36,7 +36,7 @@ struct rt_launch {
     struct rt_binding bindings[2];
 
     double seconds;               /* That the last run computed for. */
-    struct rt_terminal *streamed; /* The outputs that go to sinks. */
+    struct rt_model_io *streamed; /* The outputs that go to sinks. */
     struct rt_remark *remarks;    /* For each statement, once there is something to say of one. */
 };
 

@@ -44,15 +44,15 @@ static bool bind_first_weights(struct rt_artifact *artifact,
 static bool describe_side(struct anert_model *model, const struct ir_manifest_value *values,
                           size_t count, struct rt_side *side, struct ir_error *err)
 {
-    side->terminals = ir_arena_array(&model->arena, count, sizeof *side->terminals);
-    if (!side->terminals)
+    side->ios = ir_arena_array(&model->arena, count, sizeof *side->ios);
+    if (!side->ios)
         return ir_fail_memory(err);
     side->count = count;
     for (size_t i = 0; i < count; i++) {
-        struct anert_tensor *tensor = &side->terminals[i].tensor;
+        struct anert_tensor *tensor = &side->ios[i].tensor;
         tensor->name = values[i].name;
         tensor->type = rt_public_type(&model->artifact.manifest.tensors[values[i].tensor]);
-        if (!ir_map_put(&side->by_name, tensor->name, &side->terminals[i]))
+        if (!ir_map_put(&side->by_name, tensor->name, &side->ios[i]))
             return ir_fail_memory(err);
     }
     return true;
@@ -202,8 +202,8 @@ struct anert_model_info anert_model_get_info(const struct anert_model *model)
 static void release_side(struct rt_side *side)
 {
     for (size_t i = 0; i < side->count; i++) {
-        anert_buffer_release(side->terminals[i].outside);
-        anert_buffer_release(side->terminals[i].spare);
+        anert_buffer_release(side->ios[i].outside);
+        anert_buffer_release(side->ios[i].spare);
     }
     ir_map_fini(&side->by_name);
 }

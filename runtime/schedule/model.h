@@ -35,24 +35,24 @@ struct rt_action {
 };
 
 /* An input or output of the model. No two have the same slot. */
-struct rt_terminal {
+struct rt_model_io {
     struct anert_tensor tensor;
     struct rt_slot *slot;
     /* A buffer of the caller's that the slot cannot take, and is copied to or from. */
     struct anert_buffer *outside;
     struct rt_stamp stamp;
     /* Of an input: the output that it takes its next value from. */
-    struct rt_terminal *carried;
+    struct rt_model_io *carried;
     /* Of such an output, while it shares its buffer with that input: the one for the next run. */
     struct anert_buffer *spare;
     /* Of a streamed output. */
     anert_sink *sink;
     void *sink_user;
-    struct rt_terminal *next_streamed; /* Of the same launch. */
+    struct rt_model_io *next_streamed; /* Of the same launch. */
 };
 
 struct rt_side {
-    struct rt_terminal *terminals;
+    struct rt_model_io *ios;
     size_t count;
     struct ir_map by_name;
 };
@@ -75,7 +75,7 @@ struct anert_model {
 void rt_model_begin(struct anert_model *model);
 
 /* NULL, with a suggestion in `err`, when there is none of that name. */
-struct rt_terminal *rt_model_find(const struct anert_model *model, enum anert_side side,
+struct rt_model_io *rt_model_find(const struct anert_model *model, enum anert_side side,
                                   const char *name, struct ir_error *err);
 
 /* Whether an action reads a slot, and whether it writes one. */
@@ -85,19 +85,19 @@ bool rt_action_writes(const struct rt_action *action, const struct rt_slot *slot
 /* Loads each program that is not loaded. */
 enum anert_status rt_model_load_programs(struct anert_model *model, struct ir_error *err);
 
-/* Gives each terminal and each port a slot with a buffer, and lists the actions. */
+/* Gives each model input or output and each port a slot with a buffer, and lists the actions. */
 enum anert_status rt_model_plan(struct anert_model *model, struct ir_error *err);
 
 /* Takes over the caller's hold on `buffer`, and hands back the slot's hold on its old one. */
 struct anert_buffer *rt_slot_exchange(struct rt_slot *slot, struct anert_buffer *buffer);
 
 /* Moves a carried output off the buffer that it shares with its input, if it does. */
-void rt_terminal_take_spare(struct rt_terminal *output);
+void rt_model_io_take_spare(struct rt_model_io *output);
 
 /* The buffer that the caller sees. */
-static inline struct anert_buffer *rt_terminal_buffer(const struct rt_terminal *terminal)
+static inline struct anert_buffer *rt_model_io_buffer(const struct rt_model_io *io)
 {
-    return terminal->outside ? terminal->outside : terminal->slot->buffer;
+    return io->outside ? io->outside : io->slot->buffer;
 }
 
 #endif

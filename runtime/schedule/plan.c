@@ -202,14 +202,14 @@ static void plan_step(struct planner *p, const struct ir_manifest_step *step)
     }
 }
 
-static void plan_input(struct planner *p, struct rt_terminal *input, struct tensor_plan *tensor)
+static void plan_input(struct planner *p, struct rt_model_io *input, struct tensor_plan *tensor)
 {
     input->slot = add_home(p, tensor);
     input->tensor.needs_f16_range = tensor->type->dtype == IR_F16 || tensor->reaches_kernel;
     tensor->spoken_for = true;
 }
 
-static void plan_output(struct planner *p, struct rt_terminal *output, struct tensor_plan *tensor)
+static void plan_output(struct planner *p, struct rt_model_io *output, struct tensor_plan *tensor)
 {
     output->slot = tensor->home;
     if (tensor->spoken_for) {
@@ -249,11 +249,11 @@ enum anert_status rt_model_plan(struct anert_model *model, struct ir_error *err)
         return rt_fail_memory(err);
     survey_readers(&p);
     for (size_t i = 0; i < manifest->input_count; i++)
-        plan_input(&p, &model->inputs.terminals[i], &p.tensors[manifest->inputs[i].tensor]);
+        plan_input(&p, &model->inputs.ios[i], &p.tensors[manifest->inputs[i].tensor]);
     for (size_t i = 0; p.status == ANERT_OK && i < manifest->step_count; i++)
         plan_step(&p, &manifest->steps[i]);
     for (size_t i = 0; p.status == ANERT_OK && i < manifest->output_count; i++)
-        plan_output(&p, &model->outputs.terminals[i], &p.tensors[manifest->outputs[i].tensor]);
+        plan_output(&p, &model->outputs.ios[i], &p.tensors[manifest->outputs[i].tensor]);
     free(p.tensors);
     return p.status;
 }

@@ -13,7 +13,7 @@ struct anert_buffer *rt_slot_exchange(struct rt_slot *slot, struct anert_buffer 
     return old;
 }
 
-void rt_terminal_take_spare(struct rt_terminal *output)
+void rt_model_io_take_spare(struct rt_model_io *output)
 {
     if (output->spare)
         anert_buffer_release(rt_slot_exchange(output->slot, output->spare));
@@ -85,11 +85,11 @@ static enum anert_status perform_first(struct anert_model *model, size_t count,
 static bool check_unmapped(const struct rt_side *side, struct ir_error *err)
 {
     for (size_t i = 0; i < side->count; i++) {
-        const struct rt_terminal *terminal = &side->terminals[i];
-        if (rt_terminal_buffer(terminal)->mapped || terminal->slot->buffer->mapped ||
-            (terminal->spare && terminal->spare->mapped))
+        const struct rt_model_io *io = &side->ios[i];
+        if (rt_model_io_buffer(io)->mapped || io->slot->buffer->mapped ||
+            (io->spare && io->spare->mapped))
             return ir_fail(err, "the buffer of '%s' is mapped; unmap it before the run",
-                           terminal->tensor.name);
+                           io->tensor.name);
     }
     return true;
 }
@@ -98,9 +98,9 @@ static enum anert_status take_inputs(struct anert_model *model, struct ir_error 
 {
     enum anert_status status = ANERT_OK;
     for (size_t i = 0; status == ANERT_OK && i < model->inputs.count; i++) {
-        struct rt_terminal *input = &model->inputs.terminals[i];
+        struct rt_model_io *input = &model->inputs.ios[i];
         if (input->carried)
-            rt_terminal_take_spare(input->carried);
+            rt_model_io_take_spare(input->carried);
         if (input->outside)
             status = refresh(model, input->slot->buffer, input->outside, NULL, &input->stamp, err);
     }
@@ -109,24 +109,24 @@ static enum anert_status take_inputs(struct anert_model *model, struct ir_error 
 
 /* Where it can, the input takes the output's buffer, and its own becomes the next output's. A port
  * cannot be read and written at once, so the state goes back and forth between the two. */
-static enum anert_status carry(struct anert_model *model, struct rt_terminal *input,
+static enum anert_status carry(struct anert_model *model, struct rt_model_io *input,
                                struct ir_error *err)
 {
-    struct rt_terminal *output = input->carried;
+    struct rt_model_io *output = input->carried;
     struct anert_buffer *result = output->slot->buffer;
     if (!input->outside && !output->outside && rt_form_serves(&result->form, &input->slot->form) &&
         rt_form_serves(&input->slot->buffer->form, &output->slot->form)) {
         output->spare = rt_slot_exchange(input->slot, rt_buffer_hold(result));
         return ANERT_OK;
     }
-    return refresh(model, rt_terminal_buffer(input), result, NULL, &(struct rt_stamp){0}, err);
+    return refresh(model, rt_model_io_buffer(input), result, NULL, &(struct rt_stamp){0}, err);
 }
 
 static enum anert_status deliver_outputs(struct anert_model *model, struct ir_error *err)
 {
     enum anert_status status = ANERT_OK;
     for (size_t i = 0; status == ANERT_OK && i < model->outputs.count; i++) {
-        struct rt_terminal *output = &model->outputs.terminals[i];
+        struct rt_model_io *output = &model->outputs.ios[i];
         if (output->outside)
             status =
                 refresh(model, output->outside, output->slot->buffer, NULL, &output->stamp, err);
@@ -138,8 +138,8 @@ static enum anert_status carry_outputs(struct anert_model *model, struct ir_erro
 {
     enum anert_status status = ANERT_OK;
     for (size_t i = 0; status == ANERT_OK && i < model->inputs.count; i++) {
-        if (model->inputs.terminals[i].carried)
-            status = carry(model, &model->inputs.terminals[i], err);
+        if (model->inputs.ios[i].carried)
+            status = carry(model, &model->inputs.ios[i], err);
     }
     return status;
 }
@@ -171,11 +171,11 @@ enum anert_status anert_model_run_until(struct anert_model *model, const char *o
                                         struct anert_error *err)
 {
     struct ir_error cause;
-    const struct rt_terminal *terminal = rt_model_find(model, ANERT_OUTPUT, output, &cause);
-    if (!terminal)
+    const struct rt_model_io *io = rt_model_find(model, ANERT_OUTPUT, output, &cause);
+    if (!io)
         return rt_report(ANERT_INVALID, &cause, err);
     size_t count = model->actions.count;
-    while (count > 0 && !rt_action_writes(&model->actions.items[count - 1], terminal->slot))
+    while (count > 0 && !rt_action_writes(&model->actions.items[count - 1], io->slot))
         count--;
     return rt_report(run_first(model, count, &cause), &cause, err);
 }

@@ -4,7 +4,7 @@
 
 /* The host program that writes an output, if the output is all that uses the result. */
 static struct rt_launch *find_writer(const struct anert_model *model,
-                                     const struct rt_terminal *output)
+                                     const struct rt_model_io *output)
 {
     struct rt_launch *writer = NULL;
     for (size_t i = 0; i < model->actions.count; i++) {
@@ -17,10 +17,10 @@ static struct rt_launch *find_writer(const struct anert_model *model,
     return writer && writer->source.host ? writer : NULL;
 }
 
-static bool is_spoken_for(const struct anert_model *model, const struct rt_terminal *output)
+static bool is_spoken_for(const struct anert_model *model, const struct rt_model_io *output)
 {
     for (size_t i = 0; i < model->inputs.count; i++) {
-        if (model->inputs.terminals[i].carried == output)
+        if (model->inputs.ios[i].carried == output)
             return true;
     }
     return output->sink || output->outside;
@@ -28,7 +28,7 @@ static bool is_spoken_for(const struct anert_model *model, const struct rt_termi
 
 static bool streams_from(const struct rt_launch *launch, const struct anert_buffer *buffer)
 {
-    const struct rt_terminal *output = launch->streamed;
+    const struct rt_model_io *output = launch->streamed;
     while (output && output->slot->buffer != buffer)
         output = output->next_streamed;
     return output != NULL;
@@ -41,8 +41,8 @@ static enum anert_status take_buffer(const struct rt_launch *writer, const struc
 {
     const struct rt_side *outputs = &writer->model->outputs;
     for (size_t i = 0; i < outputs->count; i++) {
-        struct anert_buffer *buffer = outputs->terminals[i].slot->buffer;
-        if (outputs->terminals[i].sink && ir_type_equal(&buffer->type, &slot->buffer->type) &&
+        struct anert_buffer *buffer = outputs->ios[i].slot->buffer;
+        if (outputs->ios[i].sink && ir_type_equal(&buffer->type, &slot->buffer->type) &&
             rt_form_serves(&buffer->form, &slot->form) && !streams_from(writer, buffer)) {
             *out_buffer = rt_buffer_hold(buffer);
             return ANERT_OK;
@@ -54,7 +54,7 @@ static enum anert_status take_buffer(const struct rt_launch *writer, const struc
 static enum anert_status stream(struct anert_model *model, const char *name, anert_sink *sink,
                                 void *user, struct ir_error *err)
 {
-    struct rt_terminal *output = rt_model_find(model, ANERT_OUTPUT, name, err);
+    struct rt_model_io *output = rt_model_find(model, ANERT_OUTPUT, name, err);
     if (!output)
         return ANERT_INVALID;
     if (!sink)

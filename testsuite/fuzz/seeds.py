@@ -18,10 +18,10 @@ PADDING = b" " * 24  # Lets a header grow within its stated length.
 
 # A dictionary is the short string literals of the parser's own source.
 PARSERS = {
-    "gir": ["compiler/frontend/gir/*", "ir/ops.def", "ir/op.c"],
+    "gir": ["compiler/frontend/gir/*.*", "ir/ops.def", "ir/op.c"],
     "mil": ["ir/mil/ops.def", "ir/mil/tree.c", "ir/mil/text/*", "ir/mil/import/*"],
     "blob": [],
-    "manifest": ["ir/format/manifest*", "ir/format/*json.c", "ir/ops.def", "ir/op.c"],
+    "manifest": ["ir/manifest/*", "ir/format/json.c", "ir/ops.def", "ir/op.c"],
     "safetensors": ["ir/format/safetensors.c"],
     "npy": ["ir/format/npy.c"],
     "tokenizer": ["tools/lm/tokenizer/*"],

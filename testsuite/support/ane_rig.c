@@ -108,7 +108,12 @@ struct anert_device *rig_open(const char *route, bool reuse)
     return device;
 }
 
-enum { CHANNELS = ANE_TRIAL_CHANNELS, WIDTH = 5, PLANE = 2 * WIDTH, COUNT = 2 * CHANNELS * PLANE };
+enum {
+    CHANNELS = ANE_KNOWN_ANSWER_CHANNELS,
+    WIDTH = 5,
+    PLANE = 2 * WIDTH,
+    COUNT = 2 * CHANNELS * PLANE
+};
 
 #define BLOCK "tensor<fp16, [2, 32, 2, 5]>"
 #define ROW "tensor<fp16, [1, 1, 1, 5]>"
@@ -117,9 +122,9 @@ enum { CHANNELS = ANE_TRIAL_CHANNELS, WIDTH = 5, PLANE = 2 * WIDTH, COUNT = 2 * 
 static const char sample[] =
     "program(1.3)[buildInfo = dict<string, string>({{\"coremlc-version\", \"3505.4.1\"}})] {"
     "func main<ios18>(" BLOCK " z, " ROW " idle, " ROW " a) {"
-    ANE_TRIAL_WEIGHTS
-    ANE_TRIAL_OP(BLOCK, "y", "conv(" ANE_TRIAL_CONV ", x = z)")
-    ANE_TRIAL_OP(BLOCK, "d", "sub(x = z, y = a)")
+    ANE_KNOWN_ANSWER_WEIGHTS
+    ANE_KNOWN_ANSWER_OP(BLOCK, "y", "conv(" ANE_KNOWN_ANSWER_CONV ", x = z)")
+    ANE_KNOWN_ANSWER_OP(BLOCK, "d", "sub(x = z, y = a)")
     "} -> (y, d); }";
 /* clang-format on */
 

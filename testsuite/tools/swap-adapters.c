@@ -13,7 +13,7 @@ enum { MAX_TOKENS = 256, SETTLED = 20 };
 
 struct options {
     struct lm_session_options session;
-    struct lora_rack_options rack;
+    struct lora_adapter_set_options adapter_set;
     struct cli_list adapters, tokens;
     int64_t often;
 };
@@ -26,8 +26,8 @@ static const struct cli_flag flags[] = {
     {"--route", "R", CLI_STRING, AT(session.device.route), "As for anelm."},
     {"--context", "N", CLI_COUNT, AT(session.context), "As for anelm."},
     {"--adapter", "DIR", CLI_LIST, AT(adapters), "As for anelm."},
-    {"--adapter-scale", "X", CLI_REAL, AT(rack.scale), "As for anelm."},
-    {"--max-rank", "N", CLI_COUNT, AT(rack.max_rank), "As for anelm."},
+    {"--adapter-scale", "X", CLI_REAL, AT(adapter_set.scale), "As for anelm."},
+    {"--max-rank", "N", CLI_COUNT, AT(adapter_set.max_rank), "As for anelm."},
     {"--tokens", "ID,...", CLI_NAMES, AT(tokens), "What to feed after each selection."},
     {"--often", "N", CLI_COUNT, AT(often), "Ends with N more swaps, and prints the heap's growth."},
     {0},
@@ -44,7 +44,7 @@ static const struct cli_command command = {
 
 struct trial {
     struct lm_model model;
-    struct lora_rack *rack;
+    struct lora_adapter_set *adapter_set;
     struct lm_session *session;
     int32_t tokens[MAX_TOKENS];
     int64_t token_count;
@@ -75,16 +75,17 @@ static void print_line(const struct trial *t, json_t *line)
 /* The last token goes alone, so that both the prefill and the decode graph are used. */
 static bool show(struct trial *t, const char *name)
 {
-    json_t *error =
-        lora_rack_select(t->rack, name, &t->err) ? json_null() : ir_json_from_label(t->err.message);
+    json_t *error = lora_adapter_set_select(t->adapter_set, name, &t->err)
+                        ? json_null()
+                        : ir_json_from_label(t->err.message);
     json_int_t position = lm_session_position(t->session);
     int64_t last = t->token_count - 1;
     t->logits = json_array();
     lm_session_rewind(t->session, 0);
     bool ok = lm_session_score(t->session, t->tokens, last, keep_logits, t, &t->err) &&
               lm_session_score(t->session, t->tokens + last, 1, keep_logits, t, &t->err);
-    print_line(t, json_pack("{ss so sI so}", "selected", lora_rack_selected(t->rack), "error",
-                            error, "position", position, "logits", t->logits));
+    print_line(t, json_pack("{ss so sI so}", "selected", lora_adapter_set_selected(t->adapter_set),
+                            "error", error, "position", position, "logits", t->logits));
     return ok;
 }
 
@@ -96,7 +97,7 @@ static bool swap_often(struct trial *t, const char *const *names, size_t count, 
     json_int_t settled_bytes = 0, done = 0;
     for (REQUIRE(first_rows); done < swaps; done++) {
         char *first = first_rows + (size_t)done % count * row_bytes;
-        if (!lora_rack_select(t->rack, names[(size_t)done % count], &t->err))
+        if (!lora_adapter_set_select(t->adapter_set, names[(size_t)done % count], &t->err))
             break;
         const float *logits = lm_session_feed(t->session, t->tokens, 1, &t->err);
         if (!logits)
@@ -115,16 +116,16 @@ static bool swap_often(struct trial *t, const char *const *names, size_t count, 
 
 static bool run(struct trial *t, struct options *options, const struct cli_list *operands)
 {
-    options->rack.adapters = options->adapters.items;
-    options->rack.adapter_count = options->adapters.count;
+    options->adapter_set.adapters = options->adapters.items;
+    options->adapter_set.adapter_count = options->adapters.count;
     if (!lm_model_open(&t->model, operands->items[0], &t->err))
         return false;
-    t->rack = lora_rack_create(&t->model, &options->rack, &t->err);
-    if (!t->rack)
+    t->adapter_set = lora_adapter_set_create(&t->model, &options->adapter_set, &t->err);
+    if (!t->adapter_set)
         return false;
-    lora_rack_params(t->rack, &options->session);
+    lora_adapter_set_params(t->adapter_set, &options->session);
     t->session = lm_session_open(&t->model, &options->session, &t->err);
-    bool ok = t->session && lora_rack_attach(t->rack, t->session, &t->err);
+    bool ok = t->session && lora_adapter_set_attach(t->adapter_set, t->session, &t->err);
     for (size_t i = 1; ok && i < operands->count; i++)
         ok = show(t, operands->items[i]);
     return ok && (!options->often ||
@@ -133,7 +134,7 @@ static bool run(struct trial *t, struct options *options, const struct cli_list 
 
 int main(int argc, char **argv)
 {
-    struct options options = {.rack.scale = 1};
+    struct options options = {.adapter_set.scale = 1};
     struct cli_arguments arguments;
     REQUIRE(cli_parse(&command, argc, argv, &options, &arguments));
     REQUIRE(options.tokens.count >= 2 && options.tokens.count <= MAX_TOKENS);
@@ -142,7 +143,7 @@ int main(int argc, char **argv)
         t.tokens[i] = (int32_t)strtol(options.tokens.items[i], NULL, 10);
 
     bool ok = run(&t, &options, &arguments.operands);
-    lora_rack_destroy(t.rack);
+    lora_adapter_set_destroy(t.adapter_set);
     lm_session_close(t.session);
     lm_model_close(&t.model);
     ir_arena_fini(&arguments.arena);

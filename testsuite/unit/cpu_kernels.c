@@ -71,8 +71,8 @@ static void check_gemm(struct cpu_machine *machine, struct ir_random *random, st
     double *left = values_of(a, n.rows, n.depth), *right = values_of(b, n.depth, n.cols);
     struct gemm gemm = {machine->kernels, a, b, c};
     REQUIRE(cpu_product_reserve(machine, 1, n));
-    machine->pacer =
-        (struct cpu_pacer){.current = (enum cpu_pace)ir_random_below(random, CPU_PACE_COUNT)};
+    machine->tuner = (struct cpu_prefetch_tuner){
+        .current = (enum cpu_prefetch_strategy)ir_random_below(random, CPU_PREFETCH_COUNT)};
     cpu_product_run(machine,
                     &(struct cpu_product){1, n, give_operands, foresee, store_piece, &gemm});
     double *after = values_of(c, n.rows, n.cols);
@@ -114,10 +114,11 @@ static void test_gemm(struct cpu_machine *machine)
 }
 
 /* Lines of 512 elements make parts of whole half pages, so hinted streams are staggered. */
-static void test_the_pace_changes_no_bit(const struct cpu_kernels *kernels)
+static void test_the_strategy_changes_no_bit(const struct cpu_kernels *kernels)
 {
     enum { ROWS = 4, COLS = 16 * 9 + 3, STRIDE = 160, DEPTH = 512 };
-    static float left[ROWS * DEPTH], right[COLS * DEPTH], results[CPU_PACE_COUNT][ROWS * STRIDE];
+    static float left[ROWS * DEPTH], right[COLS * DEPTH],
+        results[CPU_PREFETCH_COUNT][ROWS * STRIDE];
     static uint16_t halves[COLS * DEPTH];
     struct ir_random random = ir_random_start(1, "pace");
     for (size_t i = 0; i < IR_COUNT_OF(right); i++)
@@ -126,26 +127,26 @@ static void test_the_pace_changes_no_bit(const struct cpu_kernels *kernels)
     kernels->store(b, cpu_tile_of(right, DEPTH), COLS, DEPTH);
     for (int64_t rows = 1; rows <= ROWS; rows++) {
         memset(results, 0, sizeof results);
-        for (enum cpu_pace pace = 0; pace < CPU_PACE_COUNT; pace++) {
-            kernels->stream(cpu_tile_of(results[pace], STRIDE), cpu_tile_of(left, DEPTH),
-                            cpu_matrix_transposed(b), rows, COLS, DEPTH, pace);
+        for (enum cpu_prefetch_strategy strategy = 0; strategy < CPU_PREFETCH_COUNT; strategy++) {
+            kernels->stream(cpu_tile_of(results[strategy], STRIDE), cpu_tile_of(left, DEPTH),
+                            cpu_matrix_transposed(b), rows, COLS, DEPTH, strategy);
             for (int64_t i = 0; i < rows * STRIDE; i++)
-                CHECK(results[0][i] == results[pace][i] &&
+                CHECK(results[0][i] == results[strategy][i] &&
                       (results[0][i] != 0) == (i % STRIDE < COLS));
         }
     }
 }
 
-static void test_the_fastest_pace_stays(void)
+static void test_the_fastest_strategy_stays(void)
 {
-    for (enum cpu_pace best = 0; best < CPU_PACE_COUNT; best++) {
-        struct cpu_pacer pacer = {0};
-        while (cpu_pacer_is_choosing(&pacer)) {
-            bool disturbed = pacer.trials % 5 == 0;
-            cpu_pacer_record(&pacer,
-                             pacer.current == best ? (disturbed ? 1 : 12) : (disturbed ? 99 : 10));
+    for (enum cpu_prefetch_strategy best = 0; best < CPU_PREFETCH_COUNT; best++) {
+        struct cpu_prefetch_tuner tuner = {0};
+        while (cpu_prefetch_tuner_is_choosing(&tuner)) {
+            bool disturbed = tuner.trials % 5 == 0;
+            cpu_prefetch_tuner_record(&tuner, tuner.current == best ? (disturbed ? 1 : 12)
+                                                                    : (disturbed ? 99 : 10));
         }
-        CHECK(pacer.current == best);
+        CHECK(tuner.current == best);
     }
 }
 
@@ -199,13 +200,13 @@ static void test_override(void)
 int main(void)
 {
     test_override();
-    test_the_fastest_pace_stays();
+    test_the_fastest_strategy_stays();
     struct cpu_machine machine;
     struct ir_error err;
     REQUIRE(cpu_machine_init(&machine, 2, &err));
     for (int set = 0; (machine.kernels = cpu_kernels_available(set)); set++) {
         test_gemm(&machine);
-        test_the_pace_changes_no_bit(machine.kernels);
+        test_the_strategy_changes_no_bit(machine.kernels);
         test_functions(machine.kernels);
     }
     cpu_machine_fini(&machine);

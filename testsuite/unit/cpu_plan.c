@@ -104,7 +104,7 @@ static void test_runs(int tokens)
     trial_fini(&t);
 }
 
-/* Far more ops than one sweep holds, whose first values are read again at the end. */
+/* Far more ops than one fused loop holds, whose first values are read again at the end. */
 static void test_long_chain(struct cpu_machine *machine)
 {
     struct trial t;

@@ -152,19 +152,19 @@ static void print_pair(struct comparison *c, const char *output, const char *sou
                        const struct ir_tensor *value, const char *standard,
                        const struct ir_tensor *reference)
 {
-    struct gap gap = gap_between(value, reference);
-    bool fails = gap.undefined || !(gap.relative_error <= c->options->tolerance);
+    struct error_stats stats = error_stats_between(value, reference);
+    bool fails = stats.undefined || !(stats.relative_error <= c->options->tolerance);
     printf("  %-*s %-4s %-8s", c->name_width, output, source, standard);
-    gap_print(&gap);
-    printf(" %9.6f%s\n", isfinite(gap.cosine) ? gap.cosine : 0, fails ? "  FAILS" : "");
+    error_stats_print(&stats);
+    printf(" %9.6f%s\n", isfinite(stats.cosine) ? stats.cosine : 0, fails ? "  FAILS" : "");
     if (!fails || *c->failure.message)
         return;
-    if (gap.undefined)
+    if (stats.undefined)
         ir_error_set(&c->failure, "output '%s' holds NaN in %s, and not in %s", output, standard,
                      source);
     else
         ir_error_set(&c->failure, "output '%s' of %s differs from %s by %.3g; the tolerance is %g",
-                     output, source, standard, gap.relative_error, c->options->tolerance);
+                     output, source, standard, stats.relative_error, c->options->tolerance);
 }
 
 static bool compare_output(struct comparison *c, size_t index)
@@ -195,7 +195,7 @@ static bool compare_outputs(struct comparison *c)
         if (strlen(output_at(c, i)->name) > (size_t)c->name_width)
             c->name_width = (int)strlen(output_at(c, i)->name);
     printf("outputs\n  %-*s %-4s %-8s", c->name_width, "name", "of", "against");
-    gap_print_headings();
+    error_stats_print_headings();
     printf(" %9s\n", "cosine");
     for (size_t i = 0; i < c->output_count; i++)
         if (!compare_output(c, i))

@@ -4,7 +4,7 @@
 
 #include "ir/eval/tensor.h"
 
-struct gap {
+struct error_stats {
     int64_t count;
     double min, max;       /* Of the finite elements of the reference; NaN if it has none. */
     double largest_error;  /* Absolute. */
@@ -17,10 +17,11 @@ struct gap {
 };
 
 /* The tensors have one shape. */
-struct gap gap_between(const struct ir_tensor *value, const struct ir_tensor *reference);
+struct error_stats error_stats_between(const struct ir_tensor *value,
+                                       const struct ir_tensor *reference);
 
 /* The columns that follow a row's label, and their headings. */
-void gap_print_headings(void);
-void gap_print(const struct gap *gap);
+void error_stats_print_headings(void);
+void error_stats_print(const struct error_stats *stats);
 
 #endif

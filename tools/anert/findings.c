@@ -17,41 +17,41 @@ static bool same_place(const struct anert_value *a, const struct anert_value *b)
 static enum finding judge(const struct trace_row *row, const struct anert_value *next,
                           double tolerance)
 {
-    const struct gap *gap = &row->gap;
-    if (gap->overflows) {
-        bool is_mask = !gap->positive_overflows && next && strcmp(next->op, "softmax") == 0;
+    const struct error_stats *stats = &row->stats;
+    if (stats->overflows) {
+        bool is_mask = !stats->positive_overflows && next && strcmp(next->op, "softmax") == 0;
         return is_mask ? FINDING_COUNT : OVERFLOWS;
     }
-    if (gap->undefined)
+    if (stats->undefined)
         return IS_UNDEFINED;
     /* One op of the source can become many, whose small terms are meant to vanish. A bool is wholly
      * wrong whenever rounding tips it, so the values that it chooses are judged instead. */
     if ((next && same_place(&row->value, next)) || row->value.type.dtype == ANERT_BOOL ||
-        gap->relative_error <= tolerance)
+        stats->relative_error <= tolerance)
         return FINDING_COUNT;
-    return gap->tiny_error > tolerance ? UNDERFLOWS : LOSES;
+    return stats->tiny_error > tolerance ? UNDERFLOWS : LOSES;
 }
 
 static void describe(const struct trace_row *row, enum finding finding, struct ir_text *out)
 {
     static const char *const titles[] = {"overflow", "undefined result", "underflow", "large loss"};
-    const struct gap *gap = &row->gap;
-    double largest = fmax(fabs(gap->min), fabs(gap->max));
+    const struct error_stats *stats = &row->stats;
+    double largest = fmax(fabs(stats->min), fabs(stats->max));
     ir_text_printf(out, "first %s, in '%s' (%s): ", titles[finding], row->value.name,
                    row->value.op);
     if (finding == OVERFLOWS)
         ir_text_printf(out, "%" PRId64 " of %" PRId64 " elements are infinite; fp32 reaches %.4g",
-                       gap->overflows, gap->count, largest);
+                       stats->overflows, stats->count, largest);
     else if (finding == IS_UNDEFINED)
         ir_text_printf(
             out, "%" PRId64 " of %" PRId64 " elements are NaN in fp32, and the engine hides that",
-            gap->undefined, gap->count);
+            stats->undefined, stats->count);
     else if (finding == UNDERFLOWS)
         ir_text_printf(out,
                        "off by %.3g%%; fp32 reaches only %.3g, and fp16 loses digits below 6.1e-05",
-                       100 * gap->relative_error, largest);
+                       100 * stats->relative_error, largest);
     else
-        ir_text_printf(out, "off by %.3g%% from fp32", 100 * gap->relative_error);
+        ir_text_printf(out, "off by %.3g%% from fp32", 100 * stats->relative_error);
 }
 
 /* Shows the line too, if the source is still there. */

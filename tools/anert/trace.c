@@ -80,7 +80,7 @@ void trace_compare(void *user, const struct anert_value *value)
         return;
     struct ir_tensor tensor = tensor_of(value), reference;
     if (read_reference(trace, row, &reference)) {
-        row->gap = gap_between(&tensor, &reference);
+        row->stats = error_stats_between(&tensor, &reference);
         row->compared = true;
         trace->failed = row->dump_name && !trace_save(trace, row->dump_name, NULL, tensor);
     }
@@ -164,11 +164,11 @@ void trace_print_rows(const struct trace *trace)
         if (strcmp(function, row->value.function) != 0) {
             function = row->value.function;
             printf("function %s, sim against fp32\n  %-*s %-13s", function, width, "value", "op");
-            gap_print_headings();
+            error_stats_print_headings();
             printf("  source\n");
         }
         printf("  %-*s %-13s", width, row->value.name, row->value.op);
-        gap_print(&row->gap);
+        error_stats_print(&row->stats);
         printf("  %s:%" PRIu32 "\n", row->value.file, row->value.line);
     }
     putchar('\n');

@@ -13,7 +13,7 @@ struct trace_row {
     struct anert_value value; /* Without its data. Its strings are the reference model's. */
     off_t offset;             /* Of the reference's data, in the spool. */
     bool compared;            /* `sim` leaves host blocks to `cpu`, which shows no values. */
-    struct gap gap;
+    struct error_stats stats;
     const char *dump_name; /* NULL unless it is to be saved. */
 };
 

@@ -9,7 +9,7 @@ enum {
     SHORT_LINE = 512,    /* Up to this many elements, whole lines are prefetched, */
     STREAM_AHEAD = 1024, /* this many elements ahead. */
     STREAM_LINES = 4,    /* Rows or columns of `b` that are read side by side, */
-    WIDE_LINES = 8,      /* or this many at the wide pace. */
+    WIDE_LINES = 8,      /* or this many at the wide strategy. */
     WIDE_HINT_BYTES = 1024,
     FAR_HINT_BYTES = 8192,
     PAGE_BYTES = 4096, /* The processor's own prefetcher stops at the end of one. */
@@ -258,28 +258,29 @@ INLINE void stream_lines(struct step step, struct cpu_tile c, struct cpu_tile a,
 }
 
 INLINE void stream_as(bool half, struct cpu_tile c, struct cpu_tile a, struct cpu_matrix b,
-                      int64_t rows, int64_t cols, int64_t depth, enum cpu_pace pace)
+                      int64_t rows, int64_t cols, int64_t depth,
+                      enum cpu_prefetch_strategy strategy)
 {
-    int hint_bytes = pace == CPU_PACE_WIDE ? WIDE_HINT_BYTES : 0;
+    int hint_bytes = strategy == CPU_PREFETCH_WIDE ? WIDE_HINT_BYTES : 0;
     struct step by_rows = {false, half, .lines = STREAM_LINES};
     struct step by_columns = {true, half, .lines = STREAM_LINES, .hint_bytes = hint_bytes};
     struct step wide = {true, half, .lines = WIDE_LINES, .hint_bytes = WIDE_HINT_BYTES};
     struct step far = {true, half, .lines = 1, .hint_bytes = FAR_HINT_BYTES};
     if (b.row_stride != 1)
         stream_lines(by_rows, c, a, b, rows, cols, depth);
-    else if (pace == CPU_PACE_WIDE && rows == 1)
+    else if (strategy == CPU_PREFETCH_WIDE && rows == 1)
         stream_lines(wide, c, a, b, 1, cols, depth);
-    else if (pace == CPU_PACE_FAR && rows == 1)
+    else if (strategy == CPU_PREFETCH_FAR && rows == 1)
         stream_lines(far, c, a, b, 1, cols, depth);
     else
         stream_lines(by_columns, c, a, b, rows, cols, depth);
 }
 
 static TARGET void stream(struct cpu_tile c, struct cpu_tile a, struct cpu_matrix b, int64_t rows,
-                          int64_t cols, int64_t depth, enum cpu_pace pace)
+                          int64_t cols, int64_t depth, enum cpu_prefetch_strategy strategy)
 {
     if (b.dtype == IR_F16)
-        stream_as(true, c, a, b, rows, cols, depth, pace);
+        stream_as(true, c, a, b, rows, cols, depth, strategy);
     else
-        stream_as(false, c, a, b, rows, cols, depth, CPU_PACE_PLAIN);
+        stream_as(false, c, a, b, rows, cols, depth, CPU_PREFETCH_PLAIN);
 }

@@ -17,7 +17,7 @@ enum timing { SWAP, FIRST_TOKEN, TOKEN, TIMING_COUNT };
 struct trial {
     const struct lm_model *model;
     const struct bench_options *options;
-    struct lora_rack *rack;
+    struct lora_adapter_set *adapter_set;
     struct lm_session *session;
     size_t adapter_count, turn;
 
@@ -53,9 +53,10 @@ static bool make_up_adapter(struct lora_adapter *out, const struct lm_model *mod
 static bool add_made_up_adapter(struct trial *t, const char *name, struct ir_error *err)
 {
     struct lora_adapter adapter;
-    bool ok = make_up_adapter(&adapter, t->model, name, lora_rack_max_rank(t->rack), err);
+    bool ok =
+        make_up_adapter(&adapter, t->model, name, lora_adapter_set_max_rank(t->adapter_set), err);
     double start = ir_seconds();
-    ok = ok && lora_rack_add(t->rack, name, &adapter, err);
+    ok = ok && lora_adapter_set_add(t->adapter_set, name, &adapter, err);
     t->load_ms += (ir_seconds() - start) * 1e3;
     t->adapter_count++;
     lora_adapter_fini(&adapter);
@@ -65,27 +66,27 @@ static bool add_made_up_adapter(struct trial *t, const char *name, struct ir_err
 static bool open_trial(struct trial *t, struct ir_error *err)
 {
     const struct bench_options *options = t->options;
-    struct lora_rack_options rack = {.adapters = options->adapters.items,
-                                     .adapter_count = options->adapters.count,
-                                     .scale = 1,
-                                     .max_rank = options->max_rank};
-    if (!rack.adapter_count && !rack.max_rank)
-        rack.max_rank = USUAL_RANK;
+    struct lora_adapter_set_options adapter_set = {.adapters = options->adapters.items,
+                                                   .adapter_count = options->adapters.count,
+                                                   .scale = 1,
+                                                   .max_rank = options->max_rank};
+    if (!adapter_set.adapter_count && !adapter_set.max_rank)
+        adapter_set.max_rank = USUAL_RANK;
     double start = ir_seconds();
-    if (!(t->rack = lora_rack_create(t->model, &rack, err)))
+    if (!(t->adapter_set = lora_adapter_set_create(t->model, &adapter_set, err)))
         return false;
     double reading_seconds = ir_seconds() - start;
 
     struct lm_session_options session = {.device = bench_device_options(options)};
-    lora_rack_params(t->rack, &session);
+    lora_adapter_set_params(t->adapter_set, &session);
     if (!(t->session = lm_session_open(t->model, &session, err)))
         return false;
     start = ir_seconds();
-    if (!lora_rack_attach(t->rack, t->session, err))
+    if (!lora_adapter_set_attach(t->adapter_set, t->session, err))
         return false;
     t->load_ms = (reading_seconds + ir_seconds() - start) * 1e3;
-    t->adapter_count = rack.adapter_count;
-    return rack.adapter_count ||
+    t->adapter_count = adapter_set.adapter_count;
+    return adapter_set.adapter_count ||
            (add_made_up_adapter(t, "first", err) && add_made_up_adapter(t, "second", err));
 }
 
@@ -94,7 +95,8 @@ static bool swap(struct trial *t, struct ir_error *err)
 {
     size_t turn = ++t->turn;
     size_t index = t->adapter_count > 1 ? 1 + turn % t->adapter_count : 1 - turn % 2;
-    return lora_rack_select(t->rack, lora_rack_name(t->rack, index), err);
+    return lora_adapter_set_select(t->adapter_set, lora_adapter_set_name(t->adapter_set, index),
+                                   err);
 }
 
 static bool time_token(struct trial *t, double *out_ms, struct ir_error *err)
@@ -144,7 +146,7 @@ static void print_table(const struct trial *t)
     printf("%s\non %s\n", t->model->folder, lm_session_info(t->session).decode.description);
     printf("load   %10.4f ms  for each of %zu%s adapters, with room for rank %" PRId64 "\n",
            t->load_ms, t->adapter_count, t->options->adapters.count ? "" : " made-up",
-           lora_rack_max_rank(t->rack));
+           lora_adapter_set_max_rank(t->adapter_set));
     printf("swap   %10.4f ms  %" PRId64 " swaps made %" PRId64 " compiles and copied %" PRId64
            " bytes\n",
            t->ms[SWAP], t->swaps, t->compiles, t->copied_bytes);
@@ -158,10 +160,10 @@ static json_t *describe(const struct trial *t)
     return json_pack("{so ss ss sI sI sf sf sf sf sI sI sI}", "model",
                      ir_json_from_label(t->model->folder), "backend", device.backend, "device",
                      device.description, "adapters", (json_int_t)t->adapter_count, "max_rank",
-                     (json_int_t)lora_rack_max_rank(t->rack), "load_ms", t->load_ms, "swap_ms",
-                     t->ms[SWAP], "token_ms", t->ms[TOKEN], "first_token_ms", t->ms[FIRST_TOKEN],
-                     "swaps", (json_int_t)t->swaps, "compiles", (json_int_t)t->compiles,
-                     "copied_bytes", (json_int_t)t->copied_bytes);
+                     (json_int_t)lora_adapter_set_max_rank(t->adapter_set), "load_ms", t->load_ms,
+                     "swap_ms", t->ms[SWAP], "token_ms", t->ms[TOKEN], "first_token_ms",
+                     t->ms[FIRST_TOKEN], "swaps", (json_int_t)t->swaps, "compiles",
+                     (json_int_t)t->compiles, "copied_bytes", (json_int_t)t->copied_bytes);
 }
 
 static bool bench(const struct lm_model *model, const struct bench_options *options,
@@ -173,7 +175,7 @@ static bool bench(const struct lm_model *model, const struct bench_options *opti
         ok = bench_print_json(describe(&t), err);
     else if (ok)
         print_table(&t);
-    lora_rack_destroy(t.rack);
+    lora_adapter_set_destroy(t.adapter_set);
     lm_session_close(t.session);
     return ok;
 }

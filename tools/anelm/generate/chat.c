@@ -156,12 +156,13 @@ static bool run_system(struct chat *chat, const char *operand, struct ir_error *
 
 static bool run_adapter(struct chat *chat, const char *operand, struct ir_error *err)
 {
-    struct lora_rack *rack = chat->writer.opened.rack;
+    struct lora_adapter_set *adapter_set = chat->writer.opened.adapter_set;
     if (*operand)
-        return lora_rack_select(rack, operand, err);
+        return lora_adapter_set_select(adapter_set, operand, err);
     const char *name;
-    for (size_t i = 0; (name = lora_rack_name(rack, i)); i++)
-        fprintf(stderr, "%c %s\n", strcmp(name, lora_rack_selected(rack)) == 0 ? '*' : ' ', name);
+    for (size_t i = 0; (name = lora_adapter_set_name(adapter_set, i)); i++)
+        fprintf(stderr, "%c %s\n",
+                strcmp(name, lora_adapter_set_selected(adapter_set)) == 0 ? '*' : ' ', name);
     return true;
 }
 

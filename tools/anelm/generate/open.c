@@ -43,11 +43,11 @@ bool open_files(struct opened_model *opened, const char *name, struct ir_error *
         return ir_fail(err, "--ctx is %" PRId64 ", and this model takes at most %" PRId64 " tokens",
                        asked, limit);
     opened->context = asked ? asked : limit < LM_DEFAULT_CONTEXT ? limit : LM_DEFAULT_CONTEXT;
-    struct lora_rack_options rack = {.adapters = given->adapters.items,
-                                     .adapter_count = given->adapters.count,
-                                     .scale = given->adapter_scale,
-                                     .max_rank = given->max_rank};
-    return (opened->rack = lora_rack_create(&opened->model, &rack, err)) &&
+    struct lora_adapter_set_options adapter_set = {.adapters = given->adapters.items,
+                                                   .adapter_count = given->adapters.count,
+                                                   .scale = given->adapter_scale,
+                                                   .max_rank = given->max_rank};
+    return (opened->adapter_set = lora_adapter_set_create(&opened->model, &adapter_set, err)) &&
            (opened->tokenizer = tokenizer_open(folder, err)) &&
            conventions_read(&opened->conventions, folder, opened->tokenizer, err);
 }
@@ -104,10 +104,10 @@ bool open_session(struct opened_model *opened, struct ir_error *err)
         .no_cache = given->no_cache,
         .progress = open_show_progress,
     };
-    lora_rack_params(opened->rack, &options);
+    lora_adapter_set_params(opened->adapter_set, &options);
     opened->session = lm_session_open(&opened->model, &options, err);
     clear_progress(opened);
-    if (!opened->session || !lora_rack_attach(opened->rack, opened->session, err))
+    if (!opened->session || !lora_adapter_set_attach(opened->adapter_set, opened->session, err))
         return false;
 
     struct lm_session_info info = lm_session_info(opened->session);
@@ -121,7 +121,7 @@ bool open_session(struct opened_model *opened, struct ir_error *err)
 void open_close(struct opened_model *opened)
 {
     clear_progress(opened);
-    lora_rack_destroy(opened->rack);
+    lora_adapter_set_destroy(opened->adapter_set);
     lm_session_close(opened->session);
     conventions_fini(&opened->conventions);
     tokenizer_close(opened->tokenizer);

@@ -34,7 +34,7 @@ struct opened_model {
     struct lm_model model;
     struct tokenizer *tokenizer;
     struct conventions conventions;
-    struct lora_rack *rack;
+    struct lora_adapter_set *adapter_set;
     int64_t context;
 
     struct lm_session *session;

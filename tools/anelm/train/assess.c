@@ -14,7 +14,7 @@ bool run_evaluate(struct train_run *run, double *out_loss, struct ir_error *err)
     struct trainer_loss total = {0};
     for (size_t i = 0; i < count && !process_interrupt(); i++) {
         struct trainer_batch batch = feed_held_out(&run->feed, i, count);
-        if (!trainer_evaluate(run->product.trainer, &batch, &total, err))
+        if (!trainer_evaluate(run->trainee.trainer, &batch, &total, err))
             return false;
     }
     *out_loss = process_interrupt() ? NAN : total.sum / (double)total.targets;
@@ -29,7 +29,7 @@ static bool continue_text(struct train_run *run, struct sampler *sampler, float 
     for (int64_t i = 0; i < run->settings.sample_tokens && !process_interrupt(); i++) {
         size_t seen = tokens->count < window ? tokens->count : window;
         int32_t next;
-        if (!trainer_predict(run->product.trainer, tokens->items + tokens->count - seen,
+        if (!trainer_predict(run->trainee.trainer, tokens->items + tokens->count - seen,
                              (int64_t)seen, logits, err))
             return false;
         if (!sampler_choose(sampler, logits, tokens->items, tokens->count, &next, err) ||

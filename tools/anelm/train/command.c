@@ -36,7 +36,7 @@ static bool repeats_data(int argc, char **argv)
 
 static void print_result(const struct train_run *run)
 {
-    int64_t skipped = trainer_state(run->product.trainer)->skipped;
+    int64_t skipped = trainer_state(run->trainee.trainer)->skipped;
     printf("%s: %s after %" PRId64 " step%s", run->folder.path,
            run->settings.lora_rank ? "adapter" : "model", run->step, run->step == 1 ? "" : "s");
     if (skipped)

@@ -30,9 +30,9 @@ static bool take_step(struct train_run *run, struct ir_error *err)
     bool ok = true;
     for (int64_t i = 0; ok && i < run->settings.accumulate; i++) {
         struct trainer_batch batch = feed_next(&run->feed);
-        ok = trainer_accumulate(run->product.trainer, &batch, err);
+        ok = trainer_accumulate(run->trainee.trainer, &batch, err);
     }
-    if (!ok || !trainer_step(run->product.trainer, rate, &report, err))
+    if (!ok || !trainer_step(run->trainee.trainer, rate, &report, err))
         return ir_fail_in(err, "step %" PRId64, run->step + 1);
     run->step++;
     run->backend = anert_device_get_info(run->device).backend;
@@ -79,7 +79,7 @@ static bool assess(struct train_run *run, struct ir_error *err)
 static bool conclude_step(struct train_run *run, struct ir_error *err)
 {
     if (wants_assessment(run)) {
-        if (trainer_needs_restart(run->product.trainer))
+        if (trainer_needs_restart(run->trainee.trainer))
             return true;
         if (!assess(run, err))
             return false;
@@ -117,7 +117,7 @@ static bool is_finished(const struct train_run *run)
 static bool can_go_on(const struct train_run *run)
 {
     return !is_finished(run) && !process_interrupt() &&
-           !trainer_needs_restart(run->product.trainer);
+           !trainer_needs_restart(run->trainee.trainer);
 }
 
 static bool take_steps(struct train_run *run, struct ir_error *err)

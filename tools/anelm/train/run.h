@@ -17,7 +17,7 @@ struct train_run {
     struct data data, eval_data;
     struct feed feed;
     struct token_list sample_prompt;
-    struct product product;
+    struct trainee trainee;
     struct anert_device *device;
     const char *backend; /* That took the last step, or NULL. */
     struct train_log log;

@@ -24,7 +24,7 @@ static bool write_checkpoint(struct train_run *run, const struct train_settings 
                              struct ir_error *err)
 {
     json_t *json = describe(run, settings);
-    struct trainer *trainer = run->step ? run->product.trainer : NULL;
+    struct trainer *trainer = run->step ? run->trainee.trainer : NULL;
     /* Even after a power cut, the log must not be behind the checkpoint. */
     bool ok = (json || ir_fail_memory(err)) &&
               (!run->log.path || folder_flush_file(run->log.fd, run->log.path, err)) &&
@@ -48,7 +48,7 @@ bool run_save(struct train_run *run, struct ir_error *err)
     bool ok = settings.model && !arena.failed ? write_checkpoint(run, &settings, err)
                                               : ir_fail_memory(err);
     if (ok && run->step)
-        ok = product_export(&run->product, settings.model, run->folder.path, err) &&
+        ok = trainee_export(&run->trainee, settings.model, run->folder.path, err) &&
              curve_write(run->folder.curve, run->folder.log, run->step, err);
     ir_arena_fini(&arena);
     return ok;
@@ -118,7 +118,7 @@ bool run_restore_state(struct train_run *run, struct checkpoint *checkpoint, str
                        run->settings.data, run->data.tokens.count ? " or its tokenizer" : "");
     if (!ir_json_int(checkpoint->run, "position", 0, INT64_MAX / 2, &run->feed.position, err))
         return ir_fail_in(err, "%s", checkpoint->path);
-    run->has_checkpoint = checkpoint_restore(checkpoint, run->product.trainer, err);
+    run->has_checkpoint = checkpoint_restore(checkpoint, run->trainee.trainer, err);
     run->saved_step = run->step;
     return run->has_checkpoint;
 }

@@ -91,7 +91,7 @@ static bool open_log(struct train_run *run, struct ir_error *err)
 static bool open_new(struct train_run *run, struct ir_error *err)
 {
     return folder_create(&run->folder, run->settings.out, err) && open_inputs(run, err) &&
-           run_save(run, err) && product_init(&run->product, &run->origin, &run->settings, err);
+           run_save(run, err) && trainee_init(&run->trainee, &run->origin, &run->settings, err);
 }
 
 static bool open_saved(struct train_run *run, struct ir_error *err)
@@ -100,7 +100,7 @@ static bool open_saved(struct train_run *run, struct ir_error *err)
     bool ok = folder_reopen(&run->folder, run->settings.out, err) &&
               checkpoint_open(&checkpoint, run->folder.checkpoint, err) &&
               run_restore_settings(run, &checkpoint, err) && open_inputs(run, err) &&
-              product_init(&run->product, &run->origin, &run->settings, err) &&
+              trainee_init(&run->trainee, &run->origin, &run->settings, err) &&
               run_restore_state(run, &checkpoint, err);
     checkpoint_close(&checkpoint);
     return ok;
@@ -124,14 +124,14 @@ bool run_start(struct train_run *run, struct ir_error *err)
     if (anert_device_open(&options, &run->device, &failure) != ANERT_OK)
         return ir_fail(err, "%s", failure.message);
     show_start(run);
-    return trainer_start(run->product.trainer, run->device, err);
+    return trainer_start(run->trainee.trainer, run->device, err);
 }
 
 void run_close(struct train_run *run)
 {
     json_decref(run->record);
     log_close(&run->log);
-    product_fini(&run->product);
+    trainee_fini(&run->trainee);
     if (run->device)
         anert_device_close(run->device);
     free(run->sample_prompt.items);

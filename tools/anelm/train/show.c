@@ -40,7 +40,7 @@ static void show_plan(struct train_run *run)
     const struct train_settings *s = &run->settings;
     int64_t windows = s->batch * s->accumulate;
     show_line(&run->display, "model: %s, %" PRId64 " parameters to train%s",
-              run->origin.model.family->name, trainer_parameter_count(run->product.trainer),
+              run->origin.model.family->name, trainer_parameter_count(run->trainee.trainer),
               s->lora_rank ? " in an adapter"
               : s->scratch ? " from scratch"
                            : "");
@@ -120,7 +120,7 @@ static void show_events(struct train_run *run, const json_t *record)
         show_line(&run->display,
                   "step %" PRId64 ": overflowed at loss scale %.7g; skipped (%" PRId64 " so far)",
                   run->step, log_real(record, "loss_scale"),
-                  trainer_state(run->product.trainer)->skipped);
+                  trainer_state(run->trainee.trainer)->skipped);
     if (json_object_get(record, "eval_loss"))
         show_evaluation(&run->display, run->step, log_real(record, "eval_loss"));
     char *sample = json_dumps(json_object_get(record, "sample"), JSON_ENCODE_ANY);

@@ -2,50 +2,53 @@
 
 #include "tools/lm/inference/status.h"
 
-bool lm_lane_open(struct lm_lane *out, const struct anert_device_options *options,
-                  struct lm_artifacts *artifacts, const struct lm_plan *plan, struct ir_error *err)
+bool lm_device_session_open(struct lm_device_session *out,
+                            const struct anert_device_options *options,
+                            struct lm_artifacts *artifacts, const struct lm_plan *plan,
+                            struct ir_error *err)
 {
-    *out = (struct lm_lane){.artifacts = artifacts, .plan = plan};
+    *out = (struct lm_device_session){.artifacts = artifacts, .plan = plan};
     struct anert_error why;
     return !anert_device_open(options, &out->device, &why) || lm_fail_because(err, &why);
 }
 
-void lm_lane_unload(struct lm_lane *lane)
+void lm_device_session_unload(struct lm_device_session *device_session)
 {
-    for (size_t i = 0; i < lane->shared.count; i++)
-        anert_buffer_release(lane->shared.items[i].buffer);
-    free(lane->shared.items);
-    ir_map_fini(&lane->shared_by_name);
+    for (size_t i = 0; i < device_session->shared.count; i++)
+        anert_buffer_release(device_session->shared.items[i].buffer);
+    free(device_session->shared.items);
+    ir_map_fini(&device_session->shared_by_name);
     for (int i = 0; i < LM_MAX_BUCKETS; i++)
-        anert_model_destroy(lane->steps[i]);
-    anert_model_destroy(lane->narrow_head);
-    anert_model_destroy(lane->wide_head);
-    *lane =
-        (struct lm_lane){.device = lane->device, .artifacts = lane->artifacts, .plan = lane->plan};
+        anert_model_destroy(device_session->steps[i]);
+    anert_model_destroy(device_session->narrow_head);
+    anert_model_destroy(device_session->wide_head);
+    *device_session = (struct lm_device_session){.device = device_session->device,
+                                                 .artifacts = device_session->artifacts,
+                                                 .plan = device_session->plan};
 }
 
-void lm_lane_close(struct lm_lane *lane)
+void lm_device_session_close(struct lm_device_session *device_session)
 {
-    lm_lane_unload(lane);
-    anert_device_close(lane->device);
-    lane->device = NULL;
+    lm_device_session_unload(device_session);
+    anert_device_close(device_session->device);
+    device_session->device = NULL;
 }
 
-bool lm_lane_is(const struct lm_lane *lane, const char *backend)
+bool lm_device_session_is(const struct lm_device_session *device_session, const char *backend)
 {
-    return strcmp(anert_device_get_info(lane->device).backend, backend) == 0;
+    return strcmp(anert_device_get_info(device_session->device).backend, backend) == 0;
 }
 
-static struct anert_model *load(struct lm_lane *lane, const char *graph, int64_t tokens,
-                                struct ir_error *err)
+static struct anert_model *load(struct lm_device_session *device_session, const char *graph,
+                                int64_t tokens, struct ir_error *err)
 {
-    const char *path = lm_artifacts_path(lane->artifacts, graph, tokens);
+    const char *path = lm_artifacts_path(device_session->artifacts, graph, tokens);
     struct anert_error why = {"out of memory"};
     struct anert_model *model = NULL;
     enum anert_status status =
-        path ? anert_model_load(lane->device, path, NULL, &model, &why) : ANERT_NO_MEMORY;
+        path ? anert_model_load(device_session->device, path, NULL, &model, &why) : ANERT_NO_MEMORY;
     if (status == ANERT_INVALID) {
-        cache_invalidate(&lane->artifacts->entry);
+        cache_invalidate(&device_session->artifacts->entry);
         ir_error_set(err, "%s; the next run will compile afresh", why.message);
     } else if (status != ANERT_OK) {
         lm_fail_because(err, &why);
@@ -54,29 +57,33 @@ static struct anert_model *load(struct lm_lane *lane, const char *graph, int64_t
 }
 
 /* The first step to be loaded gives the buffers, and keeps their names. */
-static bool take_inputs(struct lm_lane *lane, struct anert_model *step, struct ir_error *err)
+static bool take_inputs(struct lm_device_session *device_session, struct anert_model *step,
+                        struct ir_error *err)
 {
     const struct anert_tensor *input;
     for (size_t i = 0; (input = anert_model_tensor(step, ANERT_INPUT, i)); i++) {
         struct anert_error why;
         if (strcmp(input->name, "tokens") == 0 || strcmp(input->name, "positions") == 0)
             continue;
-        if (!ir_vec_push(&lane->shared, (struct lm_shared_input){input->name, NULL}))
+        if (!ir_vec_push(&device_session->shared, (struct lm_shared_input){input->name, NULL}))
             return ir_fail_memory(err);
-        if (anert_model_buffer(step, ANERT_INPUT, input->name,
-                               &lane->shared.items[lane->shared.count - 1].buffer, &why))
+        if (anert_model_buffer(
+                step, ANERT_INPUT, input->name,
+                &device_session->shared.items[device_session->shared.count - 1].buffer, &why))
             return lm_fail_because(err, &why);
     }
-    for (size_t i = 0; i < lane->shared.count; i++)
-        if (!ir_map_put(&lane->shared_by_name, lane->shared.items[i].name, &lane->shared.items[i]))
+    for (size_t i = 0; i < device_session->shared.count; i++)
+        if (!ir_map_put(&device_session->shared_by_name, device_session->shared.items[i].name,
+                        &device_session->shared.items[i]))
             return ir_fail_memory(err);
     return true;
 }
 
-static bool bind_inputs(const struct lm_lane *lane, struct anert_model *step, struct ir_error *err)
+static bool bind_inputs(const struct lm_device_session *device_session, struct anert_model *step,
+                        struct ir_error *err)
 {
-    for (size_t i = 0; i < lane->shared.count; i++) {
-        const struct lm_shared_input *input = &lane->shared.items[i];
+    for (size_t i = 0; i < device_session->shared.count; i++) {
+        const struct lm_shared_input *input = &device_session->shared.items[i];
         struct anert_error why;
         if (anert_model_bind(step, ANERT_INPUT, input->name, input->buffer, &why))
             return lm_fail_because(err, &why);
@@ -84,41 +91,46 @@ static bool bind_inputs(const struct lm_lane *lane, struct anert_model *step, st
     return true;
 }
 
-struct anert_model *lm_lane_step(struct lm_lane *lane, int bucket, struct ir_error *err)
+struct anert_model *lm_device_session_step(struct lm_device_session *device_session, int bucket,
+                                           struct ir_error *err)
 {
-    if (lane->steps[bucket])
-        return lane->steps[bucket];
-    struct anert_model *step = load(lane, "step", lane->plan->buckets[bucket], err);
-    if (step && (lane->shared.count ? bind_inputs(lane, step, err) : take_inputs(lane, step, err)))
-        return lane->steps[bucket] = step;
+    if (device_session->steps[bucket])
+        return device_session->steps[bucket];
+    struct anert_model *step =
+        load(device_session, "step", device_session->plan->buckets[bucket], err);
+    if (step && (device_session->shared.count ? bind_inputs(device_session, step, err)
+                                              : take_inputs(device_session, step, err)))
+        return device_session->steps[bucket] = step;
     anert_model_destroy(step);
     return NULL;
 }
 
-struct anert_model *lm_lane_head(struct lm_lane *lane, bool wide, struct ir_error *err)
+struct anert_model *lm_device_session_head(struct lm_device_session *device_session, bool wide,
+                                           struct ir_error *err)
 {
-    struct anert_model **head = wide ? &lane->wide_head : &lane->narrow_head;
+    struct anert_model **head = wide ? &device_session->wide_head : &device_session->narrow_head;
     if (!*head)
-        *head = load(lane, "head", wide ? LM_SCORED_TOKENS : 1, err);
+        *head = load(device_session, "head", wide ? LM_SCORED_TOKENS : 1, err);
     return *head;
 }
 
-struct lm_shared_input *lm_lane_input(struct lm_lane *lane, const char *name, struct ir_error *err)
+struct lm_shared_input *lm_device_session_input(struct lm_device_session *device_session,
+                                                const char *name, struct ir_error *err)
 {
-    struct lm_shared_input *input = ir_map_get(&lane->shared_by_name, name);
+    struct lm_shared_input *input = ir_map_get(&device_session->shared_by_name, name);
     if (!input)
         ir_error_set(err, "the model has no input '%s'", name);
     return input;
 }
 
-bool lm_lane_bind(struct lm_lane *lane, const char *name, struct anert_buffer *buffer,
-                  struct ir_error *err)
+bool lm_device_session_bind(struct lm_device_session *device_session, const char *name,
+                            struct anert_buffer *buffer, struct ir_error *err)
 {
-    struct lm_shared_input *input = lm_lane_input(lane, name, err);
+    struct lm_shared_input *input = lm_device_session_input(device_session, name, err);
     if (!input)
         return false;
     for (int i = 0; i < LM_MAX_BUCKETS; i++) {
-        struct anert_model *step = lane->steps[i];
+        struct anert_model *step = device_session->steps[i];
         struct anert_error why;
         if (!step)
             continue;

@@ -10,8 +10,8 @@ struct lm_shared_input {
     struct anert_buffer *buffer;
 };
 
-/* A zeroed lane is safe to close. */
-struct lm_lane {
+/* A zeroed device session is safe to close. */
+struct lm_device_session {
     struct anert_device *device;
     struct lm_artifacts *artifacts;
     const struct lm_plan *plan;
@@ -22,22 +22,27 @@ struct lm_lane {
 };
 
 /* Keeps `artifacts` and `plan`, and does not look at them before the first load. */
-bool lm_lane_open(struct lm_lane *out, const struct anert_device_options *options,
-                  struct lm_artifacts *artifacts, const struct lm_plan *plan, struct ir_error *err);
+bool lm_device_session_open(struct lm_device_session *out,
+                            const struct anert_device_options *options,
+                            struct lm_artifacts *artifacts, const struct lm_plan *plan,
+                            struct ir_error *err);
 
 /* Lets go of all but the device. */
-void lm_lane_unload(struct lm_lane *lane);
-void lm_lane_close(struct lm_lane *lane);
+void lm_device_session_unload(struct lm_device_session *device_session);
+void lm_device_session_close(struct lm_device_session *device_session);
 
-bool lm_lane_is(const struct lm_lane *lane, const char *backend);
+bool lm_device_session_is(const struct lm_device_session *device_session, const char *backend);
 
 /* Each returns NULL on failure. The wide head takes LM_SCORED_TOKENS. */
-struct anert_model *lm_lane_step(struct lm_lane *lane, int bucket, struct ir_error *err);
-struct anert_model *lm_lane_head(struct lm_lane *lane, bool wide, struct ir_error *err);
-struct lm_shared_input *lm_lane_input(struct lm_lane *lane, const char *name, struct ir_error *err);
+struct anert_model *lm_device_session_step(struct lm_device_session *device_session, int bucket,
+                                           struct ir_error *err);
+struct anert_model *lm_device_session_head(struct lm_device_session *device_session, bool wide,
+                                           struct ir_error *err);
+struct lm_shared_input *lm_device_session_input(struct lm_device_session *device_session,
+                                                const char *name, struct ir_error *err);
 
 /* Binds a shared input in every step, and in those that load later. */
-bool lm_lane_bind(struct lm_lane *lane, const char *name, struct anert_buffer *buffer,
-                  struct ir_error *err);
+bool lm_device_session_bind(struct lm_device_session *device_session, const char *name,
+                            struct anert_buffer *buffer, struct ir_error *err);
 
 #endif

@@ -47,7 +47,7 @@ static bool run_step(struct lm_session *s, const struct chunk *chunk, struct ir_
            lm_fail_because(err, &why);
 }
 
-/* Only the new tokens' rows move, into each lane's cache. */
+/* Only the new tokens' rows move, into each device session's cache. */
 static bool extend_cache(struct lm_session *s, const struct chunk *chunk, const char *kind,
                          int64_t layer, struct ir_error *err)
 {
@@ -59,9 +59,9 @@ static bool extend_cache(struct lm_session *s, const struct chunk *chunk, const 
     if (!transfer(s, chunk->step, ANERT_OUTPUT, output, rows, ANERT_F16, size_bytes, err))
         return false;
     rows.start = s->position;
-    for (int i = 0; i < s->lane_count; i++) {
+    for (int i = 0; i < s->device_count; i++) {
         const struct lm_shared_input *cache =
-            lm_lane_input(&s->lanes[i], output + strlen("new_"), err);
+            lm_device_session_input(&s->device_sessions[i], output + strlen("new_"), err);
         struct anert_error why;
         if (!cache)
             return false;
@@ -72,20 +72,23 @@ static bool extend_cache(struct lm_session *s, const struct chunk *chunk, const 
 }
 
 /* Only the decoder is sure to have the step for one token, which on the engine costs a compile. */
-static int choose_bucket(struct lm_session *s, const struct lm_lane *lane, int64_t left)
+static int choose_bucket(struct lm_session *s, const struct lm_device_session *device_session,
+                         int64_t left)
 {
-    bool is_cheap = lm_lane_is(lane, "cpu") || (left == 1 && lane == lm_decode_lane(s));
+    bool is_cheap = lm_device_session_is(device_session, "cpu") ||
+                    (left == 1 && device_session == lm_decode_device(s));
     return is_cheap ? lm_plan_cheapest_bucket(&s->plan, left) : lm_plan_engine_bucket(&s->plan);
 }
 
 /* Runs some of the tokens from the position to `end`, and moves the position past them. */
-static bool advance(struct lm_session *s, struct lm_lane *lane, int64_t end, struct chunk *out,
-                    struct ir_error *err)
+static bool advance(struct lm_session *s, struct lm_device_session *device_session, int64_t end,
+                    struct chunk *out, struct ir_error *err)
 {
     int64_t left = end - s->position;
-    int bucket = choose_bucket(s, lane, left);
+    int bucket = choose_bucket(s, device_session, left);
     int64_t size = s->plan.buckets[bucket];
-    *out = (struct chunk){lm_lane_step(lane, bucket, err), left < size ? left : size, size};
+    *out = (struct chunk){lm_device_session_step(device_session, bucket, err),
+                          left < size ? left : size, size};
     if (!out->step || !run_step(s, out, err))
         return false;
     for (int64_t layer = 0; layer < s->model->layers; layer++)
@@ -142,15 +145,15 @@ static bool accept(struct lm_session *s, const int32_t *tokens, int64_t count, s
     return true;
 }
 
-static float *feed(struct lm_session *s, struct lm_lane *lane, const int32_t *tokens, int64_t count,
-                   struct ir_error *err)
+static float *feed(struct lm_session *s, struct lm_device_session *device_session,
+                   const int32_t *tokens, int64_t count, struct ir_error *err)
 {
     int64_t start = s->position;
-    struct anert_model *head = lm_lane_head(lm_decode_lane(s), false, err);
+    struct anert_model *head = lm_device_session_head(lm_decode_device(s), false, err);
     struct chunk chunk = {0};
     bool ok = head && accept(s, tokens, count, err);
     while (ok && s->position < start + count)
-        ok = advance(s, lane, start + count, &chunk, err);
+        ok = advance(s, device_session, start + count, &chunk, err);
     if (ok && run_head(s, head, &chunk, chunk.count - 1, 1, err) && read_logits(s, head, 0, err))
         return s->logits;
     s->position = start;
@@ -160,20 +163,20 @@ static float *feed(struct lm_session *s, struct lm_lane *lane, const int32_t *to
 float *lm_session_feed(struct lm_session *s, const int32_t *tokens, int64_t count,
                        struct ir_error *err)
 {
-    return feed(s, count == 1 ? lm_decode_lane(s) : lm_prefill_lane(s), tokens, count, err);
+    return feed(s, count == 1 ? lm_decode_device(s) : lm_prefill_device(s), tokens, count, err);
 }
 
 float *lm_session_prefill(struct lm_session *s, const int32_t *tokens, int64_t count,
                           struct ir_error *err)
 {
-    return feed(s, lm_prefill_lane(s), tokens, count, err);
+    return feed(s, lm_prefill_device(s), tokens, count, err);
 }
 
 /* `index` is that of the chunk's first token. */
 static bool score_chunk(struct lm_session *s, const struct chunk *chunk, int64_t index,
                         lm_logits_sink *sink, void *user, struct ir_error *err)
 {
-    struct anert_model *head = lm_lane_head(lm_prefill_lane(s), true, err);
+    struct anert_model *head = lm_device_session_head(lm_prefill_device(s), true, err);
     for (int64_t i = 0; head && i < chunk->count; i++) {
         int64_t row = i % LM_SCORED_TOKENS, left = chunk->count - i;
         if (row == 0 &&
@@ -194,7 +197,7 @@ bool lm_session_score(struct lm_session *s, const int32_t *tokens, int64_t count
     while (ok && s->position < start + count) {
         int64_t index = s->position - start;
         struct chunk chunk;
-        ok = advance(s, lm_prefill_lane(s), start + count, &chunk, err) &&
+        ok = advance(s, lm_prefill_device(s), start + count, &chunk, err) &&
              score_chunk(s, &chunk, index, sink, user, err);
     }
     if (!ok)

@@ -16,30 +16,33 @@ static bool choose_context(struct lm_session *s, int64_t wanted, struct ir_error
     return true;
 }
 
-/* The route is for `ane`, whichever lane that is. */
-static bool open_lane(struct lm_session *s, struct anert_device_options device, const char *backend,
-                      struct ir_error *err)
+/* The route is for `ane`, whichever device session that is. */
+static bool open_device(struct lm_session *s, struct anert_device_options device,
+                        const char *backend, struct ir_error *err)
 {
     device.backend = backend;
     if (backend && strcmp(backend, "ane") != 0 && strcmp(backend, "auto") != 0)
         device.route = NULL;
-    return lm_lane_open(&s->lanes[s->lane_count++], &device, &s->artifacts, &s->plan, err);
+    return lm_device_session_open(&s->device_sessions[s->device_count++], &device, &s->artifacts,
+                                  &s->plan, err);
 }
 
-static bool open_lanes(struct lm_session *s, const struct lm_session_options *options,
-                       struct ir_error *err)
+static bool open_devices(struct lm_session *s, const struct lm_session_options *options,
+                         struct ir_error *err)
 {
     const char *prefill = options->prefill_backend;
-    if (!open_lane(s, options->device, options->device.backend, err))
+    if (!open_device(s, options->device, options->device.backend, err))
         return false;
-    if (!prefill || lm_lane_is(&s->lanes[0], prefill))
+    if (!prefill || lm_device_session_is(&s->device_sessions[0], prefill))
         return true;
-    if (!open_lane(s, options->device, prefill, err))
+    if (!open_device(s, options->device, prefill, err))
         return false;
-    /* "auto" has chosen the decoder's back end. One lane will do: the one that can say why. */
-    if (lm_lane_is(&s->lanes[0], anert_device_get_info(s->lanes[1].device).backend)) {
-        lm_lane_close(&s->lanes[0]);
-        s->lanes[0] = s->lanes[--s->lane_count];
+    /* "auto" has chosen the decoder's back end. One device session will do: the one that can say
+     * why. */
+    if (lm_device_session_is(&s->device_sessions[0],
+                             anert_device_get_info(s->device_sessions[1].device).backend)) {
+        lm_device_session_close(&s->device_sessions[0]);
+        s->device_sessions[0] = s->device_sessions[--s->device_count];
     }
     return true;
 }
@@ -49,25 +52,27 @@ static bool open_artifacts(struct lm_session *s, const struct lm_session_options
                            struct ir_error *err)
 {
     s->plan.for_cpu_alone = s->plan.capacity > ir_target_max_axis(&(struct ir_target){0}) &&
-                            s->lane_count == 1 && lm_lane_is(&s->lanes[0], "cpu");
+                            s->device_count == 1 &&
+                            lm_device_session_is(&s->device_sessions[0], "cpu");
     return lm_artifacts_open(&s->artifacts, s->model, &s->plan, options, err);
 }
 
-/* Each lane needs a step for its cache to exist. The engine's programs are all loaded now, since
- * each may take a compile; the CPU loads its other buckets as they are needed. */
+/* Each device session needs a step for its cache to exist. The engine's programs are all loaded
+ * now, since each may take a compile; the CPU loads its other buckets as they are needed. */
 static bool load_models(struct lm_session *s, const struct lm_session_options *options,
                         struct ir_error *err)
 {
     static const char stage[] = "loading the engine's programs";
-    struct lm_lane *decode = lm_decode_lane(s), *prefill = lm_prefill_lane(s);
-    bool reports = options->progress && (lm_lane_is(decode, "ane") || lm_lane_is(prefill, "ane"));
-    int prefill_bucket = lm_lane_is(prefill, "cpu") ? 0 : lm_plan_engine_bucket(&s->plan);
+    struct lm_device_session *decode = lm_decode_device(s), *prefill = lm_prefill_device(s);
+    bool reports = options->progress &&
+                   (lm_device_session_is(decode, "ane") || lm_device_session_is(prefill, "ane"));
+    int prefill_bucket = lm_device_session_is(prefill, "cpu") ? 0 : lm_plan_engine_bucket(&s->plan);
     if (reports)
         options->progress(options->device.user, stage, 0);
-    bool ok = lm_lane_step(decode, 0, err) && lm_lane_head(decode, false, err);
+    bool ok = lm_device_session_step(decode, 0, err) && lm_device_session_head(decode, false, err);
     if (reports)
         options->progress(options->device.user, stage, 0.5);
-    ok = ok && lm_lane_step(prefill, prefill_bucket, err);
+    ok = ok && lm_device_session_step(prefill, prefill_bucket, err);
     if (reports)
         options->progress(options->device.user, stage, 1);
     return ok;
@@ -94,7 +99,7 @@ struct lm_session *lm_session_open(const struct lm_model *model,
         return NULL;
     }
     s->model = model;
-    if (choose_context(s, options->context, err) && open_lanes(s, options, err) &&
+    if (choose_context(s, options->context, err) && open_devices(s, options, err) &&
         open_artifacts(s, options, err) && load_models(s, options, err) && allocate(s, err))
         return s;
     lm_session_close(s);
@@ -105,11 +110,11 @@ void lm_session_close(struct lm_session *session)
 {
     if (!session)
         return;
-    /* A lane may hold a buffer of the other's device. */
-    for (int i = 0; i < session->lane_count; i++)
-        lm_lane_unload(&session->lanes[i]);
-    for (int i = 0; i < session->lane_count; i++)
-        lm_lane_close(&session->lanes[i]);
+    /* A device session may hold a buffer of the other's device. */
+    for (int i = 0; i < session->device_count; i++)
+        lm_device_session_unload(&session->device_sessions[i]);
+    for (int i = 0; i < session->device_count; i++)
+        lm_device_session_close(&session->device_sessions[i]);
     lm_artifacts_close(&session->artifacts);
     ir_arena_fini(&session->arena);
     free(session);
@@ -118,8 +123,9 @@ void lm_session_close(struct lm_session *session)
 struct lm_session_info lm_session_info(const struct lm_session *session)
 {
     return (struct lm_session_info){
-        .prefill = anert_device_get_info(session->lanes[session->lane_count - 1].device),
-        .decode = anert_device_get_info(session->lanes[0].device),
+        .prefill =
+            anert_device_get_info(session->device_sessions[session->device_count - 1].device),
+        .decode = anert_device_get_info(session->device_sessions[0].device),
         .context = session->context,
         .compiled = session->artifacts.compiled,
         .activation_peak = session->artifacts.activation_peak,
@@ -149,9 +155,9 @@ struct anert_buffer *lm_session_buffer(struct lm_session *session, const char *i
 {
     struct anert_buffer *buffer;
     struct anert_error why;
-    if (anert_model_buffer(lm_decode_lane(session)->steps[0], ANERT_INPUT, input, &buffer, &why))
+    if (anert_model_buffer(lm_decode_device(session)->steps[0], ANERT_INPUT, input, &buffer, &why))
         lm_fail_because(err, &why);
-    /* With two lanes, this makes one buffer of two. */
+    /* With two device sessions, this makes one buffer of two. */
     if (!buffer || lm_session_bind(session, input, buffer, err))
         return buffer;
     anert_buffer_release(buffer);
@@ -161,8 +167,8 @@ struct anert_buffer *lm_session_buffer(struct lm_session *session, const char *i
 bool lm_session_bind(struct lm_session *session, const char *input, struct anert_buffer *buffer,
                      struct ir_error *err)
 {
-    for (int i = 0; i < session->lane_count; i++)
-        if (!lm_lane_bind(&session->lanes[i], input, buffer, err))
+    for (int i = 0; i < session->device_count; i++)
+        if (!lm_device_session_bind(&session->device_sessions[i], input, buffer, err))
             return false;
     return true;
 }

@@ -9,9 +9,9 @@ struct lm_session {
     struct lm_plan plan;
     struct lm_artifacts artifacts;
 
-    /* Decode has the first lane, and prefill the last. Each has a KV cache of its own. */
-    struct lm_lane lanes[2];
-    int lane_count;
+    /* Decode has the first device session, and prefill the last. Each has a KV cache of its own. */
+    struct lm_device_session device_sessions[2];
+    int device_count;
 
     int64_t context, position;
     int32_t *tokens;
@@ -20,14 +20,14 @@ struct lm_session {
     struct ir_arena arena;
 };
 
-static inline struct lm_lane *lm_decode_lane(struct lm_session *session)
+static inline struct lm_device_session *lm_decode_device(struct lm_session *session)
 {
-    return &session->lanes[0];
+    return &session->device_sessions[0];
 }
 
-static inline struct lm_lane *lm_prefill_lane(struct lm_session *session)
+static inline struct lm_device_session *lm_prefill_device(struct lm_session *session)
 {
-    return &session->lanes[session->lane_count - 1];
+    return &session->device_sessions[session->device_count - 1];
 }
 
 #endif

@@ -13,9 +13,9 @@ struct slot {
     struct anert_buffer **buffers; /* One for each layer. */
 };
 
-struct lora_rack {
+struct lora_adapter_set {
     const struct lm_model *model;
-    struct lora_layout layout; /* Of rank 0 in a rack that takes no adapters. */
+    struct lora_layout layout; /* Of rank 0 in an adapter set that takes no adapters. */
     double scale;
     struct lm_session *session;
     IR_VEC(struct slot) slots; /* The first is LORA_OFF, whose buffers are zeros. */
@@ -23,36 +23,38 @@ struct lora_rack {
     struct ir_arena arena;
 };
 
-static bool find_slot(const struct lora_rack *rack, const char *name, size_t *out_index)
+static bool find_slot(const struct lora_adapter_set *adapter_set, const char *name,
+                      size_t *out_index)
 {
-    for (*out_index = 0; *out_index < rack->slots.count; ++*out_index) {
-        const struct slot *slot = &rack->slots.items[*out_index];
+    for (*out_index = 0; *out_index < adapter_set->slots.count; ++*out_index) {
+        const struct slot *slot = &adapter_set->slots.items[*out_index];
         if (strcmp(slot->name, name) == 0 || (slot->folder && strcmp(slot->folder, name) == 0))
             return true;
     }
     return false;
 }
 
-static struct slot *push_slot(struct lora_rack *rack, const char *name, struct ir_error *err)
+static struct slot *push_slot(struct lora_adapter_set *adapter_set, const char *name,
+                              struct ir_error *err)
 {
     size_t taken;
-    if (find_slot(rack, name, &taken)) {
+    if (find_slot(adapter_set, name, &taken)) {
         ir_error_set(err, "the adapter name '%s' is taken; give another, as in NAME=DIR", name);
         return NULL;
     }
-    struct slot slot = {.name = ir_arena_strdup(&rack->arena, name)};
-    slot.buffers =
-        ir_arena_array(&rack->arena, (size_t)rack->model->layers, sizeof(struct anert_buffer *));
-    if (slot.name && slot.buffers && ir_vec_push(&rack->slots, slot))
-        return &rack->slots.items[rack->slots.count - 1];
+    struct slot slot = {.name = ir_arena_strdup(&adapter_set->arena, name)};
+    slot.buffers = ir_arena_array(&adapter_set->arena, (size_t)adapter_set->model->layers,
+                                  sizeof(struct anert_buffer *));
+    if (slot.name && slot.buffers && ir_vec_push(&adapter_set->slots, slot))
+        return &adapter_set->slots.items[adapter_set->slots.count - 1];
     (void)ir_fail_memory(err);
     return NULL;
 }
 
-static void pop_slot(struct lora_rack *rack)
+static void pop_slot(struct lora_adapter_set *adapter_set)
 {
-    struct slot *slot = &rack->slots.items[--rack->slots.count];
-    for (int64_t layer = 0; layer < rack->model->layers; layer++)
+    struct slot *slot = &adapter_set->slots.items[--adapter_set->slots.count];
+    for (int64_t layer = 0; layer < adapter_set->model->layers; layer++)
         anert_buffer_release(slot->buffers[layer]);
     lora_adapter_fini(&slot->adapter);
 }
@@ -78,18 +80,19 @@ static const char *name_in(struct ir_arena *arena, const char *spelling)
 }
 
 /* Adds a slot, which is the caller's to remove if reading fails. */
-static bool read_slot(struct lora_rack *rack, const char *spelling, struct ir_error *err)
+static bool read_slot(struct lora_adapter_set *adapter_set, const char *spelling,
+                      struct ir_error *err)
 {
-    const char *name = name_in(&rack->arena, spelling);
-    const char *given = ir_arena_strdup(&rack->arena, folder_in(spelling));
+    const char *name = name_in(&adapter_set->arena, spelling);
+    const char *given = ir_arena_strdup(&adapter_set->arena, folder_in(spelling));
     if (!name || !given)
         return ir_fail_memory(err);
-    struct slot *slot = push_slot(rack, name, err);
-    const char *folder = slot ? hub_resolve(&rack->arena, given, HUB_ADAPTER, err) : NULL;
+    struct slot *slot = push_slot(adapter_set, name, err);
+    const char *folder = slot ? hub_resolve(&adapter_set->arena, given, HUB_ADAPTER, err) : NULL;
     if (!folder)
         return false;
     slot->folder = given;
-    return lora_adapter_read(&slot->adapter, rack->model, folder, err);
+    return lora_adapter_read(&slot->adapter, adapter_set->model, folder, err);
 }
 
 static bool check_rank(const char *label, int64_t rank, int64_t max_rank, struct ir_error *err)
@@ -99,68 +102,71 @@ static bool check_rank(const char *label, int64_t rank, int64_t max_rank, struct
                    label, (long long)rank, (long long)max_rank, (long long)rank);
 }
 
-static bool fill(struct lora_rack *rack, const struct lora_rack_options *options,
-                 struct ir_error *err)
+static bool fill(struct lora_adapter_set *adapter_set,
+                 const struct lora_adapter_set_options *options, struct ir_error *err)
 {
-    if (!push_slot(rack, LORA_OFF, err))
+    if (!push_slot(adapter_set, LORA_OFF, err))
         return false;
     if (!options->adapter_count && !options->max_rank)
         return true;
     /* Few distinct ranks mean few compiles, and most adapters share the default's. */
     int64_t rank = options->max_rank ? options->max_rank : LORA_DEFAULT_MAX_RANK;
     for (size_t i = 0; i < options->adapter_count; i++) {
-        if (!read_slot(rack, options->adapters[i], err))
+        if (!read_slot(adapter_set, options->adapters[i], err))
             return false;
-        const struct slot *slot = &rack->slots.items[i + 1];
+        const struct slot *slot = &adapter_set->slots.items[i + 1];
         while (!options->max_rank && rank < slot->adapter.rank)
             rank *= 2;
         if (!check_rank(slot->folder, slot->adapter.rank, rank, err))
             return false;
     }
-    return lora_layout_init(&rack->layout, rack->model, NULL, rank, 1, &rack->arena, err);
+    return lora_layout_init(&adapter_set->layout, adapter_set->model, NULL, rank, 1,
+                            &adapter_set->arena, err);
 }
 
-struct lora_rack *lora_rack_create(const struct lm_model *model,
-                                   const struct lora_rack_options *options, struct ir_error *err)
+struct lora_adapter_set *lora_adapter_set_create(const struct lm_model *model,
+                                                 const struct lora_adapter_set_options *options,
+                                                 struct ir_error *err)
 {
-    struct lora_rack *rack = calloc(1, sizeof *rack);
-    if (!rack) {
+    struct lora_adapter_set *adapter_set = calloc(1, sizeof *adapter_set);
+    if (!adapter_set) {
         (void)ir_fail_memory(err);
         return NULL;
     }
-    rack->model = model;
-    rack->scale = options->scale;
-    if (fill(rack, options, err))
-        return rack;
-    lora_rack_destroy(rack);
+    adapter_set->model = model;
+    adapter_set->scale = options->scale;
+    if (fill(adapter_set, options, err))
+        return adapter_set;
+    lora_adapter_set_destroy(adapter_set);
     return NULL;
 }
 
-void lora_rack_destroy(struct lora_rack *rack)
+void lora_adapter_set_destroy(struct lora_adapter_set *adapter_set)
 {
-    if (!rack)
+    if (!adapter_set)
         return;
-    while (rack->slots.count)
-        pop_slot(rack);
-    free(rack->slots.items);
-    ir_arena_fini(&rack->arena);
-    free(rack);
+    while (adapter_set->slots.count)
+        pop_slot(adapter_set);
+    free(adapter_set->slots.items);
+    ir_arena_fini(&adapter_set->arena);
+    free(adapter_set);
 }
 
-void lora_rack_params(const struct lora_rack *rack, struct lm_session_options *options)
+void lora_adapter_set_params(const struct lora_adapter_set *adapter_set,
+                             struct lm_session_options *options)
 {
-    options->params = rack->layout.params;
-    options->param_count = rack->layout.rank ? LORA_PARAM_COUNT : 0;
+    options->params = adapter_set->layout.params;
+    options->param_count = adapter_set->layout.rank ? LORA_PARAM_COUNT : 0;
 }
 
-static bool upload_layer(const struct lora_rack *rack, const struct lora_adapter *adapter,
-                         int64_t layer, float *packed, struct anert_buffer **out_buffer,
-                         struct ir_error *err)
+static bool upload_layer(const struct lora_adapter_set *adapter_set,
+                         const struct lora_adapter *adapter, int64_t layer, float *packed,
+                         struct anert_buffer **out_buffer, struct ir_error *err)
 {
     struct anert_error cause;
-    struct anert_buffer *zeros = rack->slots.items[0].buffers[layer];
-    size_t size_bytes = (size_t)rack->layout.count * sizeof *packed;
-    if (!lora_pack(&rack->layout, adapter, layer, rack->scale, packed, err))
+    struct anert_buffer *zeros = adapter_set->slots.items[0].buffers[layer];
+    size_t size_bytes = (size_t)adapter_set->layout.count * sizeof *packed;
+    if (!lora_pack(&adapter_set->layout, adapter, layer, adapter_set->scale, packed, err))
         return false;
     if (anert_buffer_create_like(zeros, out_buffer, &cause) != ANERT_OK ||
         anert_buffer_write(*out_buffer, NULL, ANERT_F32, packed, size_bytes, &cause) != ANERT_OK)
@@ -168,121 +174,127 @@ static bool upload_layer(const struct lora_rack *rack, const struct lora_adapter
     return true;
 }
 
-static bool upload(const struct lora_rack *rack, struct slot *slot,
+static bool upload(const struct lora_adapter_set *adapter_set, struct slot *slot,
                    const struct lora_adapter *adapter, struct ir_error *err)
 {
     const char *label = slot->folder ? slot->folder : slot->name;
-    if (!check_rank(label, adapter->rank, rack->layout.rank, err))
+    if (!check_rank(label, adapter->rank, adapter_set->layout.rank, err))
         return false;
-    float *packed = malloc((size_t)rack->layout.count * sizeof *packed);
+    float *packed = malloc((size_t)adapter_set->layout.count * sizeof *packed);
     bool ok = packed || ir_fail_memory(err);
-    for (int64_t layer = 0; ok && layer < rack->model->layers; layer++)
-        ok = upload_layer(rack, adapter, layer, packed, &slot->buffers[layer], err);
+    for (int64_t layer = 0; ok && layer < adapter_set->model->layers; layer++)
+        ok = upload_layer(adapter_set, adapter, layer, packed, &slot->buffers[layer], err);
     free(packed);
     return ok || ir_fail_in(err, "%s", label);
 }
 
 /* For a slot that read_slot has filled. */
-static bool move_to_device(const struct lora_rack *rack, struct slot *slot, struct ir_error *err)
+static bool move_to_device(const struct lora_adapter_set *adapter_set, struct slot *slot,
+                           struct ir_error *err)
 {
-    bool ok = upload(rack, slot, &slot->adapter, err);
+    bool ok = upload(adapter_set, slot, &slot->adapter, err);
     lora_adapter_fini(&slot->adapter);
     return ok;
 }
 
-static bool bind_slot(const struct lora_rack *rack, size_t index, struct ir_error *err)
+static bool bind_slot(const struct lora_adapter_set *adapter_set, size_t index,
+                      struct ir_error *err)
 {
-    for (int64_t layer = 0; layer < rack->model->layers; layer++) {
-        if (!lm_session_bind(rack->session, lora_input_name(layer).text,
-                             rack->slots.items[index].buffers[layer], err))
+    for (int64_t layer = 0; layer < adapter_set->model->layers; layer++) {
+        if (!lm_session_bind(adapter_set->session, lora_input_name(layer).text,
+                             adapter_set->slots.items[index].buffers[layer], err))
             return false;
     }
     return true;
 }
 
-static bool switch_to(struct lora_rack *rack, size_t index, struct ir_error *err)
+static bool switch_to(struct lora_adapter_set *adapter_set, size_t index, struct ir_error *err)
 {
-    if (index == rack->selected)
+    if (index == adapter_set->selected)
         return true;
-    if (!bind_slot(rack, index, err)) {
+    if (!bind_slot(adapter_set, index, err)) {
         struct ir_error ignored; /* Buffers that were bound before need nothing new. */
-        bind_slot(rack, rack->selected, &ignored);
+        bind_slot(adapter_set, adapter_set->selected, &ignored);
         return false;
     }
-    rack->selected = index;
-    lm_session_rewind(rack->session, 0);
+    adapter_set->selected = index;
+    lm_session_rewind(adapter_set->session, 0);
     return true;
 }
 
-bool lora_rack_attach(struct lora_rack *rack, struct lm_session *session, struct ir_error *err)
+bool lora_adapter_set_attach(struct lora_adapter_set *adapter_set, struct lm_session *session,
+                             struct ir_error *err)
 {
-    rack->session = session;
-    if (!rack->layout.rank)
+    adapter_set->session = session;
+    if (!adapter_set->layout.rank)
         return true;
-    struct anert_buffer **zeros = rack->slots.items[0].buffers;
-    for (int64_t layer = 0; layer < rack->model->layers; layer++) {
+    struct anert_buffer **zeros = adapter_set->slots.items[0].buffers;
+    for (int64_t layer = 0; layer < adapter_set->model->layers; layer++) {
         zeros[layer] = lm_session_buffer(session, lora_input_name(layer).text, err);
         if (!zeros[layer])
             return false;
     }
-    for (size_t i = 1; i < rack->slots.count; i++) {
-        if (!move_to_device(rack, &rack->slots.items[i], err))
+    for (size_t i = 1; i < adapter_set->slots.count; i++) {
+        if (!move_to_device(adapter_set, &adapter_set->slots.items[i], err))
             return false;
     }
-    return switch_to(rack, rack->slots.count > 1 ? 1 : 0, err);
+    return switch_to(adapter_set, adapter_set->slots.count > 1 ? 1 : 0, err);
 }
 
-bool lora_rack_add(struct lora_rack *rack, const char *name, const struct lora_adapter *adapter,
-                   struct ir_error *err)
+bool lora_adapter_set_add(struct lora_adapter_set *adapter_set, const char *name,
+                          const struct lora_adapter *adapter, struct ir_error *err)
 {
-    struct slot *slot = push_slot(rack, name, err);
+    struct slot *slot = push_slot(adapter_set, name, err);
     if (!slot)
         return false;
-    if (upload(rack, slot, adapter, err))
+    if (upload(adapter_set, slot, adapter, err))
         return true;
-    pop_slot(rack);
+    pop_slot(adapter_set);
     return false;
 }
 
-static bool refuse_name(const struct lora_rack *rack, const char *name, struct ir_error *err)
+static bool refuse_name(const struct lora_adapter_set *adapter_set, const char *name,
+                        struct ir_error *err)
 {
     struct ir_text names = {0};
-    for (size_t i = 0; i < rack->slots.count; i++)
-        ir_text_printf(&names, "%s%s", i ? ", " : "", rack->slots.items[i].name);
+    for (size_t i = 0; i < adapter_set->slots.count; i++)
+        ir_text_printf(&names, "%s%s", i ? ", " : "", adapter_set->slots.items[i].name);
     ir_error_set(err, "no adapter or folder is called '%s'; the choices are %s", name,
                  ir_text_string(&names));
     ir_text_fini(&names);
     return false;
 }
 
-bool lora_rack_select(struct lora_rack *rack, const char *name, struct ir_error *err)
+bool lora_adapter_set_select(struct lora_adapter_set *adapter_set, const char *name,
+                             struct ir_error *err)
 {
     size_t index;
-    if (find_slot(rack, name, &index))
-        return switch_to(rack, index, err);
-    if (!rack->layout.rank)
+    if (find_slot(adapter_set, name, &index))
+        return switch_to(adapter_set, index, err);
+    if (!adapter_set->layout.rank)
         return ir_fail(err, "the model was opened with no room for an adapter; start again with "
                             "--adapter or --max-rank");
     if (!strpbrk(name, "/=") && ir_path_kind(name) == IR_PATH_MISSING)
-        return refuse_name(rack, name, err);
-    bool ok = read_slot(rack, name, err) && move_to_device(rack, &rack->slots.items[index], err) &&
-              switch_to(rack, index, err);
-    if (!ok && rack->slots.count > index)
-        pop_slot(rack);
+        return refuse_name(adapter_set, name, err);
+    bool ok = read_slot(adapter_set, name, err) &&
+              move_to_device(adapter_set, &adapter_set->slots.items[index], err) &&
+              switch_to(adapter_set, index, err);
+    if (!ok && adapter_set->slots.count > index)
+        pop_slot(adapter_set);
     return ok;
 }
 
-const char *lora_rack_selected(const struct lora_rack *rack)
+const char *lora_adapter_set_selected(const struct lora_adapter_set *adapter_set)
 {
-    return rack->slots.items[rack->selected].name;
+    return adapter_set->slots.items[adapter_set->selected].name;
 }
 
-int64_t lora_rack_max_rank(const struct lora_rack *rack)
+int64_t lora_adapter_set_max_rank(const struct lora_adapter_set *adapter_set)
 {
-    return rack->layout.rank;
+    return adapter_set->layout.rank;
 }
 
-const char *lora_rack_name(const struct lora_rack *rack, size_t index)
+const char *lora_adapter_set_name(const struct lora_adapter_set *adapter_set, size_t index)
 {
-    return index < rack->slots.count ? rack->slots.items[index].name : NULL;
+    return index < adapter_set->slots.count ? adapter_set->slots.items[index].name : NULL;
 }

@@ -1,7 +1,8 @@
 /* The adapters that a session can switch between. Each has its own buffers on the device, so a
  * switch compiles nothing and copies nothing.
  *
- *     lora_rack_create; lm_session_open, with lora_rack_params; lora_rack_attach */
+ *     lora_adapter_set_create; lm_session_open, with lora_adapter_set_params;
+ * lora_adapter_set_attach */
 #ifndef TOOLS_LM_LORA_ADAPTER_SET_H
 #define TOOLS_LM_LORA_ADAPTER_SET_H
 
@@ -13,42 +14,47 @@ enum { LORA_DEFAULT_MAX_RANK = 16 };
 /* The name that selects the base model. */
 #define LORA_OFF "off"
 
-struct lora_rack;
+struct lora_adapter_set;
 
-struct lora_rack_options {
+struct lora_adapter_set_options {
     /* Each is a folder or a hub name, which its last part then names; or NAME=FOLDER. */
     const char *const *adapters;
     size_t adapter_count;
     double scale; /* Multiplies every adapter's own. */
     /* 0 is LORA_DEFAULT_MAX_RANK, doubled until the adapters above fit. With none of those either,
-     * the rack takes no adapters and adds nothing to the graph. */
+     * the adapter set takes no adapters and adds nothing to the graph. */
     int64_t max_rank;
 };
 
 /* Reads and checks the adapters. Keeps `model`. NULL on failure. */
-struct lora_rack *lora_rack_create(const struct lm_model *model,
-                                   const struct lora_rack_options *options, struct ir_error *err);
-void lora_rack_destroy(struct lora_rack *rack); /* Before its session closes. Takes NULL. */
+struct lora_adapter_set *lora_adapter_set_create(const struct lm_model *model,
+                                                 const struct lora_adapter_set_options *options,
+                                                 struct ir_error *err);
+void lora_adapter_set_destroy(
+    struct lora_adapter_set *adapter_set); /* Before its session closes. Takes NULL. */
 
-/* Sets the params in a session's options. They live as long as the rack. */
-void lora_rack_params(const struct lora_rack *rack, struct lm_session_options *options);
+/* Sets the params in a session's options. They live as long as the adapter set. */
+void lora_adapter_set_params(const struct lora_adapter_set *adapter_set,
+                             struct lm_session_options *options);
 
 /* Moves the adapters to the session's device, and selects the first. Keeps `session`. */
-bool lora_rack_attach(struct lora_rack *rack, struct lm_session *session, struct ir_error *err);
+bool lora_adapter_set_attach(struct lora_adapter_set *adapter_set, struct lm_session *session,
+                             struct ir_error *err);
 
-/* Puts a copy of an adapter on the device, after lora_rack_attach. It is not selected. */
-bool lora_rack_add(struct lora_rack *rack, const char *name, const struct lora_adapter *adapter,
-                   struct ir_error *err);
+/* Puts a copy of an adapter on the device, after lora_adapter_set_attach. It is not selected. */
+bool lora_adapter_set_add(struct lora_adapter_set *adapter_set, const char *name,
+                          const struct lora_adapter *adapter, struct ir_error *err);
 
 /* Switches to LORA_OFF, to an adapter by name, or to one that is spelt as in the options, which is
  * loaded first. A change rewinds the session to 0, since its cache is then stale. After a failure
  * the session is as it was. */
-bool lora_rack_select(struct lora_rack *rack, const char *name, struct ir_error *err);
+bool lora_adapter_set_select(struct lora_adapter_set *adapter_set, const char *name,
+                             struct ir_error *err);
 
-const char *lora_rack_selected(const struct lora_rack *rack);
-int64_t lora_rack_max_rank(const struct lora_rack *rack);
+const char *lora_adapter_set_selected(const struct lora_adapter_set *adapter_set);
+int64_t lora_adapter_set_max_rank(const struct lora_adapter_set *adapter_set);
 
 /* The names that can be selected, LORA_OFF first. NULL past the last. */
-const char *lora_rack_name(const struct lora_rack *rack, size_t index);
+const char *lora_adapter_set_name(const struct lora_adapter_set *adapter_set, size_t index);
 
 #endif

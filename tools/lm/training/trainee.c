@@ -17,10 +17,10 @@ static const char *const tokenizer_files[] = {
     "merges.txt",
 };
 
-bool product_init(struct product *out, const struct origin *origin,
+bool trainee_init(struct trainee *out, const struct origin *origin,
                   const struct train_settings *settings, struct ir_error *err)
 {
-    *out = (struct product){.origin = origin};
+    *out = (struct trainee){.origin = origin};
     const struct lora_tuning_options lora = {
         .rank = settings->lora_rank,
         .alpha = settings->lora_alpha,
@@ -50,11 +50,11 @@ bool product_init(struct product *out, const struct origin *origin,
     return true;
 }
 
-void product_fini(struct product *product)
+void trainee_fini(struct trainee *trainee)
 {
-    trainer_destroy(product->trainer);
-    lora_tuning_destroy(product->tuning);
-    *product = (struct product){0};
+    trainer_destroy(trainee->trainer);
+    lora_tuning_destroy(trainee->tuning);
+    *trainee = (struct trainee){0};
 }
 
 struct destination {
@@ -114,19 +114,19 @@ static bool copy_once(struct destination *to, const char *folder, const char *na
     return ok;
 }
 
-bool product_export(const struct product *product, const char *base, const char *folder,
+bool trainee_export(const struct trainee *trainee, const char *base, const char *folder,
                     struct ir_error *err)
 {
-    if (product->tuning)
-        return lora_tuning_export(product->tuning, product->trainer, base, folder, err);
-    const struct origin *origin = product->origin;
+    if (trainee->tuning)
+        return lora_tuning_export(trainee->tuning, trainee->trainer, base, folder, err);
+    const struct origin *origin = trainee->origin;
     struct destination to = {.folder = folder, .err = err};
     bool ok = true;
     for (size_t i = 0; ok && i < IR_COUNT_OF(model_files); i++)
         ok = copy_once(&to, origin->model.folder, model_files[i]);
     for (size_t i = 0; ok && i < IR_COUNT_OF(tokenizer_files); i++)
         ok = copy_once(&to, origin->tokenizer_folder, tokenizer_files[i]);
-    ok = ok && write_weights(&to, product->trainer) && write_config(&to, origin);
+    ok = ok && write_weights(&to, trainee->trainer) && write_config(&to, origin);
     ir_arena_fini(&to.arena);
     return ok;
 }

@@ -7,20 +7,20 @@
 #include "tools/lm/training/origin.h"
 #include "tools/lm/training/trainer.h"
 
-/* A zeroed product is safe to finalize. */
-struct product {
+/* A zeroed trainee is safe to finalize. */
+struct trainee {
     struct trainer *trainer;
     struct lora_tuning *tuning; /* NULL when the model itself is trained. */
     const struct origin *origin;
 };
 
 /* With the tensors that a new run starts from. Keeps `origin`. Finalize it either way. */
-bool product_init(struct product *out, const struct origin *origin,
+bool trainee_init(struct trainee *out, const struct origin *origin,
                   const struct train_settings *settings, struct ir_error *err);
-void product_fini(struct product *product);
+void trainee_fini(struct trainee *trainee);
 
 /* Makes the folder a Hugging Face model, or a PEFT adapter for the model called `base`. */
-bool product_export(const struct product *product, const char *base, const char *folder,
+bool trainee_export(const struct trainee *trainee, const char *base, const char *folder,
                     struct ir_error *err);
 
 #endif
