@@ -25,10 +25,12 @@ ZIG_ENV ?= build/python/zig
 FLEX ?= $(shell tools/setup/locate flex)
 BISON ?= $(shell tools/setup/locate bison)
 OBJCOPY ?= objcopy
+PROTOC_C ?= protoc-c
 
 CFLAGS ?= -O2 -g1
-LIBS := -ljansson -lm -ldl
-TOKENIZER_LIBS := -lpcre2-8 -lutf8proc
+LIBS = -ljansson -lprotobuf-c -lm -ldl $(if $(filter Darwin,$(SYSTEM)),-liconv)
+LM_LIBS := -lpcre2-8 -lutf8proc
+ANELM_LIBS := -ledit -lmicrohttpd
 
 SYSTEM := $(shell uname -s)
 
@@ -74,23 +76,28 @@ ifeq ($(SYSTEM),Darwin)
 shared_name = $1.$(MAJOR).dylib
 shared_flags = -dynamiclib -install_name @rpath/$(shared_name) -headerpad_max_install_names \
 	-current_version $(VERSION) -compatibility_version $(basename $(VERSION))
+BESIDE_ITSELF = -Wl,-rpath,@loader_path
 LOCALIZE = true
 else
 shared_name = $1.so.$(VERSION)
 shared_flags = -shared -Wl,-soname,$1.so.$(MAJOR) -Wl,-z,defs
+BESIDE_ITSELF = -Wl,-rpath,'$$ORIGIN'
 LOCALIZE = $(OBJCOPY) --localize-hidden
 endif
 
 # What is built from what
 
 under = $(sort $(wildcard $(foreach d,$1,$d/*.$2 $d/*/*.$2 $d/*/*/*.$2)))
-objects = $(patsubst %.c,$(OUT)/%.o,$(call under,$1,c))
+generated = $(patsubst %.y,$(OUT)/%.tab,$(call under,$1,y)) \
+	$(patsubst %.l,$(OUT)/%.lex,$(call under,$1,l)) \
+	$(patsubst %.proto,$(OUT)/%.pb-c,$(call under,$1,proto))
+objects = $(patsubst %.c,$(OUT)/%.o,$(call under,$1,c)) $(addsuffix .o,$(call generated,$1))
 
-GRAMMARS := $(patsubst %.y,$(OUT)/%.tab,$(call under,compiler,y))
-SCANNERS := $(patsubst %.l,$(OUT)/%.lex,$(call under,compiler,l))
+GENERATED := $(call generated,ir compiler tools/lm)
+GENERATED_HEADERS := $(addsuffix .h,$(filter-out %.lex,$(GENERATED)))
 IR_OBJECTS := $(call objects,ir)
-COMPILER_OBJECTS := $(call objects,passes compiler) $(GRAMMARS:=.o) $(SCANNERS:=.o)
-ANELM_OBJECTS := $(call objects,tools/lm tools/anelm)
+COMPILER_OBJECTS := $(call objects,passes compiler)
+LM_OBJECTS := $(call objects,tools/lm)
 RUNTIME_OBJECTS := $(call objects,runtime)
 EMBEDDED_GIR := $(OUT)/compiler/frontend/gir/library.inc $(OUT)/tools/lm/gir_files.inc
 
@@ -98,11 +105,14 @@ EMBEDDED_GIR := $(OUT)/compiler/frontend/gir/library.inc $(OUT)/tools/lm/gir_fil
 COMPILER := $(OUT)/libanec.a
 RUNTIME := $(OUT)/libanert.a
 CLI := $(OUT)/libcli.a
-ANELM := $(OUT)/libanelm.a
-LIBRARIES := $(foreach name,$(LIB)/libanec $(LIB)/libanert,$(name).a $(call shared_name,$(name)))
+IR := $(OUT)/libir.a
+LM := $(OUT)/libanelm.a
+ANELM := $(OUT)/libanelm-commands.a
+shared = $(LIB)/$(call shared_name,$1)
+LIBRARIES := $(foreach name,libanec libanert $(if $(wildcard tools/lm/anelm.h),libanelm),$(LIB)/$(name).a $(call shared,$(name)))
 
 ANERT_PARTS := $(call objects,tools/anert) $(CLI) $(RUNTIME)
-ANELM_PARTS := $(OUT)/tools/anelm/main.o $(ANELM) $(CLI) $(COMPILER) $(RUNTIME)
+ANELM_PARTS := $(OUT)/tools/anelm/main.o $(ANELM) $(LM) $(CLI) $(COMPILER) $(RUNTIME)
 
 # Linked ahead of the runtime, the seam replaces the one object that opens Apple's frameworks.
 SEAM := $(patsubst %.c,$(OUT)/%.o,$(wildcard testsuite/standin/seam.c))
@@ -123,15 +133,19 @@ test-programs: all $(TEST_PROGRAMS) $(STANDIN_PROGRAMS) $(EXAMPLE_PROGRAMS) \
 $(COMPILER): $(COMPILER_OBJECTS) $(IR_OBJECTS)
 $(RUNTIME): $(RUNTIME_OBJECTS) $(IR_OBJECTS)
 $(CLI): $(call objects,tools/cli)
-$(ANELM): $(filter-out %/main.o,$(ANELM_OBJECTS))
+$(IR): $(IR_OBJECTS)
+$(LM): $(LM_OBJECTS)
+$(ANELM): $(filter-out %/main.o,$(call objects,tools/anelm))
 $(OUT)/libtest.a: $(call objects,testsuite/support)
 $(OUT)/%.a:
 	@mkdir -p $(@D)
 	@rm -f $@
 	$(AR) qcs $@ $^
 
-$(LIB)/libanec.a $(LIB)/$(call shared_name,libanec): $(COMPILER_OBJECTS) $(COMPILER)
-$(LIB)/libanert.a $(LIB)/$(call shared_name,libanert): $(RUNTIME_OBJECTS) $(RUNTIME)
+$(LIB)/libanec.a $(call shared,libanec): $(COMPILER_OBJECTS) $(IR)
+$(LIB)/libanert.a $(call shared,libanert): $(RUNTIME_OBJECTS) $(IR)
+$(LIB)/libanelm.a $(call shared,libanelm): $(LM_OBJECTS) $(IR)
+$(call shared,libanelm): $(call shared,libanec) $(call shared,libanert)
 $(filter %.a,$(LIBRARIES)): $(LIB)/%.a:
 	@mkdir -p $(@D)
 	@rm -f $@
@@ -140,13 +154,14 @@ $(filter %.a,$(LIBRARIES)): $(LIB)/%.a:
 	$(AR) qcs $@ $(OUT)/$*.o
 $(filter-out %.a,$(LIBRARIES)): $(LIB)/$(call shared_name,%):
 	@mkdir -p $(@D)
-	$(CC) $(ALL_CFLAGS) $(ALL_LDFLAGS) $(call shared_flags,$*) -o $@ $^ $(LIBS)
+	$(CC) $(ALL_CFLAGS) $(ALL_LDFLAGS) $(call shared_flags,$*) -o $@ $^ \
+		$(if $(filter libanelm,$*),$(LM_LIBS) $(BESIDE_ITSELF)) $(LIBS)
 
 # A program for another processor gets a script in its place that runs it under the emulator.
 define link
 @mkdir -p $(@D)
 $(CC) $(ALL_CFLAGS) $(ALL_LDFLAGS) -o $@$(if $(EMULATOR),.elf) $^ \
-	$(if $(filter $(ANELM),$^),$(TOKENIZER_LIBS)) $(LIBS)
+	$(if $(filter $(ANELM),$^),$(ANELM_LIBS) $(LM_LIBS)) $(LIBS)
 $(if $(EMULATOR),@printf '#!/bin/sh\nexec $(EMULATOR) "$$0.elf" "$$@"\n' >$@ && chmod +x $@)
 endef
 
@@ -157,12 +172,12 @@ $(OUT)/test/tools/anert-standin: $(SEAM) $(ANERT_PARTS)
 $(OUT)/test/tools/anelm-standin: $(SEAM) $(ANELM_PARTS)
 $(PROGRAMS) $(STANDIN_PROGRAMS):
 	$(link)
-$(TEST_PROGRAMS): $(OUT)/test/%: $(OUT)/testsuite/%.o $(SEAM) $(OUT)/libtest.a $(ANELM) $(CLI) \
+$(TEST_PROGRAMS): $(OUT)/test/%: $(OUT)/testsuite/%.o $(SEAM) $(OUT)/libtest.a $(ANELM) $(LM) $(CLI) \
 		$(COMPILER) $(RUNTIME)
 	$(link)
 $(OUT)/test/fuzz-guided: ALL_LDFLAGS += -fsanitize=fuzzer
 $(OUT)/test/fuzz-guided $(OUT)/test/fuzz-seeded: $(OUT)/test/fuzz-%: $(OUT)/testsuite/fuzz/%.o \
-		$(call objects,testsuite/fuzz/support testsuite/fuzz/targets) $(ANELM) $(CLI) $(COMPILER) \
+		$(call objects,testsuite/fuzz/support testsuite/fuzz/targets) $(ANELM) $(LM) $(CLI) $(COMPILER) \
 		$(RUNTIME)
 	$(link)
 $(EXAMPLE_PROGRAMS): %: %.o $(COMPILER) $(RUNTIME)
@@ -188,16 +203,18 @@ $(OUT)/%.o: $(OUT)/%.c $(OUT)/configured
 # Fully instrumented, the unrolled vector kernels take clang many minutes. They parse nothing.
 build/fuzz/runtime/cpu/kernels/%.o: VARIANT_FLAGS := -O1 -fsanitize=address
 
-.SECONDARY: $(GRAMMARS:=.c) $(SCANNERS:=.c)
-$(COMPILER_OBJECTS): | $(GRAMMARS:=.h)
+.SECONDARY: $(GENERATED:=.c)
+$(IR_OBJECTS) $(COMPILER_OBJECTS) $(LM_OBJECTS): | $(GENERATED_HEADERS)
 $(OUT)/%.tab.c $(OUT)/%.tab.h: %.y $(OUT)/configured
 	@mkdir -p $(@D)
 	$(BISON) -Wall --defines=$(OUT)/$*.tab.h -o $(OUT)/$*.tab.c $<
 $(OUT)/%.lex.c: %.l $(OUT)/configured
 	@mkdir -p $(@D)
 	$(FLEX) -o $@ $<
+$(OUT)/%.pb-c.c $(OUT)/%.pb-c.h: %.proto $(OUT)/configured
+	$(PROTOC_C) --c_out=$(OUT) $<
 
-$(COMPILER_OBJECTS) $(ANELM_OBJECTS): | $(EMBEDDED_GIR)
+$(COMPILER_OBJECTS) $(LM_OBJECTS): | $(EMBEDDED_GIR)
 $(OUT)/compiler/frontend/gir/library.inc: $(call under,compiler/frontend/gir/library,gir)
 $(OUT)/tools/lm/gir_files.inc: $(call under,tools/lm,gir)
 $(EMBEDDED_GIR): tools/setup/embed
@@ -205,7 +222,7 @@ $(EMBEDDED_GIR): tools/setup/embed
 	tools/setup/embed $(filter %.gir,$^) >$@
 
 # The examples include the public headers as users do.
-$(EXAMPLE_PROGRAMS:=.o) $(OUT)/compile_flags.txt: ALL_CPPFLAGS += -Icompiler -Iruntime
+$(EXAMPLE_PROGRAMS:=.o) $(OUT)/compile_flags.txt: ALL_CPPFLAGS += -Icompiler -Iruntime -Itools/lm
 
 # Stops the build with a list of what is missing. A change to this file rebuilds everything.
 $(OUT)/configured: Makefile
@@ -312,7 +329,7 @@ $(ORACLE_ENV)/oracle.installed $(LINT_ENV)/lint.installed $(ZIG_ENV)/zig.install
 	@touch $@
 
 # For clang-tidy and clangd.
-$(OUT)/compile_flags.txt: Makefile $(GRAMMARS:=.h) $(EMBEDDED_GIR)
+$(OUT)/compile_flags.txt: Makefile $(GENERATED_HEADERS) $(EMBEDDED_GIR)
 	@printf '%s\n' '-working-directory=$(CURDIR)' $(ALL_CPPFLAGS) $(ALL_CFLAGS) >$@
 
 clean:
