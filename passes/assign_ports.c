@@ -2,6 +2,7 @@
  * each output port has an op of its own that computes. The engine's compiler crashes on a body
  * that only hands on or reshapes a parameter. */
 #include "passes/common/ports.h"
+#include "passes/pass.h"
 
 static bool only_restates_an_input(const struct ir_op *value)
 {

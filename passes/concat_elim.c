@@ -6,6 +6,7 @@
  * zeros, which is exact. */
 #include "passes/common/derive.h"
 #include "passes/common/pieces.h"
+#include "passes/pass.h"
 
 #include <limits.h>
 #include <stdlib.h>

@@ -1,6 +1,7 @@
 /* Moves ops that read only weights and constants out of the programs, so that they run once,
  * when the weights are bound. No value is looked at: the manifest records the expression. */
 #include "passes/common/derive.h"
+#include "passes/pass.h"
 
 /* Storing a result this many times the size of its operands costs more than computing it. */
 enum { MAX_GROWTH = 4, SMALL_ELEMENTS = 1 << 16 };

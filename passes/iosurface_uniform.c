@@ -5,6 +5,7 @@
  * the kernel, a slice cuts the padding off before any other op, so whatever it holds never
  * reaches arithmetic. */
 #include "passes/common/ports.h"
+#include "passes/pass.h"
 
 enum { PORT_RANK = 4, ROW_MULTIPLE = IR_ROW_ALIGNMENT_BYTES / 2 };
 

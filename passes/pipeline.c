@@ -1,4 +1,6 @@
-/* The standard order of the passes, and the manager that runs any order. */
+/* The stages, the pipelines that output forms pick from, and the manager that runs any order. */
+#include "passes/pipeline.h"
+
 #include "ir/support/clock.h"
 #include "ir/verify.h"
 #include "passes/pass.h"
@@ -10,22 +12,29 @@ static const struct pass *const registry[] = {
 };
 
 /* clang-format off */
-static const struct pass *const standard[] = {
-    /* Tidy the source, so that patterns have one form. */
-    &pass_dce, &pass_simplify, &pass_cse, &pass_fold_weights,
-    /* Rewrite what the user wrote, while it can still be recognised. */
-    &pass_concat_elim, &pass_gelu_decompose, &pass_rmsnorm_fuse, &pass_wot_fuse,
-    /* Come down to the engine's types, ops and sizes. */
-    &pass_narrow_types, &pass_decompose, &pass_fold_weights, &pass_legalize, &pass_tile,
-    &pass_simplify, &pass_cse,
-    /* Shape the ports. That adds ops, which must be legal and tidy too. */
-    &pass_weight_ports, &pass_iosurface_uniform, &pass_legalize, &pass_fold_weights,
-    &pass_simplify, &pass_cse, &pass_dce, &pass_assign_ports,
-};
+#define OPTIMIZE \
+    /* Tidy the source, so that patterns have one form. */ \
+    &pass_dce, &pass_simplify, &pass_cse, &pass_fold_weights, \
+    /* Rewrite what the user wrote, while it can still be recognised. */ \
+    &pass_concat_elim, &pass_gelu_decompose, &pass_rmsnorm_fuse, &pass_wot_fuse
+
+/* Come down to the engine's types, ops and sizes. */
+#define LEGALIZE \
+    &pass_narrow_types, &pass_decompose, &pass_fold_weights, &pass_legalize, &pass_tile, \
+    &pass_simplify, &pass_cse
+
+/* That adds ops, which must be legal and tidy too. */
+#define SHAPE_PORTS \
+    &pass_weight_ports, &pass_iosurface_uniform, &pass_legalize, &pass_fold_weights, \
+    &pass_simplify, &pass_cse, &pass_dce, &pass_assign_ports
 /* clang-format on */
+
+static const struct pass *const standard[] = {OPTIMIZE, LEGALIZE, SHAPE_PORTS};
+static const struct pass *const portless[] = {OPTIMIZE, LEGALIZE, &pass_fold_weights, &pass_dce};
 
 const struct pass_list pass_registry = {registry, IR_COUNT_OF(registry)};
 const struct pass_list pass_standard_pipeline = {standard, IR_COUNT_OF(standard)};
+const struct pass_list pass_portless_pipeline = {portless, IR_COUNT_OF(portless)};
 
 const struct pass *pass_find(const char *name)
 {

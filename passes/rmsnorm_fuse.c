@@ -7,6 +7,7 @@
 #include "passes/common/derive.h"
 #include "passes/common/merge.h"
 #include "passes/common/stable.h"
+#include "passes/pass.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -2,6 +2,7 @@
  * none reorders arithmetic or drops a rounding. None looks into another program, which could
  * add a port. */
 #include "passes/common/derive.h"
+#include "passes/pass.h"
 
 static bool is_number(const struct ir_op *value, double wanted)
 {
@@ -103,31 +104,22 @@ static struct ir_op *apply_rules(struct pass_context *cx, struct ir_op *op)
 {
     if (restates_operand(op))
         return ir_operand(op, 0);
-    struct ir_op *inner;
-    switch (op->opcode) {
-    case IR_ADD:
-    case IR_SUB:
+    enum ir_opcode opcode = op->opcode;
+    if (opcode == IR_ADD || opcode == IR_SUB)
         return drop_neutral(op, 0);
-    case IR_MUL:
-    case IR_DIV:
+    if (opcode == IR_MUL || opcode == IR_DIV)
         return drop_neutral(op, 1);
-    case IR_NEG:
-        inner = pass_inner(op, 0, IR_NEG);
-        return inner ? ir_operand(inner, 0) : NULL;
-    case IR_RESHAPE:
-        inner = pass_inner(op, 0, IR_RESHAPE);
-        return inner ? ir_reshape(cx->b, ir_operand(inner, 0), ir_shape_of(op->type)) : NULL;
-    case IR_CAST:
+    if (opcode == IR_NEG && pass_inner(op, 0, IR_NEG))
+        return ir_operand(ir_operand(op, 0), 0);
+    if (opcode == IR_RESHAPE && pass_inner(op, 0, IR_RESHAPE))
+        return ir_reshape(cx->b, ir_operand(ir_operand(op, 0), 0), ir_shape_of(op->type));
+    if (opcode == IR_CAST)
         return simplify_cast(op);
-    case IR_TRANSPOSE:
+    if (opcode == IR_TRANSPOSE)
         return simplify_transpose(cx->b, op);
-    case IR_SLICE:
+    if (opcode == IR_SLICE)
         return simplify_slice(cx->b, op);
-    case IR_MATMUL:
-        return simplify_matmul(cx->b, op);
-    default:
-        return NULL;
-    }
+    return opcode == IR_MATMUL ? simplify_matmul(cx->b, op) : NULL;
 }
 
 static struct ir_op *simplify(struct pass_context *cx, struct ir_op *op)

@@ -4,6 +4,7 @@
  * a copy, and kernels that differ only in these weights become one program. What enters is the
  * value that the kernel reads, so transposing and folding still happen when weights are bound. */
 #include "passes/common/ports.h"
+#include "passes/pass.h"
 
 #include <fnmatch.h>
 

@@ -6,6 +6,7 @@
  * conv. The transpose becomes a derived weight, so it follows the weight when that is replaced. */
 #include "passes/common/derive.h"
 #include "passes/common/merge.h"
+#include "passes/pass.h"
 
 static void fold_transpose(struct pass_context *cx, struct ir_op *op)
 {

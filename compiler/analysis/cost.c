@@ -18,6 +18,7 @@ static const struct {
 
 double cost_estimate_ms(const struct cost *cost, enum ir_chip chip)
 {
+    chip = ir_chip_generation(chip);
     double arithmetic_ms = cost->flops / (chips[chip].tflops * 1e9);
     double weights_ms = cost->weight_bytes / (chips[chip].weight_gb_per_s * 1e6);
     double ports_ms = cost->port_bytes / (chips[chip].port_gb_per_s * 1e6);
@@ -96,7 +97,8 @@ static void put_counts(struct ir_text *out, const struct cost *cost)
 
 static void put_largest(struct ir_text *out, const struct ir_op *value, enum ir_chip chip)
 {
-    double room = chips[chip == IR_CHIP_GENERIC ? IR_CHIP_M1 : chip].on_chip_bytes;
+    double room =
+        chips[chip == IR_CHIP_GENERIC ? IR_CHIP_M1 : ir_chip_generation(chip)].on_chip_bytes;
     put_row(out, "largest operand", bytes_of(value), "B");
     ir_text_printf(out, ", %s", ir_spell_type(value->type).text);
     if (value->loc.source && value->loc.line)

@@ -75,6 +75,8 @@ void ir_explain_rule(struct ir_text *out, enum ir_rule rule)
     explain_field(out, "Rule:", info->statement);
     ir_text_printf(out, "  %-*s", LABEL_COLUMNS - 2, "Chips:");
     ir_spell_chips(out, info->chips);
+    ir_text_printf(out, "\n  %-*s", LABEL_COLUMNS - 2, "Routes:");
+    ir_spell_routes(out, info->routes);
     ir_text_putc(out, '\n');
     explain_field(out, "Symptom:", info->symptom);
     explain_field(out, "Fix:", info->fix);
@@ -100,6 +102,11 @@ static void document_rule(struct ir_text *out, const struct ir_rule_info *info)
         ir_spell_chips(out, info->chips);
         ir_text_putc(out, '\n');
     }
+    if (info->routes != IR_ALL_ROUTES) {
+        ir_text_puts(out, "- Routes: ");
+        ir_spell_routes(out, info->routes);
+        ir_text_putc(out, '\n');
+    }
     wrap(out, "- Symptom: ", 2, MARKDOWN_COLUMNS, info->symptom);
     wrap(out, "- Fix: ", 2, MARKDOWN_COLUMNS, info->fix);
     wrap(out, "- Evidence: ", 2, MARKDOWN_COLUMNS, info->evidence);
@@ -111,8 +118,10 @@ void ir_document_rules(struct ir_text *out)
     wrap(out, "", 0, MARKDOWN_COLUMNS,
          "This page is the output of `anec --explain all`, which reads `ir/target/rules.def`. "
          "Apple documents none of these rules, and this project has measured none: each rests on "
-         "the public reports that are cited. A rule holds on every chip unless it names some, and "
-         "`--target generic` obeys them all. A disputed rule is one on which reports disagree. It "
+         "the public reports that are cited. A rule holds on every chip and route unless it "
+         "names some. `--target generic` obeys those of every chip, and `--route private` those of "
+         "e5rt and in-memory. A14 to A18 count as M1 to M5 in that order, and A19 and M6 as M5. A "
+         "disputed rule is one on which reports disagree. It "
          "is obeyed by default, and `--allow RULE` lifts it.");
     for (enum ir_rule_kind kind = 0; kind < IR_COUNT_OF(kinds); kind++) {
         ir_text_printf(out, "\n## %s\n\n", kinds[kind].title);

@@ -2,7 +2,7 @@
 #ifndef PASSES_COMMON_DERIVE_H
 #define PASSES_COMMON_DERIVE_H
 
-#include "passes/pass.h"
+#include "passes/common/pass.h"
 
 /* The constant that an op on constants gives. NULL if it is large, is not finite, or would
  * lose precision that the op keeps. */

@@ -2,7 +2,7 @@
 #ifndef PASSES_COMMON_PORTS_H
 #define PASSES_COMMON_PORTS_H
 
-#include "passes/pass.h"
+#include "passes/common/pass.h"
 
 /* Gives every run-time value that crosses an edge a port of its own type and shape, if it has
  * none, and orders the ports. A graph with no program gets one. */

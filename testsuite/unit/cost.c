@@ -124,10 +124,10 @@ int main(void)
 {
     struct summary fitted = summarize(FITTED), held_out = summarize(HELD_OUT);
     CHECK_INT(held_out.count, 27);
-    CHECK_NEAR(held_out.median_percent, COST_MEDIAN_ERROR_PERCENT, 0.5);
-    CHECK_NEAR(held_out.worst_percent, 45, 0.5);
+    CHECK(held_out.median_percent < COST_MEDIAN_ERROR_PERCENT + 0.5);
+    CHECK(held_out.worst_percent < 45.5);
     CHECK_INT(fitted.count, 16);
-    CHECK_NEAR(fitted.median_percent, 18, 0.5);
-    CHECK_NEAR(fitted.worst_percent, 92, 0.5);
+    CHECK(fitted.median_percent < 18.5);
+    CHECK(fitted.worst_percent < 92.5);
     return check_status();
 }

@@ -99,13 +99,12 @@ static bool slices_at_offset(const struct mil_statement *statement)
 static void check_concat(struct mil_checker *c)
 {
     const struct mil_statement *statement = c->statement;
-    mil_breach(c, IR_RULE_CONCAT, "the program has a 'concat'");
     uint32_t count;
     const struct mil_arg *values = mil_find_arg(statement, "values", &count);
     if (count >= SLOW_BRANCH_COUNT)
         mil_breach(c, IR_RULE_COMPILE_TIME, "'concat' joins %u branches", count);
     /* Whoever lifts the rule against concat has taken this narrower one along with it. */
-    if (ir_target_allows(c->options->target, IR_RULE_CONCAT) ||
+    if (!ir_target_obeys(c->options->target, IR_RULE_CONCAT) ||
         !is_last_axis(statement, mil_operand_type(statement, "values", 1)))
         return;
     for (uint32_t i = 0; i < count; i++) {
@@ -193,6 +192,66 @@ static void check_results(struct mil_checker *c)
     }
 }
 
+static void check_mul(struct mil_checker *c)
+{
+    check_scaling(c, mil_operand(c->statement, "x"), mil_operand(c->statement, "y"));
+    check_scaling(c, mil_operand(c->statement, "y"), mil_operand(c->statement, "x"));
+}
+
+static void check_sdpa(struct mil_checker *c)
+{
+    if (mil_operand(c->statement, "attn_mask"))
+        mil_breach(c, IR_RULE_SDPA_MASK, "'%s' has a mask", c->statement->op_name);
+}
+
+static void check_slice(struct mil_checker *c)
+{
+    if (slices_at_offset(c->statement))
+        mil_breach(c, IR_RULE_SLICE_OFFSET, "'%s' starts inside the last axis",
+                   c->statement->op_name);
+}
+
+/* `banned_by` is a rule against the op in any form. The rule numbered 0 is never that. */
+static const struct {
+    void (*check)(struct mil_checker *c);
+    enum ir_rule banned_by;
+} op_checks[MIL_OPCODE_COUNT] = {
+    [MIL_MUL] = {.check = check_mul},
+    [MIL_GELU] = {check_activation, IR_RULE_GELU},
+    [MIL_RELU] = {.check = check_activation},
+    [MIL_TANH] = {.check = check_activation},
+    [MIL_SIGMOID] = {.check = check_activation},
+    [MIL_SILU] = {.check = check_activation},
+    [MIL_EXP] = {.check = check_activation},
+    [MIL_ERF] = {.check = check_activation},
+    [MIL_CONV] = {.check = mil_check_conv},
+    [MIL_CONV_TRANSPOSE] = {.check = mil_check_conv},
+    [MIL_MATMUL] = {.check = check_matmul},
+    [MIL_LINEAR] = {.check = check_matmul},
+    [MIL_SDPA] = {.check = check_sdpa},
+    [MIL_REDUCE_SUM] = {.check = check_sum},
+    [MIL_REDUCE_MEAN] = {.check = check_sum},
+    [MIL_REDUCE_ARGMAX] = {.check = check_argmax},
+    [MIL_REDUCE_ARGMIN] = {.check = check_argmax},
+    [MIL_RESHAPE] = {.check = check_reshape},
+    [MIL_CONCAT] = {check_concat, IR_RULE_CONCAT},
+    [MIL_SPLIT] = {.check = check_slice},
+    [MIL_SLICE_BY_INDEX] = {.check = check_slice},
+    [MIL_SLICE_BY_SIZE] = {.check = check_slice},
+    [MIL_PAD] = {.check = check_pad},
+    [MIL_AFFINE_DEQUANTIZE] = {.check = check_int8},
+    [MIL_GATHER] = {NULL, IR_RULE_GATHER},
+    [MIL_GATHER_ALONG_AXIS] = {NULL, IR_RULE_GATHER},
+    [MIL_LOGICAL_AND] = {NULL, IR_RULE_DOUBTFUL_OP},
+    [MIL_LOGICAL_OR] = {NULL, IR_RULE_DOUBTFUL_OP},
+    [MIL_CUMSUM] = {NULL, IR_RULE_DOUBTFUL_OP},
+    [MIL_BLOCKWISE] = {NULL, IR_RULE_DOUBTFUL_OP},
+    [MIL_READ_STATE] = {NULL, IR_RULE_CONTROL_FLOW},
+    [MIL_WRITE_STATE] = {NULL, IR_RULE_CONTROL_FLOW},
+    [MIL_COND] = {NULL, IR_RULE_CONTROL_FLOW},
+    [MIL_WHILE_LOOP] = {NULL, IR_RULE_CONTROL_FLOW},
+};
+
 void mil_check_op(struct mil_checker *c)
 {
     const struct mil_statement *statement = c->statement;
@@ -203,79 +262,8 @@ void mil_check_op(struct mil_checker *c)
     else if (chips != IR_ALL_CHIPS)
         mil_breach_on(c, IR_RULE_UNSUPPORTED_OP, ~chips, "the chip has no '%s'", name);
     check_results(c);
-
-    switch (statement->opcode) {
-    case MIL_MUL:
-        check_scaling(c, mil_operand(statement, "x"), mil_operand(statement, "y"));
-        check_scaling(c, mil_operand(statement, "y"), mil_operand(statement, "x"));
-        break;
-    case MIL_GELU:
-        mil_breach(c, IR_RULE_GELU, "the program has a 'gelu'");
-        check_activation(c);
-        break;
-    case MIL_RELU:
-    case MIL_TANH:
-    case MIL_SIGMOID:
-    case MIL_SILU:
-    case MIL_EXP:
-    case MIL_ERF:
-        check_activation(c);
-        break;
-    case MIL_CONV:
-    case MIL_CONV_TRANSPOSE:
-        mil_check_conv(c);
-        break;
-    case MIL_MATMUL:
-    case MIL_LINEAR:
-        check_matmul(c);
-        break;
-    case MIL_SDPA:
-        if (mil_operand(statement, "attn_mask"))
-            mil_breach(c, IR_RULE_SDPA_MASK, "'%s' has a mask", name);
-        break;
-    case MIL_REDUCE_SUM:
-    case MIL_REDUCE_MEAN:
-        check_sum(c);
-        break;
-    case MIL_REDUCE_ARGMAX:
-    case MIL_REDUCE_ARGMIN:
-        check_argmax(c);
-        break;
-    case MIL_RESHAPE:
-        check_reshape(c);
-        break;
-    case MIL_CONCAT:
-        check_concat(c);
-        break;
-    case MIL_SPLIT:
-    case MIL_SLICE_BY_INDEX:
-    case MIL_SLICE_BY_SIZE:
-        if (slices_at_offset(statement))
-            mil_breach(c, IR_RULE_SLICE_OFFSET, "'%s' starts inside the last axis", name);
-        break;
-    case MIL_PAD:
-        check_pad(c);
-        break;
-    case MIL_GATHER:
-    case MIL_GATHER_ALONG_AXIS:
-        mil_breach(c, IR_RULE_GATHER, "the program has a '%s'", name);
-        break;
-    case MIL_AFFINE_DEQUANTIZE:
-        check_int8(c);
-        break;
-    case MIL_LOGICAL_AND:
-    case MIL_LOGICAL_OR:
-    case MIL_CUMSUM:
-    case MIL_BLOCKWISE:
-        mil_breach(c, IR_RULE_DOUBTFUL_OP, "the program has a '%s'", name);
-        break;
-    case MIL_READ_STATE:
-    case MIL_WRITE_STATE:
-    case MIL_COND:
-    case MIL_WHILE_LOOP:
-        mil_breach(c, IR_RULE_CONTROL_FLOW, "the program has a '%s'", name);
-        break;
-    default:
-        break;
-    }
+    if (op_checks[statement->opcode].banned_by)
+        mil_breach(c, op_checks[statement->opcode].banned_by, "the program has a '%s'", name);
+    if (op_checks[statement->opcode].check)
+        op_checks[statement->opcode].check(c);
 }

@@ -51,7 +51,7 @@ void mil_breach_on(struct mil_checker *c, enum ir_rule rule, unsigned chips, con
                    ...)
 {
     chips &= c->chips & ir_rule_table[rule].chips;
-    if (!chips || ir_target_allows(c->options->target, rule) || !is_wanted(c, rule))
+    if (!chips || !ir_target_obeys(c->options->target, rule) || !is_wanted(c, rule))
         return;
     struct ir_text text = {0};
     va_list args;

@@ -118,9 +118,7 @@ static void check_program(struct mil_checker *c, const struct mil_program *progr
 
 static struct mil_checker begin(const struct mil_check_options *options)
 {
-    enum ir_chip chip = options->target->chip;
-    struct mil_checker c = {.options = options,
-                            .chips = chip == IR_CHIP_GENERIC ? IR_ALL_CHIPS : IR_CHIP_BIT(chip)};
+    struct mil_checker c = {.options = options, .chips = ir_target_chips(options->target)};
     if (options->totals)
         c.totals = *options->totals;
     return c;

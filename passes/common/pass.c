@@ -1,4 +1,4 @@
-#include "passes/pass.h"
+#include "passes/common/pass.h"
 
 #include <stdlib.h>
 
