@@ -208,6 +208,12 @@ bool mil_is_constant(const struct mil_statement *statement);
 int64_t mil_type_count(const struct mil_type *type);
 bool mil_type_equal(const struct mil_type *a, const struct mil_type *b);
 
+/* With `bare_scalars`, rank 0 is `T` and not `tensor<T, []>`. */
+void mil_print_type(struct ir_text *out, const struct mil_type *type, bool bare_scalars);
+
+/* A type for a message, cut short if need be. */
+struct ir_spelling mil_spell_type(const struct mil_type *type);
+
 bool mil_scalar_from_name(const char *name, size_t length, enum mil_scalar *out_scalar);
 enum mil_scalar mil_scalar_of(enum ir_dtype dtype);
 

@@ -4,7 +4,6 @@
 #include "ir/limits.h"
 #include "ir/manifest/manifest.h"
 #include "ir/mil/text/parse.h"
-#include "ir/mil/text/print.h"
 
 #include <stdlib.h>
 

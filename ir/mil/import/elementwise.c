@@ -4,9 +4,6 @@
 
 #include <math.h>
 
-/* From here on every f32 is a whole number, and below it every one fits i32. */
-#define FIRST_WHOLE_F32 0x1p23
-
 static const enum ir_opcode twins[MIL_OPCODE_COUNT] = {
 #define TWIN(ours, theirs) [MIL_##theirs] = IR_##ours,
 #include "ir/mil/twins.def"
@@ -23,34 +20,6 @@ static struct ir_op *logical_not(struct ir_builder *b, struct ir_op *truth)
     return ir_with_number(b, IR_LESS, as_number(b, truth), 0.5);
 }
 
-static struct ir_op *floor_of(struct ir_builder *b, struct ir_op *x)
-{
-    enum ir_dtype dtype = x->type->dtype;
-    if (!ir_dtype_is_float(dtype))
-        return x;
-    double bound = dtype == IR_F16 ? 1024 : FIRST_WHOLE_F32;
-    struct ir_op *whole = ir_cast(b, ir_cast(b, ir_clip(b, x, -bound, bound), IR_I32), dtype);
-    struct ir_op *excess = ir_cast(b, ir_binary(b, IR_GREATER, whole, x), dtype);
-    struct ir_op *floored = ir_binary(b, IR_SUB, whole, excess);
-    return ir_select(b, ir_with_number(b, IR_LESS, ir_unary(b, IR_ABS, x), bound), floored, x);
-}
-
-/* Ties go to the even neighbour. */
-struct ir_op *mil_round(struct mil_importer *im, struct ir_op *x)
-{
-    struct ir_builder *b = &im->b;
-    if (!ir_dtype_is_float(x->type->dtype))
-        return x;
-    struct ir_op *below = floor_of(b, x);
-    struct ir_op *half = ir_with_number(b, IR_MUL, below, 0.5);
-    struct ir_op *is_odd = ir_binary(b, IR_GREATER, half, floor_of(b, half));
-    struct ir_op *middle = ir_with_number(b, IR_SUB, ir_binary(b, IR_SUB, x, below), 0.5);
-    struct ir_op *tie_step = ir_cast(b, is_odd, x->type->dtype);
-    struct ir_op *step = ir_cast(b, ir_with_number(b, IR_GREATER, middle, 0), x->type->dtype);
-    step = ir_select(b, ir_with_number(b, IR_EQUAL, middle, 0), tie_step, step);
-    return ir_binary(b, IR_ADD, below, step);
-}
-
 /* The IR divides and raises floats alone, so integers go by way of f32. */
 static struct ir_op *divide(struct mil_importer *im, struct ir_op *x, struct ir_op *y)
 {
@@ -63,7 +32,7 @@ static struct ir_op *divide(struct mil_importer *im, struct ir_op *x, struct ir_
     y = ir_cast(b, y, wide);
     struct ir_op *result = ir_binary(b, opcode == MIL_POW ? IR_POW : IR_DIV, x, y);
     if (floors)
-        result = floor_of(b, result);
+        result = ir_floor(b, result);
     if (opcode == MIL_MOD)
         result = ir_binary(b, IR_SUB, x, ir_binary(b, IR_MUL, result, y));
     return ir_cast(b, result, dtype);
@@ -161,16 +130,14 @@ struct ir_op *mil_import_unary(struct mil_importer *im)
         struct ir_op *sine = ir_unary(b, IR_SIN, x);
         return ir_binary(b, IR_DIV, sine, ir_unary(b, IR_COS, x));
     }
-    case MIL_SIGN: {
-        struct ir_op *positive = ir_cast(b, ir_with_number(b, IR_GREATER, x, 0), dtype);
-        return ir_binary(b, IR_SUB, positive, ir_cast(b, ir_with_number(b, IR_LESS, x, 0), dtype));
-    }
+    case MIL_SIGN:
+        return ir_sign(b, x);
     case MIL_FLOOR:
-        return floor_of(b, x);
+        return ir_floor(b, x);
     case MIL_CEIL:
-        return ir_unary(b, IR_NEG, floor_of(b, ir_unary(b, IR_NEG, x)));
+        return ir_ceil(b, x);
     case MIL_ROUND:
-        return mil_round(im, x);
+        return ir_round(b, x);
     default:
         return ir_unary(b, twins[im->statement->opcode], x);
     }
@@ -201,7 +168,8 @@ struct ir_op *mil_import_leaky(struct mil_importer *im)
         low = ir_with_number(b, IR_SUB, ir_unary(b, IR_EXP, low), 1);
     mil_required(im, "alpha");
     if (im->statement->opcode == MIL_PRELU)
-        low = ir_binary(b, IR_MUL, low, mil_along(im, mil_weight_for(im, "alpha", x), 1, x));
+        low = ir_binary(b, IR_MUL, low,
+                        ir_along_axis(b, mil_weight_for(im, "alpha", x), 1, x->type->rank));
     else
         low = ir_with_number(b, IR_MUL, low, mil_real(im, "alpha", 0));
     return ir_binary(b, IR_ADD, ir_unary(b, IR_RELU, x), low);
@@ -230,12 +198,9 @@ struct ir_op *mil_import_activation(struct mil_importer *im)
         x = ir_unary(b, IR_TANH, ir_with_number(b, IR_MUL, x, mil_real(im, "beta", 1)));
         return ir_with_number(b, IR_MUL, x, mil_real(im, "alpha", 1));
     case MIL_SOFTSIGN:
-        return ir_binary(b, IR_DIV, x, ir_with_number(b, IR_ADD, ir_unary(b, IR_ABS, x), 1));
-    case MIL_SOFTPLUS: { /* In this form exp cannot overflow. */
-        struct ir_op *tail = ir_unary(b, IR_EXP, ir_unary(b, IR_NEG, ir_unary(b, IR_ABS, x)));
-        tail = ir_unary(b, IR_LOG, ir_with_number(b, IR_ADD, tail, 1));
-        return ir_binary(b, IR_ADD, ir_unary(b, IR_RELU, x), tail);
-    }
+        return ir_softsign(b, x);
+    case MIL_SOFTPLUS:
+        return ir_softplus(b, x);
     default:
         return affine(im, x);
     }

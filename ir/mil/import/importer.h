@@ -6,9 +6,9 @@
 #ifndef IR_MIL_IMPORT_IMPORTER_H
 #define IR_MIL_IMPORT_IMPORTER_H
 
-#include "ir/build.h"
+#include "ir/compose/layout.h"
+#include "ir/compose/math.h"
 #include "ir/mil/import.h"
-#include "ir/mil/text/print.h"
 #include "ir/support/vec.h"
 
 #include <setjmp.h>
@@ -81,15 +81,6 @@ struct ir_op *mil_stand_in(struct mil_importer *im, const struct mil_var *var);
 
 /* driver.c: for a statement with several results, whose handler returns the first. */
 void mil_set_result(struct mil_importer *im, uint32_t index, struct ir_op *value);
-
-/* Pieces that several families build from. */
-struct ir_op *mil_round(struct mil_importer *im, struct ir_op *x);
-struct ir_op *mil_along(struct mil_importer *im, struct ir_op *vector, int axis,
-                        const struct ir_op *x); /* Shaped to broadcast along an axis of x. */
-struct ir_op *mil_strided(struct mil_importer *im, struct ir_op *x, int axis, int64_t start,
-                          int64_t count, int64_t stride);
-struct ir_op *mil_filled(struct mil_importer *im, enum ir_dtype dtype, struct ir_ints shape,
-                         double number);
 
 /* The handlers that ops.def names. */
 #define MIL_OP(id, name, opset, chip, import, parameters) mil_handler mil_import_##import;

@@ -30,26 +30,13 @@ struct ir_op *mil_import_transpose(struct mil_importer *im)
     return ir_build(&im->b, IR_TRANSPOSE, &x, 1, &attrs);
 }
 
-static struct ir_op *expand(struct mil_importer *im, struct ir_op *x, struct ir_ints axes)
-{
-    struct ir_ints shape = {.count = x->type->rank + axes.count};
-    if (shape.count > IR_MAX_RANK)
-        mil_reject(im, MIL_UNSUPPORTED, "it would make more than %d axes", IR_MAX_RANK);
-    for (int i = 0; i < axes.count; i++) {
-        int axis = mil_axis(im, axes.at[i], shape.count);
-        if (shape.at[axis])
-            mil_reject(im, MIL_INVALID, "'%s' names axis %d twice", im->statement->op_name, axis);
-        shape.at[axis] = 1;
-    }
-    for (int i = 0, from = 0; i < shape.count; i++)
-        shape.at[i] = shape.at[i] ? 1 : x->type->dims[from++];
-    return reshape(im, x, shape);
-}
-
 struct ir_op *mil_import_expand_dims(struct mil_importer *im)
 {
     struct ir_op *x = mil_tensor(im, "x");
-    return expand(im, x, mil_ints(im, "axes"));
+    struct ir_ints axes = mil_ints(im, "axes");
+    if (x->type->rank + axes.count > IR_MAX_RANK)
+        mil_reject(im, MIL_UNSUPPORTED, "it would make more than %d axes", IR_MAX_RANK);
+    return ir_expand_dims(&im->b, x, axes);
 }
 
 /* An axis that is named, but is longer than 1, stays. */
@@ -75,13 +62,6 @@ struct ir_op *mil_import_flatten2d(struct mil_importer *im)
     return reshape(im, x, IR_INTS(ir_type_span(x->type, 0, axis), -1));
 }
 
-static struct ir_op *stack(struct mil_importer *im, struct ir_op **values, int count, int axis)
-{
-    for (int i = 0; i < count; i++)
-        values[i] = expand(im, values[i], IR_INTS(axis));
-    return mil_built(im, ir_concat(&im->b, values, count, axis));
-}
-
 struct ir_op *mil_import_concat(struct mil_importer *im)
 {
     int count;
@@ -95,15 +75,15 @@ struct ir_op *mil_import_concat(struct mil_importer *im)
     if (!mil_int(im, "interleave", 0))
         return ir_build(&im->b, IR_CONCAT, values, count, &(union ir_attrs){.concat = {axis}});
     shape.at[axis] *= count;
-    return reshape(im, stack(im, values, count, axis + 1), shape);
+    return reshape(im, ir_stack(&im->b, values, count, axis + 1), shape);
 }
 
 struct ir_op *mil_import_stack(struct mil_importer *im)
 {
     int count;
     struct ir_op **values = mil_tensors(im, "values", &count);
-    return stack(im, values, count,
-                 mil_axis(im, mil_int(im, "axis", 0), values[0]->type->rank + 1));
+    return ir_stack(&im->b, values, count,
+                    mil_axis(im, mil_int(im, "axis", 0), values[0]->type->rank + 1));
 }
 
 struct ir_op *mil_import_tile(struct mil_importer *im)
@@ -172,24 +152,12 @@ struct ir_op *mil_import_range(struct mil_importer *im)
     return ir_constant(&im->b, &type, data);
 }
 
-struct ir_op *mil_filled(struct mil_importer *im, enum ir_dtype dtype, struct ir_ints shape,
-                         double number)
-{
-    struct ir_ints ones = shape;
-    for (int i = 0; i < ones.count; i++)
-        ones.at[i] = 1;
-    struct ir_op *one = ir_reshape(&im->b, ir_scalar(&im->b, dtype, number), ones);
-    if (shape.count == 0)
-        return one;
-    return mil_built(im, ir_build(&im->b, IR_TILE, &one, 1, &(union ir_attrs){.tile = {shape}}));
-}
-
 struct ir_op *mil_import_fill(struct mil_importer *im)
 {
     struct ir_ints shape = im->statement->opcode == MIL_FILL
                                ? mil_ints(im, "shape")
                                : ir_shape_of(mil_tensor(im, "ref_tensor")->type);
-    return mil_filled(im, mil_result_type(im, 0).dtype, shape, mil_real(im, "value", 0));
+    return ir_filled(&im->b, mil_result_type(im, 0).dtype, shape, mil_real(im, "value", 0));
 }
 
 static int64_t factor(struct mil_importer *im, const char *name)
@@ -214,37 +182,20 @@ struct ir_op *mil_import_upsample(struct mil_importer *im)
     return reshape(im, ir_build(&im->b, IR_TILE, &x, 1, &repeat), shape);
 }
 
-/* The pixel ops number channels as [channel, offset], and the depth ops as [offset, channel]. */
-static struct ir_op *swap_channel_halves(struct mil_importer *im, struct ir_op *x, int64_t outer)
-{
-    const struct ir_type *type = x->type;
-    x = reshape(im, x, IR_INTS(type->dims[0], outer, -1, type->dims[2] * type->dims[3]));
-    return reshape(im, ir_swap_axes(&im->b, x, 1, 2), ir_shape_of(type));
-}
-
 struct ir_op *mil_import_shuffle(struct mil_importer *im)
 {
     struct ir_op *x = mil_tensor(im, "x");
-    mil_need_rank(im, x, 4, 4);
-    bool pixels = im->statement->opcode == MIL_PIXEL_SHUFFLE;
-    int64_t by = factor(im, pixels ? "upscale_factor" : "block_size");
-    const int64_t *dims = x->type->dims;
-    if (!pixels)
-        x = swap_channel_halves(im, x, by * by);
-    x = reshape(im, x, IR_INTS(-1, by, by, dims[2], dims[3]));
-    x = ir_transpose(&im->b, x, IR_INTS(0, 3, 1, 4, 2));
-    return reshape(im, x, IR_INTS(dims[0], -1, dims[2] * by, dims[3] * by));
+    if (im->statement->opcode == MIL_PIXEL_SHUFFLE)
+        return ir_depth_to_space(&im->b, x, mil_int(im, "upscale_factor", 1),
+                                 IR_BLOCK_CHANNEL_FIRST);
+    return ir_depth_to_space(&im->b, x, mil_int(im, "block_size", 1), IR_BLOCK_OFFSET_FIRST);
 }
 
 struct ir_op *mil_import_unshuffle(struct mil_importer *im)
 {
     struct ir_op *x = mil_tensor(im, "x");
-    mil_need_rank(im, x, 4, 4);
-    bool pixels = im->statement->opcode == MIL_PIXEL_UNSHUFFLE;
-    int64_t by = factor(im, pixels ? "downscale_factor" : "block_size");
-    const int64_t *dims = x->type->dims;
-    x = reshape(im, x, IR_INTS(dims[0] * dims[1], dims[2] / by, by, dims[3] / by, by));
-    x = ir_transpose(&im->b, x, IR_INTS(0, 2, 4, 1, 3));
-    x = reshape(im, x, IR_INTS(dims[0], -1, dims[2] / by, dims[3] / by));
-    return pixels ? x : swap_channel_halves(im, x, dims[1]);
+    if (im->statement->opcode == MIL_PIXEL_UNSHUFFLE)
+        return ir_space_to_depth(&im->b, x, mil_int(im, "downscale_factor", 1),
+                                 IR_BLOCK_CHANNEL_FIRST);
+    return ir_space_to_depth(&im->b, x, mil_int(im, "block_size", 1), IR_BLOCK_OFFSET_FIRST);
 }

@@ -12,7 +12,8 @@ static struct ir_op *apply(struct mil_importer *im, enum ir_opcode opcode, struc
     if (!mil_operand(im->statement, name))
         return x;
     struct ir_op *by = ir_cast(&im->b, mil_tensor(im, name), mil_built(im, x)->type->dtype);
-    return ir_binary(&im->b, opcode, x, mil_along(im, by, (int)mil_int(im, "axis", 0), x));
+    return ir_binary(&im->b, opcode, x,
+                     ir_along_axis(&im->b, by, (int)mil_int(im, "axis", 0), x->type->rank));
 }
 
 struct ir_op *mil_import_quantize(struct mil_importer *im)
@@ -22,7 +23,7 @@ struct ir_op *mil_import_quantize(struct mil_importer *im)
     mil_required(im, "scale");
     double least = mil_choice(im, "output_dtype", dtypes) == 0 ? INT8_MIN : 0;
     struct ir_op *x = apply(im, IR_DIV, ir_cast(b, mil_tensor(im, "input"), IR_F32), "scale");
-    x = apply(im, IR_ADD, mil_round(im, x), "zero_point");
+    x = apply(im, IR_ADD, ir_round(b, x), "zero_point");
     return ir_cast(b, ir_clip(b, x, least, least + UINT8_MAX), IR_I32);
 }
 

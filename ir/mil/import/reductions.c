@@ -3,18 +3,6 @@
 
 #include <math.h>
 
-struct ir_op *mil_along(struct mil_importer *im, struct ir_op *vector, int axis,
-                        const struct ir_op *x)
-{
-    if (vector->type->rank == 0)
-        return vector;
-    axis = mil_axis(im, axis, x->type->rank);
-    struct ir_ints shape = {.count = x->type->rank};
-    for (int i = 0; i < shape.count; i++)
-        shape.at[i] = i == axis ? ir_type_count(vector->type) : 1;
-    return mil_built(im, ir_reshape(&im->b, vector, shape));
-}
-
 static struct ir_op *reduce(struct mil_importer *im, enum ir_opcode opcode, struct ir_op *x,
                             const union ir_attrs *attrs)
 {
@@ -37,18 +25,6 @@ static struct ir_op *product(struct mil_importer *im, struct ir_op *x, const uni
     return ir_reshape(&im->b, x, ir_shape_of(sum->type));
 }
 
-static struct ir_op *log_sum_exp(struct mil_importer *im, struct ir_op *x,
-                                 const union ir_attrs *attrs)
-{
-    struct ir_builder *b = &im->b;
-    struct ir_op *most =
-        reduce(im, IR_REDUCE_MAX, x, &(union ir_attrs){.reduce = {attrs->reduce.axes, true}});
-    struct ir_op *sum =
-        reduce(im, IR_REDUCE_SUM, ir_unary(b, IR_EXP, ir_binary(b, IR_SUB, x, most)), attrs);
-    most = ir_reshape(b, most, ir_shape_of(sum->type));
-    return ir_binary(b, IR_ADD, ir_unary(b, IR_LOG, sum), most);
-}
-
 struct ir_op *mil_import_reduce(struct mil_importer *im)
 {
     struct ir_builder *b = &im->b;
@@ -68,11 +44,11 @@ struct ir_op *mil_import_reduce(struct mil_importer *im)
     case MIL_REDUCE_SUM_SQUARE:
         return reduce(im, IR_REDUCE_SUM, ir_binary(b, IR_MUL, x, x), &attrs);
     case MIL_REDUCE_L2_NORM:
-        return ir_unary(b, IR_SQRT, reduce(im, IR_REDUCE_SUM, ir_binary(b, IR_MUL, x, x), &attrs));
+        return ir_reduce_l2_norm(b, x, attrs.reduce.axes, attrs.reduce.keep_dims);
     case MIL_REDUCE_LOG_SUM:
-        return ir_unary(b, IR_LOG, reduce(im, IR_REDUCE_SUM, x, &attrs));
+        return ir_reduce_log_sum(b, x, attrs.reduce.axes, attrs.reduce.keep_dims);
     case MIL_REDUCE_LOG_SUM_EXP:
-        return log_sum_exp(im, x, &attrs);
+        return ir_reduce_log_sum_exp(b, x, attrs.reduce.axes, attrs.reduce.keep_dims);
     default:
         return reduce(im, IR_REDUCE_SUM, x, &attrs);
     }
@@ -89,8 +65,8 @@ struct ir_op *mil_import_argmax(struct mil_importer *im)
     int32_t *negated = mil_scratch(im, size, sizeof *negated);
     for (int32_t i = 0; i < size; i++)
         negated[i] = -i;
-    struct ir_op *indices =
-        mil_along(im, ir_constant(b, &(struct ir_type){IR_I32, 1, {size}}, negated), axis, x);
+    struct ir_op *indices = ir_along_axis(
+        b, ir_constant(b, &(struct ir_type){IR_I32, 1, {size}}, negated), axis, x->type->rank);
 
     if (im->statement->opcode == MIL_REDUCE_ARGMIN)
         x = ir_unary(b, IR_NEG, x);
@@ -129,24 +105,6 @@ struct ir_op *mil_import_softmax(struct mil_importer *im)
                     &(union ir_attrs){.softmax = {mil_int(im, "axis", -1)}});
 }
 
-/* Normalises over the axes from `first` to before `end`, taken together. */
-static struct ir_op *norm_over(struct mil_importer *im, enum ir_opcode opcode,
-                               struct ir_op **operands, int count, int first, int end, double eps)
-{
-    const struct ir_type *type = operands[0]->type;
-    struct ir_ints merged = {0};
-    for (int i = 0; i < type->rank; i++) {
-        if (i <= first || i >= end)
-            merged.at[merged.count++] = i == first ? ir_type_span(type, first, end) : type->dims[i];
-    }
-    operands[0] = ir_reshape(&im->b, operands[0], merged);
-    for (int i = 1; i < count; i++)
-        operands[i] = ir_reshape(&im->b, operands[i], IR_INTS(ir_type_count(operands[i]->type)));
-    struct ir_op *normed =
-        ir_build(&im->b, opcode, operands, count, &(union ir_attrs){.norm = {first, eps}});
-    return ir_reshape(&im->b, normed, ir_shape_of(type));
-}
-
 struct ir_op *mil_import_layer_norm(struct mil_importer *im)
 {
     struct ir_op *x = mil_tensor(im, "x");
@@ -159,13 +117,8 @@ struct ir_op *mil_import_layer_norm(struct mil_importer *im)
             mil_reject(im, MIL_UNSUPPORTED, "its axes are not neighbours in order");
     }
     struct ir_op *gamma = mil_weight_for(im, "gamma", x), *beta = mil_weight_for(im, "beta", x);
-    if (beta && !gamma)
-        gamma = mil_filled(im, x->type->dtype, ir_shape_of(beta->type), 1);
-    return norm_over(im, IR_LAYER_NORM, (struct ir_op *[]){x, gamma, beta},
-                     beta    ? 3
-                     : gamma ? 2
-                             : 1,
-                     first, end, mil_real(im, "epsilon", 1e-5));
+    return ir_norm_over(&im->b, IR_LAYER_NORM, x, gamma, beta, first, end,
+                        mil_real(im, "epsilon", 1e-5));
 }
 
 /* Applies a parameter that has one entry for each channel, if the statement has it. */
@@ -173,7 +126,8 @@ static struct ir_op *by_channel(struct mil_importer *im, enum ir_opcode opcode, 
                                 const char *name)
 {
     struct ir_op *vector = mil_weight_for(im, name, mil_built(im, x));
-    return vector ? ir_binary(&im->b, opcode, x, mil_along(im, vector, 1, x)) : x;
+    return vector ? ir_binary(&im->b, opcode, x, ir_along_axis(&im->b, vector, 1, x->type->rank))
+                  : x;
 }
 
 struct ir_op *mil_import_batch_norm(struct mil_importer *im)
@@ -185,7 +139,7 @@ struct ir_op *mil_import_batch_norm(struct mil_importer *im)
     struct ir_op *spread = mil_weight_for(im, "variance", x);
     spread =
         ir_unary(b, IR_RSQRT, ir_with_number(b, IR_ADD, spread, mil_real(im, "epsilon", 1e-5)));
-    spread = mil_along(im, spread, 1, x);
+    spread = ir_along_axis(b, spread, 1, x->type->rank);
     x = ir_binary(b, IR_MUL, by_channel(im, IR_SUB, x, "mean"), spread);
     return by_channel(im, IR_ADD, by_channel(im, IR_MUL, x, "gamma"), "beta");
 }
@@ -194,7 +148,8 @@ struct ir_op *mil_import_instance_norm(struct mil_importer *im)
 {
     struct ir_op *x = mil_tensor(im, "x");
     mil_need_rank(im, x, 3, IR_MAX_RANK);
-    x = norm_over(im, IR_LAYER_NORM, &x, 1, 2, x->type->rank, mil_real(im, "epsilon", 1e-5));
+    x = ir_norm_over(&im->b, IR_LAYER_NORM, x, NULL, NULL, 2, x->type->rank,
+                     mil_real(im, "epsilon", 1e-5));
     return by_channel(im, IR_ADD, by_channel(im, IR_MUL, x, "gamma"), "beta");
 }
 
@@ -205,6 +160,7 @@ struct ir_op *mil_import_l2_norm(struct mil_importer *im)
     mil_need_rank(im, x, 3, IR_MAX_RANK);
     int rank = x->type->rank;
     double count = (double)ir_type_span(x->type, rank - 3, rank);
-    x = norm_over(im, IR_RMS_NORM, &x, 1, rank - 3, rank, mil_real(im, "epsilon", 1e-6) / count);
+    x = ir_norm_over(&im->b, IR_RMS_NORM, x, NULL, NULL, rank - 3, rank,
+                     mil_real(im, "epsilon", 1e-6) / count);
     return ir_with_number(&im->b, IR_MUL, x, 1 / sqrt(count));
 }

@@ -2,71 +2,23 @@
  * in the order of their names, as Apple's compiler does. */
 #include "ir/mil/lower/lowering.h"
 
-static const enum mil_opcode twins[] = {
-#define TWIN(ours, theirs) [IR_##ours] = MIL_##theirs,
-#include "ir/mil/twins.def"
-#undef TWIN
-};
-
-static void add_twin_parameters(struct mil_lowering *l, const struct ir_op *op)
+/* Adds the operands of an op that MIL calls x and y. */
+static enum mil_opcode with_operands(struct mil_lowering *l, const struct ir_op *op,
+                                     enum mil_opcode opcode)
 {
-    const union ir_attrs *attrs = op->attrs;
-    enum ir_dtype dtype = op->type->dtype;
-    if (ir_opcode_is(op->opcode, IR_OP_REDUCES)) {
-        if (attrs->reduce.axes.count > 0)
-            mil_add_ints(l, "axes", &attrs->reduce.axes);
-        mil_add_scalar(l, "keep_dims", IR_BOOL, attrs->reduce.keep_dims);
-    }
-    switch (op->opcode) {
-    case IR_LOG:
-    case IR_RSQRT:
-        mil_add_scalar(l, "epsilon", dtype, 0);
-        break;
-    case IR_GELU:
-        mil_add_string(l, "mode",
-                       attrs->gelu.mode == IR_GELU_TANH ? "TANH_APPROXIMATION" : "EXACT");
-        break;
-    case IR_CLIP:
-        mil_add_scalar(l, "alpha", dtype, attrs->clip.min);
-        mil_add_scalar(l, "beta", dtype, attrs->clip.max);
-        break;
-    case IR_CAST:
-        mil_add_string(l, "dtype", mil_scalar_table[mil_scalar_of(dtype)].name);
-        break;
-    case IR_SOFTMAX:
-        mil_add_scalar(l, "axis", IR_I32, (double)attrs->softmax.axis);
-        break;
-    case IR_MATMUL:
-        mil_add_scalar(l, "transpose_x", IR_BOOL, attrs->matmul.transpose_x);
-        mil_add_scalar(l, "transpose_y", IR_BOOL, attrs->matmul.transpose_y);
-        break;
-    case IR_TRANSPOSE:
-        mil_add_ints(l, "perm", &attrs->transpose.perm);
-        break;
-    case IR_TILE:
-        mil_add_ints(l, "reps", &attrs->tile.reps);
-        break;
-    case IR_PAD:
-        mil_add_scalar(l, "constant_val", dtype, attrs->pad.value);
-        mil_add_string(l, "mode", "constant");
-        mil_add_ints(l, "pad", &attrs->pad.pad);
-        break;
-    default:
-        break;
-    }
-}
-
-static enum mil_opcode lower_twin(struct mil_lowering *l, const struct ir_op *op)
-{
-    enum mil_opcode twin = op->opcode < IR_COUNT_OF(twins) ? twins[op->opcode] : MIL_UNKNOWN_OP;
-    if (twin == MIL_UNKNOWN_OP)
-        mil_lower_fail(l, "MIL has no '%s', and no pass that ran has replaced it [signature]",
-                       ir_op_table[op->opcode].name);
-    add_twin_parameters(l, op);
     mil_add_operand(l, "x", ir_operand(op, 0));
     if (op->operand_count > 1)
         mil_add_operand(l, "y", ir_operand(op, 1));
-    return twin;
+    return opcode;
+}
+
+static enum mil_opcode lower_reduce(struct mil_lowering *l, const struct ir_op *op,
+                                    enum mil_opcode opcode)
+{
+    if (op->attrs->reduce.axes.count > 0)
+        mil_add_ints(l, "axes", &op->attrs->reduce.axes);
+    mil_add_scalar(l, "keep_dims", IR_BOOL, op->attrs->reduce.keep_dims);
+    return with_operands(l, op, opcode);
 }
 
 static void add_optional(struct mil_lowering *l, const char *name, struct ir_op *value)
@@ -202,7 +154,53 @@ static enum mil_opcode lower_sdpa(struct mil_lowering *l, const struct ir_op *op
 /* Adds the arguments, and says which op takes them. */
 static enum mil_opcode add_args(struct mil_lowering *l, const struct ir_op *op)
 {
+    const union ir_attrs *attrs = op->attrs;
+    enum ir_dtype dtype = op->type->dtype;
     switch (op->opcode) {
+#define TWIN(ours, theirs) \
+    case IR_##ours:        \
+        return with_operands(l, op, MIL_##theirs);
+#include "ir/mil/twins.def"
+#undef TWIN
+    case IR_LOG:
+    case IR_RSQRT:
+        mil_add_scalar(l, "epsilon", dtype, 0);
+        return with_operands(l, op, op->opcode == IR_LOG ? MIL_LOG : MIL_RSQRT);
+    case IR_GELU:
+        mil_add_string(l, "mode",
+                       attrs->gelu.mode == IR_GELU_TANH ? "TANH_APPROXIMATION" : "EXACT");
+        return with_operands(l, op, MIL_GELU);
+    case IR_CLIP:
+        mil_add_scalar(l, "alpha", dtype, attrs->clip.min);
+        mil_add_scalar(l, "beta", dtype, attrs->clip.max);
+        return with_operands(l, op, MIL_CLIP);
+    case IR_CAST:
+        mil_add_string(l, "dtype", mil_scalar_table[mil_scalar_of(dtype)].name);
+        return with_operands(l, op, MIL_CAST);
+    case IR_REDUCE_SUM:
+        return lower_reduce(l, op, MIL_REDUCE_SUM);
+    case IR_REDUCE_MEAN:
+        return lower_reduce(l, op, MIL_REDUCE_MEAN);
+    case IR_REDUCE_MAX:
+        return lower_reduce(l, op, MIL_REDUCE_MAX);
+    case IR_SOFTMAX:
+        mil_add_scalar(l, "axis", IR_I32, (double)attrs->softmax.axis);
+        return with_operands(l, op, MIL_SOFTMAX);
+    case IR_MATMUL:
+        mil_add_scalar(l, "transpose_x", IR_BOOL, attrs->matmul.transpose_x);
+        mil_add_scalar(l, "transpose_y", IR_BOOL, attrs->matmul.transpose_y);
+        return with_operands(l, op, MIL_MATMUL);
+    case IR_TRANSPOSE:
+        mil_add_ints(l, "perm", &attrs->transpose.perm);
+        return with_operands(l, op, MIL_TRANSPOSE);
+    case IR_TILE:
+        mil_add_ints(l, "reps", &attrs->tile.reps);
+        return with_operands(l, op, MIL_TILE);
+    case IR_PAD:
+        mil_add_scalar(l, "constant_val", dtype, attrs->pad.value);
+        mil_add_string(l, "mode", "constant");
+        mil_add_ints(l, "pad", &attrs->pad.pad);
+        return with_operands(l, op, MIL_PAD);
     case IR_NEG:
         mil_add_operand(l, "x", ir_operand(op, 0));
         mil_add_scalar(l, "y", op->type->dtype, -1);
@@ -231,9 +229,20 @@ static enum mil_opcode add_args(struct mil_lowering *l, const struct ir_op *op)
         return lower_layer_norm(l, op);
     case IR_SDPA:
         return lower_sdpa(l, op);
-    default:
-        return lower_twin(l, op);
+    case IR_INPUT:
+    case IR_WEIGHT:
+    case IR_CONST:
+    case IR_OUTPUT:
+    case IR_RMS_NORM:
+    case IR_RANGE:
+    case IR_PORT_IN:
+    case IR_PORT_OUT:
+    case IR_JOIN:
+    case IR_PART:
+        break;
     }
+    mil_lower_fail(l, "MIL has no '%s', and no pass that ran has replaced it [signature]",
+                   ir_op_table[op->opcode].name);
 }
 
 struct mil_var *mil_lower_op(struct mil_lowering *l, struct ir_op *op)

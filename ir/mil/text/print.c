@@ -41,38 +41,9 @@ static void new_line(struct printer *p, int indent)
         put(p, "    ");
 }
 
-static void print_dims(struct printer *p, const struct mil_type *type)
-{
-    for (int i = 0; i < type->rank; i++) {
-        separate(p, (size_t)i);
-        if (type->dims[i] == MIL_UNKNOWN_DIM)
-            put(p, "?");
-        else
-            ir_text_int(p->out, type->dims[i]);
-    }
-}
-
 static void print_type(struct printer *p, const struct mil_type *type)
 {
-    if (type->kind == MIL_TENSOR && type->rank == 0 && p->bare_scalars) {
-        put(p, mil_scalar_table[type->scalar].name);
-    } else if (type->kind == MIL_TENSOR) {
-        put(p, "tensor<");
-        put(p, mil_scalar_table[type->scalar].name);
-        put(p, ", [");
-        print_dims(p, type);
-        put(p, "]>");
-    } else {
-        put(p, mil_type_kind_names[type->kind]);
-        put(p, "<");
-        for (int i = 0; i < type->member_count; i++) {
-            separate(p, (size_t)i);
-            print_type(p, type->members[i]);
-        }
-        separate(p, (size_t)type->rank);
-        print_dims(p, type);
-        put(p, ">");
-    }
+    mil_print_type(p->out, type, p->bare_scalars);
 }
 
 /* As "%a" does, but the same in every C library and locale. */
@@ -328,14 +299,4 @@ void mil_print_alone(struct ir_text *out, const struct mil_program *program,
     p.blob_path = blob_path;
     print_function(&p, function, "main");
     put(&p, "\n}\n");
-}
-
-struct ir_spelling mil_spell_type(const struct mil_type *type)
-{
-    struct ir_text text = {0};
-    struct ir_spelling spelling;
-    print_type(&(struct printer){.out = &text, .bare_scalars = true}, type);
-    snprintf(spelling.text, sizeof spelling.text, "%s", ir_text_string(&text));
-    ir_text_fini(&text);
-    return spelling;
 }

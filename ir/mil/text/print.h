@@ -15,7 +15,4 @@ void mil_print_in_pieces(struct ir_text *out, const struct mil_program *program,
 void mil_print_alone(struct ir_text *out, const struct mil_program *program,
                      const struct mil_function *function, const char *blob_path);
 
-/* A type for a message, cut short if need be. */
-struct ir_spelling mil_spell_type(const struct mil_type *type);
-
 #endif

@@ -1,0 +1,32 @@
+/* Functions that the IR has no op for. Each is as safe in fp16 as an op of its own would be: no
+ * step overflows or vanishes where the result fits. */
+#ifndef IR_COMPOSE_MATH_H
+#define IR_COMPOSE_MATH_H
+
+#include "ir/build.h"
+
+/* Integers stay as they are. */
+struct ir_op *ir_floor(struct ir_builder *b, struct ir_op *x);
+struct ir_op *ir_ceil(struct ir_builder *b, struct ir_op *x);
+struct ir_op *ir_round(struct ir_builder *b, struct ir_op *x); /* Ties go to the even neighbour. */
+struct ir_op *ir_sign(struct ir_builder *b, struct ir_op *x);
+
+struct ir_op *ir_softplus(struct ir_builder *b, struct ir_op *x);
+struct ir_op *ir_softsign(struct ir_builder *b, struct ir_op *x);
+
+/* An empty `axes` stands for all of them. */
+struct ir_op *ir_reduce_over(struct ir_builder *b, enum ir_opcode opcode, struct ir_op *x,
+                             struct ir_ints axes, bool keep_dims);
+struct ir_op *ir_reduce_l2_norm(struct ir_builder *b, struct ir_op *x, struct ir_ints axes,
+                                bool keep_dims);
+struct ir_op *ir_reduce_log_sum(struct ir_builder *b, struct ir_op *x, struct ir_ints axes,
+                                bool keep_dims);
+struct ir_op *ir_reduce_log_sum_exp(struct ir_builder *b, struct ir_op *x, struct ir_ints axes,
+                                    bool keep_dims);
+
+/* A layer_norm or rms_norm over the axes from `first` to before `end`, taken together. `gain` and
+ * `bias` have an entry for each element of those axes, or are NULL. */
+struct ir_op *ir_norm_over(struct ir_builder *b, enum ir_opcode opcode, struct ir_op *x,
+                           struct ir_op *gain, struct ir_op *bias, int first, int end, double eps);
+
+#endif
