@@ -4,8 +4,8 @@
 
 #include "ir/mil/tree.h"
 
-/* NULL after reporting an error. The tree's locations borrow `source`, which needs no terminator.
- * For an ir_error in place of diagnostics, see ir/diag/error.h. */
+/* NULL after reporting errors, one to a statement. The tree's locations borrow `source`, which
+ * needs no terminator. For an ir_error in place of diagnostics, see ir/diag/error.h. */
 struct mil_program *mil_parse(const struct ir_source *source, struct ir_diags *diags);
 
 /* Whether the first word of a text is `program`. */

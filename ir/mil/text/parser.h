@@ -1,5 +1,6 @@
-/* The parser's state. It descends recursively with one token of lookahead, and the first error
- * jumps back to mil_parse; all that it allocates hangs off this struct, so nothing leaks. */
+/* The parser's state. It descends recursively with one token of lookahead, and an error jumps
+ * back to the nearest list of statements, or else to mil_parse. All that it allocates hangs off
+ * this struct, so nothing leaks. */
 #ifndef IR_MIL_TEXT_PARSER_H
 #define IR_MIL_TEXT_PARSER_H
 
@@ -31,7 +32,9 @@ struct mil_parser {
     const char *previous_end; /* Of the token before. */
     int depth;
     struct ir_diags *diags;
-    jmp_buf escape;
+    jmp_buf *escape;
+    int error_count;
+    bool hopeless; /* There is no point in reading on. */
 
     struct mil_program *program;
     struct mil_function *function;
@@ -55,6 +58,9 @@ struct mil_parser {
 /* scan.c */
 void mil_scan_start(struct mil_parser *p, const struct ir_source *source);
 void mil_advance(struct mil_parser *p);
+/* After an error in the statement that starts at `first`: goes past its ';', or up to the '}' of
+ * its block. False if there is neither. Call mil_advance next. */
+bool mil_skip_statement(struct mil_parser *p, const struct mil_token *first);
 char mil_peek(const struct mil_parser *p); /* The first character of the next token. */
 bool mil_at_word(const struct mil_parser *p, const char *word);
 bool mil_accept(struct mil_parser *p, int kind);

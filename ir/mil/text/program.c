@@ -198,6 +198,51 @@ static struct mil_port *parse_ports(struct mil_parser *p, bool inputs, uint32_t 
     return mil_keep(p, p->ports.items, p->ports.count * sizeof(struct mil_port));
 }
 
+/* Where a block's statements have got to. */
+struct cursor {
+    struct mil_block *block;
+    struct mil_statement **link;
+    struct mil_token first; /* Of the current statement. */
+};
+
+/* Reads up to the '}', or to an error. */
+static bool try_statements(struct mil_parser *p, struct cursor *cursor, jmp_buf *escape,
+                           bool resuming)
+{
+    if (setjmp(*escape))
+        return false;
+    if (resuming) {
+        cursor->first.text = p->next;
+        mil_advance(p);
+    }
+    for (; p->token.kind != '}'; cursor->link = &(*cursor->link)->next) {
+        cursor->first = p->token;
+        *cursor->link = parse_statement(p);
+        (*cursor->link)->index = cursor->block->statement_count++;
+    }
+    return true;
+}
+
+/* A statement with an error is skipped, so that one run finds the errors of the others too. */
+static void parse_statements(struct mil_parser *p, struct mil_block *block)
+{
+    struct cursor cursor = {block, &block->first, p->token};
+    jmp_buf escape, *outer = p->escape;
+    int depth = p->depth, block_depth = p->block_depth;
+    p->escape = &escape;
+    for (bool resuming = false; !try_statements(p, &cursor, &escape, resuming); resuming = true) {
+        p->hopeless = p->hopeless || !mil_skip_statement(p, &cursor.first);
+        if (p->hopeless)
+            break;
+        p->depth = depth;
+        p->block_depth = block_depth;
+        p->args.count = p->members.count = 0;
+    }
+    p->escape = outer;
+    if (p->hopeless)
+        longjmp(*outer, 1);
+}
+
 /* block = ports [attrs] "{" {statement} "}" "->" ports, where only a function has attrs */
 static void parse_block(struct mil_parser *p, struct mil_block *block, struct mil_function *owner)
 {
@@ -213,10 +258,8 @@ static void parse_block(struct mil_parser *p, struct mil_block *block, struct mi
         owner->attrs = keep_args(p, &owner->attr_count);
     }
     mil_expect(p, '{', "'{'");
-    for (struct mil_statement **link = &block->first; !mil_accept(p, '}'); link = &(*link)->next) {
-        *link = parse_statement(p);
-        (*link)->index = block->statement_count++;
-    }
+    parse_statements(p, block);
+    mil_advance(p);
     mil_expect(p, TOKEN_ARROW, "'->' and the results");
     block->outputs = parse_ports(p, false, &block->output_count);
 
@@ -272,7 +315,7 @@ static void parse_program(struct mil_parser *p)
 
 static bool try_parse(struct mil_parser *p, const struct ir_source *source)
 {
-    if (setjmp(p->escape))
+    if (setjmp(*p->escape))
         return false;
     p->program = calloc(1, sizeof *p->program);
     if (!p->program)
@@ -283,12 +326,13 @@ static bool try_parse(struct mil_parser *p, const struct ir_source *source)
     }
     mil_scan_start(p, source);
     parse_program(p);
-    return true;
+    return p->error_count == 0;
 }
 
 struct mil_program *mil_parse(const struct ir_source *source, struct ir_diags *diags)
 {
-    struct mil_parser p = {.diags = diags, .token.loc.source = source};
+    jmp_buf escape;
+    struct mil_parser p = {.diags = diags, .escape = &escape, .token.loc.source = source};
     if (!try_parse(&p, source)) {
         mil_program_destroy(p.program);
         p.program = NULL;

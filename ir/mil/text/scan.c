@@ -6,6 +6,7 @@
 #include <stdio.h>
 
 #define MAX_NESTING 64
+#define MAX_ERRORS 20
 #define MAX_QUOTED_BYTES 40
 
 static bool is_digit(char c)
@@ -56,14 +57,21 @@ static const char *skip_number(const char *at, const char *end)
     return at;
 }
 
-static const char *skip_string(struct mil_parser *p, const char *at)
+/* The closing quote, or where the line ends without one. */
+static const char *string_end(const char *at, const char *end)
 {
-    for (at++; at < p->end && *at != '"'; at++) {
-        if (*at == '\\' && at + 1 < p->end)
+    for (at++; at < end && *at != '"'; at++) {
+        if (*at == '\\' && at + 1 < end)
             at++;
         if (*at == '\n' || *at == '\0')
             break;
     }
+    return at;
+}
+
+static const char *skip_string(struct mil_parser *p, const char *at)
+{
+    at = string_end(at, p->end);
     if (at == p->end || *at != '"')
         mil_syntax_error(p, "this string has no closing quote");
     return at + 1;
@@ -94,20 +102,48 @@ static const char *skip_token(struct mil_parser *p, const char *at)
     return at + 1;
 }
 
+static void move_to(struct mil_parser *p, const char *to)
+{
+    for (; p->next < to; p->next++) {
+        if (*p->next == '\n') {
+            p->line.line++;
+            p->line_start = p->next + 1;
+        }
+    }
+}
+
 void mil_advance(struct mil_parser *p)
 {
     p->previous_end = p->next;
     const char *start = skip_blank(p->next, p->end);
-    for (const char *at = p->next; at < start; at++) {
-        if (*at == '\n') {
-            p->line.line++;
-            p->line_start = at + 1;
-        }
-    }
+    move_to(p, start);
     p->token = (struct mil_token){.kind = TOKEN_END, .text = start, .loc = p->line};
     p->token.loc.column = (uint32_t)(start - p->line_start) + 1;
     p->next = start < p->end ? skip_token(p, start) : start;
     p->token.length = (size_t)(p->next - start);
+}
+
+/* This reads bytes, since the fault may be in a token. A string that is never closed has swallowed
+ * the ';', so the end of its line does as well. */
+bool mil_skip_statement(struct mil_parser *p, const struct mil_token *first)
+{
+    int braces = 0;
+    for (const char *at = first->text; (at = skip_blank(at, p->end)) < p->end; at++) {
+        bool ends = *at == ';';
+        if (*at == '"') {
+            at = string_end(at, p->end);
+            if (at == p->end)
+                break;
+            ends = *at != '"';
+        }
+        if (at >= p->token.text && braces <= 0 && (ends || *at == '}')) {
+            p->next = p->token.text;
+            move_to(p, ends ? at + 1 : at);
+            return true;
+        }
+        braces += (*at == '{') - (*at == '}');
+    }
+    return false;
 }
 
 void mil_scan_start(struct mil_parser *p, const struct ir_source *source)
@@ -207,7 +243,11 @@ void mil_syntax_error(struct mil_parser *p, const char *format, ...)
     va_start(args, format);
     ir_vreport(p->diags, IR_ERROR, p->token.loc, format, args);
     va_end(args);
-    longjmp(p->escape, 1);
+    if (++p->error_count == MAX_ERRORS) {
+        ir_report(p->diags, IR_NOTE, (struct ir_loc){0}, "stopped after %d errors", MAX_ERRORS);
+        p->hopeless = true;
+    }
+    longjmp(*p->escape, 1);
 }
 
 void mil_unexpected(struct mil_parser *p, const char *expectation)
@@ -222,5 +262,6 @@ void mil_unexpected(struct mil_parser *p, const char *expectation)
 
 void mil_out_of_memory(struct mil_parser *p)
 {
+    p->hopeless = true;
     mil_syntax_error(p, "out of memory");
 }
