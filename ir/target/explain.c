@@ -9,6 +9,7 @@
 static const struct {
     const char *tag, *source;
 } sources[] = {
+    {"[ane-transformers]", "github.com/apple/ml-ane-transformers"},
     {"[ANEForge]", "github.com/sbryngelson/ANEForge, by the author of the Guide"},
     {"[coremltools]", "github.com/apple/coremltools"},
     {"[Guide]", "S. Bryngelson, github.com/sbryngelson/ane-guide, arXiv 2606.22283 (CC BY 4.0)"},
@@ -18,8 +19,9 @@ static const struct {
     {"[M3 notes]", "hardware notes on GitHub (M3 Max, macOS 27); their repository was not traced"},
     {"[maderix]", "github.com/maderix/ANE"},
     {"[Orion]", "github.com/mechramc/Orion, arXiv 2603.06728"},
-    {"[qwen-ane]", "github.com/True2456/qwen-ane, docs/W8A8-PROJECTIONS.md"},
-    {"[rustane]", "github.com/ncdrone/rustane, pull request 9"},
+    {"[qwen-ane]", "github.com/True2456/qwen-ane, in docs/"},
+    {"[rustane]", "github.com/ncdrone/rustane"},
+    {"[stablehlo-coreml]", "github.com/kasper0406/stablehlo-coreml, avoid_ane_dma_notch.py"},
 };
 
 static const struct {
@@ -33,8 +35,12 @@ static const struct {
                         "An error for the compiler and for --check. The runtime lays rows out as "
                         "the engine wants them, so sim runs such a program."},
     [IR_KIND_HAZARD] = {"Hazards",
-                        "The harm depends on the values or on the caller. Where the text "
-                        "shows the risk, --check warns of it."},
+                        "The harm depends on the values or on the caller, or has been seen too "
+                        "seldom to refuse a program. Where the text shows the risk, --check warns "
+                        "of it."},
+    [IR_KIND_UNREPORTED] = {"Forms with no report",
+                            "Never an error. The compiler writes a form that is reported to work, "
+                            "and --check --remarks points out the other."},
     [IR_KIND_SPEED] = {"Speed",
                        "Never an error. Where the text shows it, --check --remarks says so."},
     [IR_KIND_PROCEDURE] = {"Driving the engine", "It binds the runtime, and not the program."},

@@ -172,6 +172,20 @@ int64_t ir_target_max_kernel_width(const struct ir_target *target)
     return ir_chip_generation(target->chip) >= IR_CHIP_M3 ? 15 : 13;
 }
 
+int64_t ir_target_max_pool_window(const struct ir_target *target)
+{
+    if (ir_target_allows(target, IR_RULE_POOL_WINDOW))
+        return INT32_MAX;
+    return ir_chip_generation(target->chip) >= IR_CHIP_M2 ? 31 : 29;
+}
+
+bool ir_weight_stalls(int64_t outputs, int64_t inputs)
+{
+    enum { CORES = 16, RING_BYTES = 1 << 20, REACH_BYTES = 16 << 10 };
+    int64_t reach_end = (outputs + CORES - 1) / CORES * inputs * 2 + REACH_BYTES;
+    return reach_end > RING_BYTES && (reach_end - 1) % RING_BYTES < 2 * REACH_BYTES - 1;
+}
+
 void ir_spell_chips(struct ir_text *out, unsigned set)
 {
     const char *separator = "";

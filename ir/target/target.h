@@ -10,6 +10,9 @@
 #define IR_MAX_ENGINE_RANK 5       /* rank-limit */
 #define IR_MAX_PRODUCT_RANK 4      /* rank-limit, for conv, matmul and linear */
 #define IR_MAX_KERNEL_HEIGHT 29    /* kernel-size */
+#define IR_MAX_PORTS 255           /* port-count, on each side */
+#define IR_MAX_PADDED_JOIN 9216    /* padded-join */
+#define IR_FIRST_FAULTY_SCALE 1024 /* reshape-scale */
 
 /* `generic` has the rules of every chip. M1 to M5 are the generations that the reports tell apart,
  * and each later entry counts as one of them: see ir_chip_generation. */
@@ -60,12 +63,13 @@ enum ir_rule {
 };
 
 enum ir_rule_kind {
-    IR_KIND_INVALID,   /* The text or its blobs are not MIL, for any device. */
-    IR_KIND_REFUSED,   /* The engine rejects the program, or is sure to get it wrong. */
-    IR_KIND_LAYOUT,    /* The program runs, but misreads a dense buffer. */
-    IR_KIND_HAZARD,    /* Harm depends on the values, or on the caller. */
-    IR_KIND_SPEED,     /* Results are right either way. */
-    IR_KIND_PROCEDURE, /* Binds the code that drives the engine, and not the program. */
+    IR_KIND_INVALID,    /* The text or its blobs are not MIL, for any device. */
+    IR_KIND_REFUSED,    /* The engine rejects the program, or is sure to get it wrong. */
+    IR_KIND_LAYOUT,     /* The program runs, but misreads a dense buffer. */
+    IR_KIND_HAZARD,     /* Harm depends on the values, or on the caller. */
+    IR_KIND_UNREPORTED, /* Nobody says whether the form works, and another is known to. */
+    IR_KIND_SPEED,      /* Results are right either way. */
+    IR_KIND_PROCEDURE,  /* Binds the code that drives the engine, and not the program. */
 };
 
 struct ir_rule_info {
@@ -139,6 +143,10 @@ bool ir_target_obeys(const struct ir_target *target, enum ir_rule rule);
 int64_t ir_target_max_axis(const struct ir_target *target);
 int64_t ir_target_max_channels(const struct ir_target *target); /* Into or out of a conv. */
 int64_t ir_target_max_kernel_width(const struct ir_target *target);
+int64_t ir_target_max_pool_window(const struct ir_target *target);
+
+/* weight-stall, for a product that reads `inputs` fp16 weights for each of its `outputs`. */
+bool ir_weight_stalls(int64_t outputs, int64_t inputs);
 
 /* Appends a set of chips, such as "m1, m2". */
 void ir_spell_chips(struct ir_text *out, unsigned set);

@@ -15,6 +15,7 @@ static bool is_wanted(const struct mil_checker *c, enum ir_rule rule)
     case IR_KIND_LAYOUT:
         return purpose == MIL_CHECK_OUTPUT || purpose == MIL_CHECK_REVIEW;
     case IR_KIND_HAZARD:
+    case IR_KIND_UNREPORTED:
     case IR_KIND_SPEED:
     case IR_KIND_PROCEDURE:
         break;
@@ -81,6 +82,8 @@ static struct verdict judge(struct mil_checker *c, const struct mil_breach_group
 {
     const struct ir_rule_info *rule = &ir_rule_table[group->rule];
     struct mil_check_totals *totals = &c->totals;
+    if (rule->kind == IR_KIND_UNREPORTED)
+        return (struct verdict){IR_REMARK, "untried"};
     /* The form of a sum of squares does not show whether it was scaled first. */
     if (rule->kind == IR_KIND_SPEED || group->rule == IR_RULE_FP16_RANGE)
         return (struct verdict){IR_REMARK, rule->kind == IR_KIND_SPEED ? "slow" : "hazard"};
