@@ -1,4 +1,5 @@
-/* Turns one MIL function of static shapes into a graph, checking each declared type. */
+/* Turns one MIL function into a graph, checking each declared type. Its inputs must have static
+ * shapes, which ir/mil/shapes.h can give them. */
 #ifndef IR_MIL_IMPORT_H
 #define IR_MIL_IMPORT_H
 
@@ -29,9 +30,10 @@ struct mil_weight {
 };
 
 /* The graph has an `input` for each parameter and an `output` for each result, in their order and
- * with their names, and all its other ops in one region: a host block if the function is
- * `on_host`, else a kernel. Each statement that anec writes becomes one op, of the same name and
- * location. The graph borrows the source alone; the rest of this borrows from the tree. */
+ * with their names; then an `output` for each state, with that input's name. It has all its other
+ * ops in one region: a host block if the function is `on_host`, else a kernel. Each statement that
+ * anec writes becomes one op, of the same name and location. The graph borrows the source alone;
+ * the rest of this borrows from the tree. */
 struct mil_import {
     struct ir_graph *graph;
     struct ir_region *body;

@@ -141,6 +141,8 @@ struct mil_statement {
 struct mil_port {
     struct mil_var *var;
     struct ir_loc loc;
+    const int64_t *default_dims; /* Of a flexible input, or NULL. */
+    const char *image;           /* The colour space of an input that is an image, or NULL. */
 };
 
 struct mil_block {
@@ -203,6 +205,14 @@ double mil_number(const struct mil_statement *statement, const char *name, doubl
 
 /* Whether a statement is `const` or one of the constexpr ops. */
 bool mil_is_constant(const struct mil_statement *statement);
+
+/* The tensor that a state holds; any other type itself. */
+static inline const struct mil_type *mil_held_type(const struct mil_type *type)
+{
+    return type->kind == MIL_STATE ? type->members[0] : type;
+}
+
+bool mil_type_is_flexible(const struct mil_type *type);
 
 /* The number of elements of a tensor; negative if a size is unknown or the count is absurd. */
 int64_t mil_type_count(const struct mil_type *type);

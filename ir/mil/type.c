@@ -89,6 +89,15 @@ bool mil_scalar_from_name(const char *name, size_t length, enum mil_scalar *out_
     return false;
 }
 
+bool mil_type_is_flexible(const struct mil_type *type)
+{
+    for (int i = 0; i < type->rank; i++) {
+        if (type->dims[i] == MIL_UNKNOWN_DIM)
+            return true;
+    }
+    return false;
+}
+
 int64_t mil_type_count(const struct mil_type *type)
 {
     int64_t count = type->kind == MIL_TENSOR ? 1 : -1;

@@ -92,8 +92,7 @@ struct ir_op *mil_import_cast(struct mil_importer *im)
                    mil_spell_type(im->statement->results[0].type).text, name);
     struct ir_op *x = mil_tensor(im, "x");
     /* Even a cast to the same type stays, since it rounds where the arithmetic is wider. */
-    return ir_build(&im->b, IR_CAST, &x, 1,
-                    &(union ir_attrs){.cast = {mil_result_type(im, 0).dtype}});
+    return ir_build(&im->b, IR_CAST, &x, 1, &(union ir_attrs){.cast = {mil_result_dtype(im, 0)}});
 }
 
 /* An epsilon too small for the type to hold, as ours is, adds nothing. */

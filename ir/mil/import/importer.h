@@ -21,18 +21,21 @@ enum mil_verdict {
     MIL_MALFORMED,   /* It breaks a rule on names or parameters, which the checker has too. */
     MIL_UNSUPPORTED, /* It may be right, but the IR cannot say it. */
     MIL_DEPENDENT,   /* It reads a value that was rejected. */
+    MIL_EMPTY,       /* Its result has no elements, which is no fault while only concat reads it. */
 };
 
 struct mil_importer {
     const struct mil_import_options *options; /* NULL when only types are checked. */
     int opset;
     struct ir_builder b;
-    struct ir_op **values; /* By variable id. */
+    struct ir_op **values; /* By variable id. For a state, what it holds now. */
+    bool *empty;           /* By variable id. */
     IR_VEC(struct mil_weight) weights;
     IR_VEC(const struct mil_statement *) statements;
 
     const struct mil_statement *statement;
     bool read_integers; /* Some operand so far is not a float. */
+    int64_t unrolled;   /* The statements that loops have come to so far. */
     struct ir_arena scratch;
     jmp_buf escape;
     enum mil_verdict verdict;
@@ -75,11 +78,16 @@ int mil_axis(struct mil_importer *im, int64_t axis, int rank); /* Counted from t
 /* The index among the choices, which end with NULL. Absent, it is the first. */
 int mil_choice(struct mil_importer *im, const char *name, const char *const *choices);
 struct ir_type mil_result_type(struct mil_importer *im, uint32_t index);
+enum ir_dtype mil_result_dtype(struct mil_importer *im, uint32_t index);
 void mil_need_rank(struct mil_importer *im, const struct ir_op *x, int least, int most);
 void mil_need_unroll(struct mil_importer *im, int64_t pieces);
 struct ir_op *mil_stand_in(struct mil_importer *im, const struct mil_var *var);
 
-/* driver.c: for a statement with several results, whose handler returns the first. */
+/* statement.c */
+void mil_import_statement(struct mil_importer *im, const struct mil_statement *statement);
+
+/* A handler returns its first result, and sets any others with this. Or it sets them all, and
+ * returns NULL. */
 void mil_set_result(struct mil_importer *im, uint32_t index, struct ir_op *value);
 
 /* The handlers that ops.def names. */

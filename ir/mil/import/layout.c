@@ -145,7 +145,7 @@ struct ir_op *mil_import_range(struct mil_importer *im)
     double start = mil_real(im, "start", 0), step = mil_real(im, "step", 1);
     int64_t count = mil_whole(im, ceil((mil_real(im, "end", 0) - start) / step));
     mil_need_unroll(im, count / MIL_MAX_UNROLL);
-    struct ir_type type = {mil_result_type(im, 0).dtype, 1, {count}};
+    struct ir_type type = {mil_result_dtype(im, 0), 1, {count}};
     void *data = mil_scratch(im, count, ir_dtype_bytes(type.dtype));
     for (int64_t i = 0; i < count; i++)
         ir_store_element(type.dtype, data, i, start + (double)i * step);
@@ -157,7 +157,7 @@ struct ir_op *mil_import_fill(struct mil_importer *im)
     struct ir_ints shape = im->statement->opcode == MIL_FILL
                                ? mil_ints(im, "shape")
                                : ir_shape_of(mil_tensor(im, "ref_tensor")->type);
-    return ir_filled(&im->b, mil_result_type(im, 0).dtype, shape, mil_real(im, "value", 0));
+    return ir_filled(&im->b, mil_result_dtype(im, 0), shape, mil_real(im, "value", 0));
 }
 
 static int64_t factor(struct mil_importer *im, const char *name)

@@ -47,12 +47,25 @@ static struct ir_type convert_type(struct mil_importer *im, const struct mil_typ
     return converted;
 }
 
-struct ir_type mil_result_type(struct mil_importer *im, uint32_t index)
+static const struct mil_type *declared_result(struct mil_importer *im, uint32_t index)
 {
     if (index >= im->statement->result_count)
         mil_reject(im, MIL_INVALID, "'%s' gives more results than the %u that are declared",
                    im->statement->op_name, im->statement->result_count);
-    return convert_type(im, im->statement->results[index].type);
+    return im->statement->results[index].type;
+}
+
+struct ir_type mil_result_type(struct mil_importer *im, uint32_t index)
+{
+    return convert_type(im, declared_result(im, index));
+}
+
+enum ir_dtype mil_result_dtype(struct mil_importer *im, uint32_t index)
+{
+    struct mil_type element = *declared_result(im, index);
+    if (element.kind == MIL_TENSOR && element.rank <= IR_MAX_RANK)
+        element.rank = 0;
+    return convert_type(im, &element).dtype;
 }
 
 static const char *name_of(const struct mil_importer *im, const struct mil_var *var)
@@ -171,10 +184,17 @@ static struct ir_op *import_constant(struct mil_importer *im, const struct mil_v
     return mil_built(im, ir_constant(&im->b, &type, data));
 }
 
+static bool is_empty(struct mil_importer *im, const struct mil_var *var)
+{
+    return im->empty[defined(im, var)->id] || mil_type_count(var->type) == 0;
+}
+
 /* A constant becomes an op only when it is used as a tensor, so parameters leave none behind. */
 struct ir_op *mil_value_of(struct mil_importer *im, const struct mil_var *var)
 {
     struct ir_op **value = &im->values[defined(im, var)->id];
+    if (is_empty(im, var))
+        mil_reject(im, MIL_UNSUPPORTED, "'%s' has no elements", name_of(im, var));
     if (!*value && var->value) {
         *value = import_constant(im, var);
         if (var->def) {
@@ -200,9 +220,13 @@ struct ir_op **mil_tensors(struct mil_importer *im, const char *name, int *out_c
     if (!args)
         mil_required(im, name);
     struct ir_op **values = (struct ir_op **)mil_scratch(im, count, sizeof(void *));
-    for (uint32_t i = 0; i < count; i++)
-        values[i] = mil_value_of(im, args[i].var);
-    *out_count = (int)count;
+    *out_count = 0;
+    for (uint32_t i = 0; i < count; i++) {
+        if (im->statement->opcode != MIL_CONCAT || !is_empty(im, args[i].var))
+            values[(*out_count)++] = mil_value_of(im, args[i].var);
+    }
+    if (*out_count == 0)
+        mil_reject(im, MIL_EMPTY, "it joins nothing");
     return values;
 }
 

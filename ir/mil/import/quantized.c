@@ -249,5 +249,5 @@ struct ir_op *mil_import_sparse(struct mil_importer *im)
 
 struct ir_op *mil_import_constexpr_cast(struct mil_importer *im)
 {
-    return ir_cast(&im->b, mil_tensor(im, "source_val"), mil_result_type(im, 0).dtype);
+    return ir_cast(&im->b, mil_tensor(im, "source_val"), mil_result_dtype(im, 0));
 }

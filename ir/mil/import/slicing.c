@@ -76,7 +76,8 @@ static struct ir_ints read_runs(struct mil_importer *im, const struct ir_type *t
         if (squeeze.at[axis])
             runs[axis].count = 1;
         if (runs[axis].count < 1)
-            mil_reject(im, MIL_UNSUPPORTED, "it takes nothing from axis %d", axis);
+            mil_reject(im, im->statement->opcode == MIL_SLICE_UPDATE ? MIL_UNSUPPORTED : MIL_EMPTY,
+                       "it takes nothing from axis %d", axis);
         if (!squeeze.at[axis])
             shape.at[shape.count++] = runs[axis].count;
     }

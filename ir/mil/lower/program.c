@@ -51,7 +51,7 @@ static void lower_port_in(struct mil_lowering *l, const struct ir_op *op)
     *var = (struct mil_var){.name = op->attrs->port_in.name,
                             .type = mil_lower_type(l, op->type),
                             .id = l->function->var_count++};
-    body->inputs[body->input_count++] = (struct mil_port){var, op->loc};
+    body->inputs[body->input_count++] = (struct mil_port){.var = var, .loc = op->loc};
     l->vars[op->id] = var;
 }
 
@@ -62,7 +62,7 @@ static void lower_port_out(struct mil_lowering *l, const struct ir_op *op)
     struct mil_var *var = l->vars[ir_operand(op, 0)->id];
     var->name = op->attrs->port_out.name;
     var->use_count++;
-    body->outputs[body->output_count++] = (struct mil_port){var, op->loc};
+    body->outputs[body->output_count++] = (struct mil_port){.var = var, .loc = op->loc};
 }
 
 static struct mil_function *lower_function(struct mil_lowering *l, const struct ir_region *region,

@@ -73,7 +73,11 @@ _Noreturn void mil_syntax_error(struct mil_parser *p, const char *format, ...) I
 _Noreturn void mil_unexpected(struct mil_parser *p, const char *expectation);
 _Noreturn void mil_out_of_memory(struct mil_parser *p);
 
+/* flexible.c */
+void mil_read_default_shapes(struct mil_parser *p, struct mil_function *function);
+
 /* value.c */
+int64_t mil_parse_dim(struct mil_parser *p);
 const struct mil_type *mil_parse_type(struct mil_parser *p);
 const struct mil_value *mil_parse_value(struct mil_parser *p);
 

@@ -285,6 +285,7 @@ static struct mil_function *parse_function(struct mil_parser *p)
     function->opset = mil_take_text(p, TOKEN_NAME, "an opset such as ios18");
     mil_expect(p, '>', "'>'");
     parse_block(p, &function->body, function);
+    mil_read_default_shapes(p, function);
     mil_expect(p, ';', "';' at the end of the function");
     ir_map_fini(&p->scope);
     p->scope = (struct ir_map){0};

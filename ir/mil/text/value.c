@@ -79,7 +79,7 @@ static enum mil_scalar take_scalar(struct mil_parser *p, const char *expectation
 }
 
 /* dim = INT | "?" */
-static int64_t parse_dim(struct mil_parser *p)
+int64_t mil_parse_dim(struct mil_parser *p)
 {
     if (mil_accept(p, '?'))
         return MIL_UNKNOWN_DIM;
@@ -97,7 +97,7 @@ static void parse_tensor_type(struct mil_parser *p, struct mil_type *type)
     p->dims.count = 0;
     if (p->token.kind != ']') {
         do
-            mil_push(p, &p->dims, parse_dim(p));
+            mil_push(p, &p->dims, mil_parse_dim(p));
         while (mil_accept(p, ','));
     }
     mil_expect(p, ']', "',' or ']'");
@@ -124,7 +124,7 @@ static void parse_members(struct mil_parser *p, struct mil_type *type)
     p->members.count = base;
     if (type->kind == MIL_LIST) {
         mil_expect(p, ',', "',' and a length");
-        int64_t length = parse_dim(p);
+        int64_t length = mil_parse_dim(p);
         type->rank = 1;
         type->dims = mil_keep(p, &length, sizeof length);
     }
