@@ -29,6 +29,9 @@ extern "C" {
 #define ANERT_VERSION "0.1.0"
 const char *anert_version(void);
 
+/* The newest dialect that this machine's engine takes, as anec's --opset names it. */
+const char *anert_opset(void);
+
 #define ANERT_MAX_RANK 6
 
 struct anert_device;

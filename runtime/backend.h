@@ -8,15 +8,11 @@
 #define RUNTIME_BACKEND_H
 
 #include "ir/type.h"
-#include "runtime/anert.h"
+#include "runtime/status.h"
 
 struct ir_target;
 struct mil_function;
 struct mil_program;
-
-/* For `return rt_fail(err, ANERT_REFUSED, "...")`. */
-#define rt_fail(err, status, ...) (ir_error_set(err, __VA_ARGS__), (enum anert_status)(status))
-#define rt_fail_memory(err) rt_fail(err, ANERT_NO_MEMORY, "out of memory")
 
 struct rt_device {
     const char *route;       /* Static, and NULL where there is only one. */

@@ -3,7 +3,6 @@
 #include "runtime/ane/budget.h"
 #include "runtime/ane/known_answer.h"
 #include "runtime/ane/program.h"
-#include "runtime/device.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -21,6 +20,13 @@ const char *anert_route_name(size_t index)
 void anert_machine_describe(struct anert_machine *out_machine)
 {
     ane_system()->describe(out_machine);
+}
+
+const char *anert_opset(void)
+{
+    struct anert_machine machine;
+    anert_machine_describe(&machine);
+    return ir_opset_name(ir_opset_for_macos(machine.macos_major));
 }
 
 static bool find_route(const char *name, size_t *out_index, struct ir_error *err)
@@ -89,7 +95,7 @@ static bool start(struct ane_device *device, struct ir_error *err)
     if (!complete || device->route->open(device, err) != ANERT_OK)
         return false;
     atomic_bool *tested = &device->findings->answers_right;
-    if (!atomic_load(tested) && !ane_test_known_answer(&device->base, err))
+    if (!atomic_load(tested) && !ane_check_known_answer(&device->base, err))
         return ir_fail_in(err, "the known-answer test failed");
     atomic_store(tested, true);
     return true;

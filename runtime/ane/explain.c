@@ -90,10 +90,7 @@ enum anert_status ane_screen(const struct ane_device *device, const struct rt_so
                        source->function->opset, macos, device->machine.system);
 
     struct ir_target target = target_here(device, source);
-    for (int rule = 0; rule < IR_RULE_COUNT; rule++) {
-        if (ir_rule_table[rule].disputed)
-            ir_target_allow(&target, (enum ir_rule)rule);
-    }
+    ir_target_allow_disputed(&target);
     if (!obeys(source->function, &target, err))
         return ANERT_REFUSED;
 
@@ -112,7 +109,7 @@ void ane_add_likely_rule(const struct ane_device *device, const struct rt_source
                          struct ir_error *err)
 {
     struct ir_target target = target_here(device, source);
-    target.allowed = 0;
+    target.lifted = (struct ir_rule_set){0};
     struct ir_error breaches;
     if (obeys(source->function, &target, &breaches)) {
         append(err, "\nnote: ",

@@ -1,4 +1,4 @@
-/* Loading a program, and laying out its ports as the engine reports them. */
+/* Loading and reloading a program, and laying out its ports as the engine reports them. */
 #include "runtime/ane/program.h"
 
 #include "ir/mil/tree.h"
@@ -180,4 +180,19 @@ void ane_unload(struct rt_device *base, struct rt_program *loaded)
     ir_arena_fini(&program->arena);
     free(program);
     ane_return_slot();
+}
+
+enum anert_status ane_reload(struct rt_device *base, struct rt_program *loaded,
+                             const struct rt_source *source, struct ir_error *err)
+{
+    struct ane_device *device = (struct ane_device *)base;
+    if (!device->route->reload)
+        return rt_fail(err, ANERT_UNAVAILABLE, "the %s route cannot reload a program",
+                       device->route->name);
+    struct ane_bundle bundle;
+    enum anert_status status = ane_bundle_init(&bundle, source, err);
+    if (status == ANERT_OK)
+        status = device->route->reload(device, (struct ane_program *)loaded, &bundle, err);
+    ane_bundle_fini(&bundle);
+    return status;
 }

@@ -1,6 +1,5 @@
 /* Probes: for each rule that reports disagree on, a small program that breaks it and no other. */
 #include "runtime/ane/known_answer.h"
-#include "runtime/device.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -11,13 +10,13 @@
 
 static float pattern(int port, struct ane_element at)
 {
-    return ane_known_answer_pattern((struct ane_element){port, at.row, at.column});
+    return ane_test_pattern((struct ane_element){port, at.row, at.column});
 }
 
 static float joined(struct ane_element at)
 {
-    int port = at.row / ANE_KNOWN_ANSWER_CHANNELS;
-    at.row %= ANE_KNOWN_ANSWER_CHANNELS;
+    int port = at.row / ANE_TEST_CHANNELS;
+    at.row %= ANE_TEST_CHANNELS;
     return pattern(port, at);
 }
 
@@ -29,12 +28,12 @@ static float gelu(struct ane_element at)
 
 static float biased(struct ane_element at)
 {
-    return ane_known_answer_rotated(at) + 1;
+    return ane_test_rotated(at) + 1;
 }
 
 static float doubled(struct ane_element at)
 {
-    return 2 * ane_known_answer_pattern(at);
+    return 2 * ane_test_pattern(at);
 }
 
 static float difference(struct ane_element at)
@@ -64,8 +63,8 @@ static float large(struct ane_element at)
 #define SQUARE "tensor<fp16, [1, 1, 32, 32]>"
 #define TALL "tensor<fp16, [1, 1024, 1, 32]>"
 #define EIGHT_ONES "1.0, 1.0, 1.0, 1.0, 1.0, 1.0, 1.0, 1.0"
-#define CONST ANE_KNOWN_ANSWER_CONST
-#define OP ANE_KNOWN_ANSWER_OP
+#define CONST ANE_TEST_CONST
+#define OP ANE_TEST_OP
 
 /* How the rule shows where it holds. */
 enum symptom { REFUSAL, FAILED_RUN, INFINITE_OUTPUT, PADDED_ROWS, SORTED_PORTS, OLD_WEIGHTS };
@@ -82,19 +81,19 @@ static const struct probe {
       CONST("bool", "mixed", "false")
       OP("tensor<fp16, [1, 64, 1, 32]>", "o000",
          "concat(axis = channels, interleave = mixed, values = (i000, i001))")
-      "} -> (o000);", ane_known_answer_pattern, joined, 0.01F}},
+      "} -> (o000);", ane_test_pattern, joined, 0.01F}},
     {IR_RULE_GELU, REFUSAL, &(const struct ane_experiment){
       "(" BLOCK " i000) {"
       CONST("string", "exact", "\"EXACT\"")
       OP(BLOCK, "o000", "gelu(mode = exact, x = i000)")
-      "} -> (o000);", ane_known_answer_pattern, gelu, 0.02F}},
+      "} -> (o000);", ane_test_pattern, gelu, 0.02F}},
     {IR_RULE_CONV_BIAS, REFUSAL, &(const struct ane_experiment){
       "(" BLOCK " i000) {"
-      ANE_KNOWN_ANSWER_WEIGHTS
+      ANE_TEST_WEIGHTS
       CONST("tensor<fp16, [32]>", "b",
             "[" EIGHT_ONES ", " EIGHT_ONES ", " EIGHT_ONES ", " EIGHT_ONES "]")
-      OP(BLOCK, "o000", "conv(bias = b, " ANE_KNOWN_ANSWER_CONV ", x = i000)")
-      "} -> (o000);", ane_known_answer_pattern, biased, 0.01F}},
+      OP(BLOCK, "o000", "conv(bias = b, " ANE_TEST_CONV ", x = i000)")
+      "} -> (o000);", ane_test_pattern, biased, 0.01F}},
     {IR_RULE_FP32_PORT, REFUSAL, &(const struct ane_experiment){
       "(" SINGLE " i000) {"
       CONST("string", "narrow", "\"fp16\"")
@@ -102,25 +101,25 @@ static const struct probe {
       OP(BLOCK, "half", "cast(dtype = narrow, x = i000)")
       OP(BLOCK, "twice", "add(x = half, y = half)")
       OP(SINGLE, "o000", "cast(dtype = wide, x = twice)")
-      "} -> (o000);", ane_known_answer_pattern, doubled, 0.01F}},
+      "} -> (o000);", ane_test_pattern, doubled, 0.01F}},
     {IR_RULE_SURFACE_SIZE, FAILED_RUN, &(const struct ane_experiment){
       "(" TALL " i000, " BLOCK " i001) {"
       OP(TALL, "o000", "add(x = i000, y = i000)")
       OP(BLOCK, "o001", "add(x = i001, y = i001)")
-      "} -> (o000, o001);", ane_known_answer_pattern, doubled, 0.01F}},
+      "} -> (o000, o001);", ane_test_pattern, doubled, 0.01F}},
     {IR_RULE_SURFACE_MINIMUM, FAILED_RUN, &(const struct ane_experiment){
       "(" BLOCK " i000) {"
       OP(BLOCK, "o000", "add(x = i000, y = i000)")
-      "} -> (o000);", ane_known_answer_pattern, doubled, 0.01F}},
+      "} -> (o000);", ane_test_pattern, doubled, 0.01F}},
     {IR_RULE_ROW_STRIDE, PADDED_ROWS, &(const struct ane_experiment){
       "(" RAGGED " i000) {"
-      ANE_KNOWN_ANSWER_WEIGHTS
-      OP(RAGGED, "o000", "conv(" ANE_KNOWN_ANSWER_CONV ", x = i000)")
-      "} -> (o000);", ane_known_answer_pattern, ane_known_answer_rotated, 0.01F}},
+      ANE_TEST_WEIGHTS
+      OP(RAGGED, "o000", "conv(" ANE_TEST_CONV ", x = i000)")
+      "} -> (o000);", ane_test_pattern, ane_test_rotated, 0.01F}},
     {IR_RULE_PORT_ORDER, SORTED_PORTS, &(const struct ane_experiment){
       "(" BLOCK " z, " BLOCK " a) {"
       OP(BLOCK, "o000", "sub(x = z, y = a)")
-      "} -> (o000);", ane_known_answer_pattern, difference, 0.01F}},
+      "} -> (o000);", ane_test_pattern, difference, 0.01F}},
     {IR_RULE_BAKED_WEIGHTS, OLD_WEIGHTS, &ane_lone_conv},
     {IR_RULE_PRODUCT_OVERFLOW, INFINITE_OUTPUT, &(const struct ane_experiment){
       "(" SQUARE " i000, " SQUARE " i001) {"
@@ -143,10 +142,10 @@ const char *anert_probe_name(size_t index)
 
 #define conclude(seen, verdict, ...) (ir_error_set(seen, __VA_ARGS__), (verdict))
 
-static enum anert_verdict judge_reload(struct ane_known_answer *test, struct ir_error *seen)
+static enum anert_verdict judge_reload(struct ane_test *test, struct ir_error *seen)
 {
     bool took_effect;
-    enum anert_status status = ane_known_answer_reload(test, &took_effect, seen);
+    enum anert_status status = ane_test_reload(test, &took_effect, seen);
     if (status != ANERT_OK)
         return status == ANERT_UNAVAILABLE ? ANERT_RULE_HOLDS : ANERT_RULE_UNCLEAR;
     if (took_effect)
@@ -154,8 +153,8 @@ static enum anert_verdict judge_reload(struct ane_known_answer *test, struct ir_
     return conclude(seen, ANERT_RULE_HOLDS, "a reload kept the old weights");
 }
 
-/* For a known-answer test that has just given the right values. */
-static enum anert_verdict judge_success(struct ane_known_answer *test, enum symptom symptom,
+/* For a test that has just given the right values. */
+static enum anert_verdict judge_success(struct ane_test *test, enum symptom symptom,
                                         struct ir_error *seen)
 {
     const struct ane_port *first = ((const struct ane_program *)test->program)->ports;
@@ -183,20 +182,21 @@ static enum anert_verdict judge_success(struct ane_known_answer *test, enum symp
 static enum anert_verdict judge(const struct probe *probe, struct rt_device *device,
                                 struct ir_error *seen)
 {
-    struct ane_known_answer test;
+    struct ane_test test;
     enum anert_verdict verdict = ANERT_RULE_UNCLEAR;
-    enum anert_status status = ane_known_answer_load(&test, device, probe->experiment,
-                                                     UINT64_C(1) << probe->rule, 1, seen);
+    struct ir_rule_set lifted = {0};
+    ir_rule_set_add(&lifted, probe->rule);
+    enum anert_status status = ane_test_load(&test, device, probe->experiment, &lifted, 1, seen);
     if (status != ANERT_OK) {
         if (status == ANERT_REFUSED && probe->symptom == REFUSAL)
             verdict = ANERT_RULE_HOLDS;
-    } else if (ane_known_answer_run(&test, 1, seen) == ANERT_OK) {
+    } else if (ane_test_run(&test, 1, seen) == ANERT_OK) {
         verdict = judge_success(&test, probe->symptom, seen);
     } else if (test.wrong ? probe->symptom == INFINITE_OUTPUT && isinf(test.wrong_value)
                           : probe->symptom == FAILED_RUN) {
         verdict = ANERT_RULE_HOLDS;
     }
-    ane_known_answer_fini(&test);
+    ane_test_fini(&test);
     return verdict;
 }
 

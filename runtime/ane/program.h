@@ -15,7 +15,6 @@ enum anert_status ane_unlock(struct rt_device *base, struct rt_buffer *buffer,
 enum anert_status ane_load(struct rt_device *base, const struct rt_source *source,
                            struct rt_program **out_program, struct ir_error *err);
 void ane_unload(struct rt_device *base, struct rt_program *loaded);
-enum anert_status ane_can_reload(struct rt_device *base, bool *out_works, struct ir_error *err);
 enum anert_status ane_reload(struct rt_device *base, struct rt_program *loaded,
                              const struct rt_source *source, struct ir_error *err);
 

@@ -81,7 +81,8 @@ bool rt_fingerprint_code(const struct rt_source *source, struct ir_digest *out,
     const struct mil_block *body = &source->function->body;
     add_string(digester, source->mil->version);
     add_string(digester, source->function->opset);
-    add_number(digester, source->target->allowed);
+    ir_digester_add(digester, &source->target->lifted, sizeof source->target->lifted);
+    add_number(digester, source->target->route);
     add_number(digester, source->input_count << 8 | source->target->chip << 1 | source->host);
     for (size_t i = 0; i < source->input_count + source->output_count; i++) {
         const struct mil_port *port =

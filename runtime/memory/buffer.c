@@ -1,6 +1,8 @@
 /* Making, sharing and mapping buffers. */
 #include "runtime/memory/buffer.h"
 
+#include "runtime/type.h"
+
 #include <stdlib.h>
 
 #define ALIGNMENT_BYTES 64
@@ -120,7 +122,7 @@ struct anert_view rt_buffer_view(const struct anert_buffer *buffer)
 {
     const struct rt_form *form = &buffer->form;
     return (struct anert_view){.data = buffer->storage->data,
-                               .dtype = (enum anert_dtype)form->layout.dtype,
+                               .dtype = rt_public_dtype(form->layout.dtype),
                                .row_count = ir_type_count(&buffer->type) / form->row_length,
                                .row_length = form->row_length,
                                .row_stride_bytes = form->layout.row_stride_bytes};

@@ -1,6 +1,7 @@
 #include "runtime/memory/transfer.h"
 
 #include "ir/eval/convert.h"
+#include "runtime/type.h"
 
 #include <inttypes.h>
 
@@ -12,6 +13,7 @@ struct runs {
 /* One end of a transfer. */
 struct end {
     struct anert_view view;
+    enum ir_storage storage;
     struct runs runs;
 };
 
@@ -32,24 +34,20 @@ static struct runs packed(struct runs runs)
     return (struct runs){runs.count, runs.length, 0, runs.length};
 }
 
-static size_t element_bytes(const struct anert_view *view)
-{
-    return ir_storage_bytes((enum ir_storage)view->dtype);
-}
-
 /* Rows with no padding become one long row, which takes a single call to convert. */
 static struct end buffer_end(const struct anert_buffer *buffer, struct runs runs)
 {
     struct anert_view view = rt_buffer_view(buffer);
-    if (view.row_stride_bytes == (size_t)view.row_length * element_bytes(&view))
+    enum ir_storage storage = ir_storage_of(buffer->form.layout.dtype);
+    if (view.row_stride_bytes == (size_t)view.row_length * ir_storage_bytes(storage))
         view.row_length *= view.row_count;
-    return (struct end){view, runs};
+    return (struct end){view, storage, runs};
 }
 
-static struct end dense_end(const void *data, enum anert_dtype dtype, struct runs runs)
+static struct end dense_end(const void *data, enum ir_dtype dtype, struct runs runs)
 {
-    struct anert_view view = {.data = (void *)data, .dtype = dtype, .row_length = INT64_MAX};
-    return (struct end){view, packed(runs)};
+    struct anert_view view = {.data = (void *)data, .row_length = INT64_MAX};
+    return (struct end){view, ir_storage_of(dtype), packed(runs)};
 }
 
 /* The address of an element of a run. Lowers `*count` to what is left of that element's row. */
@@ -62,7 +60,7 @@ static char *locate(const struct end *end, int64_t run, int64_t offset, int64_t 
     if (*count > view->row_length - column)
         *count = view->row_length - column;
     return (char *)view->data + (size_t)row * view->row_stride_bytes +
-           (size_t)column * element_bytes(view);
+           (size_t)column * ir_storage_bytes(end->storage);
 }
 
 static void transfer(struct end to, struct end from)
@@ -72,8 +70,7 @@ static void transfer(struct end to, struct end from)
             int64_t count = to.runs.length - done;
             char *target = locate(&to, run, done, &count);
             const char *source = locate(&from, run, done, &count);
-            ir_convert((enum ir_storage)to.view.dtype, target, (enum ir_storage)from.view.dtype,
-                       source, (size_t)count);
+            ir_convert(to.storage, target, from.storage, source, (size_t)count);
             done += count;
         }
     }
@@ -92,14 +89,12 @@ static bool check_slice(const struct ir_type *type, const struct anert_slice *sl
 }
 
 static bool check_dense(const struct ir_type *type, const struct anert_slice *slice,
-                        enum anert_dtype dtype, size_t size_bytes, struct ir_error *err)
+                        enum ir_dtype dtype, size_t size_bytes, struct ir_error *err)
 {
     if (slice && !check_slice(type, slice, err))
         return false;
-    if ((unsigned)dtype > ANERT_BOOL)
-        return ir_fail(err, "%d is not an element type", (int)dtype);
     struct ir_type dense = *type;
-    dense.dtype = (enum ir_dtype)dtype;
+    dense.dtype = dtype;
     if (slice)
         dense.dims[slice->axis] = slice->count;
     if (dense.dtype != type->dtype &&
@@ -112,12 +107,13 @@ static bool check_dense(const struct ir_type *type, const struct anert_slice *sl
     return true;
 }
 
-/* Writes `data` to the buffer or reads it from there, as the access says. */
-static enum anert_status exchange(struct anert_buffer *buffer, enum anert_access access,
-                                  const struct anert_slice *slice, enum anert_dtype dtype,
-                                  const void *data, size_t size_bytes, struct ir_error *err)
+enum anert_status rt_buffer_exchange(struct anert_buffer *buffer, enum anert_access access,
+                                     const struct anert_slice *slice, enum anert_dtype data_dtype,
+                                     const void *data, size_t size_bytes, struct ir_error *err)
 {
+    enum ir_dtype dtype;
     if (!rt_check_given(buffer, "the buffer", err) || !rt_check_given(data, "the data", err) ||
+        !rt_ir_dtype(data_dtype, &dtype, err) ||
         !check_dense(&buffer->type, slice, dtype, size_bytes, err))
         return ANERT_INVALID;
     enum anert_status status = rt_buffer_lock(buffer, access, err);
@@ -129,20 +125,6 @@ static enum anert_status exchange(struct anert_buffer *buffer, enum anert_access
     else
         transfer(buffer_end(buffer, runs), dense_end(data, dtype, runs));
     return rt_buffer_unlock(buffer, ANERT_OK, err);
-}
-
-enum anert_status rt_buffer_write(struct anert_buffer *buffer, const struct anert_slice *slice,
-                                  enum anert_dtype dtype, const void *data, size_t size_bytes,
-                                  struct ir_error *err)
-{
-    return exchange(buffer, ANERT_READ_WRITE, slice, dtype, data, size_bytes, err);
-}
-
-enum anert_status rt_buffer_read(struct anert_buffer *buffer, const struct anert_slice *slice,
-                                 enum anert_dtype dtype, void *data, size_t size_bytes,
-                                 struct ir_error *err)
-{
-    return exchange(buffer, ANERT_READ, slice, dtype, data, size_bytes, err);
 }
 
 enum anert_status rt_buffer_copy(struct anert_buffer *to, const struct anert_slice *to_slice,
@@ -169,7 +151,9 @@ enum anert_status anert_buffer_write(struct anert_buffer *buffer, const struct a
                                      struct anert_error *err)
 {
     struct ir_error cause;
-    return rt_report(rt_buffer_write(buffer, slice, dtype, data, size_bytes, &cause), &cause, err);
+    return rt_report(
+        rt_buffer_exchange(buffer, ANERT_READ_WRITE, slice, dtype, data, size_bytes, &cause),
+        &cause, err);
 }
 
 enum anert_status anert_buffer_read(struct anert_buffer *buffer, const struct anert_slice *slice,
@@ -177,5 +161,6 @@ enum anert_status anert_buffer_read(struct anert_buffer *buffer, const struct an
                                     struct anert_error *err)
 {
     struct ir_error cause;
-    return rt_report(rt_buffer_read(buffer, slice, dtype, data, size_bytes, &cause), &cause, err);
+    return rt_report(rt_buffer_exchange(buffer, ANERT_READ, slice, dtype, data, size_bytes, &cause),
+                     &cause, err);
 }

@@ -5,13 +5,10 @@
 
 #include "runtime/memory/buffer.h"
 
-/* Between a slice and dense data, whose type and size are checked. */
-enum anert_status rt_buffer_write(struct anert_buffer *buffer, const struct anert_slice *slice,
-                                  enum anert_dtype dtype, const void *data, size_t size_bytes,
-                                  struct ir_error *err);
-enum anert_status rt_buffer_read(struct anert_buffer *buffer, const struct anert_slice *slice,
-                                 enum anert_dtype dtype, void *data, size_t size_bytes,
-                                 struct ir_error *err);
+/* Writes dense data to a slice or reads it from there, as the access says. Checks all arguments. */
+enum anert_status rt_buffer_exchange(struct anert_buffer *buffer, enum anert_access access,
+                                     const struct anert_slice *slice, enum anert_dtype dtype,
+                                     const void *data, size_t size_bytes, struct ir_error *err);
 
 /* Between two buffers, with equally many elements on each side and a slice on at most one. Adds
  * the bytes that it writes to `*tally`. */

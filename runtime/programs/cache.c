@@ -1,7 +1,6 @@
 #include "runtime/programs/cache.h"
 
 #include "ir/support/clock.h"
-#include "runtime/schedule/model.h"
 
 #include <stdlib.h>
 
@@ -78,7 +77,7 @@ static bool evict_one(struct anert_device *device)
 static enum anert_status load_with_room(struct rt_launch *launch, const struct rt_source *source,
                                         struct rt_program **out_program, struct ir_error *err)
 {
-    struct anert_device *device = launch->model->device;
+    struct anert_device *device = launch->context->device;
     const struct rt_processor *processor = launch->processor;
     int limit = source->host ? 0 : device->options.max_programs;
     enum anert_status status;
@@ -105,7 +104,7 @@ static void count_load(struct anert_device_info *info, const struct rt_program *
 static enum anert_status add_program(struct rt_launch *launch, const struct rt_revision *revision,
                                      struct rt_loaded **out_loaded, struct ir_error *err)
 {
-    struct anert_device *device = launch->model->device;
+    struct anert_device *device = launch->context->device;
     struct rt_loaded *loaded = calloc(1, sizeof *loaded);
     if (!loaded)
         return rt_fail_memory(err);
@@ -133,7 +132,7 @@ static enum anert_status adopt_layouts(struct rt_launch *launch, const struct rt
 {
     size_t count = rt_launch_port_count(launch);
     if (!launch->layouts) {
-        launch->layouts = ir_arena_copy(&launch->model->arena, layouts, count * sizeof *layouts);
+        launch->layouts = ir_arena_copy(launch->context->arena, layouts, count * sizeof *layouts);
         return launch->layouts ? ANERT_OK : rt_fail_memory(err);
     }
     for (size_t i = 0; i < count; i++) {
@@ -159,7 +158,7 @@ struct rt_loaded *rt_cache_find(struct anert_device *device, const struct ir_dig
 enum anert_status rt_cache_load(struct rt_launch *launch, const struct rt_revision *revision,
                                 struct rt_loaded **out_loaded, struct ir_error *err)
 {
-    *out_loaded = rt_cache_find(launch->model->device, &revision->key);
+    *out_loaded = rt_cache_find(launch->context->device, &revision->key);
     enum anert_status status =
         *out_loaded ? ANERT_OK : add_program(launch, revision, out_loaded, err);
     if (status == ANERT_OK)
@@ -173,7 +172,7 @@ enum anert_status rt_cache_load(struct rt_launch *launch, const struct rt_revisi
 enum anert_status rt_cache_reload(struct rt_launch *launch, const struct rt_revision *revision,
                                   struct ir_error *err)
 {
-    struct anert_device *device = launch->model->device;
+    struct anert_device *device = launch->context->device;
     struct rt_loaded *loaded = launch->loaded;
     for (struct rt_launch *user = loaded->users; user; user = user->next_user)
         rt_launch_unbind(user);

@@ -2,7 +2,8 @@
 
 #include "ir/support/clock.h"
 #include "runtime/load/fingerprint.h"
-#include "runtime/schedule/model.h"
+#include "runtime/programs/cache.h"
+#include "runtime/programs/processor.h"
 
 static bool describe_ports(const struct ir_manifest *manifest,
                            const struct ir_manifest_port *described,
@@ -28,14 +29,14 @@ static bool describe_ports(const struct ir_manifest *manifest,
 static bool describe_source(struct rt_launch *launch, const struct mil_function *function,
                             struct ir_error *err)
 {
-    const struct rt_artifact *artifact = &launch->model->artifact;
+    const struct rt_artifact *artifact = launch->context->artifact;
     const struct ir_manifest_program *described = launch->described;
     const struct mil_block *body = &function->body;
     if (body->input_count != described->input_count ||
         body->output_count != described->output_count)
         return ir_fail(err, "the manifest and the MIL disagree on its number of ports");
     size_t port_count = described->input_count + described->output_count;
-    struct rt_port *ports = ir_arena_array(&launch->model->arena, port_count, sizeof *ports);
+    struct rt_port *ports = ir_arena_array(launch->context->arena, port_count, sizeof *ports);
     if (!ports)
         return ir_fail_memory(err);
     launch->source = (struct rt_source){.mil = artifact->mil,
@@ -53,7 +54,7 @@ static bool describe_source(struct rt_launch *launch, const struct mil_function 
 
 static bool find_blob(struct rt_launch *launch, struct ir_error *err)
 {
-    const struct rt_artifact *artifact = &launch->model->artifact;
+    const struct rt_artifact *artifact = launch->context->artifact;
     if (artifact->bare || launch->constants.count == 0)
         return true;
     const char *path = launch->constants.items[0].value->blob.path;
@@ -71,7 +72,7 @@ static bool find_blob(struct rt_launch *launch, struct ir_error *err)
 
 static bool allocate_ports(struct rt_launch *launch, struct ir_error *err)
 {
-    struct ir_arena *arena = &launch->model->arena;
+    struct ir_arena *arena = launch->context->arena;
     size_t count = rt_launch_port_count(launch);
     launch->slots = ir_arena_array(arena, count, sizeof(struct rt_slot *));
     for (size_t i = 0; i < IR_COUNT_OF(launch->bindings); i++) {
@@ -82,25 +83,25 @@ static bool allocate_ports(struct rt_launch *launch, struct ir_error *err)
     return !arena->failed || ir_fail_memory(err);
 }
 
-enum anert_status rt_launch_init(struct rt_launch *launch, struct anert_model *model,
+enum anert_status rt_launch_init(struct rt_launch *launch, struct rt_context *context,
                                  const struct ir_manifest_program *described,
                                  struct mil_function *function, struct ir_error *err)
 {
     *launch = (struct rt_launch){
-        .model = model, .described = described, .processor = &model->device->engine};
+        .context = context, .described = described, .processor = &context->device->engine};
     function->on_host = !described->on_engine;
     if (!describe_source(launch, function, err) || !allocate_ports(launch, err) ||
-        !rt_list_constants(&model->arena, function, &launch->constants, err) ||
+        !rt_list_constants(context->arena, function, &launch->constants, err) ||
         !find_blob(launch, err) || !rt_fingerprint_code(&launch->source, &launch->code, err)) {
-        ir_error_prefix(err, "%s: function '%s'", model->artifact.path, function->name);
+        ir_error_prefix(err, "%s: function '%s'", context->artifact->path, function->name);
         return ANERT_INVALID;
     }
     enum anert_status status =
-        function->on_host ? rt_device_host(model->device, &launch->processor, err) : ANERT_OK;
+        function->on_host ? rt_device_host(context->device, &launch->processor, err) : ANERT_OK;
     if (status != ANERT_OK)
         return status;
     return rt_invalid_unless(
-        rt_launch_revision(launch, model->artifact.store, &launch->revision, err));
+        rt_launch_revision(launch, context->artifact->store, &launch->revision, err));
 }
 
 bool rt_launch_revision(const struct rt_launch *launch, const struct ir_store *store,
@@ -224,10 +225,10 @@ enum anert_status rt_launch_compute(struct rt_launch *launch, struct ir_error *e
     struct rt_listener listener = rt_launch_listener(launch);
     enum anert_status status =
         processor->backend->run(processor->device, &launch->bindings[0].call, &listener, err);
-    for (const struct rt_model_io *output = launch->streamed; output && status == ANERT_OK;
-         output = output->next_streamed) {
-        struct anert_view view = rt_buffer_view(output->slot->buffer);
-        output->sink(output->sink_user, &view);
+    for (const struct rt_stream *stream = launch->streams; stream && status == ANERT_OK;
+         stream = stream->next) {
+        struct anert_view view = rt_buffer_view(stream->slot->buffer);
+        stream->sink(stream->user, &view);
     }
     launch->seconds = ir_seconds() - start;
     return status;
@@ -236,7 +237,7 @@ enum anert_status rt_launch_compute(struct rt_launch *launch, struct ir_error *e
 enum anert_status rt_launch_end(struct rt_launch *launch, enum anert_status status,
                                 struct ir_error *err)
 {
-    struct anert_device_info *info = &launch->model->device->info;
+    struct anert_device_info *info = &launch->context->device->info;
     info->dispatches += !launch->source.host;
     *(launch->source.host ? &info->host_seconds : &info->kernel_seconds) += launch->seconds;
     return release_ports(launch, rt_launch_port_count(launch), status, err);
@@ -249,6 +250,6 @@ enum anert_status rt_launch_run(struct rt_launch *launch, struct ir_error *err)
         return status;
     status = rt_launch_compute(launch, err);
     if (launch->source.host)
-        launch->model->device->info.waiting_seconds += launch->seconds;
+        launch->context->device->info.waiting_seconds += launch->seconds;
     return rt_launch_end(launch, status, err);
 }

@@ -4,7 +4,25 @@
 #define RUNTIME_PROGRAMS_LAUNCH_H
 
 #include "runtime/load/artifact.h"
-#include "runtime/memory/buffer.h"
+#include "runtime/memory/slot.h"
+
+/* What the launches of one model share. */
+struct rt_context {
+    struct anert_device *device;
+    const struct rt_artifact *artifact;
+    struct ir_arena *arena; /* Lasts as long as they do. */
+    bool warned;            /* During this run. */
+    anert_observer *observer;
+    void *observer_user;
+};
+
+/* An output that goes to a sink as soon as its program ends. */
+struct rt_stream {
+    struct rt_stream *next; /* Of the same launch. */
+    const struct rt_slot *slot;
+    anert_sink *sink;
+    void *user;
+};
 
 /* Which weights a launch runs with. */
 struct rt_revision {
@@ -19,7 +37,7 @@ struct rt_binding {
 };
 
 struct rt_launch {
-    struct anert_model *model;
+    struct rt_context *context;
     const struct ir_manifest_program *described;
     struct rt_processor *processor;
     struct rt_source source; /* But for its blob. */
@@ -35,9 +53,9 @@ struct rt_launch {
     /* The latest comes first. State that goes back and forth between two buffers needs both. */
     struct rt_binding bindings[2];
 
-    double seconds;               /* That the last run computed for. */
-    struct rt_model_io *streamed; /* The outputs that go to sinks. */
-    struct rt_remark *remarks;    /* For each statement, once there is something to say of one. */
+    double seconds; /* That the last run computed for. */
+    struct rt_stream *streams;
+    struct rt_remark *remarks; /* For each statement, once there is something to say of one. */
 };
 
 static inline size_t rt_launch_port_count(const struct rt_launch *launch)
@@ -46,7 +64,7 @@ static inline size_t rt_launch_port_count(const struct rt_launch *launch)
 }
 
 /* Checks the function against the manifest, and loads nothing. */
-enum anert_status rt_launch_init(struct rt_launch *launch, struct anert_model *model,
+enum anert_status rt_launch_init(struct rt_launch *launch, struct rt_context *context,
                                  const struct ir_manifest_program *described,
                                  struct mil_function *function, struct ir_error *err);
 

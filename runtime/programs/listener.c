@@ -1,5 +1,5 @@
 /* Turns what a back end says about a statement into what the caller can read. */
-#include "runtime/schedule/model.h"
+#include "runtime/programs/launch.h"
 #include "runtime/type.h"
 
 struct rt_remark {
@@ -10,7 +10,7 @@ struct rt_remark {
 
 static void place_statements(struct rt_launch *launch)
 {
-    const struct rt_artifact *artifact = &launch->model->artifact;
+    const struct rt_artifact *artifact = launch->context->artifact;
     struct ir_location_reader reader = {.at = launch->described->locations};
     mil_for_each_statement (statement, &launch->source.function->body) {
         struct rt_remark *remark = &launch->remarks[statement->index];
@@ -29,7 +29,7 @@ static struct rt_remark *find_remark(struct rt_launch *launch, size_t index)
         return NULL;
     if (!launch->remarks) {
         launch->remarks =
-            ir_arena_array(&launch->model->arena, body->statement_count, sizeof *launch->remarks);
+            ir_arena_array(launch->context->arena, body->statement_count, sizeof *launch->remarks);
         if (!launch->remarks)
             return NULL;
         place_statements(launch);
@@ -53,16 +53,16 @@ static struct anert_value describe(const struct rt_launch *launch, const struct 
 static void warn(void *user, size_t statement, const char *message)
 {
     struct rt_launch *launch = user;
-    if (launch->model->warned)
+    if (launch->context->warned)
         return;
-    launch->model->warned = true;
+    launch->context->warned = true;
     struct rt_remark *remark = find_remark(launch, statement);
     if (!remark) {
-        rt_warn(launch->model->device, "%s: %s", launch->model->artifact.path, message);
+        rt_warn(launch->context->device, "%s: %s", launch->context->artifact->path, message);
     } else if (!remark->warned) {
         remark->warned = true;
         struct anert_value value = describe(launch, remark);
-        rt_warn(launch->model->device, "%s:%u:%u: %s", value.file, value.line, value.column,
+        rt_warn(launch->context->device, "%s:%u:%u: %s", value.file, value.line, value.column,
                 message);
     }
 }
@@ -76,16 +76,10 @@ static void observe(void *user, size_t statement, const struct ir_type *type, co
     struct anert_value value = describe(launch, remark);
     value.type = rt_public_type(type);
     value.data = data;
-    launch->model->observer(launch->model->observer_user, &value);
+    launch->context->observer(launch->context->observer_user, &value);
 }
 
 struct rt_listener rt_launch_listener(struct rt_launch *launch)
 {
-    return (struct rt_listener){warn, launch->model->observer ? observe : NULL, launch};
-}
-
-void anert_model_observe(struct anert_model *model, anert_observer *observer, void *user)
-{
-    model->observer = observer;
-    model->observer_user = user;
+    return (struct rt_listener){warn, launch->context->observer ? observe : NULL, launch};
 }

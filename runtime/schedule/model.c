@@ -72,8 +72,8 @@ static enum anert_status create_launches(struct anert_model *model, struct ir_er
         const struct ir_manifest_program *described = &artifact->manifest.programs[i];
         struct mil_function *function = ir_map_get(&functions, described->function);
         if (function)
-            status = rt_launch_init(&model->launches[model->launch_count++], model, described,
-                                    function, err);
+            status = rt_launch_init(&model->launches[model->launch_count++], &model->context,
+                                    described, function, err);
         else
             status = rt_fail(err, ANERT_INVALID, "%s: the manifest's function '%s' is not there",
                              artifact->path, described->function);
@@ -160,6 +160,7 @@ static enum anert_status load(struct anert_device *device, const char *path, con
     model->device = rt_device_hold(device);
     device->clock++;
     struct rt_artifact *artifact = &model->artifact;
+    model->context = (struct rt_context){device, artifact, .arena = &model->arena};
     bool read = text ? rt_artifact_from_text(artifact, path, text, size_bytes, err)
                      : rt_artifact_read(artifact, path, has_weights(options), &device->files, err);
     enum anert_status status = read ? build(model, options, err) : ANERT_INVALID;

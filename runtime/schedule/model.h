@@ -4,18 +4,6 @@
 
 #include "runtime/programs/cache.h"
 
-/* A place where one tensor lies in one form. Actions name slots, so that buffers can change. */
-struct rt_slot {
-    struct rt_slot *next; /* In the model. */
-    struct rt_form form;  /* What any buffer here must serve. */
-    struct anert_buffer *buffer;
-};
-
-/* The versions that a copy left its two buffers at. It need not be repeated until one moves on. */
-struct rt_stamp {
-    uint64_t to, from;
-};
-
 enum rt_action_kind {
     RT_ACTION_RUN,
     RT_ACTION_COPY, /* All of `from` to all of `to`. */
@@ -45,10 +33,7 @@ struct rt_model_io {
     struct rt_model_io *carried;
     /* Of such an output, while it shares its buffer with that input: the one for the next run. */
     struct anert_buffer *spare;
-    /* Of a streamed output. */
-    anert_sink *sink;
-    void *sink_user;
-    struct rt_model_io *next_streamed; /* Of the same launch. */
+    struct rt_stream stream; /* Has a sink only for a streamed output. */
 };
 
 struct rt_side {
@@ -65,9 +50,7 @@ struct anert_model {
     struct rt_side inputs, outputs;
     struct rt_slot *slots;
     IR_VEC(struct rt_action) actions;
-    bool warned; /* During this run. */
-    anert_observer *observer;
-    void *observer_user;
+    struct rt_context context;
     struct ir_arena arena;
 };
 
@@ -85,11 +68,8 @@ bool rt_action_writes(const struct rt_action *action, const struct rt_slot *slot
 /* Loads each program that is not loaded. */
 enum anert_status rt_model_load_programs(struct anert_model *model, struct ir_error *err);
 
-/* Gives each model input or output and each port a slot with a buffer, and lists the actions. */
+/* Gives each input, output and port a slot with a buffer, and lists the actions. */
 enum anert_status rt_model_plan(struct anert_model *model, struct ir_error *err);
-
-/* Takes over the caller's hold on `buffer`, and hands back the slot's hold on its old one. */
-struct anert_buffer *rt_slot_exchange(struct rt_slot *slot, struct anert_buffer *buffer);
 
 /* Moves a carried output off the buffer that it shares with its input, if it does. */
 void rt_model_io_take_spare(struct rt_model_io *output);

@@ -44,12 +44,12 @@ struct rt_model_io *rt_model_find(const struct anert_model *model, enum anert_si
     return NULL;
 }
 
-/* A model input or output whose buffer the caller may use. */
+/* An input or output whose buffer the caller may use. */
 static struct rt_model_io *find(const struct anert_model *model, enum anert_side side,
                                 const char *name, struct ir_error *err)
 {
     struct rt_model_io *io = rt_model_find(model, side, name, err);
-    if (!io || !io->sink)
+    if (!io || !io->stream.sink)
         return io;
     ir_error_set(err, "the output '%s' is streamed, and so is not kept", name);
     return NULL;
@@ -63,8 +63,8 @@ enum anert_status anert_model_write(struct anert_model *model, const char *input
     const struct rt_model_io *io = find(model, ANERT_INPUT, input, &cause);
     if (!io)
         return rt_report(ANERT_INVALID, &cause, err);
-    enum anert_status status =
-        rt_buffer_write(rt_model_io_buffer(io), NULL, dtype, data, size_bytes, &cause);
+    enum anert_status status = rt_buffer_exchange(rt_model_io_buffer(io), ANERT_READ_WRITE, NULL,
+                                                  dtype, data, size_bytes, &cause);
     if (status != ANERT_OK)
         ir_error_prefix(&cause, "input '%s'", input);
     return rt_report(status, &cause, err);
@@ -78,8 +78,8 @@ enum anert_status anert_model_read(struct anert_model *model, const char *output
     const struct rt_model_io *io = find(model, ANERT_OUTPUT, output, &cause);
     if (!io)
         return rt_report(ANERT_INVALID, &cause, err);
-    enum anert_status status =
-        rt_buffer_read(rt_model_io_buffer(io), NULL, dtype, data, size_bytes, &cause);
+    enum anert_status status = rt_buffer_exchange(rt_model_io_buffer(io), ANERT_READ, NULL, dtype,
+                                                  data, size_bytes, &cause);
     if (status != ANERT_OK)
         ir_error_prefix(&cause, "output '%s'", output);
     return rt_report(status, &cause, err);
@@ -95,7 +95,7 @@ enum anert_status anert_model_buffer(struct anert_model *model, enum anert_side 
     return rt_report(rt_invalid_unless(io), &cause, err);
 }
 
-/* Whether a model input or output has the buffer in its slot, or will have on the next run. */
+/* Whether one of a side's tensors has the buffer in its slot, or will have on the next run. */
 static bool occupies(const struct rt_side *side, const struct anert_buffer *buffer)
 {
     for (size_t i = 0; i < side->count; i++) {

@@ -21,7 +21,7 @@ bool rt_overlap_blocks(const struct rt_launch *running, const struct rt_action *
 bool rt_overlap_pays(const struct rt_action *action, const struct rt_action *next)
 {
     const struct rt_launch *launch = action->launch;
-    return launch && launch->processor != &launch->model->device->engine &&
+    return launch && launch->processor != &launch->context->device->engine &&
            !rt_overlap_blocks(launch, next);
 }
 
@@ -54,7 +54,7 @@ enum anert_status rt_overlap_wait(struct rt_overlap *overlap, enum anert_status 
     double start = ir_seconds();
     pthread_join(overlap->thread, NULL);
     overlap->launch = NULL;
-    launch->model->device->info.waiting_seconds += fmin(ir_seconds() - start, launch->seconds);
+    launch->context->device->info.waiting_seconds += fmin(ir_seconds() - start, launch->seconds);
     enum anert_status own = rt_launch_end(launch, overlap->status, &overlap->error);
     if (status != ANERT_OK || own == ANERT_OK)
         return status;

@@ -2,16 +2,7 @@
 #include "runtime/memory/transfer.h"
 #include "runtime/schedule/model.h"
 #include "runtime/schedule/overlap.h"
-
-struct anert_buffer *rt_slot_exchange(struct rt_slot *slot, struct anert_buffer *buffer)
-{
-    /* A slot's version must never repeat, or a stamp would vouch for a copy of other contents. */
-    struct anert_buffer *old = slot->buffer;
-    if (buffer->version <= old->version)
-        buffer->version = old->version + 1;
-    slot->buffer = buffer;
-    return old;
-}
+#include "runtime/type.h"
 
 void rt_model_io_take_spare(struct rt_model_io *output)
 {
@@ -37,9 +28,9 @@ static enum anert_status fill(const struct anert_model *model, struct rt_action 
                               struct ir_error *err)
 {
     struct anert_buffer *to = action->to->buffer;
-    enum anert_status status = rt_buffer_write(to, NULL, (enum anert_dtype)to->type.dtype,
-                                               ir_store_entry(model->artifact.store, action->entry),
-                                               ir_type_bytes(&to->type), err);
+    enum anert_status status = rt_buffer_exchange(
+        to, ANERT_READ_WRITE, NULL, rt_public_dtype(to->type.dtype),
+        ir_store_entry(model->artifact.store, action->entry), ir_type_bytes(&to->type), err);
     action->stale = status != ANERT_OK;
     return status;
 }
@@ -149,7 +140,7 @@ static enum anert_status run_first(struct anert_model *model, size_t count, stru
     if (!check_unmapped(&model->inputs, err) || !check_unmapped(&model->outputs, err))
         return ANERT_INVALID;
     rt_model_begin(model);
-    model->warned = false;
+    model->context.warned = false;
     enum anert_status status = rt_model_load_programs(model, err);
     if (status == ANERT_OK)
         status = take_inputs(model, err);
@@ -178,4 +169,10 @@ enum anert_status anert_model_run_until(struct anert_model *model, const char *o
     while (count > 0 && !rt_action_writes(&model->actions.items[count - 1], io->slot))
         count--;
     return rt_report(run_first(model, count, &cause), &cause, err);
+}
+
+void anert_model_observe(struct anert_model *model, anert_observer *observer, void *user)
+{
+    model->context.observer = observer;
+    model->context.observer_user = user;
 }

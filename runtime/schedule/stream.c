@@ -23,26 +23,26 @@ static bool is_spoken_for(const struct anert_model *model, const struct rt_model
         if (model->inputs.ios[i].carried == output)
             return true;
     }
-    return output->sink || output->outside;
+    return output->stream.sink || output->outside;
 }
 
 static bool streams_from(const struct rt_launch *launch, const struct anert_buffer *buffer)
 {
-    const struct rt_model_io *output = launch->streamed;
-    while (output && output->slot->buffer != buffer)
-        output = output->next_streamed;
-    return output != NULL;
+    const struct rt_stream *stream = launch->streams;
+    while (stream && stream->slot->buffer != buffer)
+        stream = stream->next;
+    return stream != NULL;
 }
 
 /* Held for the caller: another program's buffer if one will do, or else a new one, since the
  * output's present buffer may be someone else's too. */
-static enum anert_status take_buffer(const struct rt_launch *writer, const struct rt_slot *slot,
-                                     struct anert_buffer **out_buffer, struct ir_error *err)
+static enum anert_status take_buffer(const struct rt_side *outputs, const struct rt_launch *writer,
+                                     const struct rt_slot *slot, struct anert_buffer **out_buffer,
+                                     struct ir_error *err)
 {
-    const struct rt_side *outputs = &writer->model->outputs;
     for (size_t i = 0; i < outputs->count; i++) {
         struct anert_buffer *buffer = outputs->ios[i].slot->buffer;
-        if (outputs->ios[i].sink && ir_type_equal(&buffer->type, &slot->buffer->type) &&
+        if (outputs->ios[i].stream.sink && ir_type_equal(&buffer->type, &slot->buffer->type) &&
             rt_form_serves(&buffer->form, &slot->form) && !streams_from(writer, buffer)) {
             *out_buffer = rt_buffer_hold(buffer);
             return ANERT_OK;
@@ -68,14 +68,12 @@ static enum anert_status stream(struct anert_model *model, const char *name, ane
                        "read it",
                        name);
     struct anert_buffer *buffer;
-    enum anert_status status = take_buffer(writer, output->slot, &buffer, err);
+    enum anert_status status = take_buffer(&model->outputs, writer, output->slot, &buffer, err);
     if (status != ANERT_OK)
         return status;
     anert_buffer_release(rt_slot_exchange(output->slot, buffer));
-    output->sink = sink;
-    output->sink_user = user;
-    output->next_streamed = writer->streamed;
-    writer->streamed = output;
+    output->stream = (struct rt_stream){writer->streams, output->slot, sink, user};
+    writer->streams = &output->stream;
     return ANERT_OK;
 }
 

@@ -27,10 +27,8 @@ static bool add_weight(struct ir_checkpoint *checkpoint, const struct anert_weig
 {
     if (!weight->name || !weight->data)
         return ir_fail(err, "a weight lacks its name or its data");
-    struct ir_type type = rt_ir_type(&weight->type);
-    if ((unsigned)type.dtype > IR_BOOL)
-        return ir_fail(err, "weight '%s': %d is not an element type", weight->name, type.dtype);
-    if (!ir_type_check(&type, err))
+    struct ir_type type;
+    if (!rt_ir_type(&weight->type, &type, err))
         return ir_fail_in(err, "weight '%s'", weight->name);
     struct ir_tensor tensor = ir_tensor_borrow(&type, ir_storage_of(type.dtype), weight->data);
     return ir_checkpoint_add_tensor(checkpoint, weight->name, &tensor, err);
@@ -86,7 +84,7 @@ static bool is_private(const struct swap *swap, size_t index)
 {
     const struct rt_launch *launch = &swap->model->launches[index];
     for (const struct rt_launch *user = launch->loaded->users; user; user = user->next_user) {
-        if (user->model != launch->model || user->blob != launch->blob)
+        if (user->context != launch->context || user->blob != launch->blob)
             return false;
     }
     for (size_t i = 0; i < index; i++) {

@@ -108,12 +108,7 @@ struct anert_device *rig_open(const char *route, bool reuse)
     return device;
 }
 
-enum {
-    CHANNELS = ANE_KNOWN_ANSWER_CHANNELS,
-    WIDTH = 5,
-    PLANE = 2 * WIDTH,
-    COUNT = 2 * CHANNELS * PLANE
-};
+enum { CHANNELS = ANE_TEST_CHANNELS, WIDTH = 5, PLANE = 2 * WIDTH, COUNT = 2 * CHANNELS * PLANE };
 
 #define BLOCK "tensor<fp16, [2, 32, 2, 5]>"
 #define ROW "tensor<fp16, [1, 1, 1, 5]>"
@@ -122,9 +117,9 @@ enum {
 static const char sample[] =
     "program(1.3)[buildInfo = dict<string, string>({{\"coremlc-version\", \"3505.4.1\"}})] {"
     "func main<ios18>(" BLOCK " z, " ROW " idle, " ROW " a) {"
-    ANE_KNOWN_ANSWER_WEIGHTS
-    ANE_KNOWN_ANSWER_OP(BLOCK, "y", "conv(" ANE_KNOWN_ANSWER_CONV ", x = z)")
-    ANE_KNOWN_ANSWER_OP(BLOCK, "d", "sub(x = z, y = a)")
+    ANE_TEST_WEIGHTS
+    ANE_TEST_OP(BLOCK, "y", "conv(" ANE_TEST_CONV ", x = z)")
+    ANE_TEST_OP(BLOCK, "d", "sub(x = z, y = a)")
     "} -> (y, d); }";
 /* clang-format on */
 

@@ -31,23 +31,22 @@ static void compiles_run_out(const char *route)
 /* Beneath the runtime, which would evict. */
 static void slots_run_out(const char *route)
 {
-    static struct ane_known_answer trials[101];
+    static struct ane_test tests[101];
     struct rt_device *device;
     struct ir_error err;
     REQUIRE(rt_backend_ane.open(&(struct anert_device_options){.route = route}, &device, &err) ==
             ANERT_OK);
     for (int i = 0; i < 100; i++)
-        REQUIRE(ane_known_answer_load(&trials[i], device, &ane_known_answer, 0, 1, &err) ==
-                ANERT_OK);
+        REQUIRE(ane_test_load(&tests[i], device, &ane_known_answer, NULL, 1, &err) == ANERT_OK);
     long compiles = standin()->counts().compiles;
-    CHECK_INT(ane_known_answer_load(&trials[100], device, &ane_known_answer, 0, 1, &err),
+    CHECK_INT(ane_test_load(&tests[100], device, &ane_known_answer, NULL, 1, &err),
               ANERT_PROGRAM_BUDGET);
     CHECK_INT(standin()->counts().compiles, compiles);
-    ane_known_answer_fini(&trials[100]);
-    ane_known_answer_fini(&trials[0]);
-    CHECK_INT(ane_known_answer_load(&trials[0], device, &ane_known_answer, 0, 1, &err), ANERT_OK);
+    ane_test_fini(&tests[100]);
+    ane_test_fini(&tests[0]);
+    CHECK_INT(ane_test_load(&tests[0], device, &ane_known_answer, NULL, 1, &err), ANERT_OK);
     for (int i = 0; i < 100; i++)
-        ane_known_answer_fini(&trials[i]);
+        ane_test_fini(&tests[i]);
     rt_backend_ane.close(device);
 }
 

@@ -17,7 +17,7 @@ static enum anert_status use(struct anert_device *device)
 {
     /* Opening runs this only until it has passed once. */
     struct ir_error err;
-    if (!ane_test_known_answer(device->engine.device, &err))
+    if (!ane_check_known_answer(device->engine.device, &err))
         return rt_report(ANERT_UNAVAILABLE, &err, &rig_error);
 
     struct anert_model *first = NULL, *second = NULL;

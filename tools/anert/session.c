@@ -37,7 +37,9 @@ const struct cli_flag session_input_flags[] = {
 
 struct ir_type session_type(const struct anert_tensor *tensor)
 {
-    struct ir_type type = {.dtype = (enum ir_dtype)tensor->type.dtype, .rank = tensor->type.rank};
+    static const enum ir_dtype dtypes[] = {
+        [ANERT_F16] = IR_F16, [ANERT_F32] = IR_F32, [ANERT_I32] = IR_I32, [ANERT_BOOL] = IR_BOOL};
+    struct ir_type type = {.dtype = dtypes[tensor->type.dtype], .rank = tensor->type.rank};
     memcpy(type.dims, tensor->type.dims, sizeof type.dims);
     return type;
 }
@@ -130,9 +132,9 @@ bool session_write_inputs(const struct session *session, const struct ir_tensor 
     enum anert_status status = ANERT_OK;
     size_t count = anert_model_count(session->model, ANERT_INPUT);
     for (size_t i = 0; status == ANERT_OK && i < count; i++) {
-        const char *name = anert_model_tensor(session->model, ANERT_INPUT, i)->name;
-        status = anert_model_write(session->model, name, (enum anert_dtype)inputs[i].storage,
-                                   inputs[i].data, ir_tensor_bytes(&inputs[i]), &err);
+        const struct anert_tensor *input = anert_model_tensor(session->model, ANERT_INPUT, i);
+        status = anert_model_write(session->model, input->name, input->type.dtype, inputs[i].data,
+                                   ir_tensor_bytes(&inputs[i]), &err);
     }
     return session_check(session, status, &err);
 }
@@ -147,16 +149,16 @@ bool session_read_output(const struct session *session, size_t index, struct ir_
 {
     const struct anert_tensor *output = anert_model_tensor(session->model, ANERT_OUTPUT, index);
     struct ir_type type = session_type(output);
-    enum ir_dtype dtype = type.dtype == IR_F16 ? IR_F32 : type.dtype;
+    bool widens = type.dtype == IR_F16;
     struct ir_error cause;
-    if (!ir_tensor_create(out, &type, ir_storage_of(dtype), &cause)) {
+    if (!ir_tensor_create(out, &type, ir_storage_of(widens ? IR_F32 : type.dtype), &cause)) {
         cli_error(session->command, "%s", cause.message);
         return false;
     }
     struct anert_error err;
     enum anert_status status =
-        anert_model_read(session->model, output->name, (enum anert_dtype)dtype, out->data,
-                         ir_tensor_bytes(out), &err);
+        anert_model_read(session->model, output->name, widens ? ANERT_F32 : output->type.dtype,
+                         out->data, ir_tensor_bytes(out), &err);
     if (status != ANERT_OK)
         ir_tensor_release(out);
     return session_check(session, status, &err);
