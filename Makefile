@@ -1,8 +1,8 @@
 # Builds anec; docs/building.md describes the targets and variables. Objects go under
 # build/<variant>/, and the release programs land in build/bin/. Works with GNU make 3.81.
 VARIANT ?= release
-OUT := build/$(VARIANT)
-BIN := $(if $(filter release,$(VARIANT)),build/bin,$(OUT)/bin)
+OUT := build/$(VARIANT)$(if $(PUBLIC_ONLY),-public)
+BIN := $(if $(filter build/release,$(OUT)),build/bin,$(OUT)/bin)
 LIB := $(BIN:bin=lib)
 VERSION := $(shell sed -n 's/^.define ANEC_VERSION "\(.*\)"/\1/p' compiler/anec.h)
 MAJOR := $(firstword $(subst ., ,$(VERSION)))
@@ -16,7 +16,7 @@ LINT_ENV ?= build/python/lint
 ZIG_ENV ?= build/python/zig
 
 .PHONY: all test-programs demo test test-asan test-oracle bench lint format check-macos \
-	check-arm64 clean test-tsan fuzz install uninstall dist coverage
+	check-arm64 check-releases clean test-tsan fuzz install uninstall dist coverage
 .DELETE_ON_ERROR:
 .SUFFIXES:
 
@@ -64,7 +64,7 @@ EMULATOR := qemu-aarch64 -L /usr/aarch64-linux-gnu
 endif
 
 ALL_CPPFLAGS = -D_DEFAULT_SOURCE -D_DARWIN_C_SOURCE -I. -I$(OUT) $(CPPFLAGS) \
-	$(PREFIX_OF_LIBS:%=-isystem %/include)
+	$(if $(PUBLIC_ONLY),-DANERT_PUBLIC_ONLY) $(PREFIX_OF_LIBS:%=-isystem %/include)
 # clang would fuse multiplies and adds, and seeded weights would then differ between platforms.
 ALL_CFLAGS = -std=c11 -Wall -Wextra -pthread -fPIC -fvisibility=hidden -ffp-contract=off $(CFLAGS) \
 	$(VARIANT_FLAGS)
@@ -98,7 +98,8 @@ GENERATED_HEADERS := $(addsuffix .h,$(filter-out %.lex,$(GENERATED)))
 IR_OBJECTS := $(call objects,ir)
 COMPILER_OBJECTS := $(call objects,passes compiler)
 LM_OBJECTS := $(call objects,tools/lm)
-RUNTIME_OBJECTS := $(call objects,runtime)
+PRIVATE_ROUTES := $(call objects,runtime/ane/e5rt runtime/ane/in_memory)
+RUNTIME_OBJECTS := $(filter-out $(if $(PUBLIC_ONLY),$(PRIVATE_ROUTES)),$(call objects,runtime))
 EMBEDDED_GIR := $(OUT)/compiler/frontend/gir/library.inc $(OUT)/tools/lm/gir_files.inc
 
 # Our programs link these archives. Those in $(LIB) are for users, and show only the public API.
@@ -111,7 +112,7 @@ ANELM := $(OUT)/libanelm-commands.a
 shared = $(LIB)/$(call shared_name,$1)
 LIBRARIES := $(foreach name,libanec libanert $(if $(wildcard tools/lm/anelm.h),libanelm),$(LIB)/$(name).a $(call shared,$(name)))
 
-ANERT_PARTS := $(call objects,tools/anert) $(CLI) $(RUNTIME)
+ANERT_PARTS := $(call objects,tools/anert) $(CLI) $(COMPILER) $(RUNTIME)
 ANELM_PARTS := $(OUT)/tools/anelm/main.o $(ANELM) $(LM) $(CLI) $(COMPILER) $(RUNTIME)
 
 # Linked ahead of the runtime, the seam replaces the one object that opens Apple's frameworks.
@@ -302,6 +303,12 @@ bench: $(ORACLE_ENV)/oracle.installed
 lint format: $(LINT_ENV)/lint.installed
 	@$(INSTALL_MISSING) build lint
 	PATH="$(abspath $(LINT_ENV))/bin:$$PATH" tools/lint/run $(if $(filter format,$@),--fix) $(FILES)
+
+check-releases:
+	@$(INSTALL_MISSING) build test
+	@$(MAKE) $(PARALLEL) -s all
+	testsuite/release/build build/releases
+	testsuite/run release
 
 check-macos: $(ZIG_ENV)/zig.installed
 	@$(INSTALL_MISSING) build macos

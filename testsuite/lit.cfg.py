@@ -22,7 +22,7 @@ config.name = "anec"
 config.test_source_root = str(suite)
 config.test_exec_root = str(out / "lit")
 config.test_format = ShellTest(out / "test")
-config.excludes = ["Inputs", "oracle", "support", "tools"]
+config.excludes = ["Inputs", "oracle", "release", "support", "tools"]
 
 search_path = [programs, out / "test" / "tools", lit_config.params["llvm_bin"], os.environ["PATH"]]
 config.environment.update(
