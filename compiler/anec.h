@@ -6,9 +6,10 @@
  *               anec_compile_file(compiler, "model.gir", "out/model.mil");
  *     anec_destroy(compiler);
  *
- * A call that returns false or NULL has told the handler why. Strings are copied. The library has
- * no global state: each thread may have a compiler of its own. The deepest GIR that is accepted
- * takes 2 MiB of stack.
+ * A call that returns false or NULL has told the handler why. That holds for a NULL argument too,
+ * but a NULL compiler or model has no handler, and fails in silence. Strings are copied. The
+ * library has no global state: each thread may have a compiler of its own. The deepest GIR that is
+ * accepted takes 2 MiB of stack.
  *
  * Later releases may add functions, enumerators, and fields at the end of a struct. Only the
  * library makes these structs, so read them through the pointer that it gives. */
@@ -60,6 +61,12 @@ enum anec_setting {
     ANEC_WEIGHT_INPUTS = 5, /* + A pattern for weights that become inputs. */
     ANEC_PASS = 6,          /* + A pass to run in place of the standard ones; "" for none. */
     ANEC_DISABLE_PASS = 7,  /* + */
+    ANEC_ROUTE = 8,
+    ANEC_SHAPE = 9,  /* + "INPUT=1x3x224x224" */
+    ANEC_SIZES = 10, /* + "NAME=32,128,512" */
+    /* No flag: the suffix of the path that anec_write will be given, ".mil" by default. It shapes a
+     * model from its loading on. anec_compile_file and anec_compile_text need no telling. */
+    ANEC_OUTPUT_SUFFIX = 11,
 };
 
 enum anec_switch {
@@ -73,7 +80,7 @@ enum anec_switch {
 bool anec_set(struct anec_compiler *compiler, enum anec_setting setting, const char *value);
 bool anec_enable(struct anec_compiler *compiler, enum anec_switch which);
 
-/* Overrides a param. The value is read as the kind of thing that the param's default is. */
+/* Overrides a param, whose default says what kind of value it takes; or sets a named dimension. */
 bool anec_define(struct anec_compiler *compiler, const char *name, const char *value);
 
 /* Makes the weight `name` read the tensor `stored_name`, which ANEC_WEIGHTS must supply. */
@@ -83,9 +90,9 @@ bool anec_alias_weight(struct anec_compiler *compiler, const char *name, const c
 bool anec_add_import(struct anec_compiler *compiler, const char *name, const char *text);
 
 /* Load, run the passes, write. `name` stands for the text in messages and anchors its imports. */
-bool anec_compile_file(struct anec_compiler *compiler, const char *path, const char *mil_path);
+bool anec_compile_file(struct anec_compiler *compiler, const char *path, const char *output_path);
 bool anec_compile_text(struct anec_compiler *compiler, const char *name, const char *text,
-                       size_t size_bytes, const char *mil_path);
+                       size_t size_bytes, const char *output_path);
 
 /* The same in steps. A model follows its compiler's settings as they are at each step. */
 struct anec_model *anec_load_file(struct anec_compiler *compiler, const char *path);
@@ -129,15 +136,16 @@ struct anec_pass_event {
 typedef bool anec_observer(void *user, struct anec_model *model,
                            const struct anec_pass_event *event);
 
-/* The observer may be NULL. After a failure the model is good only for unloading. */
+/* With ANEC_SIZES the passes run for each size in turn, and the observer prints the one in hand.
+ * The observer may be NULL. After a failure the model is good only for unloading. */
 bool anec_run_passes(struct anec_model *model, anec_observer *observer, void *user);
 
 /* Writes the MIL text, the manifest beside it and the blobs; or, on failure, nothing. */
-bool anec_write(struct anec_model *model, const char *mil_path);
+bool anec_write(struct anec_model *model, const char *output_path);
 
 /* Writes one model or more into one folder, where they share blob files. The first one's compiler
  * and checkpoint serve them all. */
-bool anec_write_together(struct anec_model *const *models, const char *const *mil_paths,
+bool anec_write_together(struct anec_model *const *models, const char *const *output_paths,
                          size_t count);
 
 enum anec_format { ANEC_MIL = 0, ANEC_GIR = 1, ANEC_JSON = 2, ANEC_DOT = 3, ANEC_COST_REPORT = 4 };

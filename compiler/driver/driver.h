@@ -3,38 +3,93 @@
 #define COMPILER_DRIVER_DRIVER_H
 
 #include "compiler/anec.h"
-#include "compiler/frontend/gir/gir.h"
-#include "ir/format/safetensors.h"
-#include "passes/pipeline.h"
+#include "compiler/frontend/frontend.h"
+#include "compiler/output/form.h"
+
+#define DRIVER_MAX_SIZES 128 /* As many shapes as Core ML will enumerate. */
 
 struct anec_compiler {
     anec_handler *handler;
     void *user;
     struct ir_diags diags;
     struct ir_target target;
-    bool all_targets;
+    bool all_targets, route_chosen, opset_chosen;
+    const struct output_form *form; /* NULL for the default. */
     const char *graph;
-    IR_VEC(struct gir_named_text) defines, imports, aliases;
+    frontend_bindings defines, shapes, sizes, imports, aliases;
     IR_VEC(const char *) weight_paths, weight_inputs;
     IR_VEC(const struct pass *) passes, disabled_passes;
     bool passes_chosen, unoptimized, verify_each, verify_numerics;
     struct ir_arena strings;
 };
 
+struct driver_size {
+    struct ir_graph *graph;
+    const char *label; /* "S=32", or NULL without --sizes. */
+};
+
 struct anec_model {
     struct anec_compiler *compiler;
-    struct ir_graph *graph;
+    const struct frontend *frontend;
+    const struct output_form *form;
+    enum ir_route usual_route;
+    struct ir_target target; /* Read it through driver_target. */
+    IR_VEC(struct driver_size) sizes;
+    struct ir_graph *graph; /* Of the size that is in the passes, or else of the first. */
     struct ir_checkpoint weights;
-    bool has_weights, prepared;
-    bool is_foreign;     /* From MIL, some of whose blob files may be absent. */
+    bool has_weights, is_in_passes, finished;
     struct ir_text text; /* The last that anec_print gave. */
 };
 
 /* Each reports an error that has no place in a file, and returns false. */
 bool driver_fail(struct anec_compiler *compiler, const char *format, ...) IR_PRINTF(2, 3);
 bool driver_out_of_memory(struct anec_compiler *compiler);
+bool driver_refuse_null(struct anec_compiler *compiler, const char *function, const char *argument);
 
-/* Runs pass_prepare_for_emission, unless that has been done. */
-bool driver_prepare(struct anec_model *model);
+/* For a public function: whether neither the compiler nor the argument is NULL. */
+#define driver_given(compiler, argument) \
+    (((compiler) && (argument)) || (driver_refuse_null(compiler, __func__, #argument), false))
+
+/* formats.c: the front ends and output forms. */
+
+/* An input with the front end that reads it. */
+struct driver_input {
+    const struct frontend *frontend;
+    struct frontend_input input;
+    struct ir_file file;
+};
+
+bool driver_open_input(struct anec_compiler *compiler, const char *path, struct driver_input *out);
+struct driver_input driver_text_input(const char *name, const char *text, size_t size_bytes);
+
+/* Whether --check applies the rules of that route, unless told another. */
+bool driver_is_for_coreml(const struct driver_input *input);
+
+/* From a checkpoint, or from any model that has weights of its own. */
+bool driver_add_weights(struct ir_checkpoint *weights, const char *path, const char *graph,
+                        struct ir_error *err);
+
+/* NULL after an error, for a path that names a format which anec does not write. */
+const struct output_form *driver_form_for(struct anec_compiler *compiler, const char *path);
+const struct output_form *driver_form_for_route(enum ir_route route);
+
+/* load.c */
+
+/* The compiler's target as it is now, with the route that suits the model unless one was chosen. */
+const struct ir_target *driver_target(struct anec_model *model);
+
+/* sizes.c */
+
+/* Loads a graph for each combination of the values of --sizes, or the one graph without any. */
+bool driver_load_sizes(struct anec_model *model, const struct frontend_input *input,
+                       const struct frontend_options *options);
+
+/* Adds to an error which size it is about. Returns false. */
+bool driver_note_size(struct anec_model *model, const char *label);
+
+/* run_passes.c */
+
+/* Runs the output form's `finish`, unless that has been done. */
+bool driver_finish(struct anec_model *model);
 
 #endif

@@ -1,43 +1,40 @@
-/* From a file or a text to a model, or to a verdict. */
+/* From a file or a text to a model, to a verdict, or all the way to files. */
 #include "compiler/driver/driver.h"
 #include "compiler/frontend/mil/foreign.h"
-#include "compiler/output/artifact/artifact.h"
-#include "ir/limits.h"
-#include "ir/support/encoding.h"
 
 #include <stdlib.h>
 
-struct input {
-    const char *name;
-    struct ir_file file;
-};
-
-static bool read_input(struct anec_compiler *compiler, const char *path, struct input *out)
+static struct ir_target target_for(const struct anec_compiler *compiler, enum ir_route usual_route)
 {
-    struct ir_error err;
-    if (ir_path_kind(path) == IR_PATH_FOLDER) { /* As a .mlmodelc is. */
-        path = ir_path_join(&compiler->strings, path, "model.mil");
-        if (!path)
-            return driver_out_of_memory(compiler);
-    }
-    out->name = strcmp(path, "-") == 0 ? "<stdin>" : path;
-    size_t max_bytes = ir_path_has_suffix(path, ".gir") ? IR_MAX_GIR_BYTES : IR_MAX_MIL_BYTES;
-    return (ir_file_check_size(path, max_bytes, &err) &&
-            ir_file_map_text(&out->file, path, &err)) ||
-           driver_fail(compiler, "%s", err.message);
+    struct ir_target target = compiler->target;
+    if (!compiler->route_chosen)
+        target.route = usual_route;
+    return target;
 }
 
-static struct gir_options gir_options_of(const struct anec_compiler *compiler)
+const struct ir_target *driver_target(struct anec_model *model)
 {
-    return (struct gir_options){compiler->graph, compiler->defines.items, compiler->defines.count,
-                                compiler->imports.items, compiler->imports.count};
+    model->target = target_for(model->compiler, model->usual_route);
+    return &model->target;
+}
+
+static struct frontend_options options_for(struct anec_compiler *compiler,
+                                           const struct ir_target *target)
+{
+    return (struct frontend_options){.target = target,
+                                     .name_chips = compiler->all_targets,
+                                     .graph = compiler->graph,
+                                     .defines = compiler->defines,
+                                     .shapes = compiler->shapes,
+                                     .imports = compiler->imports,
+                                     .diags = &compiler->diags};
 }
 
 static bool apply_aliases(struct anec_model *model)
 {
     struct anec_compiler *compiler = model->compiler;
     for (size_t i = 0; i < compiler->aliases.count; i++) {
-        const struct gir_named_text *alias = &compiler->aliases.items[i];
+        const struct frontend_binding *alias = &compiler->aliases.items[i];
         const struct ir_named_array *tensor = ir_checkpoint_find(&model->weights, alias->text);
         struct ir_error err;
         if (!tensor)
@@ -54,57 +51,54 @@ static bool open_weights(struct anec_model *model)
     struct anec_compiler *compiler = model->compiler;
     for (size_t i = 0; i < compiler->weight_paths.count; i++) {
         struct ir_error err;
-        if (!foreign_add_weights(&model->weights, compiler->weight_paths.items[i], compiler->graph,
-                                 &err))
+        if (!driver_add_weights(&model->weights, compiler->weight_paths.items[i], compiler->graph,
+                                &err))
             return driver_fail(compiler, "%s", err.message);
-        model->has_weights = true;
     }
     return apply_aliases(model);
 }
 
-static bool load_foreign(struct anec_model *model, const struct foreign_input *input)
+static struct anec_model *load(struct anec_compiler *compiler, const struct driver_input *input,
+                               const struct output_form *form, enum ir_route usual_route)
 {
-    struct anec_compiler *compiler = model->compiler;
-    if (!open_weights(model))
-        return false;
-    model->graph = foreign_load(input, compiler->graph, &model->weights, &compiler->diags);
-    model->is_foreign = true;
-    model->has_weights = model->weights.tensors.count > 0;
-    return model->graph != NULL;
+    struct anec_model *model = malloc(sizeof *model);
+    if (!model) {
+        driver_out_of_memory(compiler);
+        return NULL;
+    }
+    *model = (struct anec_model){compiler, input->frontend, form, .usual_route = usual_route};
+    struct frontend_options options = options_for(compiler, driver_target(model));
+    if (!open_weights(model) || !driver_load_sizes(model, &input->input, &options)) {
+        anec_unload(model);
+        return NULL;
+    }
+    model->graph = model->sizes.items[0].graph;
+    model->has_weights = compiler->weight_paths.count > 0 || model->weights.tensors.count > 0;
+    return model;
 }
 
-static bool load_gir(struct anec_model *model, const struct foreign_input *input)
+static struct anec_model *load_for_writing(struct anec_compiler *compiler,
+                                           const struct driver_input *input)
 {
-    struct anec_compiler *compiler = model->compiler;
-    struct gir_options options = gir_options_of(compiler);
-    model->graph =
-        gir_load_text(input->path, input->text, input->size_bytes, &options, &compiler->diags);
-    return model->graph && open_weights(model);
+    const struct output_form *form = compiler->form ? compiler->form : &output_artifact;
+    return load(compiler, input, form, form->route);
 }
 
 struct anec_model *anec_load_text(struct anec_compiler *compiler, const char *name,
                                   const char *text, size_t size_bytes)
 {
-    struct anec_model *model = calloc(1, sizeof *model);
-    if (!model) {
-        driver_out_of_memory(compiler);
+    if (!driver_given(compiler, name) || !driver_given(compiler, text))
         return NULL;
-    }
-    model->compiler = compiler;
-    struct foreign_input input = {name, text, size_bytes};
-    if (foreign_is_mil(&input) ? load_foreign(model, &input) : load_gir(model, &input))
-        return model;
-    anec_unload(model);
-    return NULL;
+    struct driver_input input = driver_text_input(name, text, size_bytes);
+    return load_for_writing(compiler, &input);
 }
 
 struct anec_model *anec_load_file(struct anec_compiler *compiler, const char *path)
 {
-    struct input input;
-    if (!read_input(compiler, path, &input))
+    struct driver_input input;
+    if (!driver_given(compiler, path) || !driver_open_input(compiler, path, &input))
         return NULL;
-    struct anec_model *model =
-        anec_load_text(compiler, input.name, input.file.bytes, input.file.size_bytes);
+    struct anec_model *model = load_for_writing(compiler, &input);
     ir_file_close(&input.file);
     return model;
 }
@@ -113,20 +107,43 @@ void anec_unload(struct anec_model *model)
 {
     if (!model)
         return;
-    ir_graph_destroy(model->graph);
+    for (size_t i = 0; i < model->sizes.count; i++)
+        ir_graph_destroy(model->sizes.items[i].graph);
+    free(model->sizes.items);
     ir_checkpoint_fini(&model->weights);
     ir_text_fini(&model->text);
     free(model);
 }
 
-static bool check_gir(struct anec_compiler *compiler, const struct foreign_input *input)
+/* The generic target has the rules of every chip, so one compile serves `--target all`. */
+static bool check_compiled(struct anec_model *model)
 {
-    /* The generic target has the rules of every chip, so one compile serves `--target all`. */
+    struct anec_compiler *compiler = model->compiler;
+    bool compiled = anec_run_passes(model, NULL, NULL) && driver_finish(model), ok = compiled;
+    for (size_t i = 0; compiled && i < model->sizes.count; i++)
+        ok &= foreign_check_graph(model->sizes.items[i].graph, driver_target(model),
+                                  compiler->all_targets, &compiler->diags) ||
+              driver_note_size(model, model->sizes.items[i].label);
+    return ok;
+}
+
+static bool check(struct anec_compiler *compiler, const struct driver_input *input,
+                  enum anec_scrutiny scrutiny)
+{
+    const struct frontend *frontend = input->frontend;
+    struct ir_target target =
+        target_for(compiler, driver_is_for_coreml(input) ? IR_ROUTE_COREML : IR_ROUTE_PRIVATE);
+    struct frontend_options options = options_for(compiler, &target);
+    if (scrutiny != ANEC_SYNTAX && scrutiny != ANEC_RULES)
+        return driver_fail(compiler, "unknown scrutiny %d", (int)scrutiny);
+    if (scrutiny == ANEC_SYNTAX && frontend->check_syntax)
+        return frontend->check_syntax(&input->input, &options);
+    if (scrutiny == ANEC_RULES && frontend->check_rules)
+        return frontend->check_rules(&input->input, &options);
+
     struct anec_model *model =
-        anec_load_text(compiler, input->path, input->text, input->size_bytes);
-    bool ok = model && anec_run_passes(model, NULL, NULL) && driver_prepare(model) &&
-              foreign_check_graph(model->graph, &compiler->target, compiler->all_targets,
-                                  &compiler->diags);
+        load(compiler, input, driver_form_for_route(target.route), target.route);
+    bool ok = model && (scrutiny == ANEC_SYNTAX || check_compiled(model));
     anec_unload(model);
     return ok;
 }
@@ -134,42 +151,47 @@ static bool check_gir(struct anec_compiler *compiler, const struct foreign_input
 bool anec_check_text(struct anec_compiler *compiler, const char *name, const char *text,
                      size_t size_bytes, enum anec_scrutiny scrutiny)
 {
-    struct foreign_input input = {name, text, size_bytes};
-    struct gir_options options = gir_options_of(compiler);
-    if (!foreign_is_mil(&input))
-        return scrutiny == ANEC_SYNTAX
-                   ? gir_check_text(name, text, size_bytes, &options, &compiler->diags)
-                   : check_gir(compiler, &input);
-    return scrutiny == ANEC_SYNTAX
-               ? foreign_parse(&input, &compiler->diags)
-               : foreign_check(&input, &compiler->target, compiler->all_targets, &compiler->diags);
+    if (!driver_given(compiler, name) || !driver_given(compiler, text))
+        return false;
+    struct driver_input input = driver_text_input(name, text, size_bytes);
+    return check(compiler, &input, scrutiny);
 }
 
 bool anec_check_file(struct anec_compiler *compiler, const char *path, enum anec_scrutiny scrutiny)
 {
-    struct input input;
-    if (!read_input(compiler, path, &input))
+    struct driver_input input;
+    if (!driver_given(compiler, path) || !driver_open_input(compiler, path, &input))
         return false;
-    bool ok =
-        anec_check_text(compiler, input.name, input.file.bytes, input.file.size_bytes, scrutiny);
+    bool ok = check(compiler, &input, scrutiny);
     ir_file_close(&input.file);
     return ok;
 }
 
-static bool finish(struct anec_model *model, const char *mil_path)
+/* Closes the input as soon as it is loaded, since a large one would hold memory to the end. */
+static bool compile(struct anec_compiler *compiler, struct driver_input *input,
+                    const char *output_path)
 {
-    bool ok = model && anec_run_passes(model, NULL, NULL) && anec_write(model, mil_path);
+    const struct output_form *form = driver_form_for(compiler, output_path);
+    struct anec_model *model = form ? load(compiler, input, form, form->route) : NULL;
+    ir_file_close(&input->file);
+    bool ok = anec_run_passes(model, NULL, NULL) && anec_write(model, output_path);
     anec_unload(model);
     return ok;
 }
 
-bool anec_compile_file(struct anec_compiler *compiler, const char *path, const char *mil_path)
+bool anec_compile_file(struct anec_compiler *compiler, const char *path, const char *output_path)
 {
-    return finish(anec_load_file(compiler, path), mil_path);
+    struct driver_input input;
+    return driver_given(compiler, path) && driver_given(compiler, output_path) &&
+           driver_open_input(compiler, path, &input) && compile(compiler, &input, output_path);
 }
 
 bool anec_compile_text(struct anec_compiler *compiler, const char *name, const char *text,
-                       size_t size_bytes, const char *mil_path)
+                       size_t size_bytes, const char *output_path)
 {
-    return finish(anec_load_text(compiler, name, text, size_bytes), mil_path);
+    if (!driver_given(compiler, name) || !driver_given(compiler, text) ||
+        !driver_given(compiler, output_path))
+        return false;
+    struct driver_input input = driver_text_input(name, text, size_bytes);
+    return compile(compiler, &input, output_path);
 }

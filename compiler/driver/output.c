@@ -1,64 +1,89 @@
 /* A model as files, or as text. */
 #include "compiler/analysis/cost.h"
 #include "compiler/driver/driver.h"
-#include "compiler/frontend/mil/foreign.h"
 #include "compiler/output/artifact/artifact.h"
 #include "ir/manifest/graph_json.h"
 #include "ir/print/print.h"
 
 #include <stdlib.h>
 
+typedef IR_VEC(struct output_model) output_models;
+
 /* The file of a `weights` line is opened only now, so that a graph can be studied without it. */
-static bool prepare_artifact(struct anec_model *model, struct artifact_options *out)
+static bool prepare_options(struct anec_model *model, struct output_options *out)
 {
     struct anec_compiler *compiler = model->compiler;
     const struct ir_graph *graph = model->graph;
     struct ir_error err;
     if (!model->has_weights && graph->weights_path) {
-        if (!foreign_add_weights(&model->weights, graph->weights_path, graph->name, &err)) {
+        if (!driver_add_weights(&model->weights, graph->weights_path, graph->name, &err)) {
             ir_report(&compiler->diags, IR_ERROR, (struct ir_loc){.source = graph->loc.source},
                       "cannot read the file of the 'weights' line: %s", err.message);
             return false;
         }
         model->has_weights = true;
     }
-    *out = (struct artifact_options){.target = &compiler->target,
-                                     .weights = model->has_weights ? &model->weights : NULL,
-                                     .partial_weights = model->is_foreign,
-                                     .diags = &compiler->diags};
-    return driver_prepare(model);
+    *out = (struct output_options){.target = driver_target(model),
+                                   .opset_chosen = compiler->opset_chosen,
+                                   .weights = model->has_weights ? &model->weights : NULL,
+                                   .partial_weights = model->frontend->brings_weights,
+                                   .diags = &compiler->diags};
+    return true;
 }
 
-bool anec_write_together(struct anec_model *const *models, const char *const *mil_paths,
+static bool add_sizes(output_models *list, struct anec_model *model, const char *path)
+{
+    struct anec_compiler *compiler = model->compiler;
+    const struct output_form *form = driver_form_for(compiler, path);
+    if (form && form != model->form)
+        return driver_fail(compiler,
+                           "%s: the model was loaded to be written as %s; set ANEC_OUTPUT_SUFFIX "
+                           "to \"%s\" before loading it",
+                           path, model->form->suffix, form->suffix);
+    if (!form || !driver_finish(model))
+        return false;
+    for (size_t i = 0; i < model->sizes.count; i++) {
+        const struct driver_size *size = &model->sizes.items[i];
+        if (!ir_vec_push(list, (struct output_model){size->graph, path, size->label}))
+            return driver_out_of_memory(compiler);
+    }
+    return true;
+}
+
+bool anec_write_together(struct anec_model *const *models, const char *const *output_paths,
                          size_t count)
 {
-    if (count == 0)
-        return true;
-    struct artifact_model *parts = calloc(count, sizeof *parts);
-    if (!parts)
-        return driver_out_of_memory(models[0]->compiler);
-    struct artifact_options options;
-    bool ok = prepare_artifact(models[0], &options);
-    for (size_t i = 0; ok && i < count; i++) {
-        ok = driver_prepare(models[i]);
-        parts[i] = (struct artifact_model){models[i]->graph, mil_paths[i]};
-    }
-    ok = ok && artifact_write(parts, count, &options);
-    free(parts);
+    if (count == 0 || !models || !models[0])
+        return count == 0;
+    struct anec_compiler *compiler = models[0]->compiler;
+    struct output_options options;
+    output_models list = {0};
+    bool ok = driver_given(compiler, output_paths) && prepare_options(models[0], &options);
+    for (size_t i = 0; ok && i < count; i++)
+        ok = driver_given(compiler, models[i]) && driver_given(compiler, output_paths[i]) &&
+             (models[i]->form == models[0]->form ||
+              driver_fail(compiler, "models that are written together must have one form")) &&
+             add_sizes(&list, models[i], output_paths[i]);
+    ok = ok && models[0]->form->write(list.items, list.count, &options);
+    free(list.items);
     return ok;
 }
 
-bool anec_write(struct anec_model *model, const char *mil_path)
+bool anec_write(struct anec_model *model, const char *output_path)
 {
-    return anec_write_together(&model, &mil_path, 1);
+    return model && driver_given(model->compiler, output_path) &&
+           anec_write_together(&model, &output_path, 1);
 }
 
 static bool render(struct anec_model *model, struct ir_text *mil, struct ir_text *manifest)
 {
-    struct artifact_options options;
-    return prepare_artifact(model, &options) &&
-           artifact_render(&(struct artifact_model){model->graph, "model.mil"}, &options, mil,
-                           manifest);
+    struct output_options options;
+    if (model->form != &output_artifact)
+        return driver_fail(model->compiler, "a model for %s has no MIL text and no manifest",
+                           model->form->suffix);
+    return prepare_options(model, &options) && driver_finish(model) &&
+           artifact_render(&(struct artifact_model){model->graph, "model.mil"},
+                           &(struct artifact_options){options.target, options.weights, options.partial_weights, .diags = options.diags}, mil, manifest);
 }
 
 static void drop_trailing(struct ir_text *text, char c)
@@ -82,8 +107,24 @@ static bool print_json(struct anec_model *model, struct ir_text *out)
     return true;
 }
 
+static bool print_reports(struct anec_model *model, struct ir_text *out)
+{
+    if (!driver_finish(model))
+        return false;
+    for (size_t i = 0; i < model->sizes.count; i++) {
+        if (model->sizes.items[i].label)
+            ir_text_printf(out, "%sAt the size %s:\n", i ? "\n" : "", model->sizes.items[i].label);
+        cost_report(model->sizes.items[i].graph, driver_target(model), out);
+    }
+    return true;
+}
+
 static bool print(struct anec_model *model, enum anec_format format, struct ir_text *out)
 {
+    if (model->sizes.count > 1 && !model->is_in_passes && format != ANEC_COST_REPORT)
+        return driver_fail(model->compiler,
+                           "--sizes makes several graphs, and text shows one; write the model with "
+                           "-o, or choose a size with -D");
     switch (format) {
     case ANEC_MIL:
         return render(model, out, NULL);
@@ -96,16 +137,15 @@ static bool print(struct anec_model *model, enum anec_format format, struct ir_t
         ir_print_dot(model->graph, out);
         return true;
     case ANEC_COST_REPORT:
-        if (!driver_prepare(model))
-            return false;
-        cost_report(model->graph, &model->compiler->target, out);
-        return true;
+        return print_reports(model, out);
     }
     return driver_fail(model->compiler, "unknown format %d", (int)format);
 }
 
 const char *anec_print(struct anec_model *model, enum anec_format format)
 {
+    if (!model)
+        return NULL;
     struct ir_text *out = &model->text;
     ir_text_fini(out);
     if (!print(model, format, out) || (out->failed && !driver_out_of_memory(model->compiler)))

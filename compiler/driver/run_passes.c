@@ -31,10 +31,11 @@ static bool after_pass(void *user, const struct pass_event *event)
             numerics_after_pass(&watch->numerics, event, &compiler->diags));
 }
 
-static struct pass_options driver_pass_options(struct anec_compiler *compiler)
+static struct pass_options pass_options_of(struct anec_model *model)
 {
+    struct anec_compiler *compiler = model->compiler;
     return (struct pass_options){
-        .target = &compiler->target,
+        .target = driver_target(model),
         .diags = &compiler->diags,
         .optimize = !compiler->unoptimized,
         .verify_each = compiler->verify_each,
@@ -54,7 +55,7 @@ static bool is_disabled(const struct anec_compiler *compiler, const struct pass 
 static bool run_list(struct watch *watch, struct pass_list list)
 {
     struct anec_compiler *compiler = watch->model->compiler;
-    struct pass_options options = driver_pass_options(compiler);
+    struct pass_options options = pass_options_of(watch->model);
     options.before = before_pass;
     options.after = after_pass;
     options.user = watch;
@@ -67,10 +68,22 @@ static bool run_list(struct watch *watch, struct pass_list list)
     return ok && compiler->diags.error_count == errors_before;
 }
 
+static bool ends_with(struct pass_list list, struct pass_list end)
+{
+    if (list.count < end.count)
+        return false;
+    for (size_t i = 0; i < end.count; i++)
+        if (list.passes[list.count - end.count + i] != end.passes[i])
+            return false;
+    return true;
+}
+
 bool anec_run_passes(struct anec_model *model, anec_observer *observer, void *user)
 {
+    if (!model)
+        return false;
     struct anec_compiler *compiler = model->compiler;
-    struct pass_list chosen = pass_standard_pipeline;
+    struct pass_list chosen = *model->form->pipeline;
     if (compiler->passes_chosen)
         chosen = (struct pass_list){compiler->passes.items, compiler->passes.count};
 
@@ -80,17 +93,25 @@ bool anec_run_passes(struct anec_model *model, anec_observer *observer, void *us
         if (!is_disabled(compiler, chosen.passes[i]))
             ok = ir_vec_push(&enabled, chosen.passes[i]) || driver_out_of_memory(compiler);
 
-    struct watch watch = {.model = model, .observer = observer, .user = user};
     struct pass_list list = {enabled.items, enabled.count};
-    ok = ok && run_list(&watch, list);
-    model->prepared = ok && pass_list_prepares(list);
+    model->is_in_passes = true;
+    for (size_t i = 0; ok && i < model->sizes.count; i++) {
+        model->graph = model->sizes.items[i].graph;
+        ok = run_list(&(struct watch){.model = model, .observer = observer, .user = user}, list) ||
+             driver_note_size(model, model->sizes.items[i].label);
+    }
+    model->is_in_passes = false;
+    model->graph = model->sizes.items[0].graph;
+    model->finished = ok && ends_with(list, *model->form->finish);
     free(enabled.items);
     return ok;
 }
 
-bool driver_prepare(struct anec_model *model)
+bool driver_finish(struct anec_model *model)
 {
-    struct pass_options options = driver_pass_options(model->compiler);
-    model->prepared = model->prepared || pass_prepare_for_emission(model->graph, &options);
-    return model->prepared;
+    struct pass_options options = pass_options_of(model);
+    for (size_t i = 0; !model->finished && i < model->sizes.count; i++)
+        if (!pass_run(model->sizes.items[i].graph, *model->form->finish, &options))
+            return false;
+    return model->finished = true;
 }

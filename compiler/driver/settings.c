@@ -46,6 +46,8 @@ void anec_destroy(struct anec_compiler *compiler)
     if (!compiler)
         return;
     free(compiler->defines.items);
+    free(compiler->shapes.items);
+    free(compiler->sizes.items);
     free(compiler->imports.items);
     free(compiler->aliases.items);
     free(compiler->weight_paths.items);
@@ -70,12 +72,19 @@ bool driver_out_of_memory(struct anec_compiler *compiler)
     return driver_fail(compiler, "out of memory");
 }
 
+bool driver_refuse_null(struct anec_compiler *compiler, const char *function, const char *argument)
+{
+    return compiler && driver_fail(compiler, "%s was given NULL for '%s'", function, argument);
+}
+
 bool anec_pass_at(size_t index, const char **out_name, const char **out_summary)
 {
     if (index >= pass_registry.count)
         return false;
-    *out_name = pass_registry.passes[index]->name;
-    *out_summary = pass_registry.passes[index]->summary;
+    if (out_name)
+        *out_name = pass_registry.passes[index]->name;
+    if (out_summary)
+        *out_summary = pass_registry.passes[index]->summary;
     return true;
 }
 
@@ -124,14 +133,38 @@ static bool allow_rule(struct anec_compiler *compiler, const char *name)
 {
     struct ir_error err;
     enum ir_rule rule;
-    if (!ir_rule_from_name(name, &rule, &err))
+    if (strcmp(name, "disputed") == 0)
+        ir_target_allow_disputed(&compiler->target);
+    else if (ir_rule_from_name(name, &rule, &err))
+        ir_target_allow(&compiler->target, rule);
+    else
         return driver_fail(compiler, "%s", err.message);
-    ir_target_allow(&compiler->target, rule);
     return true;
+}
+
+static bool add_binding(struct anec_compiler *compiler, frontend_bindings *bindings, const char *name,
+                 size_t name_length, const char *text)
+{
+    struct frontend_binding binding = {ir_arena_strndup(&compiler->strings, name, name_length),
+                                       ir_arena_strdup(&compiler->strings, text)};
+    return (binding.name && binding.text && ir_vec_push(bindings, binding)) ||
+           driver_out_of_memory(compiler);
+}
+
+/* An imported name may hold an equals sign, and a list of sizes does not. */
+static bool add_pair(struct anec_compiler *compiler, frontend_bindings *bindings, const char *pair,
+                      const char *usage)
+{
+    const char *equals = strrchr(pair, '=');
+    if (!equals || equals == pair)
+        return driver_fail(compiler, "%s, found '%s'", usage, pair);
+    return add_binding(compiler, bindings, pair, (size_t)(equals - pair), equals + 1);
 }
 
 bool anec_set(struct anec_compiler *compiler, enum anec_setting setting, const char *value)
 {
+    if (!driver_given(compiler, value))
+        return false;
     struct ir_error err;
     const char *kept = ir_arena_strdup(&compiler->strings, value);
     if (!kept)
@@ -143,8 +176,9 @@ bool anec_set(struct anec_compiler *compiler, enum anec_setting setting, const c
     case ANEC_TARGET:
         return set_target(compiler, value);
     case ANEC_OPSET:
-        return ir_opset_from_name(value, &compiler->target.opset, &err) ||
-               driver_fail(compiler, "%s", err.message);
+        if (!ir_opset_from_name(value, &compiler->target.opset, &err))
+            return driver_fail(compiler, "%s", err.message);
+        return compiler->opset_chosen = true;
     case ANEC_ALLOW:
         return allow_rule(compiler, value);
     case ANEC_WEIGHTS:
@@ -155,12 +189,24 @@ bool anec_set(struct anec_compiler *compiler, enum anec_setting setting, const c
         return choose_pass(compiler, value);
     case ANEC_DISABLE_PASS:
         return disable_pass(compiler, value);
+    case ANEC_ROUTE:
+        if (!ir_route_from_name(value, &compiler->target.route, &err))
+            return driver_fail(compiler, "%s", err.message);
+        return compiler->route_chosen = true;
+    case ANEC_SHAPE:
+        return add_pair(compiler, &compiler->shapes, value, "--shape takes INPUT=1x3x224x224");
+    case ANEC_SIZES:
+        return add_pair(compiler, &compiler->sizes, value, "--sizes takes NAME=32,128,512");
+    case ANEC_OUTPUT_SUFFIX:
+        return (compiler->form = driver_form_for(compiler, value)) != NULL;
     }
     return driver_fail(compiler, "unknown setting %d", (int)setting);
 }
 
 bool anec_enable(struct anec_compiler *compiler, enum anec_switch which)
 {
+    if (!compiler)
+        return false;
     bool *const switches[] = {
         [ANEC_NO_OPTIMIZATION] = &compiler->unoptimized,
         [ANEC_WARNINGS_ARE_ERRORS] = &compiler->diags.warnings_are_errors,
@@ -174,31 +220,20 @@ bool anec_enable(struct anec_compiler *compiler, enum anec_switch which)
     return true;
 }
 
-static bool keep(struct anec_compiler *compiler, const char *name, const char *text,
-                 struct gir_named_text *out)
-{
-    out->name = ir_arena_strdup(&compiler->strings, name);
-    out->text = ir_arena_strdup(&compiler->strings, text);
-    return out->name && out->text;
-}
-
 bool anec_define(struct anec_compiler *compiler, const char *name, const char *value)
 {
-    struct gir_named_text define;
-    return (keep(compiler, name, value, &define) && ir_vec_push(&compiler->defines, define)) ||
-           driver_out_of_memory(compiler);
+    return driver_given(compiler, name) && driver_given(compiler, value) &&
+           add_binding(compiler, &compiler->defines, name, strlen(name), value);
 }
 
 bool anec_alias_weight(struct anec_compiler *compiler, const char *name, const char *stored_name)
 {
-    struct gir_named_text alias;
-    return (keep(compiler, name, stored_name, &alias) && ir_vec_push(&compiler->aliases, alias)) ||
-           driver_out_of_memory(compiler);
+    return driver_given(compiler, name) && driver_given(compiler, stored_name) &&
+           add_binding(compiler, &compiler->aliases, name, strlen(name), stored_name);
 }
 
 bool anec_add_import(struct anec_compiler *compiler, const char *name, const char *text)
 {
-    struct gir_named_text import;
-    return (keep(compiler, name, text, &import) && ir_vec_push(&compiler->imports, import)) ||
-           driver_out_of_memory(compiler);
+    return driver_given(compiler, name) && driver_given(compiler, text) &&
+           add_binding(compiler, &compiler->imports, name, strlen(name), text);
 }

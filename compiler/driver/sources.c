@@ -20,6 +20,8 @@ static struct anec_source describe(const struct ir_op *op)
 
 bool anec_visit_sources(const struct anec_model *model, anec_source_visitor *visit, void *user)
 {
+    if (!model || !driver_given(model->compiler, visit))
+        return false;
     ir_for_each_op (op, model->graph->sources) {
         if (op->opcode != IR_INPUT && op->opcode != IR_WEIGHT)
             continue;

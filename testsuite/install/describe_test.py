@@ -53,7 +53,7 @@ class Describe(Workshop):
         self.assertEqual(self.complete("anec", "--passes=cse,wo"), ["--passes=cse,wot-fuse"])
         self.assertEqual(self.complete("anec", "--allow", "gelu,row-s"), ["gelu,row-stride"])
         self.assertIn("concat", self.complete("anec", "--explain", ""))
-        chips = ["generic", "m1", "m2", "m3", "m4", "m5"]
+        chips = ["generic", *(f"m{n}" for n in range(1, 7)), *(f"a{n}" for n in range(14, 20))]
         self.assertEqual(self.complete("anert", "run", "--target", ""), chips)
         self.assertEqual(self.complete("anert", "doctor", "--probes", "gel"), ["gelu"])
 
@@ -69,7 +69,7 @@ class Describe(Workshop):
             (["anert", "r"], "run"),
             (["anert", "run", "--backend", "a"], "auto ane"),
             (["anert", "run", "--backend", "=", "a"], "auto ane"),
-            (["anec", "--opset", "="], "ios18 ios16"),
+            (["anec", "--opset", "="], "ios18 ios17 ios16"),
             (["anec", "-D", "N", "=", "1", "--em"], "--emit"),
             (["anec", ""], ""),
         ):

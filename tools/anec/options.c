@@ -16,12 +16,20 @@ static const struct cli_flag compile_flags[] = {
      "Take values from a safetensors file, an index of shards, or a folder. May be repeated."},
     {"--weight-inputs", "PATTERN", CLI_LIST, AT(weight_inputs),
      "Feed the weights that match through ports, so that they can change with no new compile."},
-    {"-D", "NAME=VALUE", CLI_LIST, AT(defines), "Override a param."},
+    {"-D", "NAME=VALUE", CLI_LIST, AT(defines), "Override a param, or set a named dimension."},
+    {"--shape", "INPUT=SHAPE", CLI_LIST, AT(shapes),
+     "Fix a flexible input's shape, as in x=1x3x224x224. A size may be a name that -D or --sizes "
+     "sets."},
+    {"--sizes", "NAME=SIZE,...", CLI_LIST, AT(sizes),
+     "Write one model for several values of a param or name, over one copy of the weights."},
     {"--graph", "NAME", CLI_STRING, AT(graph), "Choose a graph, or a function of a MIL file."},
     {"--target", "CHIP", CLI_STRING, AT(target),
-     "generic (the default, which suits every chip), m1 to m5, or with --check, all."},
-    {"--opset", "ios18|ios16", CLI_STRING, AT(opset), "The dialect of MIL to write."},
-    {"--allow", "RULE", CLI_NAMES, AT(allowed), "Lift one of the target's rules."},
+     "generic (the default, which suits every chip), m1 to m6, a14 to a19, or with --check, all."},
+    {"--route", "private|e5rt|in-memory|coreml", CLI_STRING, AT(route),
+     "Whose rules apply. The default is coreml for a package, and to check a model that was made "
+     "for Core ML; otherwise private, which has the rules of e5rt and in-memory."},
+    {"--opset", "ios18|ios17|ios16", CLI_STRING, AT(opset), "The dialect of MIL to write."},
+    {"--allow", "RULE", CLI_NAMES, AT(allowed), "Lift one of the target's rules, or with 'disputed', all that are in dispute."},
     {"-Werror", NULL, CLI_SWITCH, AT(warnings_are_errors), "Treat warnings as errors."},
     {0},
 };
@@ -33,6 +41,8 @@ static const struct cli_flag pass_flags[] = {
     {"--list-passes", NULL, CLI_SWITCH, AT(list_passes), "Name and describe the passes."},
     {"--dump-before", "PASS|all", CLI_NAMES, AT(dump_before), "Print the graph ahead of a pass."},
     {"--dump-after", "PASS|all", CLI_NAMES, AT(dump_after), "Print the graph after a pass."},
+    {"--dump-changed", NULL, CLI_SWITCH, AT(dump_changed),
+     "Dump only after a pass that changed something. Alone, it means --dump-after=all."},
     {"--dump-dir", "DIR", CLI_STRING, AT(dump_dir),
      "Write dumps as numbered .gir files, and not to stderr. Alone, it means --dump-after=all."},
     {"--time-passes", NULL, CLI_SWITCH, AT(time_passes), "Show the time that each step takes."},
@@ -192,6 +202,7 @@ bool options_apply(const struct options *o, struct anec_compiler *compiler)
             return false;
     return (!o->graph || anec_set(compiler, ANEC_GRAPH, o->graph)) &&
            (!o->target || anec_set(compiler, ANEC_TARGET, o->target)) &&
+           (!o->route || anec_set(compiler, ANEC_ROUTE, o->route)) &&
            (!o->opset || anec_set(compiler, ANEC_OPSET, o->opset)) &&
            (!o->passes.items || anec_set(compiler, ANEC_PASS, "")) &&
            set_each(compiler, ANEC_PASS, o->passes) &&
@@ -199,5 +210,7 @@ bool options_apply(const struct options *o, struct anec_compiler *compiler)
            set_each(compiler, ANEC_ALLOW, o->allowed) &&
            set_each(compiler, ANEC_WEIGHTS, o->weights) &&
            set_each(compiler, ANEC_WEIGHT_INPUTS, o->weight_inputs) &&
+           set_each(compiler, ANEC_SHAPE, o->shapes) && set_each(compiler, ANEC_SIZES, o->sizes) &&
+           (!o->output || anec_set(compiler, ANEC_OUTPUT_SUFFIX, o->output)) &&
            define_each(compiler, o->defines);
 }

@@ -8,13 +8,14 @@
 struct options {
     const char *input, *output;
     int emit; /* An enum anec_format, or -1 if no flag says. */
-    const char *graph, *target, *opset;
-    struct cli_list weights, weight_inputs, defines, allowed;
+    const char *graph, *target, *route, *opset;
+    struct cli_list weights, weight_inputs, defines, shapes, sizes, allowed;
     bool unoptimized, warnings_are_errors;
     struct cli_list passes, disabled_passes;
     bool list_passes;
     struct cli_list dump_before, dump_after;
     const char *dump_dir;
+    bool dump_changed;
     bool time_passes, remarks, verify_each, verify_numerics, verify_diagnostics, split_input_file;
     bool syntax_only, check, report;
     const char *explain;

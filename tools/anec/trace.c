@@ -31,7 +31,9 @@ void trace_finish(struct trace *trace)
 
 static bool wants_dump(const struct options *options, const struct anec_pass_event *event)
 {
-    if (options->dump_dir && !options->dump_before.items && !options->dump_after.items)
+    if (options->dump_changed && event->finished && !event->changed)
+        return false;
+    if ((options->dump_dir || options->dump_changed) && !options->dump_before.items && !options->dump_after.items)
         return event->finished;
     struct cli_list names = event->finished ? options->dump_after : options->dump_before;
     for (size_t i = 0; i < names.count; i++)

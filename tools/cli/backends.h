@@ -6,7 +6,7 @@
 
 /* For flags of kind CLI_CHOICE. */
 #define CLI_BACKENDS "auto|ane|sim|cpu"
-#define CLI_ROUTES "auto|e5rt|in-memory"
+#define CLI_ROUTES "auto|e5rt|in-memory|coreml"
 
 enum cli_backend { CLI_AUTO, CLI_ANE, CLI_SIM, CLI_CPU };
 
@@ -19,7 +19,7 @@ static inline const char *cli_backend_name(int choice)
 
 static inline const char *cli_route_name(int choice)
 {
-    static const char *const names[] = {NULL, "e5rt", "in-memory"};
+    static const char *const names[] = {NULL, "e5rt", "in-memory", "coreml"};
     return names[choice];
 }
 

@@ -31,7 +31,7 @@ static void offer_flags(const char *typed, const struct cli_flag *flags)
 
 static const char *chip_at(size_t index)
 {
-    return index <= IR_CHIP_M5 ? ir_chip_name((enum ir_chip)index) : NULL;
+    return index < IR_CHIP_COUNT ? ir_chip_name((enum ir_chip)index) : NULL;
 }
 
 static const char *rule_at(size_t index)
