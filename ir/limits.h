@@ -8,8 +8,6 @@
 #define IR_MAX_GIR_BYTES (256 << 20)
 #define IR_MAX_MIL_BYTES (1 << 30)
 #define IR_MAX_JSON_BYTES (256 << 20)
-#define IR_MAX_PIPE_BYTES (256 << 20)
-#define IR_MAX_DEVICE_BYTES (16 << 20)         /* Such as a terminal. */
 #define IR_MAX_BLOB_BYTES (INT64_C(256) << 30) /* In all the files of one compile. */
 
 /* A fuzzer gets a small share of each amount below, so that it meets them often and cheaply. */

@@ -67,8 +67,8 @@ static bool open_file(struct anec_compiler *compiler, const char *path, struct d
     if (!ir_file_check_size(path, named ? named->max_bytes : IR_MAX_MIL_BYTES, &err) ||
         !(named && !named->is_text ? ir_file_map : ir_file_map_text)(&file, path, &err))
         return driver_fail(compiler, "%s", err.message);
-    *out = driver_text_input(strcmp(path, "-") == 0 ? "<stdin>" : path, file.bytes ? file.bytes : "",
-                             file.size_bytes);
+    *out = driver_text_input(strcmp(path, "-") == 0 ? "<stdin>" : path,
+                             file.bytes ? file.bytes : "", file.size_bytes);
     out->file = file;
     out->input.is_file = !out->frontend->is_text && ir_path_kind(path) == IR_PATH_FILE;
     return true;

@@ -2,7 +2,6 @@
 #include "compiler/analysis/cost.h"
 #include "compiler/driver/driver.h"
 #include "compiler/output/artifact/artifact.h"
-#include "ir/manifest/graph_json.h"
 #include "ir/print/print.h"
 
 #include <stdlib.h>
@@ -83,28 +82,10 @@ static bool render(struct anec_model *model, struct ir_text *mil, struct ir_text
                            model->form->suffix);
     return prepare_options(model, &options) && driver_finish(model) &&
            artifact_render(&(struct artifact_model){model->graph, "model.mil"},
-                           &(struct artifact_options){options.target, options.weights, options.partial_weights, .diags = options.diags}, mil, manifest);
-}
-
-static void drop_trailing(struct ir_text *text, char c)
-{
-    text->length -= text->length && text->bytes[text->length - 1] == c;
-}
-
-/* The manifest, reopened for one more member. */
-static bool print_json(struct anec_model *model, struct ir_text *out)
-{
-    if (!render(model, NULL, out))
-        return false;
-    for (const char *closer = "\n}\n"; *closer; closer++)
-        drop_trailing(out, *closer);
-    ir_text_puts(out, ",\n  \"ir\": ");
-    struct ir_error err;
-    if (!ir_graph_write_json(model->graph, out, &err))
-        return driver_fail(model->compiler, "%s", err.message);
-    drop_trailing(out, '\n');
-    ir_text_puts(out, "\n}\n");
-    return true;
+                           &(struct artifact_options){options.target, options.weights,
+                                                      options.partial_weights,
+                                                      .diags = options.diags},
+                           mil, manifest);
 }
 
 static bool print_reports(struct anec_model *model, struct ir_text *out)
@@ -132,7 +113,7 @@ static bool print(struct anec_model *model, enum anec_format format, struct ir_t
         ir_print(model->graph, out);
         return true;
     case ANEC_JSON:
-        return print_json(model, out);
+        return render(model, NULL, out);
     case ANEC_DOT:
         ir_print_dot(model->graph, out);
         return true;

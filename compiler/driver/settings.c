@@ -142,8 +142,8 @@ static bool allow_rule(struct anec_compiler *compiler, const char *name)
     return true;
 }
 
-static bool add_binding(struct anec_compiler *compiler, frontend_bindings *bindings, const char *name,
-                 size_t name_length, const char *text)
+static bool add_binding(struct anec_compiler *compiler, frontend_bindings *bindings,
+                        const char *name, size_t name_length, const char *text)
 {
     struct frontend_binding binding = {ir_arena_strndup(&compiler->strings, name, name_length),
                                        ir_arena_strdup(&compiler->strings, text)};
@@ -153,7 +153,7 @@ static bool add_binding(struct anec_compiler *compiler, frontend_bindings *bindi
 
 /* An imported name may hold an equals sign, and a list of sizes does not. */
 static bool add_pair(struct anec_compiler *compiler, frontend_bindings *bindings, const char *pair,
-                      const char *usage)
+                     const char *usage)
 {
     const char *equals = strrchr(pair, '=');
     if (!equals || equals == pair)

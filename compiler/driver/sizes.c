@@ -58,10 +58,11 @@ static bool load_one(struct size_loader *loader)
     }
     for (size_t i = 0; i + 1 < model->sizes.count; i++)
         if (have_equal_inputs(model->sizes.items[i].graph, size.graph))
-            return driver_fail(model->compiler,
-                               "%s: the inputs have the same shapes at %s and at %s, so a run could "
-                               "not choose between those sizes",
-                               loader->input->path, model->sizes.items[i].label, size.label);
+            return driver_fail(
+                model->compiler,
+                "%s: the inputs have the same shapes at %s and at %s, so a run could "
+                "not choose between those sizes",
+                loader->input->path, model->sizes.items[i].label, size.label);
     return true;
 }
 

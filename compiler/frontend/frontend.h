@@ -34,9 +34,9 @@ struct frontend_options {
 
 /* The functions that take options report their own errors. */
 struct frontend {
-    const char *suffix;      /* A path that ends so is of this format, whatever it holds. */
+    const char *suffix; /* A path that ends so is of this format, whatever it holds. */
     bool is_folder;
-    bool is_text;            /* It gets UTF-8, whichever way the file was saved. */
+    bool is_text; /* It gets UTF-8, whichever way the file was saved. */
     size_t max_bytes;
     bool is_for_coreml;  /* --check applies the rules of that route, unless told another. */
     bool brings_weights; /* One that is missing is then no error, and can be bound at load. */

@@ -65,9 +65,10 @@ static bool read_size(struct resolver *r, const struct frontend_shape *shape, co
     if (parse_size(defined ? defined : word, out_size))
         return true;
     if (!defined && *word && !strchr("0123456789-+?", *word))
-        ir_report(r->options->diags, IR_ERROR, file_of(shape),
-                  "the --shape of '%s' names the size '%s'; set it with -D %s=SIZE or --sizes %s=...",
-                  shape->input, word, word, word);
+        ir_report(
+            r->options->diags, IR_ERROR, file_of(shape),
+            "the --shape of '%s' names the size '%s'; set it with -D %s=SIZE or --sizes %s=...",
+            shape->input, word, word, word);
     else
         ir_report(r->options->diags, IR_ERROR, file_of(shape),
                   "the --shape of '%s' has the size '%s', which is not a whole number from 0 to %d",
@@ -186,9 +187,9 @@ static bool check_flag_names(struct resolver *r, const struct frontend_shape *sh
             continue;
         struct ir_loc loc = count ? file_of(shapes) : (struct ir_loc){0};
         const char *likely = count == 1 ? shapes->input : suggestion.best;
-        ir_report(r->options->diags, IR_ERROR, loc, "--shape names '%s', which is not an input%s%s%s",
-                  suggestion.typed, likely ? "; did you mean '" : "", likely ? likely : "",
-                  likely ? "'?" : "");
+        ir_report(r->options->diags, IR_ERROR, loc,
+                  "--shape names '%s', which is not an input%s%s%s", suggestion.typed,
+                  likely ? "; did you mean '" : "", likely ? likely : "", likely ? "'?" : "");
         return false;
     }
     return true;
@@ -249,9 +250,10 @@ static bool apply_default(struct resolver *r, struct frontend_shape *shape)
                    ir_arena_printf(&r->arena, "the default shape of '%s'", shape->input)))
         return false;
     r->options->diags->dropped_last = false; /* This note follows no remark. */
-    ir_report(r->options->diags, IR_NOTE, shape->loc,
-              "input '%s' has a flexible shape, and takes its default of %s; --shape chooses another",
-              shape->input, spell(r, shape));
+    ir_report(
+        r->options->diags, IR_NOTE, shape->loc,
+        "input '%s' has a flexible shape, and takes its default of %s; --shape chooses another",
+        shape->input, spell(r, shape));
     return true;
 }
 

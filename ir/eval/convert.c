@@ -2,7 +2,8 @@
 #include "ir/eval/convert.h"
 
 #include "ir/eval/simd.h"
-#include "ir/support/fp16.h"
+
+#include <string.h>
 
 #if defined(__aarch64__)
 #include <arm_neon.h>
@@ -11,40 +12,6 @@
 #endif
 
 enum { STAGE_COUNT = 1024 };
-
-static float bf16_to_float(uint16_t half)
-{
-    uint32_t bits = (uint32_t)half << 16;
-    float value;
-    memcpy(&value, &bits, sizeof value);
-    return value;
-}
-
-static uint16_t bf16_from_float(float value)
-{
-    uint32_t bits;
-    memcpy(&bits, &value, sizeof bits);
-    return isnan(value) ? 0x7fc0 : (uint16_t)((bits + 0x7fff + ((bits >> 16) & 1)) >> 16);
-}
-
-double ir_storage_load(enum ir_storage storage, const void *data, int64_t index)
-{
-    if (storage != IR_STORE_BF16)
-        return ir_load_element((enum ir_dtype)storage, data, index);
-    uint16_t half;
-    memcpy(&half, (const char *)data + 2 * index, sizeof half);
-    return bf16_to_float(half);
-}
-
-void ir_storage_store(enum ir_storage storage, void *data, int64_t index, double value)
-{
-    if (storage != IR_STORE_BF16) {
-        ir_store_element((enum ir_dtype)storage, data, index, value);
-        return;
-    }
-    uint16_t half = bf16_from_float((float)value);
-    memcpy((char *)data + 2 * index, &half, sizeof half);
-}
 
 /* Each of these converts whole vectors only, and returns how many elements that was. */
 #if defined(__aarch64__)

@@ -98,7 +98,7 @@ static size_t skip_finite(const char *bytes, size_t size_bytes, uint64_t exponen
 
 int64_t ir_tensor_find_nonfinite(const struct ir_tensor *tensor)
 {
-    static const uint64_t exponents[] = {
+    static const uint64_t exponents[IR_STORAGE_COUNT] = {
         [IR_STORE_F16] = UINT64_C(0x7c007c007c007c00),
         [IR_STORE_F32] = UINT64_C(0x7f8000007f800000),
         [IR_STORE_BF16] = UINT64_C(0x7f807f807f807f80),

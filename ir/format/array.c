@@ -1,11 +1,9 @@
 /* Elements that the IR can store go through the bulk conversions; the rest, one at a time. */
 #include "ir/format/array.h"
 
-#include "ir/format/bytes.h"
-#include "ir/support/fp16.h"
-
 #include <float.h>
 #include <inttypes.h>
+#include <math.h>
 
 int64_t ir_array_count(const struct ir_array *array)
 {
@@ -40,51 +38,21 @@ bool ir_array_fits(const struct ir_array *array, const struct ir_type *type)
 
 bool ir_array_storage(const struct ir_array *array, enum ir_storage *out_storage)
 {
-    struct ir_encoding encoding = array->encoding;
-    if (encoding.kind == IR_NUMBER_FLOAT && encoding.bytes == 2)
-        *out_storage = IR_STORE_F16;
-    else if (encoding.kind == IR_NUMBER_FLOAT && encoding.bytes == 4)
-        *out_storage = IR_STORE_F32;
-    else if (encoding.kind == IR_NUMBER_BFLOAT)
-        *out_storage = IR_STORE_BF16;
-    else if (encoding.kind == IR_NUMBER_SIGNED && encoding.bytes == 4)
-        *out_storage = IR_STORE_I32;
-    else
-        return false; /* Bools too, since a file's may be other than 0 and 1. */
-    return !encoding.big_endian;
-}
-
-static double decode_float(uint64_t bits, size_t size_bytes)
-{
-    if (size_bytes == 2)
-        return ir_f16_to_float((uint16_t)bits);
-    float narrow;
-    double wide;
-    memcpy(&narrow, &bits, sizeof narrow);
-    memcpy(&wide, &bits, sizeof wide);
-    return size_bytes == 4 ? narrow : wide;
+    enum ir_storage storage = *out_storage = array->storage;
+    /* Not bools, since a file's may be other than 0 and 1. */
+    return !array->big_endian && (storage == IR_STORE_F16 || storage == IR_STORE_F32 ||
+                                  storage == IR_STORE_BF16 || storage == IR_STORE_I32);
 }
 
 static double load(const struct ir_array *array, int64_t index)
 {
-    size_t size = array->encoding.bytes;
-    uint64_t bits = ir_load_le((const char *)array->data + (size_t)index * size, size);
-    unsigned spare_bits = (unsigned)(64 - 8 * size) % 64;
-    if (array->encoding.big_endian)
-        bits = __builtin_bswap64(bits) >> spare_bits;
-    switch (array->encoding.kind) {
-    case IR_NUMBER_FLOAT:
-        return decode_float(bits, size);
-    case IR_NUMBER_BFLOAT:
-        return decode_float(bits << 16, 4);
-    case IR_NUMBER_SIGNED:
-        return (double)((int64_t)(bits << spare_bits) >> spare_bits);
-    case IR_NUMBER_UNSIGNED:
-        return (double)bits;
-    case IR_NUMBER_BOOL:
-        break;
-    }
-    return bits != 0;
+    if (!array->big_endian)
+        return ir_storage_load(array->storage, array->data, index);
+    size_t size = ir_storage_bytes(array->storage);
+    char swapped[sizeof(uint64_t)];
+    for (size_t i = 0; i < size; i++)
+        swapped[i] = ((const char *)array->data)[(size_t)(index + 1) * size - 1 - i];
+    return ir_storage_load(array->storage, swapped, 0);
 }
 
 /* Why a storage cannot hold a number, or NULL. */
@@ -103,9 +71,9 @@ bool ir_array_read(const struct ir_array *array, int64_t first, int64_t count,
                    enum ir_storage storage, void *out, struct ir_error *err)
 {
     enum ir_storage own;
-    bool is_float = storage != IR_STORE_I32 && storage != IR_STORE_BOOL;
-    if (ir_array_storage(array, &own) && (is_float || own == storage)) {
-        const char *from = (const char *)array->data + (size_t)first * array->encoding.bytes;
+    if (ir_array_storage(array, &own) && (ir_storage_is_float(storage) || own == storage)) {
+        const char *from =
+            (const char *)array->data + (size_t)first * ir_storage_bytes(array->storage);
         ir_convert(storage, out, own, from, (size_t)count);
         return true;
     }

@@ -4,27 +4,14 @@
 
 #include "ir/eval/convert.h"
 
-enum ir_number_kind {
-    IR_NUMBER_FLOAT,
-    IR_NUMBER_BFLOAT,
-    IR_NUMBER_SIGNED,
-    IR_NUMBER_UNSIGNED,
-    IR_NUMBER_BOOL,
-};
-
-struct ir_encoding {
-    enum ir_number_kind kind;
-    size_t bytes; /* 1, 2, 4 or 8; 0 for a type that we cannot read. */
-    bool big_endian;
-};
-
 #define IR_ARRAY_MAX_RANK (2 * IR_MAX_RANK)
 
 struct ir_array {
-    struct ir_encoding encoding;
+    enum ir_storage storage; /* Of whole bytes; IR_STORE_UNKNOWN for a type that we cannot read. */
     int rank;
     int64_t dims[IR_ARRAY_MAX_RANK]; /* A size may be 0. */
     const void *data;
+    bool big_endian;
 };
 
 /* The number of elements, or -1 if a size is negative or they are more than IR_MAX_ELEMENTS. */
@@ -33,7 +20,7 @@ int64_t ir_array_count(const struct ir_array *array);
 /* Whether the shapes are equal once all axes of size 1 are left out. */
 bool ir_array_fits(const struct ir_array *array, const struct ir_type *type);
 
-/* The storage that is the same bytes as the array's elements, if there is one. */
+/* Whether a tensor can have the array's elements as they are, and in which storage. */
 bool ir_array_storage(const struct ir_array *array, enum ir_storage *out_storage);
 
 /* Converts `count` elements from `first` on. Fails for a number that i32 or bool, if that is the

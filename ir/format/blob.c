@@ -19,42 +19,6 @@ enum {
     RECORD_SPARE_BITS = 24,
 };
 
-static const struct {
-    const char *name;
-    uint64_t bits;
-} dtypes[] = {
-    [IR_BLOB_FP16] = {"fp16", 16},       [IR_BLOB_FP32] = {"fp32", 32},
-    [IR_BLOB_UINT8] = {"uint8", 8},      [IR_BLOB_INT8] = {"int8", 8},
-    [IR_BLOB_BF16] = {"bf16", 16},       [IR_BLOB_INT16] = {"int16", 16},
-    [IR_BLOB_UINT16] = {"uint16", 16},   [IR_BLOB_INT4] = {"int4", 4},
-    [IR_BLOB_UINT1] = {"uint1", 1},      [IR_BLOB_UINT2] = {"uint2", 2},
-    [IR_BLOB_UINT4] = {"uint4", 4},      [IR_BLOB_UINT3] = {"uint3", 3},
-    [IR_BLOB_UINT6] = {"uint6", 6},      [IR_BLOB_INT32] = {"int32", 32},
-    [IR_BLOB_UINT32] = {"uint32", 32},   [IR_BLOB_FP8_E4M3] = {"fp8e4m3fn", 8},
-    [IR_BLOB_FP8_E5M2] = {"fp8e5m2", 8},
-};
-
-enum ir_blob_dtype ir_blob_dtype_of(enum ir_dtype dtype)
-{
-    static const enum ir_blob_dtype codes[] = {
-        [IR_F16] = IR_BLOB_FP16,
-        [IR_F32] = IR_BLOB_FP32,
-        [IR_I32] = IR_BLOB_INT32,
-        [IR_BOOL] = IR_BLOB_UINT8,
-    };
-    return codes[dtype];
-}
-
-static bool is_dtype(uint64_t code)
-{
-    return code > 0 && code < IR_COUNT_OF(dtypes);
-}
-
-static uint64_t data_bytes(enum ir_blob_dtype dtype, uint64_t count)
-{
-    return (count * dtypes[dtype].bits + 7) / 8;
-}
-
 static bool holds(const struct ir_blob_image *image, uint64_t offset, uint64_t size_bytes)
 {
     return offset <= image->size_bytes && size_bytes <= image->size_bytes - offset;
@@ -104,25 +68,28 @@ static bool check_record(const struct ir_blob_image *image, uint64_t offset, str
                    offset);
 }
 
-static bool find_data(const struct ir_blob_image *image, uint64_t offset, enum ir_blob_dtype dtype,
+static bool find_data(const struct ir_blob_image *image, uint64_t offset, enum ir_storage storage,
                       uint64_t count, const void **out_data, struct ir_error *err)
 {
-    if (!is_dtype(dtype) || count > UINT64_MAX / 64)
+    const struct ir_encoding *encoding = &ir_encodings[storage];
+    if (!encoding->blob_code || count > UINT64_MAX / 64)
         return ir_fail(err, "a blob cannot hold a tensor of this type");
     uint64_t code = field(image, offset + RECORD_DTYPE, 4);
     uint64_t size = field(image, offset + RECORD_SIZE, 8);
     uint64_t start = field(image, offset + RECORD_DATA, 8);
-    if (code != dtype)
+    const char *found = ir_encodings[ir_storage_from_blob(code)].mil_name;
+    if (code != encoding->blob_code)
         return ir_fail(err,
                        "the record at offset %" PRIu64 " has dtype code %" PRIu64 " (%s), "
                        "where %s needs %d",
-                       offset, code, is_dtype(code) ? dtypes[code].name : "unknown",
-                       dtypes[dtype].name, (int)dtype);
-    if (size != data_bytes(dtype, count))
+                       offset, code, found ? found : "unknown", encoding->mil_name,
+                       (int)encoding->blob_code);
+    if (size != ir_storage_packed_bytes(storage, count))
         return ir_fail(err,
                        "the record at offset %" PRIu64 " holds %" PRIu64 " bytes, where %" PRIu64
                        " elements of %s need %" PRIu64,
-                       offset, size, count, dtypes[dtype].name, data_bytes(dtype, count));
+                       offset, size, count, encoding->mil_name,
+                       ir_storage_packed_bytes(storage, count));
     if (start < IR_BLOB_HEADER_BYTES)
         return ir_fail(
             err, "the record at offset %" PRIu64 " puts its data at %" PRIu64 ", inside the header",
@@ -136,11 +103,11 @@ static bool find_data(const struct ir_blob_image *image, uint64_t offset, enum i
     return true;
 }
 
-bool ir_blob_find(const struct ir_blob_image *image, uint64_t offset, enum ir_blob_dtype dtype,
+bool ir_blob_find(const struct ir_blob_image *image, uint64_t offset, enum ir_storage storage,
                   uint64_t count, const void **out_data, struct ir_error *err)
 {
     return (check_header(image, err) && check_record(image, offset, err) &&
-            find_data(image, offset, dtype, count, out_data, err)) ||
+            find_data(image, offset, storage, count, out_data, err)) ||
            ir_fail_in(err, "%s", image->path);
 }
 
@@ -162,21 +129,22 @@ void ir_blob_put_header(void *image, uint32_t blob_count)
     ir_store_le(header + HEADER_VERSION, 4, VERSION);
 }
 
-static size_t format_record(char *record, uint64_t offset, enum ir_blob_dtype dtype, uint64_t count)
+static size_t format_record(char *record, uint64_t offset, enum ir_storage storage, uint64_t count)
 {
-    uint64_t size = data_bytes(dtype, count);
+    uint64_t size = ir_storage_packed_bytes(storage, count);
     memset(record, 0, IR_BLOB_RECORD_BYTES);
     ir_store_le(record + RECORD_SENTINEL, 4, SENTINEL);
-    ir_store_le(record + RECORD_DTYPE, 4, dtype);
+    ir_store_le(record + RECORD_DTYPE, 4, ir_encodings[storage].blob_code);
     ir_store_le(record + RECORD_SIZE, 8, size);
     ir_store_le(record + RECORD_DATA, 8, offset + IR_BLOB_RECORD_BYTES);
-    ir_store_le(record + RECORD_SPARE_BITS, 8, size * 8 - count * dtypes[dtype].bits);
+    ir_store_le(record + RECORD_SPARE_BITS, 8,
+                size * 8 - count * (uint64_t)ir_encodings[storage].bits);
     return size;
 }
 
-size_t ir_blob_put_record(void *image, uint64_t offset, enum ir_blob_dtype dtype, uint64_t count)
+size_t ir_blob_put_record(void *image, uint64_t offset, enum ir_storage storage, uint64_t count)
 {
-    return format_record((char *)image + offset, offset, dtype, count);
+    return format_record((char *)image + offset, offset, storage, count);
 }
 
 bool ir_blob_writer_init(struct ir_blob_writer *writer, struct ir_writer *file, uint32_t blob_count,
@@ -190,13 +158,13 @@ bool ir_blob_writer_init(struct ir_blob_writer *writer, struct ir_writer *file, 
     return ir_blob_append(writer, header, sizeof header, err);
 }
 
-bool ir_blob_begin(struct ir_blob_writer *writer, enum ir_blob_dtype dtype, uint64_t count,
+bool ir_blob_begin(struct ir_blob_writer *writer, enum ir_storage storage, uint64_t count,
                    struct ir_error *err)
 {
     char gap_and_record[2 * IR_BLOB_RECORD_BYTES] = {0};
     uint64_t offset = ir_blob_next_offset(writer->size_bytes);
     size_t gap = offset - writer->size_bytes;
-    format_record(gap_and_record + gap, offset, dtype, count);
+    format_record(gap_and_record + gap, offset, storage, count);
     return ir_blob_append(writer, gap_and_record, gap + IR_BLOB_RECORD_BYTES, err);
 }
 

@@ -3,37 +3,19 @@
 #ifndef IR_FORMAT_BLOB_H
 #define IR_FORMAT_BLOB_H
 
+#include "ir/encoding.h"
 #include "ir/support/digest.h"
 #include "ir/support/file.h"
-#include "ir/type.h"
 
 #define IR_BLOB_HEADER_BYTES 64
 #define IR_BLOB_RECORD_BYTES 64
 #define IR_BLOB_PATH_PREFIX "@model_path/"
 
-/* The codes in the file. */
-enum ir_blob_dtype {
-    IR_BLOB_FP16 = 1,
-    IR_BLOB_FP32,
-    IR_BLOB_UINT8,
-    IR_BLOB_INT8,
-    IR_BLOB_BF16,
-    IR_BLOB_INT16,
-    IR_BLOB_UINT16,
-    IR_BLOB_INT4,
-    IR_BLOB_UINT1,
-    IR_BLOB_UINT2,
-    IR_BLOB_UINT4,
-    IR_BLOB_UINT3,
-    IR_BLOB_UINT6,
-    IR_BLOB_INT32,
-    IR_BLOB_UINT32,
-    IR_BLOB_FP8_E4M3,
-    IR_BLOB_FP8_E5M2,
-};
-
 /* The format has no bool, which is stored as uint8. */
-enum ir_blob_dtype ir_blob_dtype_of(enum ir_dtype dtype);
+static inline enum ir_storage ir_blob_storage_of(enum ir_dtype dtype)
+{
+    return dtype == IR_BOOL ? IR_STORE_U8 : ir_storage_of(dtype);
+}
 
 /* A whole blob file in memory. Everything is borrowed. */
 struct ir_blob_image {
@@ -44,7 +26,7 @@ struct ir_blob_image {
 
 /* Finds the data of `count` elements whose record is at `offset`, and checks all of it. The error
  * names the file, and the caller adds the constant. Other writers do not always align the data. */
-bool ir_blob_find(const struct ir_blob_image *image, uint64_t offset, enum ir_blob_dtype dtype,
+bool ir_blob_find(const struct ir_blob_image *image, uint64_t offset, enum ir_storage storage,
                   uint64_t count, const void **out_data, struct ir_error *err);
 
 /* The part of a BLOBFILE path after "@model_path/". Fails unless it stays in the model's folder. */
@@ -59,7 +41,7 @@ static inline uint64_t ir_blob_next_offset(uint64_t file_bytes)
 /* For a file that is built in memory, whose gaps the caller zeroes. The second returns the size
  * of the data, which belongs just after the record. */
 void ir_blob_put_header(void *image, uint32_t blob_count);
-size_t ir_blob_put_record(void *image, uint64_t offset, enum ir_blob_dtype dtype, uint64_t count);
+size_t ir_blob_put_record(void *image, uint64_t offset, enum ir_storage storage, uint64_t count);
 
 /* Writes a file front to back, and digests it on the way. Zeroed, it is safe to finalize. */
 struct ir_blob_writer {
@@ -73,7 +55,7 @@ bool ir_blob_writer_init(struct ir_blob_writer *writer, struct ir_writer *file, 
                          struct ir_error *err);
 
 /* Starts a blob, whose record lands at ir_blob_next_offset(writer->size_bytes). */
-bool ir_blob_begin(struct ir_blob_writer *writer, enum ir_blob_dtype dtype, uint64_t count,
+bool ir_blob_begin(struct ir_blob_writer *writer, enum ir_storage storage, uint64_t count,
                    struct ir_error *err);
 
 /* Its data, in any number of pieces. NULL stands for zeros, which are left as a hole. */

@@ -73,9 +73,8 @@ static bool check_fit(const struct ir_named_array *tensor, const struct ir_type 
                       struct ir_error *err)
 {
     const struct ir_array *array = &tensor->array;
-    bool is_float =
-        array->encoding.kind == IR_NUMBER_FLOAT || array->encoding.kind == IR_NUMBER_BFLOAT;
-    if (!array->encoding.bytes || is_float != ir_dtype_is_float(type->dtype))
+    if (array->storage == IR_STORE_UNKNOWN ||
+        ir_storage_is_float(array->storage) != ir_dtype_is_float(type->dtype))
         return ir_fail(err, "tensor '%s' has dtype %s, but the weight is %s, which needs %s",
                        tensor->name, tensor->dtype, ir_spell_type(type).text,
                        ir_dtype_is_float(type->dtype) ? "F32, F16, BF16 or F64"

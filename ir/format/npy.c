@@ -37,30 +37,19 @@ static const char *find_value(const char *dict, const char *key)
     return *at == ':' ? skip_spaces(at + 1) : "";
 }
 
-static bool parse_descr(const char *at, struct ir_encoding *out, struct ir_error *err)
+static bool parse_descr(const char *at, struct ir_array *out, struct ir_error *err)
 {
-    static const struct {
-        const char *code;
-        enum ir_number_kind kind;
-    } known[] = {
-        {"f2", IR_NUMBER_FLOAT},    {"f4", IR_NUMBER_FLOAT},    {"f8", IR_NUMBER_FLOAT},
-        {"i1", IR_NUMBER_SIGNED},   {"i2", IR_NUMBER_SIGNED},   {"i4", IR_NUMBER_SIGNED},
-        {"i8", IR_NUMBER_SIGNED},   {"u1", IR_NUMBER_UNSIGNED}, {"u2", IR_NUMBER_UNSIGNED},
-        {"u4", IR_NUMBER_UNSIGNED}, {"u8", IR_NUMBER_UNSIGNED}, {"b1", IR_NUMBER_BOOL},
-    };
     if (*at == '[')
         return ir_fail(err, "the array is structured; save a plain array of numbers");
     if (*at != '\'' && *at != '"')
         return ir_fail(err, "the header has no valid 'descr'");
     const char *descr = at + 1;
     const char *code = descr + strspn(descr, "<>|=");
-    for (size_t i = 0; i < IR_COUNT_OF(known); i++) {
-        if (strncmp(code, known[i].code, 2) == 0 && code[2] == *at) {
-            *out = (struct ir_encoding){known[i].kind, (size_t)(code[1] - '0'), *descr == '>'};
-            return true;
-        }
-    }
-    return ir_fail(err, "the element type '%.*s' is not supported; save floats, integers or bools",
+    size_t length = strcspn(code, "'\"");
+    out->storage = ir_storage_from_npy(code, length);
+    out->big_endian = *descr == '>';
+    return (out->storage != IR_STORE_UNKNOWN && code[length] == *at) ||
+           ir_fail(err, "the element type '%.*s' is not supported; save floats, integers or bools",
                    (int)strcspn(descr, "'\"\n"), descr);
 }
 
@@ -80,7 +69,7 @@ static bool parse_shape(const char *at, struct ir_array *array)
 
 static bool parse_dict(const char *dict, struct npy *npy, struct ir_error *err)
 {
-    if (!parse_descr(find_value(dict, "descr"), &npy->array.encoding, err))
+    if (!parse_descr(find_value(dict, "descr"), &npy->array, err))
         return false;
     const char *order = find_value(dict, "fortran_order");
     npy->fortran_order = ir_starts_with(order, strlen(order), "True");
@@ -122,18 +111,11 @@ static bool parse(const struct ir_file *file, struct npy *npy, struct ir_error *
         return false;
 
     size_t present = file->size_bytes - dict_start - dict_bytes;
-    size_t needed = (size_t)ir_array_count(&npy->array) * npy->array.encoding.bytes;
+    size_t needed = (size_t)ir_array_count(&npy->array) * ir_storage_bytes(npy->array.storage);
     npy->array.data = file->bytes + dict_start + dict_bytes;
     return needed <= present ||
            ir_fail(err, "the file is cut off: shape %s needs %zu bytes of data, and it has %zu",
                    ir_spell_list(npy->array.dims, npy->array.rank).text, needed, present);
-}
-
-static enum ir_dtype natural_dtype(struct ir_encoding encoding)
-{
-    if (encoding.kind == IR_NUMBER_FLOAT)
-        return encoding.bytes == 2 ? IR_F16 : IR_F32;
-    return encoding.kind == IR_NUMBER_BOOL ? IR_BOOL : IR_I32;
 }
 
 static bool choose_type(const struct ir_array *array, const struct ir_type *wanted,
@@ -150,7 +132,7 @@ static bool choose_type(const struct ir_array *array, const struct ir_type *want
     }
     if (array->rank > IR_MAX_RANK)
         return ir_fail(err, "the array has rank %d, and the limit is %d", array->rank, IR_MAX_RANK);
-    *out = (struct ir_type){.dtype = natural_dtype(array->encoding), .rank = array->rank};
+    *out = (struct ir_type){.dtype = ir_storage_dtype(array->storage), .rank = array->rank};
     memcpy(out->dims, array->dims, dims_bytes);
     return ir_type_check(out, err);
 }
@@ -178,7 +160,7 @@ static bool decode(const struct ir_file *file, const struct ir_type *wanted, str
     struct ir_type type;
     if (!parse(file, &npy, err) || !choose_type(&npy.array, wanted, &type, err))
         return false;
-    bool widen = type.dtype == IR_F16 && natural_dtype(npy.array.encoding) != IR_F16;
+    bool widen = type.dtype == IR_F16 && npy.array.storage != IR_STORE_F16;
     if (!ir_tensor_create(out, &type, widen ? IR_STORE_F32 : ir_storage_of(type.dtype), err))
         return false;
     if (npy.fortran_order)
@@ -207,12 +189,11 @@ bool ir_npy_read(const char *path, struct ir_tensor *out, struct ir_error *err)
 
 static void format_header(struct ir_text *header, const struct ir_type *type)
 {
-    static const char *const descrs[] = {
-        [IR_F16] = "<f2", [IR_F32] = "<f4", [IR_I32] = "<i4", [IR_BOOL] = "|b1"};
+    const struct ir_encoding *encoding = &ir_encodings[ir_storage_of(type->dtype)];
     size_t dict_start = LENGTH_OFFSET + 2;
     ir_text_append(header, MAGIC "\1\0\0\0", dict_start);
-    ir_text_printf(header, "{'descr': '%s', 'fortran_order': False, 'shape': (",
-                   descrs[type->dtype]);
+    ir_text_printf(header, "{'descr': '%c%s', 'fortran_order': False, 'shape': (",
+                   encoding->bits > 8 ? '<' : '|', encoding->npy_name);
     for (int axis = 0; axis < type->rank; axis++)
         ir_text_printf(header, "%s%" PRId64, axis ? ", " : "", type->dims[axis]);
     ir_text_puts(header, type->rank == 1 ? ",), }" : "), }");

@@ -17,44 +17,12 @@
 #define METADATA_KEY "__metadata__"
 #define WRITE_ELEMENTS (INT64_C(1) << 17)
 
-/* The first rows are in the order of enum ir_storage. */
-static const struct {
-    const char *name;
-    enum ir_number_kind kind;
-    size_t bytes;
-} dtypes[] = {
-    [IR_STORE_F16] = {"F16", IR_NUMBER_FLOAT, 2},
-    [IR_STORE_F32] = {"F32", IR_NUMBER_FLOAT, 4},
-    [IR_STORE_I32] = {"I32", IR_NUMBER_SIGNED, 4},
-    [IR_STORE_BOOL] = {"BOOL", IR_NUMBER_BOOL, 1},
-    [IR_STORE_BF16] = {"BF16", IR_NUMBER_BFLOAT, 2},
-    {"F64", IR_NUMBER_FLOAT, 8},
-    {"I8", IR_NUMBER_SIGNED, 1},
-    {"I16", IR_NUMBER_SIGNED, 2},
-    {"I64", IR_NUMBER_SIGNED, 8},
-    {"U8", IR_NUMBER_UNSIGNED, 1},
-    {"U16", IR_NUMBER_UNSIGNED, 2},
-    {"U32", IR_NUMBER_UNSIGNED, 4},
-    {"U64", IR_NUMBER_UNSIGNED, 8},
-};
-
-/* A dtype that we do not know is an error only in a tensor that is used. */
-static struct ir_encoding encoding_of(const char *dtype)
-{
-    for (size_t i = 0; i < IR_COUNT_OF(dtypes); i++) {
-        if (strcmp(dtypes[i].name, dtype) == 0)
-            return (struct ir_encoding){dtypes[i].kind, dtypes[i].bytes, false};
-    }
-    return (struct ir_encoding){0};
-}
-
 bool ir_checkpoint_add_tensor(struct ir_checkpoint *checkpoint, const char *name,
                               const struct ir_tensor *tensor, struct ir_error *err)
 {
-    const char *dtype = dtypes[tensor->storage].name;
     struct ir_named_array named = {
-        .dtype = dtype,
-        .array = {.encoding = encoding_of(dtype), .rank = tensor->type.rank, .data = tensor->data},
+        .dtype = ir_encodings[tensor->storage].safetensors_name,
+        .array = {.storage = tensor->storage, .rank = tensor->type.rank, .data = tensor->data},
     };
     memcpy(named.array.dims, tensor->type.dims, sizeof tensor->type.dims);
     return ir_checkpoint_add_alias(checkpoint, name, &named, err);
@@ -75,11 +43,14 @@ static bool read_array(const json_t *json, const char *data, size_t data_bytes,
         return ir_fail(
             err, "the file is cut off: the data ends after %zu bytes, and this needs %" PRId64,
             data_bytes, range.at[1]);
-    out->array = (struct ir_array){encoding_of(out->dtype), shape.count, {0}, data + range.at[0]};
+    /* A dtype that we do not know is an error only in a tensor that is used. */
+    out->array = (struct ir_array){.storage = ir_storage_from_safetensors(out->dtype),
+                                   .rank = shape.count,
+                                   .data = data + range.at[0]};
     memcpy(out->array.dims, shape.at, sizeof shape.at);
     int64_t count = ir_array_count(&out->array);
     int64_t size = range.at[1] - range.at[0];
-    int64_t element_bytes = (int64_t)out->array.encoding.bytes;
+    int64_t element_bytes = (int64_t)ir_storage_bytes(out->array.storage);
     return (count >= 0 && (!element_bytes || count * element_bytes == size)) ||
            ir_fail(err, "%" PRId64 " bytes do not match dtype %s and shape %s", size, out->dtype,
                    ir_spell_list(shape.at, shape.count).text);
@@ -258,9 +229,9 @@ static json_t *make_header(const struct ir_safetensors_item *items, size_t count
         const struct ir_type *type = &items[i].tensor.type;
         range[0] = range[1];
         range[1] += ir_type_count(type) * (int64_t)ir_storage_bytes(items[i].storage);
-        json_t *item = json_pack("{ss so so}", "dtype", dtypes[items[i].storage].name, "shape",
-                                 ir_json_from_ints(type->dims, type->rank), "data_offsets",
-                                 ir_json_from_ints(range, 2));
+        json_t *item = json_pack(
+            "{ss so so}", "dtype", ir_encodings[items[i].storage].safetensors_name, "shape",
+            ir_json_from_ints(type->dims, type->rank), "data_offsets", ir_json_from_ints(range, 2));
         header = ir_json_with(header, items[i].name, item);
     }
     return header;

@@ -188,7 +188,7 @@ bool ir_graph_write_json(const struct ir_graph *graph, struct ir_text *out, stru
         }
         ir_text_puts(out, region->next ? "]}," : "]}");
     }
-    ir_text_puts(out, "\n]}\n");
+    ir_text_puts(out, "\n]}");
     free(positions);
     return ir_json_check_written(out, err);
 }

@@ -116,9 +116,9 @@ bool ir_manifest_check_mil(const struct ir_manifest *manifest, const struct mil_
                            struct ir_error *err);
 
 /* Appends the JSON. Of `derivation` it writes the ops that entries need, and `weights` must list
- * the weights among those, in their order. */
-bool ir_manifest_write(const struct ir_manifest *manifest, struct ir_text *out,
-                       struct ir_error *err);
+ * the weights among those, in their order. A graph, which may be NULL, becomes the member "ir". */
+bool ir_manifest_write(const struct ir_manifest *manifest, const struct ir_graph *graph,
+                       struct ir_text *out, struct ir_error *err);
 
 /* For each op id of `derivation`, whether an entry needs the op. The caller frees the array. */
 bool *ir_manifest_needed_ops(const struct ir_manifest *manifest);

@@ -180,11 +180,10 @@ static void write_all(struct writer *w, const bool *needed)
     write_derivation(w, needed);
     write_list(w, "blobs", m->blob_count, blob_json);
     write_list(w, "entries", m->entry_count, entry_json);
-    ir_text_puts(w->out, "\n}\n");
 }
 
-bool ir_manifest_write(const struct ir_manifest *manifest, struct ir_text *out,
-                       struct ir_error *err)
+bool ir_manifest_write(const struct ir_manifest *manifest, const struct ir_graph *graph,
+                       struct ir_text *out, struct ir_error *err)
 {
     struct writer w = {manifest, out,
                        calloc(manifest->derivation->op_id_limit + 1, sizeof(uint32_t))};
@@ -192,6 +191,11 @@ bool ir_manifest_write(const struct ir_manifest *manifest, struct ir_text *out,
     bool ok = (w.positions && needed) || ir_fail_memory(err);
     if (ok)
         write_all(&w, needed);
+    if (ok && graph) {
+        write_key(&w, "ir");
+        ok = ir_graph_write_json(graph, out, err);
+    }
+    ir_text_puts(out, "\n}\n");
     free(needed);
     free(w.positions);
     return ok && ir_json_check_written(out, err);

@@ -4,8 +4,8 @@
 #define IR_MIL_TREE_H
 
 #include "ir/diag/diag.h"
+#include "ir/encoding.h"
 #include "ir/support/map.h"
-#include "ir/type.h"
 
 #define MIL_UNKNOWN_DIM (-1)
 #define MIL_CHIPS_UNTESTED 1U /* In place of a set of chips, for an op that nobody reports on. */
@@ -38,43 +38,6 @@ bool mil_next_parameter(const char **cursor, struct mil_parameter *out_parameter
 bool mil_find_parameter(enum mil_opcode opcode, const char *name,
                         struct mil_parameter *out_parameter);
 
-enum mil_scalar {
-    MIL_FP16,
-    MIL_FP32,
-    MIL_FP64,
-    MIL_BF16,
-    MIL_FP8E4M3FN,
-    MIL_FP8E5M2,
-    MIL_INT4,
-    MIL_INT8,
-    MIL_INT16,
-    MIL_INT32,
-    MIL_INT64,
-    MIL_UINT1,
-    MIL_UINT2,
-    MIL_UINT3,
-    MIL_UINT4,
-    MIL_UINT6,
-    MIL_UINT8,
-    MIL_UINT16,
-    MIL_UINT32,
-    MIL_UINT64,
-    MIL_BOOL,
-    MIL_STRING,
-    MIL_SCALAR_COUNT
-};
-
-enum mil_scalar_kind { MIL_FLOATING, MIL_SIGNED, MIL_UNSIGNED, MIL_OTHER };
-
-struct mil_scalar_info {
-    const char *name;
-    enum mil_scalar_kind kind;
-    int bits;
-    uint32_t blob_code; /* In a blob record; 0 for a type that blobs cannot hold. */
-};
-
-extern const struct mil_scalar_info mil_scalar_table[MIL_SCALAR_COUNT];
-
 enum mil_type_kind { MIL_TENSOR, MIL_STATE, MIL_LIST, MIL_DICT, MIL_TUPLE, MIL_TYPE_KIND_COUNT };
 
 extern const char *const mil_type_kind_names[MIL_TYPE_KIND_COUNT];
@@ -82,7 +45,7 @@ extern const char *const mil_type_kind_names[MIL_TYPE_KIND_COUNT];
 /* `T` and `tensor<T, []>` are one type. A list has its length as its one dim. */
 struct mil_type {
     enum mil_type_kind kind;
-    enum mil_scalar scalar; /* Of a tensor. */
+    enum ir_storage scalar; /* Of a tensor. */
     int rank, member_count;
     const int64_t *dims;
     const struct mil_type *const *members; /* Of the other kinds. */
@@ -224,8 +187,7 @@ void mil_print_type(struct ir_text *out, const struct mil_type *type, bool bare_
 /* A type for a message, cut short if need be. */
 struct ir_spelling mil_spell_type(const struct mil_type *type);
 
-bool mil_scalar_from_name(const char *name, size_t length, enum mil_scalar *out_scalar);
-enum mil_scalar mil_scalar_of(enum ir_dtype dtype);
+bool mil_scalar_from_name(const char *name, size_t length, enum ir_storage *out_scalar);
 
 /* The IR's type for a tensor of static shape. Every integer type becomes i32. */
 bool mil_type_to_ir(const struct mil_type *type, struct ir_type *out_type, struct ir_error *err);

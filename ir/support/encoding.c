@@ -1,79 +1,53 @@
-/* The conversion is written out, since iconv is a library apart on macOS and missing from static
- * builds on Linux. */
 #include "ir/support/encoding.h"
 
-#include "ir/support/text.h"
+#include <errno.h>
+#include <iconv.h>
+#include <stdlib.h>
+#include <string.h>
 
-/* Text has no zero byte, and ASCII in a wider encoding has one in each character. */
-enum { SNIFFED_BYTES = 8 };
-
-static bool has_mark(const char *bytes, size_t size_bytes, const char *mark, size_t mark_bytes)
+static bool starts_with(const char *bytes, size_t size_bytes, const char *mark)
 {
-    return size_bytes >= mark_bytes && memcmp(bytes, mark, mark_bytes) == 0;
+    return size_bytes >= strlen(mark) && memcmp(bytes, mark, strlen(mark)) == 0;
 }
 
 size_t ir_byte_order_mark_size(const char *text, size_t size_bytes)
 {
-    return has_mark(text, size_bytes, "\xef\xbb\xbf", 3) ? 3 : 0;
+    return starts_with(text, size_bytes, "\xef\xbb\xbf") ? 3 : 0;
 }
 
-static void append_character(struct ir_text *out, int32_t code_point)
+/* iconv takes the byte order from the mark, and drops it. */
+static bool convert_utf16(const struct ir_file *file, char *out, size_t *size_bytes,
+                          struct ir_error *err)
 {
-    static const unsigned char leaders[] = {0x00, 0xc0, 0xe0, 0xf0};
-    int trailing = (code_point >= 0x80) + (code_point >= 0x800) + (code_point >= 0x10000);
-    ir_text_putc(out, (char)(leaders[trailing] | code_point >> 6 * trailing));
-    while (trailing-- > 0)
-        ir_text_putc(out, (char)(0x80 | (code_point >> 6 * trailing & 0x3f)));
-}
-
-/* Negative past the end of the file. */
-static int32_t utf16_unit(const struct ir_file *file, size_t at)
-{
-    const unsigned char *bytes = (const unsigned char *)file->bytes;
-    bool big_endian = bytes[0] == 0xfe;
-    return at + 2 > file->size_bytes ? -1 : bytes[at + big_endian] | bytes[at + !big_endian] << 8;
-}
-
-static bool convert_utf16(const struct ir_file *file, struct ir_text *out, struct ir_error *err)
-{
-    for (size_t at = 2; at < file->size_bytes; at += 2) {
-        int32_t c = utf16_unit(file, at), next = utf16_unit(file, at + 2);
-        if ((c & ~0x3ff) == 0xd800 && (next & ~0x3ff) == 0xdc00) {
-            c = 0x10000 + ((c & 0x3ff) << 10) + (next & 0x3ff);
-            at += 2;
-        }
-        if (c < 0 || (c & ~0x7ff) == 0xd800)
-            return ir_fail(err, "the UTF-16 at byte %zu is half of a character", at);
-        append_character(out, c);
-    }
-    return true;
+    iconv_t converter = iconv_open("UTF-8", "UTF-16");
+    if ((intptr_t)converter == -1)
+        return ir_fail(err, "cannot convert UTF-16: %s; save it as UTF-8", strerror(errno));
+    char *in = (char *)file->bytes;
+    size_t unread = file->size_bytes, room = *size_bytes;
+    iconv(converter, &in, &unread, &out, &room);
+    iconv_close(converter);
+    *size_bytes -= room;
+    return !unread ||
+           ir_fail(err, "the UTF-16 at byte %zu is half of a character", file->size_bytes - unread);
 }
 
 /* A file with no mark stays where it is. Any other is replaced by a terminated copy. */
 static bool decode(struct ir_file *file, struct ir_error *err)
 {
-    const char *bytes = file->bytes;
-    size_t size = file->size_bytes, mark = ir_byte_order_mark_size(bytes, size);
-    if (has_mark(bytes, size, "\xff\xfe\0\0", 4) || has_mark(bytes, size, "\0\0\xfe\xff", 4))
-        return ir_fail(err, "this is UTF-32; save it as UTF-8");
-    if (!mark && !has_mark(bytes, size, "\xff\xfe", 2) && !has_mark(bytes, size, "\xfe\xff", 2))
-        return !size || !memchr(bytes, 0, size < SNIFFED_BYTES ? size : SNIFFED_BYTES) ||
-               ir_fail(err, "this is binary data, or UTF-16 with no byte order mark; "
-                            "save it as UTF-8");
-
-    struct ir_text text = {0};
-    bool ok = ir_text_reserve(&text, size) && (mark || convert_utf16(file, &text, err));
-    if (ok && mark)
-        ir_text_append(&text, bytes + mark, size - mark);
-    if (text.failed)
-        ok = ir_fail_memory(err);
-    if (!ok) {
-        ir_text_fini(&text);
-        return false;
-    }
+    size_t mark = ir_byte_order_mark_size(file->bytes, file->size_bytes);
+    if (!mark && !starts_with(file->bytes, file->size_bytes, "\xff\xfe") &&
+        !starts_with(file->bytes, file->size_bytes, "\xfe\xff"))
+        return true;
+    size_t size_bytes = mark ? file->size_bytes - mark : file->size_bytes / 2 * 3;
+    char *text = calloc(size_bytes + 1, 1);
+    if (!text)
+        return ir_fail_memory(err);
+    if (mark)
+        memcpy(text, file->bytes + mark, size_bytes);
+    bool ok = mark || convert_utf16(file, text, &size_bytes, err);
     ir_file_close(file);
-    *file = (struct ir_file){ir_text_string(&text), text.length, false};
-    return true;
+    *file = (struct ir_file){.bytes = text, .size_bytes = size_bytes};
+    return ok;
 }
 
 static bool decode_or_close(struct ir_file *file, const char *path, struct ir_error *err)

@@ -5,8 +5,7 @@
 #include "ir/support/file.h"
 
 /* As ir_file_read and ir_file_map, but a byte-order mark is dropped, and UTF-16 that has one is
- * converted. UTF-32, UTF-16 with no mark and binary data are errors that say so. Line ends stay as
- * they are, and so do bytes that are not UTF-8, which a comment may hold. */
+ * converted. Any other file is taken as it is: its reader objects to bytes that it cannot use. */
 bool ir_file_read_text(struct ir_file *out, const char *path, struct ir_error *err);
 bool ir_file_map_text(struct ir_file *out, const char *path, struct ir_error *err);
 

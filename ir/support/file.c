@@ -1,7 +1,6 @@
 /* Reading and writing files. Paths and folders are in path.c. */
 #include "ir/support/file.h"
 
-#include "ir/limits.h"
 #include "ir/support/sanitizer.h"
 #include "ir/support/text.h"
 
@@ -15,6 +14,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#define MAX_PIPE_BYTES (256 << 20)
+#define MAX_DEVICE_BYTES (16 << 20) /* Such as a terminal. */
 #define TEMPORARY_PREFIX ".anec-tmp-"
 #define MAX_TRANSFER_BYTES ((size_t)1 << 30) /* macOS refuses to move 2 GiB in one call. */
 
@@ -55,7 +56,7 @@ static bool read_to_end(struct ir_text *text, int fd, const char *path, struct i
         return fail_system(err, path, "read");
     size_t expected_bytes = S_ISREG(status.st_mode) ? (size_t)status.st_size : 0;
     bool is_device = S_ISCHR(status.st_mode) || S_ISBLK(status.st_mode);
-    size_t max_bytes = is_device ? IR_MAX_DEVICE_BYTES : expected_bytes + IR_MAX_PIPE_BYTES;
+    size_t max_bytes = is_device ? MAX_DEVICE_BYTES : expected_bytes + MAX_PIPE_BYTES;
     bool room = ir_text_reserve(text, expected_bytes + 1);
     while (room && text->length <= max_bytes) {
         size_t wanted = transfer_bytes(text->capacity - text->length - 1);

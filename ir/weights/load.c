@@ -46,8 +46,9 @@ static void prefetch_run(const struct ir_array *array, const struct ir_runs *run
     enum { RUNS_AHEAD = 8, LINE_BYTES = 64, MAX_BYTES = 1024 };
     if (runs->index[0] + RUNS_AHEAD >= runs->size[0])
         return;
-    size_t first = (size_t)(runs->first + RUNS_AHEAD * runs->stride[0]) * array->encoding.bytes;
-    size_t size = (size_t)runs->length * array->encoding.bytes;
+    size_t first =
+        (size_t)(runs->first + RUNS_AHEAD * runs->stride[0]) * ir_storage_bytes(array->storage);
+    size_t size = (size_t)runs->length * ir_storage_bytes(array->storage);
     for (size_t offset = 0; offset < size && offset < MAX_BYTES; offset += LINE_BYTES)
         __builtin_prefetch((const char *)array->data + first + offset);
 }
@@ -58,8 +59,9 @@ static bool load_array(const struct ir_array *array, const struct ir_type *type,
     enum ir_storage storage;
     if (type->dtype == IR_BOOL || !ir_array_storage(array, &storage)) {
         storage = ir_dtype_is_float(type->dtype) ? IR_STORE_F32 : ir_storage_of(type->dtype);
-    } else if (runs.count == 1 && (uintptr_t)array->data % array->encoding.bytes == 0) {
-        const char *data = (const char *)array->data + (size_t)runs.first * array->encoding.bytes;
+    } else if (runs.count == 1 && (uintptr_t)array->data % ir_storage_bytes(array->storage) == 0) {
+        const char *data =
+            (const char *)array->data + (size_t)runs.first * ir_storage_bytes(array->storage);
         *out = ir_tensor_borrow(type, storage, data);
         return true;
     }

@@ -12,7 +12,7 @@
 
 struct entry {
     const void *data;
-    enum ir_blob_dtype dtype;
+    enum ir_storage storage;
     uint64_t count, size_bytes;
     uint64_t old_offset, new_offset;
 };
@@ -48,13 +48,13 @@ static bool move_constant(struct packer *packer, struct mil_var *var, struct ir_
     struct mil_value *value = ir_arena_copy(packer->arena, var->value, sizeof *var->value);
     if (!value)
         return ir_fail_memory(err);
-    const struct mil_scalar_info *scalar = &mil_scalar_table[value->type->scalar];
-    struct entry found = {.dtype = (enum ir_blob_dtype)scalar->blob_code,
+    struct entry found = {.storage = value->type->scalar,
                           .count = (uint64_t)mil_type_count(value->type),
                           .old_offset = value->blob.offset};
-    if (!ir_blob_find(&packer->from, found.old_offset, found.dtype, found.count, &found.data, err))
+    if (!ir_blob_find(&packer->from, found.old_offset, found.storage, found.count, &found.data,
+                      err))
         return ir_fail_in(err, "constant '%s'", var->name ? var->name : "(unnamed)");
-    found.size_bytes = (found.count * (uint64_t)scalar->bits + 7) / 8;
+    found.size_bytes = ir_storage_packed_bytes(found.storage, found.count);
 
     struct entry *entry =
         ir_map_find(&packer->by_old_offset, &found.old_offset, sizeof found.old_offset);
@@ -92,7 +92,7 @@ static enum anert_status fill_blob(struct ane_bundle *bundle, const struct packe
     ir_blob_put_header(bundle->blob, (uint32_t)packer->entries.count);
     for (size_t i = 0; i < packer->entries.count; i++) {
         const struct entry *entry = packer->entries.items[i];
-        ir_blob_put_record(bundle->blob, entry->new_offset, entry->dtype, entry->count);
+        ir_blob_put_record(bundle->blob, entry->new_offset, entry->storage, entry->count);
         memcpy(bundle->blob + entry->new_offset + IR_BLOB_RECORD_BYTES, entry->data,
                entry->size_bytes);
     }

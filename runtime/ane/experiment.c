@@ -27,7 +27,7 @@ static bool set_gain(struct ane_test *test, float gain)
     if (!blob)
         return false;
     ir_blob_put_header(blob, 1);
-    ir_blob_put_record(blob, IR_BLOB_HEADER_BYTES, IR_BLOB_FP16, WEIGHT_COUNT);
+    ir_blob_put_record(blob, IR_BLOB_HEADER_BYTES, IR_STORE_F16, WEIGHT_COUNT);
     for (int out = 0; out < ANE_TEST_CHANNELS; out++)
         ir_store_element(IR_F16, blob + WEIGHTS_AT,
                          out * ANE_TEST_CHANNELS + (out + 1) % ANE_TEST_CHANNELS, gain);

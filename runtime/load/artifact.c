@@ -134,11 +134,11 @@ bool rt_constant_size(const struct rt_constant *constant, size_t *out_bytes, str
 {
     const struct mil_type *type = constant->value->type;
     int64_t count = type->kind == MIL_TENSOR ? mil_type_count(type) : -1;
-    if (count < 0 || !mil_scalar_table[type->scalar].blob_code) {
+    if (count < 0 || !ir_encodings[type->scalar].blob_code) {
         ir_error_set(err, "a blob cannot hold its type");
         return fail_at(constant, err);
     }
-    *out_bytes = ((size_t)count * (size_t)mil_scalar_table[type->scalar].bits + 7) / 8;
+    *out_bytes = ir_storage_packed_bytes(type->scalar, (uint64_t)count);
     return true;
 }
 
@@ -146,7 +146,7 @@ bool rt_constant_data(const struct rt_constant *constant, const struct ir_blob_i
                       const void **out_data, struct ir_error *err)
 {
     const struct mil_value *value = constant->value;
-    return ir_blob_find(image, value->blob.offset, mil_scalar_table[value->type->scalar].blob_code,
+    return ir_blob_find(image, value->blob.offset, value->type->scalar,
                         (uint64_t)mil_type_count(value->type), out_data, err) ||
            fail_at(constant, err);
 }

@@ -103,8 +103,9 @@ static bool find_data(struct gathering *g, const struct rt_constant *constant, b
 /* Only a plain `const` of floats can be replaced. */
 static bool is_weight(const struct rt_constant *constant)
 {
-    enum mil_scalar scalar = constant->value->type->scalar;
-    return constant->statement->opcode == MIL_CONST && (scalar == MIL_FP16 || scalar == MIL_FP32);
+    enum ir_storage scalar = constant->value->type->scalar;
+    return constant->statement->opcode == MIL_CONST &&
+           (scalar == IR_STORE_F16 || scalar == IR_STORE_F32);
 }
 
 static bool add_weight(struct gathering *g, const struct rt_constant *constant, bool bound,
@@ -134,8 +135,7 @@ static bool gather_constant(struct gathering *g, const struct rt_constant *const
         !find_data(g, constant, !g->weights_follow || !is_weight(constant), &data, err))
         return false;
     value->blob.offset = ir_blob_next_offset(*image_bytes);
-    ir_blob_put_record(g->image, value->blob.offset,
-                       mil_scalar_table[value->type->scalar].blob_code,
+    ir_blob_put_record(g->image, value->blob.offset, value->type->scalar,
                        (uint64_t)mil_type_count(value->type));
     if (data)
         memcpy(g->image + value->blob.offset + IR_BLOB_RECORD_BYTES, data, size_bytes);

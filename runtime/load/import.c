@@ -4,18 +4,17 @@
 #include "ir/format/blob.h"
 
 static bool find_blob(const struct rt_blob *file, const struct mil_blob *blob,
-                      enum ir_blob_dtype dtype, int64_t count, const void **out_data,
+                      enum ir_storage storage, int64_t count, const void **out_data,
                       struct ir_error *err)
 {
     struct ir_blob_image image = {blob->path, file->bytes, file->size_bytes};
-    return ir_blob_find(&image, blob->offset, dtype, (uint64_t)count, out_data, err);
+    return ir_blob_find(&image, blob->offset, storage, (uint64_t)count, out_data, err);
 }
 
 static bool read_blob(void *user, const struct mil_blob *blob, const struct mil_type *type,
                       const void **out_data, struct ir_error *err)
 {
-    enum ir_blob_dtype dtype = (enum ir_blob_dtype)mil_scalar_table[type->scalar].blob_code;
-    return find_blob(user, blob, dtype, mil_type_count(type), out_data, err);
+    return find_blob(user, blob, type->scalar, mil_type_count(type), out_data, err);
 }
 
 bool rt_import(const struct rt_source *source, struct mil_import *out_import, struct ir_error *err)
@@ -30,7 +29,7 @@ bool rt_find_weight(const struct rt_source *source, const struct mil_weight *wei
                     const void **out_data, struct ir_error *err)
 {
     const struct ir_type *type = weight->op->type;
-    return find_blob(&source->blob, &weight->blob, ir_blob_dtype_of(type->dtype),
+    return find_blob(&source->blob, &weight->blob, ir_blob_storage_of(type->dtype),
                      ir_type_count(type), out_data, err) ||
            ir_fail_in(err, "constant '%s'", weight->op->attrs->weight.name);
 }

@@ -99,18 +99,17 @@ class Saved(Workshop):
             for member in ["prompt_tokens", "tokens"]:
                 self.assertEqual(reply[member], clean[member])
 
-    def test_other_encodings_are_named(self):
-        causes = {"utf-32": "this is UTF-32", "utf-16-le": "UTF-16 with no byte order mark"}
+    def test_other_encodings_are_refused(self):
         for path in [self.model.with_suffix(".json"), self.model, self.index, self.source]:
             text = path.read_bytes().decode()
-            for encoding, cause in causes.items():
+            for encoding in ["utf-32", "utf-16-le"]:
                 path.write_bytes(text.encode(encoding))
                 if path.stem == self.model.stem:
                     message = self.run_model(model=self.model, x=X, status=1)
                 else:
                     message = self.call("anec", self.source, "--weights", self.index, status=1)
-                self.assertIn(f"{path}: ", message)
-                self.assertIn(cause, message)
+                self.assertIn(f"{path}:1:", message)
+            path.write_bytes(text.encode())
 
 
 if __name__ == "__main__":

@@ -30,7 +30,7 @@ def graph(body):
 expected = anec(PLAIN).stdout
 assert b"relu(x)" in expected
 fails(b"\xef\xbb\xbfgraph 1\r\n", "<stdin>:1:7: error: expected a name or a string, found '1'")
-fails(b"\x10\0\0\0\0\0\0\0{}", "this is binary data")
+fails(b"\x10\0\0\0\0\0\0\0{}", "stray byte 0x10")
 fails(b"// A comment.\r" + PLAIN.replace(b"\n", b"\r"), "a carriage return alone")
 fails(b"", "this file has no graph")
 fails(PLAIN + b"\0", "stray byte 0x00")

@@ -2,6 +2,7 @@
 """What was written against a past release, or stored by one, works with this build.
 `make check-releases` builds the releases first."""
 
+import itertools
 import json
 import math
 import os
@@ -61,7 +62,7 @@ class Promises:
                     shutil.rmtree(folder, ignore_errors=True)
                 self.old("anec", source, "-o", "old/model.mil")
                 self.call("anec", source, "-o", "new/model.mil")
-                run = ["run", "--random", "--output-dir"]
+                run = ["run", "--random", *supply_unbound_weights("old/model.json"), "--output-dir"]
                 for backend in "cpu", "sim":
                     self.old("anert", *run, "expected", "--backend", backend, "old/model.mil")
                     for model in "old", "new":
@@ -79,7 +80,7 @@ class Promises:
         self.assertGreater(accepted, 40)
 
     def test_its_c_programs_run_as_they_were_built(self):
-        """Each is linked with the release's libraries, and then finds this build's in their place."""
+        """Each is linked with the release's libraries, and then finds this build's instead."""
         installed = self.release / "installed"
         Path("lib").mkdir()
         self.old("anec", self.release / "examples/first.gir", "-o", "model.mil")
@@ -134,7 +135,7 @@ class Promises:
     def test_its_rules_and_passes_keep_their_names(self):
         source = self.release / "examples/first.gir"
         passes = [line.split()[0] for line in self.old("anec", "--list-passes").splitlines()]
-        rules = re.findall(r"^#+ `?([a-z0-9-]+)`?$", self.old("anec", "--explain=all"), re.M)
+        rules = re.findall(r"^### `(.*)`", self.old("anec", "--explain=all"), re.M)
         self.assertGreater(len(rules), 50)
         flags = [f"--disable-pass={','.join(passes)}", f"--allow={','.join(rules)}"]
         self.call("anec", source, "--syntax-only", *flags)
@@ -146,7 +147,6 @@ class Promises:
         for command in (
             f"anec {self.release}/examples/two_kernels.gir --emit=json",
             "anert bench model.mil --backend cpu --runs 1 --peak 0 --json",
-            "anert compare model.mil --random --json",
             "anert doctor --json",
             "anelm generate m -p the -n 2 --backend cpu --json",
             "anelm perplexity m text.txt --backend cpu --json",
@@ -192,6 +192,19 @@ class Promises:
         score = "perplexity m data.txt --adapter adapter-old --backend cpu --json"
         old, new = self.old("anelm", *score.split()), self.call("anelm", *score.split())
         self.assert_near([json.loads(new)["perplexity"]], [json.loads(old)["perplexity"]], 0.005)
+
+
+def supply_unbound_weights(manifest):
+    """Returns the flags that give seeded values to the weights which have none."""
+    cycle = normal("f16", [1009], scale=0.05).values
+    tensors = {}
+    for op in json.loads(Path(manifest).read_text())["derivation"]:
+        if op["op"] == "weight" and op["attrs"]["init"] == "none":
+            shape = op["attrs"]["type"]["shape"]
+            values = itertools.islice(itertools.cycle(cycle), math.prod(shape))
+            tensors[op["attrs"]["name"]] = Tensor("f16", shape, list(values))
+    save_safetensors("unbound.safetensors", tensors)
+    return ["--weights=unbound.safetensors"] if tensors else []
 
 
 def parse_stream(text):

@@ -59,7 +59,7 @@ void trial_plan(struct trial *trial, struct cpu_machine *machine)
     REQUIRE(bindings);
     for (int port = 0; port < trial->port_count; port++)
         bindings[trial->ports[port]->id] = (struct cpu_binding){
-            .port = port, .dtype = (enum ir_dtype)trial->tensors[port].storage};
+            .port = port, .dtype = ir_storage_dtype(trial->tensors[port].storage)};
     cpu_plan_fini(&trial->plan);
     REQUIRE(cpu_plan_init(&trial->plan, machine, trial->b.graph, bindings, &trial->err));
     free(bindings);

@@ -81,8 +81,8 @@ class Generate(Command):
             self.assertEqual(reply["prompt_tokens"], list(text.encode()))
         for data, message in [
             (b"\xff\xfea\0\x3d\xd8", "the UTF-16 at byte 4 is half of a character"),
-            ("text".encode("utf-16-le"), "UTF-16 with no byte order mark"),
-            ("text".encode("utf-32"), "this is UTF-32"),
+            ("text".encode("utf-16-le"), "zero byte; save it as UTF-8"),
+            ("text".encode("utf-32"), "zero byte; save it as UTF-8"),
         ]:
             self.anelm("generate", stdin=data, status=1)
             self.assertIn(message, self.stderr)

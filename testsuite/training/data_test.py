@@ -76,9 +76,9 @@ class Text(TrainingRuns):
         self.assertEqual(len(counts), 1)
 
     def test_other_encodings_are_named(self):
-        for encoding, cause in ("utf-16-le", "UTF-16"), ("utf-32", "UTF-32"), ("latin-1", "UTF-8"):
+        for encoding in "utf-16-le", "utf-32", "latin-1":
             Path("d.txt").write_bytes(self.TEXT.encode(encoding))
-            self.assertRegex(self.train(data="d.txt", status=1), f"d.txt.*{cause}")
+            self.assertRegex(self.train(data="d.txt", status=1), "d.txt.*UTF-8")
 
 
 class Order(TrainingRuns):

@@ -69,5 +69,5 @@ int main(void)
     CHECK(anec_run_passes(model, NULL, NULL) && anec_write(model, "m.mil"));
     anec_unload(model);
     anec_destroy(compiler);
-    return check_finish();
+    return check_status();
 }

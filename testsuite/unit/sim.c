@@ -75,7 +75,7 @@ int main(void)
     static uint64_t blob[24];
     ir_blob_put_header(blob, 1);
     uint16_t *weight = (uint16_t *)&blob[16];
-    ir_blob_put_record(blob, 64, IR_BLOB_FP16, 1);
+    ir_blob_put_record(blob, 64, IR_STORE_F16, 1);
 
     struct ir_target target = {0};
     struct ir_type type = {IR_F16, 4, {1, ROWS, 1, WIDTH}};

@@ -29,7 +29,8 @@ static const struct cli_flag compile_flags[] = {
      "Whose rules apply. The default is coreml for a package, and to check a model that was made "
      "for Core ML; otherwise private, which has the rules of e5rt and in-memory."},
     {"--opset", "ios18|ios17|ios16", CLI_STRING, AT(opset), "The dialect of MIL to write."},
-    {"--allow", "RULE", CLI_NAMES, AT(allowed), "Lift one of the target's rules, or with 'disputed', all that are in dispute."},
+    {"--allow", "RULE", CLI_NAMES, AT(allowed),
+     "Lift one of the target's rules, or with 'disputed', all that are in dispute."},
     {"-Werror", NULL, CLI_SWITCH, AT(warnings_are_errors), "Treat warnings as errors."},
     {0},
 };

@@ -33,7 +33,8 @@ static bool wants_dump(const struct options *options, const struct anec_pass_eve
 {
     if (options->dump_changed && event->finished && !event->changed)
         return false;
-    if ((options->dump_dir || options->dump_changed) && !options->dump_before.items && !options->dump_after.items)
+    if ((options->dump_dir || options->dump_changed) && !options->dump_before.items &&
+        !options->dump_after.items)
         return event->finished;
     struct cli_list names = event->finished ? options->dump_after : options->dump_before;
     for (size_t i = 0; i < names.count; i++)

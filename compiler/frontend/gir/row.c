@@ -64,8 +64,8 @@ static bool define_from_shapes(struct request *request, struct gir_unit *unit,
                                const struct frontend_options *options)
 {
     const struct gir_node *inputs = find_inputs(unit, options->graph);
-    struct frontend_shape *shapes = ir_arena_array(&request->arena, gir_count(inputs) + 1,
-                                                   sizeof *shapes);
+    struct frontend_shape *shapes =
+        ir_arena_array(&request->arena, gir_count(inputs) + 1, sizeof *shapes);
     size_t count = 0;
     request->out_of_memory |= !shapes;
     gir_for_each (input, shapes ? inputs : NULL)
@@ -159,9 +159,9 @@ static struct ir_graph *load(const struct frontend_input *input,
 static bool check_syntax(const struct frontend_input *input, const struct frontend_options *options)
 {
     struct request request;
-    bool ok = request_init(&request, input, options) &&
-              gir_check_text(input->path, input->bytes, input->size_bytes, &request.gir,
-                             options->diags);
+    bool ok =
+        request_init(&request, input, options) &&
+        gir_check_text(input->path, input->bytes, input->size_bytes, &request.gir, options->diags);
     request_fini(&request);
     return ok;
 }

@@ -101,13 +101,12 @@ static const struct ir_blob_image *find_image(struct foreign_file *file, const c
 static bool read_blob(void *user, const struct mil_blob *blob, const struct mil_type *type,
                       const void **out_data, struct ir_error *err)
 {
-    uint32_t code = mil_scalar_table[type->scalar].blob_code;
     int64_t count = mil_type_count(type);
     *out_data = NULL;
-    if (code == 0 || count < 0)
+    if (!ir_encodings[type->scalar].blob_code || count < 0)
         return ir_fail(err, "a blob cannot hold %s", mil_spell_type(type).text);
     const struct ir_blob_image *image = find_image(user, blob->path, err);
-    return image && (!image->path || ir_blob_find(image, blob->offset, (enum ir_blob_dtype)code,
+    return image && (!image->path || ir_blob_find(image, blob->offset, type->scalar,
                                                   (uint64_t)count, out_data, err));
 }
 

@@ -28,7 +28,7 @@ static bool add_constant(struct foreign_file *file, struct ir_checkpoint *weight
 {
     const char *name = weight->op->attrs->weight.name;
     const struct ir_type *type = weight->op->type;
-    struct mil_type declared = {MIL_TENSOR, mil_scalar_of(type->dtype), type->rank,
+    struct mil_type declared = {MIL_TENSOR, ir_storage_of(type->dtype), type->rank,
                                 .dims = type->dims};
     struct mil_blob_reader reader = foreign_blob_reader(file);
     const void *data;

@@ -96,7 +96,7 @@ static bool print_unit(struct artifact *a, struct artifact_unit *unit, struct ir
 bool artifact_render(const struct artifact_model *model, const struct artifact_options *options,
                      struct ir_text *mil, struct ir_text *manifest)
 {
-    struct artifact a = {.options = options};
+    struct artifact a = {.options = options, .with_ir = true};
     struct ir_text unwanted = {0};
     bool ok = prepare(&a, model, 1, mil || manifest);
     if (mil || manifest) {

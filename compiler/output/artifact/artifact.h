@@ -27,8 +27,9 @@ struct artifact_options {
 bool artifact_write(const struct artifact_model *models, size_t count,
                     const struct artifact_options *options);
 
-/* The same for one model with nothing written: appends the text of model.mil and of model.json to
- * those of the two that are not NULL. With both NULL it only checks, and reads no weight. */
+/* The same for one model with nothing written. Appends, to those of the two that are not NULL, the
+ * text of model.mil, and that of model.json with the graph as one more member, "ir". With both NULL
+ * it only checks, and reads no weight. */
 bool artifact_render(const struct artifact_model *model, const struct artifact_options *options,
                      struct ir_text *mil, struct ir_text *manifest);
 

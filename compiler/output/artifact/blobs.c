@@ -77,7 +77,7 @@ static bool write_slot(struct artifact *a, const struct artifact_slot *slot, str
 {
     struct ir_deriver *deriver = slot->owner->deriver;
     if (!ir_deriver_select(deriver, slot->op, &a->err) ||
-        !ir_blob_begin(&stream->writer, ir_blob_dtype_of(slot->type.dtype),
+        !ir_blob_begin(&stream->writer, ir_blob_storage_of(slot->type.dtype),
                        (uint64_t)ir_type_count(&slot->type), &a->err))
         return false;
     const struct ir_op *weight;

@@ -281,7 +281,8 @@ bool artifact_describe(struct artifact *a, struct artifact_unit *unit, struct ir
     };
     bool ok = d.tensor_ids && d.labels && describe_target(&d) && describe_entries(&d) &&
               describe_weights(&d) && describe_schedule(&d) && !d.m.arena.failed;
-    ok = ok ? ir_manifest_write(&d.m, out, &a->err) : ir_fail_memory(&a->err);
+    ok = ok ? ir_manifest_write(&d.m, a->with_ir ? unit->graph : NULL, out, &a->err)
+            : ir_fail_memory(&a->err);
     free(d.tensor_ids);
     free((void *)d.labels);
     free(d.tensors.items);

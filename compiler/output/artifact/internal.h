@@ -81,6 +81,7 @@ struct artifact {
     size_t unit_count;
     IR_VEC(struct artifact_file *) files;
     const char *folder; /* NULL when nothing is written. */
+    bool with_ir;       /* Manifests show the graph too. */
     struct ir_arena arena;
     /* The cause of a failure, unless that has been reported, and what it concerns. */
     struct ir_error err;

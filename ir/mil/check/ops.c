@@ -181,10 +181,10 @@ static void check_results(struct mil_checker *c)
     bool finds_indices = statement->opcode >= MIL_REDUCE_ARGMAX && statement->opcode <= MIL_ARGSORT;
     for (uint32_t i = 0; i < statement->result_count; i++) {
         const struct mil_var *var = &statement->results[i];
-        const struct mil_scalar_info *scalar = &mil_scalar_table[var->type->scalar];
+        const struct ir_encoding *scalar = &ir_encodings[var->type->scalar];
         mil_check_shape(c, var);
-        if ((scalar->kind == MIL_SIGNED || scalar->kind == MIL_UNSIGNED) && scalar->bits > 8 &&
-            !c->is_static[var->id] && !finds_indices)
+        if ((scalar->kind == IR_NUMBER_SIGNED || scalar->kind == IR_NUMBER_UNSIGNED) &&
+            scalar->bits > 8 && !c->is_static[var->id] && !finds_indices)
             mil_breach(c, IR_RULE_INTEGER_MATH, "'%s' gives %s", statement->op_name,
                        mil_spell_type(var->type).text);
         if (var->value && var->value->kind != MIL_BLOB && var->use_count == 0)

@@ -57,17 +57,17 @@ static void check_port(struct mil_checker *c, const struct mil_var *var, bool is
         return;
     }
     bool is_tensor = type->kind == MIL_TENSOR;
-    if (is_tensor && type->scalar == MIL_FP32) {
+    if (is_tensor && type->scalar == IR_STORE_F32) {
         mil_breach(c, IR_RULE_FP32_PORT, "%s '%s' is %s", side, var->name,
                    mil_spell_type(type).text);
     } else if (!is_tensor ||
-               (type->scalar != MIL_FP16 && !(is_input && type->scalar == MIL_UINT8))) {
+               (type->scalar != IR_STORE_F16 && !(is_input && type->scalar == IR_STORE_U8))) {
         mil_breach(c, IR_RULE_PORT_TYPE, "%s '%s' is %s", side, var->name,
                    mil_spell_type(type).text);
         return;
     }
     int64_t width = type->rank ? type->dims[type->rank - 1] : 1;
-    int64_t row_bytes = width * mil_scalar_table[type->scalar].bits / 8;
+    int64_t row_bytes = width * ir_encodings[type->scalar].bits / 8;
     if (width > 0 && row_bytes % IR_ROW_ALIGNMENT_BYTES != 0)
         mil_breach(c, IR_RULE_ROW_STRIDE, "%s '%s' is %s, with rows of %" PRId64 " bytes", side,
                    var->name, mil_spell_type(type).text, row_bytes);

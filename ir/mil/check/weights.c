@@ -51,7 +51,7 @@ static void check_value(struct mil_checker *c, const struct mil_value *value)
 
     bool fitted = c->weight_bytes <= MAX_WEIGHT_BYTES;
     c->weight_bytes +=
-        (double)mil_type_count(value->type) * mil_scalar_table[value->type->scalar].bits / 8;
+        (double)mil_type_count(value->type) * ir_encodings[value->type->scalar].bits / 8;
     if (fitted && c->weight_bytes > MAX_WEIGHT_BYTES)
         mil_breach(c, IR_RULE_WEIGHT_SIZE, "with '%s' the weights of '%s' pass 2 GiB", name,
                    c->function->name);

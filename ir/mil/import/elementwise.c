@@ -83,7 +83,7 @@ struct ir_op *mil_import_cast(struct mil_importer *im)
 {
     mil_required(im, "dtype");
     const char *name = mil_string(im->statement, "dtype");
-    enum mil_scalar scalar;
+    enum ir_storage scalar;
     if (!name || !mil_scalar_from_name(name, strlen(name), &scalar))
         mil_reject(im, MIL_INVALID, "'cast' needs a dtype such as \"fp16\"");
     if (im->statement->result_count && im->statement->results[0].type->scalar != scalar)

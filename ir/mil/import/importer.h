@@ -48,7 +48,7 @@ struct mil_elements {
     int64_t count;
     const double *numbers;
     const unsigned char *bytes;
-    enum mil_scalar stored_as;
+    enum ir_storage stored_as;
     bool absent; /* Its blob file is, so there are no elements to read. */
 };
 

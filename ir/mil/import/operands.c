@@ -108,8 +108,8 @@ struct mil_elements mil_elements_of(struct mil_importer *im, const struct mil_va
         check_constant(im, var);
         if (var->value->kind == MIL_NUMBERS)
             elements.numbers = var->value->numbers;
-        else if (mil_scalar_table[elements.stored_as].kind != MIL_FLOATING ||
-                 elements.stored_as == MIL_FP16 || elements.stored_as == MIL_FP32)
+        else if (ir_encodings[elements.stored_as].kind != IR_NUMBER_FLOAT ||
+                 elements.stored_as == IR_STORE_F16 || elements.stored_as == IR_STORE_F32)
             read_blob(im, var, &elements);
         else
             mil_reject(im, MIL_UNSUPPORTED, "cannot read %s", mil_spell_type(var->type).text);
@@ -121,31 +121,15 @@ struct mil_elements mil_elements_of(struct mil_importer *im, const struct mil_va
         elements.bytes = op->attrs->constant.data;
     else if (!elements.absent)
         mil_reject(im, MIL_UNSUPPORTED, "'%s' is known only at run time", var->name);
-    elements.stored_as = mil_scalar_of(op->type->dtype);
+    elements.stored_as = ir_storage_of(op->type->dtype);
     return elements;
 }
 
-/* Blobs are little-endian, and pack small integers from the lowest bit up. */
 double mil_element(const struct mil_elements *elements, int64_t index)
 {
     if (elements->numbers)
         return elements->numbers[index];
-    const struct mil_scalar_info *info = &mil_scalar_table[elements->stored_as];
-    int64_t first_bit = index * info->bits;
-    uint64_t bits = 0;
-    for (int64_t byte = (first_bit + info->bits - 1) / 8; byte >= first_bit / 8; byte--)
-        bits = bits << 8 | elements->bytes[byte];
-    bits = bits >> (first_bit % 8) & (UINT64_MAX >> (64 - info->bits));
-
-    if (elements->stored_as == MIL_FP16)
-        return ir_f16_to_float((uint16_t)bits);
-    if (elements->stored_as == MIL_FP32) {
-        float number;
-        memcpy(&number, &(uint32_t){(uint32_t)bits}, sizeof number);
-        return number;
-    }
-    bool negative = info->kind == MIL_SIGNED && bits >> (info->bits - 1);
-    return (double)bits - (negative ? ldexp(1, info->bits) : 0);
+    return ir_storage_load(elements->stored_as, elements->bytes, index);
 }
 
 static struct ir_op *new_weight(struct mil_importer *im, const struct mil_var *var)
@@ -169,7 +153,7 @@ static struct ir_op *import_constant(struct mil_importer *im, const struct mil_v
 {
     check_constant(im, var);
     struct ir_type type = convert_type(im, var->type);
-    if (var->value->kind == MIL_BLOB && var->type->scalar == mil_scalar_of(type.dtype)) {
+    if (var->value->kind == MIL_BLOB && var->type->scalar == ir_storage_of(type.dtype)) {
         struct mil_weight weight = {new_weight(im, var), var->value->blob};
         if (!ir_vec_push(&im->weights, weight))
             mil_reject(im, MIL_UNSUPPORTED, "out of memory");

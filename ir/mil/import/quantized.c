@@ -160,11 +160,11 @@ struct ir_op *mil_import_blockwise(struct mil_importer *im)
 static void unpack(struct mil_importer *im, const char *name, struct mil_elements *packed, int bits,
                    int64_t count)
 {
-    enum mil_scalar scalar = MIL_UINT1;
-    while (scalar < MIL_UINT8 && mil_scalar_table[scalar].bits != bits)
+    enum ir_storage scalar = IR_STORE_U1;
+    while (scalar < IR_STORE_U8 && ir_encodings[scalar].bits != bits)
         scalar++;
     need(im,
-         packed->stored_as == MIL_UINT8 && mil_scalar_table[scalar].bits == bits &&
+         packed->stored_as == IR_STORE_U8 && ir_encodings[scalar].bits == bits &&
              packed->count == (count * bits + 7) / 8,
          name, packed);
     if (packed->numbers) {

@@ -46,7 +46,7 @@ void mil_set_result(struct mil_importer *im, uint32_t index, struct ir_op *value
     enum ir_dtype dtype = mil_result_dtype(im, index);
     const struct mil_var *var = &im->statement->results[index];
     if (dtype != value->type->dtype || !has_declared_shape(var->type, value->type)) {
-        struct mil_type given = {MIL_TENSOR, mil_scalar_of(value->type->dtype), value->type->rank,
+        struct mil_type given = {MIL_TENSOR, ir_storage_of(value->type->dtype), value->type->rank,
                                  .dims = value->type->dims};
         mil_reject(im, MIL_INVALID, "'%s' is declared %s, but '%s' gives %s", var->name,
                    mil_spell_type(var->type).text, im->statement->op_name,

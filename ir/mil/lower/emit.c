@@ -52,7 +52,7 @@ static const struct mil_type *new_type(struct mil_lowering *l, const struct ir_t
 {
     const struct ir_type *copy = keep(l, type, sizeof *type);
     struct mil_type result = {
-        .scalar = mil_scalar_of(type->dtype), .rank = type->rank, .dims = copy->dims};
+        .scalar = ir_storage_of(type->dtype), .rank = type->rank, .dims = copy->dims};
     return keep(l, &result, sizeof result);
 }
 
@@ -194,7 +194,7 @@ void mil_add_zeros(struct mil_lowering *l, const char *name, enum ir_dtype dtype
 
 void mil_add_string(struct mil_lowering *l, const char *name, const char *string)
 {
-    static const struct mil_type string_type = {.scalar = MIL_STRING};
+    static const struct mil_type string_type = {.scalar = IR_STORE_STRING};
     struct ir_map_entry *entry = mil_lower_entry(l, &l->constants, string, strlen(string));
     if (!entry->value) {
         struct mil_value value = {.type = &string_type,

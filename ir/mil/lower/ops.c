@@ -175,7 +175,7 @@ static enum mil_opcode add_args(struct mil_lowering *l, const struct ir_op *op)
         mil_add_scalar(l, "beta", dtype, attrs->clip.max);
         return with_operands(l, op, MIL_CLIP);
     case IR_CAST:
-        mil_add_string(l, "dtype", mil_scalar_table[mil_scalar_of(dtype)].name);
+        mil_add_string(l, "dtype", ir_encodings[ir_storage_of(dtype)].mil_name);
         return with_operands(l, op, MIL_CAST);
     case IR_REDUCE_SUM:
         return lower_reduce(l, op, MIL_REDUCE_SUM);

@@ -10,7 +10,7 @@ static const char build_info[] =
 
 static void add_build_info(struct mil_lowering *l)
 {
-    static const struct mil_type string = {.scalar = MIL_STRING};
+    static const struct mil_type string = {.scalar = IR_STORE_STRING};
     static const struct mil_type *const members[] = {&string, &string};
     static const struct mil_type dict = {.kind = MIL_DICT, .member_count = 2, .members = members};
     static const struct mil_value value = {&dict, MIL_VERBATIM, .verbatim = build_info};
@@ -29,7 +29,7 @@ static bool is_reserved(const char *name)
         if (strcmp(name, words[i]) == 0)
             return true;
     }
-    enum mil_scalar scalar;
+    enum ir_storage scalar;
     return mil_scalar_from_name(name, strlen(name), &scalar);
 }
 

@@ -17,8 +17,8 @@ struct printer {
     size_t last_type_start, last_type_length;
 };
 
-static const struct mil_type string_type = {.scalar = MIL_STRING};
-static const struct mil_type offset_type = {.scalar = MIL_UINT64};
+static const struct mil_type string_type = {.scalar = IR_STORE_STRING};
+static const struct mil_type offset_type = {.scalar = IR_STORE_U64};
 
 static void print_block(struct printer *p, const struct mil_block *block, int indent,
                         const struct mil_function *owner);
@@ -85,9 +85,9 @@ static void print_element(struct printer *p, const struct mil_value *value, size
 {
     if (value->kind == MIL_STRINGS)
         print_string(p, value->strings[index]);
-    else if (value->type->scalar == MIL_BOOL)
+    else if (value->type->scalar == IR_STORE_BOOL)
         put(p, value->numbers[index] != 0 ? "true" : "false");
-    else if (mil_scalar_table[value->type->scalar].kind == MIL_FLOATING)
+    else if (ir_encodings[value->type->scalar].kind == IR_NUMBER_FLOAT)
         print_real(p, value->numbers[index]);
     else if (fabs(value->numbers[index]) < 0x1p63)
         ir_text_int(p->out, (int64_t)value->numbers[index]);

@@ -27,9 +27,9 @@ static double take_real(struct mil_parser *p)
     return value;
 }
 
-static double take_integer(struct mil_parser *p, enum mil_scalar scalar)
+static double take_integer(struct mil_parser *p, enum ir_storage scalar)
 {
-    const struct mil_scalar_info *info = &mil_scalar_table[scalar];
+    const struct ir_encoding *info = &ir_encodings[scalar];
     bool negative = p->token.kind == TOKEN_NUMBER && p->token.text[0] == '-';
     if (p->token.kind != TOKEN_NUMBER || p->token.length == (size_t)negative)
         mil_unexpected(p, "an integer");
@@ -43,34 +43,36 @@ static double take_integer(struct mil_parser *p, enum mil_scalar scalar)
         magnitude = magnitude * 10 + digit;
     }
     uint64_t most = UINT64_MAX >> (64 - info->bits);
-    if (info->kind == MIL_SIGNED)
+    if (info->kind == IR_NUMBER_SIGNED)
         most = most / 2 + negative;
     else if (negative)
         most = 0;
     if (overflows || magnitude > most)
-        mil_syntax_error(p, "this number does not fit %s", info->name);
+        mil_syntax_error(p, "this number does not fit %s", info->mil_name);
     mil_advance(p);
     return negative && magnitude ? -(double)magnitude : (double)magnitude;
 }
 
-static double take_element(struct mil_parser *p, enum mil_scalar scalar)
+static double take_element(struct mil_parser *p, enum ir_storage scalar)
 {
-    if (scalar == MIL_BOOL) {
+    if (scalar == IR_STORE_BOOL) {
         bool truth = mil_at_word(p, "true");
         if (!truth && !mil_at_word(p, "false"))
             mil_unexpected(p, "true or false");
         mil_advance(p);
         return truth;
     }
-    if (mil_scalar_table[scalar].kind != MIL_FLOATING)
+    if (ir_encodings[scalar].kind != IR_NUMBER_FLOAT)
         return take_integer(p, scalar);
     double value = take_real(p);
-    return scalar == MIL_FP16 ? ir_f16_round(value) : scalar == MIL_FP32 ? (float)value : value;
+    return scalar == IR_STORE_F16   ? ir_f16_round(value)
+           : scalar == IR_STORE_F32 ? (float)value
+                                    : value;
 }
 
-static enum mil_scalar take_scalar(struct mil_parser *p, const char *expectation)
+static enum ir_storage take_scalar(struct mil_parser *p, const char *expectation)
 {
-    enum mil_scalar scalar;
+    enum ir_storage scalar;
     if (p->token.kind != TOKEN_NAME ||
         !mil_scalar_from_name(p->token.text, p->token.length, &scalar))
         mil_unexpected(p, expectation);
@@ -85,7 +87,7 @@ int64_t mil_parse_dim(struct mil_parser *p)
         return MIL_UNKNOWN_DIM;
     if (p->token.kind != TOKEN_NUMBER || p->token.text[0] == '-')
         mil_unexpected(p, "a size or '?'");
-    return (int64_t)take_integer(p, MIL_UINT32);
+    return (int64_t)take_integer(p, IR_STORE_U32);
 }
 
 /* scalar "," "[" [dim {"," dim}] "]" */
@@ -153,10 +155,10 @@ const struct mil_type *mil_parse_type(struct mil_parser *p)
 }
 
 /* elements = element | "[" [elements {"," elements}] "]" */
-static void parse_elements(struct mil_parser *p, enum mil_scalar scalar)
+static void parse_elements(struct mil_parser *p, enum ir_storage scalar)
 {
     if (!mil_accept(p, '[')) {
-        if (scalar == MIL_STRING)
+        if (scalar == IR_STORE_STRING)
             mil_push(p, &p->strings, mil_take_text(p, TOKEN_STRING, "a string"));
         else
             mil_push(p, &p->numbers, take_element(p, scalar));
@@ -209,7 +211,7 @@ static struct mil_blob parse_blob(struct mil_parser *p)
         mil_parse_type(p);
         mil_expect(p, '(', "'('");
         if (is_offset)
-            blob.offset = (uint64_t)fmin(take_integer(p, MIL_UINT64), 0x1p63);
+            blob.offset = (uint64_t)fmin(take_integer(p, IR_STORE_U64), 0x1p63);
         else
             blob.path = mil_take_text(p, TOKEN_STRING, "a path in quotes");
         mil_expect(p, ')', "')'");
@@ -237,7 +239,7 @@ const struct mil_value *mil_parse_value(struct mil_parser *p)
         value.blob = parse_blob(p);
     } else {
         parse_elements(p, value.type->scalar);
-        value.kind = value.type->scalar == MIL_STRING ? MIL_STRINGS : MIL_NUMBERS;
+        value.kind = value.type->scalar == IR_STORE_STRING ? MIL_STRINGS : MIL_NUMBERS;
         value.count = p->numbers.count + p->strings.count;
         if (value.kind == MIL_STRINGS)
             value.strings = mil_keep(p, p->strings.items, value.count * sizeof(char *));

@@ -1,7 +1,6 @@
 /* A blob file: searched for whatever its own records claim, and then used by a fixed program. */
 #include "ir/format/blob.h"
 #include "ir/format/bytes.h"
-#include "ir/mil/tree.h"
 #include "testsuite/fuzz/support/fuzz.h"
 
 static const char program[] =
@@ -11,15 +10,14 @@ static const char program[] =
     "tensor<fp16, [1, 4, 1, 32]> y = mul(x = x, y = w);\n"
     "} -> (y); }\n";
 
-static void read_record(const struct ir_blob_image *image, size_t offset,
-                        const struct mil_scalar_info *scalar)
+static void read_record(const struct ir_blob_image *image, size_t offset, enum ir_storage storage)
 {
     uint64_t size_bytes = ir_load_le((const char *)image->bytes + offset + 8, 8);
-    uint64_t count = size_bytes * 8 / (uint64_t)scalar->bits;
+    uint64_t count = size_bytes * 8 / (uint64_t)ir_encodings[storage].bits;
     const void *data;
     struct ir_error err;
-    if (ir_blob_find(image, offset, scalar->blob_code, count, &data, &err))
-        fuzz_touch(data, (count * (uint64_t)scalar->bits + 7) / 8);
+    if (ir_blob_find(image, offset, storage, count, &data, &err))
+        fuzz_touch(data, ir_storage_packed_bytes(storage, count));
 }
 
 void fuzz_blob(struct fuzz_input input)
@@ -27,13 +25,13 @@ void fuzz_blob(struct fuzz_input input)
     struct ir_blob_image image = {
         .path = "0.bin", .bytes = input.bytes, .size_bytes = input.size_bytes};
     for (size_t offset = 0; offset + 16 <= input.size_bytes; offset += IR_BLOB_RECORD_BYTES) {
-        for (size_t i = 0; i < MIL_SCALAR_COUNT; i++) {
-            if (mil_scalar_table[i].blob_code)
-                read_record(&image, offset, &mil_scalar_table[i]);
+        for (enum ir_storage i = 0; i < IR_STORAGE_COUNT; i++) {
+            if (ir_encodings[i].blob_code)
+                read_record(&image, offset, i);
         }
     }
     const void *data;
-    if (!ir_blob_find(&image, IR_BLOB_HEADER_BYTES, IR_BLOB_FP16, 4, &data, &(struct ir_error){0}))
+    if (!ir_blob_find(&image, IR_BLOB_HEADER_BYTES, IR_STORE_F16, 4, &data, &(struct ir_error){0}))
         return;
     struct fuzz_input mil = {program, sizeof program - 1};
     fuzz_write("weights/0.bin", input);

@@ -8,7 +8,7 @@ static void read_tensor(const struct ir_checkpoint *checkpoint, const struct ir_
     struct ir_type wanted = {IR_F16, 2, {2, 3}};
     ir_checkpoint_require(checkpoint, tensor->name, &wanted, &err);
     int64_t count = ir_array_count(&tensor->array);
-    if (!tensor->array.encoding.bytes || count <= 0)
+    if (tensor->array.storage == IR_STORE_UNKNOWN || count <= 0)
         return;
     void *elements = malloc((size_t)count * sizeof(float));
     for (enum ir_dtype dtype = IR_F16; dtype <= IR_BOOL; dtype++)

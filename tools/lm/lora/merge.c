@@ -43,13 +43,13 @@ static bool describe(const struct ir_named_array *tensor, struct ir_safetensors_
                      struct ir_error *err)
 {
     const struct ir_array *array = &tensor->array;
-    if (!array->encoding.bytes || array->rank > IR_MAX_RANK)
+    if (array->storage == IR_STORE_UNKNOWN || array->rank > IR_MAX_RANK)
         return ir_fail(err, "%s: cannot copy '%s', which is %s of rank %d", tensor->path,
                        tensor->name, tensor->dtype, array->rank);
     *out = (struct ir_safetensors_item){.name = tensor->name, .tensor.type.rank = array->rank};
     memcpy(out->tensor.type.dims, array->dims, (size_t)array->rank * sizeof *array->dims);
     if (!ir_array_storage(array, &out->storage))
-        out->storage = array->encoding.kind == IR_NUMBER_FLOAT ? IR_STORE_F32 : IR_STORE_I32;
+        out->storage = ir_storage_is_float(array->storage) ? IR_STORE_F32 : IR_STORE_I32;
     return true;
 }
 
@@ -73,7 +73,7 @@ static bool assign_update(struct merger *m, int64_t layer, size_t projection)
             m->sources[i].update = lora_update_at(m->adapter, layer, projection);
             m->items[i].tensor.type = type;
             /* Much of a typical update is below half a step of BF16, and would round away. */
-            if (weight->array.encoding.kind == IR_NUMBER_BFLOAT)
+            if (weight->array.storage == IR_STORE_BF16)
                 m->items[i].storage = IR_STORE_F32;
         }
     }

@@ -102,8 +102,7 @@ static const struct ir_named_array *find_matrix(struct reader *r, const char *mo
     } else if (array->dims[rank_axis] != rank) {
         ir_error_set(r->err, "%s: '%s' has rank %lld, but " LORA_CONFIG_FILE " gives it %lld",
                      r->weights_path, name, (long long)array->dims[rank_axis], (long long)rank);
-    } else if (!array->encoding.bytes || (array->encoding.kind != IR_NUMBER_FLOAT &&
-                                          array->encoding.kind != IR_NUMBER_BFLOAT)) {
+    } else if (!ir_storage_is_float(array->storage)) {
         ir_error_set(r->err, "%s: '%s' is stored as %s; use F32, F16 or BF16", r->weights_path,
                      name, found->dtype);
     } else {

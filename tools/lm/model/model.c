@@ -121,10 +121,10 @@ static bool start_alike(const struct ir_array *a, const struct ir_array *b)
 {
     enum { COMPARED = 16384 };
     int64_t count = ir_array_count(a);
-    return count == ir_array_count(b) && a->encoding.kind == b->encoding.kind &&
-           a->encoding.bytes == b->encoding.bytes &&
+    return count == ir_array_count(b) && a->storage == b->storage &&
            memcmp(a->data, b->data,
-                  (size_t)(count < COMPARED ? count : COMPARED) * a->encoding.bytes) == 0;
+                  (size_t)(count < COMPARED ? count : COMPARED) * ir_storage_bytes(a->storage)) ==
+               0;
 }
 
 /* As in transformers, a head that differs from the embedding is used whatever the config says. */

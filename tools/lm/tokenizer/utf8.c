@@ -86,7 +86,9 @@ bool utf8_read_file(const char *path, struct ir_text *out, struct ir_error *err)
     struct ir_file file;
     if (!ir_file_map_text(&file, path, err))
         return false;
-    bool ok = utf8_check(file.bytes, file.size_bytes, err);
+    bool ok = utf8_check(file.bytes, file.size_bytes, err) &&
+              (!file.size_bytes || !memchr(file.bytes, 0, file.size_bytes) ||
+               ir_fail(err, "text cannot hold a zero byte; save it as UTF-8"));
     if (ok)
         ir_text_append(out, file.bytes, file.size_bytes);
     ir_file_close(&file);

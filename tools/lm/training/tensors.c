@@ -81,7 +81,7 @@ static bool find_table(struct trainer *trainer, const char *name, int64_t rows, 
     struct trained *trained = ir_map_get(&trainer->by_name, name);
     if (trained) {
         out->parameter = &trained->parameter;
-        out->rows = (struct ir_array){.encoding = {IR_NUMBER_FLOAT, sizeof(float), false},
+        out->rows = (struct ir_array){.storage = IR_STORE_F32,
                                       .rank = 1,
                                       .dims = {trained->parameter.count},
                                       .data = trained->parameter.tensor.values};
