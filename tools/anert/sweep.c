@@ -1,14 +1,10 @@
 #include "tools/anert/sweep.h"
 
-#include "ir/build.h"
-#include "ir/diag/error.h"
 #include "ir/eval/random.h"
-#include "ir/format/blob.h"
-#include "ir/mil/lower.h"
-#include "ir/mil/text/print.h"
 #include "ir/support/fp16.h"
-#include "runtime/anert_ane.h"
+#include "tools/anert/builtin.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -32,117 +28,55 @@ const struct sweep sweeps[SWEEP_COUNT] = {
     [SWEEP_ACTIVATIONS] = {"activations", activation_chains, IR_COUNT_OF(activation_chains)},
 };
 
-/* A chain as the runtime takes it. */
-struct program {
-    struct ir_graph *graph;
-    struct mil_program *mil;
-    struct ir_text text;
-    struct anert_weight *weights;
-    size_t weight_count;
-    uint16_t *values;
-};
-
-static void build_chain(struct ir_builder *b, struct chain chain)
-{
-    struct ir_ints shape = IR_INTS(1, chain.channels, 1, chain.width);
-    struct ir_type type = ir_type_from_shape(IR_F16, &shape);
-    char name[16];
-    union ir_attrs in = {.port_in = {"i000", IR_F16, shape, chain.width, .surface_bytes = 0}};
-    union ir_attrs out = {.port_out = {"o000", IR_F16, shape, chain.width, .surface_bytes = 0}};
-    union ir_attrs weight = {
-        .weight = {.name = name, .type = {IR_F16, 4, {chain.channels, chain.channels, 1, 1}}}};
-
-    struct ir_op *x = ir_input(b, "x", &type);
-    x = ir_build(b, IR_PORT_IN, &x, 1, &in);
-    for (int i = 0; i < chain.depth; i++) {
-        snprintf(name, sizeof name, "w%d", i);
-        x = ir_binary(b, IR_CONV, x, ir_build(b, IR_WEIGHT, NULL, 0, &weight));
-    }
-    ir_output(b, "y", ir_build(b, IR_PORT_OUT, &x, 1, &out));
-}
-
-/* The runtime lays out the weights of a model that has no files, so any offset will do. */
-static bool place_anywhere(void *user, struct ir_op *value, enum ir_dtype dtype,
-                           struct mil_blob *blob)
-{
-    (void)user, (void)value, (void)dtype;
-    *blob = (struct mil_blob){IR_BLOB_PATH_PREFIX "weights/weight.bin", IR_BLOB_HEADER_BYTES};
-    return true;
-}
-
-static bool write_text(struct program *program, struct chain chain, struct ir_error *err)
-{
-    struct ir_graph *graph = program->graph = ir_graph_create("main");
-    struct ir_diags diags = ir_diags_into_error(err);
-    struct ir_builder b = {.graph = graph, .diags = &diags};
-    b.region = graph ? ir_region_create(graph, IR_REGION_KERNEL, "main", graph->outputs) : NULL;
-    if (!b.region)
-        return ir_fail_memory(err);
-    build_chain(&b, chain);
-    if (graph->arena.failed)
-        return ir_fail_memory(err);
-    struct anert_machine machine;
-    anert_machine_describe(&machine);
-    struct ir_target target = {.opset = ir_opset_for_macos(machine.macos_major)};
-    struct mil_lower_options options = {&target, &diags, place_anywhere, NULL};
-    program->mil = diags.error_count ? NULL : mil_lower(graph, &options);
-    if (!program->mil)
-        return false;
-    mil_print(&program->text, program->mil);
-    return !program->text.failed || ir_fail_memory(err);
-}
+static const char chain_source[] = "graph main(x: f16[1, C, 1, W]) {\n"
+                                   "  for i in 0..N {\n"
+                                   "    x = conv(x, weight(\"w{i}\", f16[C, C]))\n"
+                                   "  }\n"
+                                   "  return y = x\n"
+                                   "}\n";
 
 /* Each layer sees the same random numbers from a different start, so no two are equal. Their
  * variance of 1 / channels keeps activations near 1, clear of overflow and of denormals. */
-static bool make_weights(struct program *program, struct chain chain, struct ir_error *err)
+static bool make_weights(struct ir_arena *arena, struct chain chain, struct anert_weights *out)
 {
     size_t count = (size_t)chain.channels * (size_t)chain.channels + (size_t)chain.depth;
-    program->values = malloc(count * sizeof *program->values);
-    program->weights = calloc((size_t)chain.depth, sizeof *program->weights);
-    if (!program->values || !program->weights)
-        return ir_fail_memory(err);
+    uint16_t *values = ir_arena_array(arena, count, sizeof *values);
+    struct anert_weight *tensors = ir_arena_array(arena, (size_t)chain.depth, sizeof *tensors);
+    if (arena->failed)
+        return false;
     struct ir_random random = ir_random_start(0, "weights");
     double span = sqrt(12.0 / chain.channels);
     for (size_t i = 0; i < count; i++)
-        program->values[i] = ir_f16_from_double((ir_random_uniform(&random) - 0.5) * span);
-    mil_for_each_statement (statement, &program->mil->functions->body) {
-        const struct mil_var *result = statement->results;
-        if (!result->value || result->value->kind != MIL_BLOB)
-            continue;
-        size_t layer = program->weight_count++;
-        program->weights[layer] =
-            (struct anert_weight){result->name,
-                                  {ANERT_F16, 2, {chain.channels, chain.channels}},
-                                  program->values + layer};
-    }
-    return true;
+        values[i] = ir_f16_from_double((ir_random_uniform(&random) - 0.5) * span);
+    for (int layer = 0; layer < chain.depth; layer++)
+        tensors[layer] = (struct anert_weight){ir_arena_printf(arena, "w%d", layer),
+                                               {ANERT_F16, 2, {chain.channels, chain.channels}},
+                                               values + layer};
+    *out = (struct anert_weights){.tensors = tensors, .count = (size_t)chain.depth};
+    return !arena->failed;
 }
 
 static bool load_chain(struct session *session, struct chain chain, struct measurement *measurement)
 {
-    struct program program = {0};
+    struct builtin builtin = {0};
+    struct anert_model_options options = {0};
     struct ir_error cause;
-    bool ok = write_text(&program, chain, &cause) && make_weights(&program, chain, &cause);
+    const char *source =
+        ir_arena_printf(&builtin.arena, "param C = %d\nparam W = %d\nparam N = %d\n%s",
+                        chain.channels, chain.width, chain.depth, chain_source);
+    bool ok = (make_weights(&builtin.arena, chain, &options.weights) || ir_fail_memory(&cause)) &&
+              builtin_compile(&builtin, measurement->name, source, &cause);
     if (ok) {
-        struct anert_model_options options = {
-            .weights = {.tensors = program.weights, .count = program.weight_count}};
         struct anert_error err;
         struct stopwatch stopwatch = measure_start(session);
         enum anert_status status =
-            anert_model_load_text(session->device, measurement->name, program.text.bytes,
-                                  program.text.length, &options, &session->model, &err);
+            anert_model_load(session->device, builtin.path, &options, &session->model, &err);
         measure_load(session, stopwatch, measurement);
         ok = session_check(session, status, &err);
     } else {
         cli_error(session->command, "%s", cause.message);
     }
-    free(program.values);
-    free(program.weights);
-    ir_text_fini(&program.text);
-    if (program.mil)
-        mil_program_destroy(program.mil);
-    if (program.graph)
-        ir_graph_destroy(program.graph);
+    builtin_fini(&builtin);
     return ok;
 }
 
