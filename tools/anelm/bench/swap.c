@@ -17,7 +17,7 @@ enum timing { SWAP, FIRST_TOKEN, TOKEN, TIMING_COUNT };
 struct trial {
     const struct lm_model *model;
     const struct bench_options *options;
-    struct lora_adapter_set *adapter_set;
+    struct lora_adapter_set *adapters;
     struct lm_session *session;
     size_t adapter_count, turn;
 
@@ -54,9 +54,9 @@ static bool add_made_up_adapter(struct trial *t, const char *name, struct ir_err
 {
     struct lora_adapter adapter;
     bool ok =
-        make_up_adapter(&adapter, t->model, name, lora_adapter_set_max_rank(t->adapter_set), err);
+        make_up_adapter(&adapter, t->model, name, lora_adapter_set_max_rank(t->adapters), err);
     double start = ir_seconds();
-    ok = ok && lora_adapter_set_add(t->adapter_set, name, &adapter, err);
+    ok = ok && lora_adapter_set_add(t->adapters, name, &adapter, err);
     t->load_ms += (ir_seconds() - start) * 1e3;
     t->adapter_count++;
     lora_adapter_fini(&adapter);
@@ -66,27 +66,27 @@ static bool add_made_up_adapter(struct trial *t, const char *name, struct ir_err
 static bool open_trial(struct trial *t, struct ir_error *err)
 {
     const struct bench_options *options = t->options;
-    struct lora_adapter_set_options adapter_set = {.adapters = options->adapters.items,
-                                                   .adapter_count = options->adapters.count,
-                                                   .scale = 1,
-                                                   .max_rank = options->max_rank};
-    if (!adapter_set.adapter_count && !adapter_set.max_rank)
-        adapter_set.max_rank = USUAL_RANK;
+    struct lora_adapter_set_options set = {.adapters = options->adapters.items,
+                                           .adapter_count = options->adapters.count,
+                                           .scale = 1,
+                                           .max_rank = options->max_rank};
+    if (!set.adapter_count && !set.max_rank)
+        set.max_rank = USUAL_RANK;
     double start = ir_seconds();
-    if (!(t->adapter_set = lora_adapter_set_create(t->model, &adapter_set, err)))
+    if (!(t->adapters = lora_adapter_set_create(t->model, &set, err)))
         return false;
     double reading_seconds = ir_seconds() - start;
 
     struct lm_session_options session = {.device = bench_device_options(options)};
-    lora_adapter_set_params(t->adapter_set, &session);
+    lora_adapter_set_params(t->adapters, &session);
     if (!(t->session = lm_session_open(t->model, &session, err)))
         return false;
     start = ir_seconds();
-    if (!lora_adapter_set_attach(t->adapter_set, t->session, err))
+    if (!lora_adapter_set_attach(t->adapters, t->session, err))
         return false;
     t->load_ms = (reading_seconds + ir_seconds() - start) * 1e3;
-    t->adapter_count = adapter_set.adapter_count;
-    return adapter_set.adapter_count ||
+    t->adapter_count = set.adapter_count;
+    return set.adapter_count ||
            (add_made_up_adapter(t, "first", err) && add_made_up_adapter(t, "second", err));
 }
 
@@ -95,8 +95,7 @@ static bool swap(struct trial *t, struct ir_error *err)
 {
     size_t turn = ++t->turn;
     size_t index = t->adapter_count > 1 ? 1 + turn % t->adapter_count : 1 - turn % 2;
-    return lora_adapter_set_select(t->adapter_set, lora_adapter_set_name(t->adapter_set, index),
-                                   err);
+    return lora_adapter_set_select(t->adapters, lora_adapter_set_name(t->adapters, index), err);
 }
 
 static bool time_token(struct trial *t, double *out_ms, struct ir_error *err)
@@ -146,7 +145,7 @@ static void print_table(const struct trial *t)
     printf("%s\non %s\n", t->model->folder, lm_session_info(t->session).decode.description);
     printf("load   %10.4f ms  for each of %zu%s adapters, with room for rank %" PRId64 "\n",
            t->load_ms, t->adapter_count, t->options->adapters.count ? "" : " made-up",
-           lora_adapter_set_max_rank(t->adapter_set));
+           lora_adapter_set_max_rank(t->adapters));
     printf("swap   %10.4f ms  %" PRId64 " swaps made %" PRId64 " compiles and copied %" PRId64
            " bytes\n",
            t->ms[SWAP], t->swaps, t->compiles, t->copied_bytes);
@@ -160,7 +159,7 @@ static json_t *describe(const struct trial *t)
     return json_pack("{so ss ss sI sI sf sf sf sf sI sI sI}", "model",
                      ir_json_from_label(t->model->folder), "backend", device.backend, "device",
                      device.description, "adapters", (json_int_t)t->adapter_count, "max_rank",
-                     (json_int_t)lora_adapter_set_max_rank(t->adapter_set), "load_ms", t->load_ms,
+                     (json_int_t)lora_adapter_set_max_rank(t->adapters), "load_ms", t->load_ms,
                      "swap_ms", t->ms[SWAP], "token_ms", t->ms[TOKEN], "first_token_ms",
                      t->ms[FIRST_TOKEN], "swaps", (json_int_t)t->swaps, "compiles",
                      (json_int_t)t->compiles, "copied_bytes", (json_int_t)t->copied_bytes);
@@ -175,7 +174,7 @@ static bool bench(const struct lm_model *model, const struct bench_options *opti
         ok = bench_print_json(describe(&t), err);
     else if (ok)
         print_table(&t);
-    lora_adapter_set_destroy(t.adapter_set);
+    lora_adapter_set_destroy(t.adapters);
     lm_session_close(t.session);
     return ok;
 }

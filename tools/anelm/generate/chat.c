@@ -3,10 +3,10 @@
  * The history is kept as text, and laid out afresh for each reply, so the model reads just what its
  * template gives. Only the tokens that differ from those in the KV cache are run. */
 #include "ir/format/bytes.h"
+#include "ir/support/integers.h"
 #include "ir/support/vec.h"
 #include "tools/anelm/commands.h"
 #include "tools/anelm/generate/writer.h"
-#include "tools/lm/chat/template.h"
 #include "tools/lm/tokenizer/utf8.h"
 
 #include <errno.h>
@@ -15,25 +15,10 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-struct options {
-    struct writer_options writer;
-    const char *system;
-    int format;
-};
-
-static const struct cli_flag flags[] = {
-    {"--system", "TEXT", CLI_STRING, offsetof(struct options, system),
-     "The system prompt, in place of the template's own."},
-    {"--template", CHAT_FORMAT_NAMES, CLI_CHOICE, offsetof(struct options, format),
-     "How turns are laid out; auto follows the model's template."},
-    {0},
-};
-
 struct chat {
     struct writer writer;
-    struct chat_template layout;
-    const char *system;
-    IR_VEC(char *) turns; /* The user's and the model's, by turns. */
+    /* The system prompt, whose content may be NULL; then the user's and the model's, by turns. */
+    IR_VEC(struct anelm_message) messages;
     bool interactive, ended;
 };
 
@@ -54,81 +39,88 @@ static void on_interrupt(void (*handler)(int), int options)
 
 /* The history */
 
-static bool add_turn(struct chat *chat, const char *text, struct ir_error *err)
+static bool add_message(struct chat *chat, const char *role, const char *text, struct ir_error *err)
 {
-    char *copy = strdup(text);
-    if (copy && ir_vec_push(&chat->turns, copy))
+    char *copy = text ? strdup(text) : NULL;
+    if ((copy || !text) && ir_vec_push(&chat->messages, (struct anelm_message){role, copy}))
         return true;
     free(copy);
     return ir_fail_memory(err);
 }
 
-static void forget_turns(struct chat *chat, size_t first, size_t count)
+static void forget_messages(struct chat *chat, size_t first, size_t count)
 {
-    char **turns = chat->turns.items;
+    struct anelm_message *messages = chat->messages.items;
     for (size_t i = first; i < first + count; i++)
-        free(turns[i]);
-    chat->turns.count -= count;
-    for (size_t i = first; i < chat->turns.count; i++)
-        turns[i] = turns[i + count];
+        free((char *)messages[i].content);
+    chat->messages.count -= count;
+    for (size_t i = first; i < chat->messages.count; i++)
+        messages[i] = messages[i + count];
 }
 
-static bool encode_from(struct chat *chat, size_t first_turn, struct token_list *out,
-                        struct ir_error *err)
+/* The prompt of the messages from `system` on, where the system prompt is. */
+static struct anelm_prompt prompt_from(const struct chat *chat, size_t system)
 {
-    struct ir_text text = {0};
-    chat_template_render(&chat->layout, chat->system, chat->turns.items + first_turn,
-                         chat->turns.count - first_turn, &text);
-    out->count = 0;
-    enum token_framing framing = chat->layout.format == CHAT_PLAIN ? TOKENS_FRAMED : TOKENS_BARE;
-    bool ok = text.failed
-                  ? ir_fail_memory(err)
-                  : open_encode(&chat->writer.opened, text.bytes, text.length, framing, out, err);
-    ir_text_fini(&text);
+    struct anelm_prompt prompt = chat->writer.request.prompt;
+    size_t first = system + !chat->messages.items[system].content;
+    prompt.messages = chat->messages.items + first;
+    prompt.message_count = chat->messages.count - first;
+    return prompt;
+}
+
+/* The size that the prompt would have without its `skipped` oldest messages. */
+static bool count_tokens(struct chat *chat, size_t skipped, size_t *out, struct ir_error *err)
+{
+    struct anelm_message *messages = chat->messages.items, displaced = messages[skipped];
+    messages[skipped] = messages[0];
+    struct anelm_prompt prompt = prompt_from(chat, skipped);
+    const int32_t *tokens;
+    bool ok = open_tokenize(&chat->writer.opened, &prompt, &tokens, out, err);
+    messages[skipped] = displaced;
     return ok;
 }
 
-/* Forgets the oldest exchanges, until the reply has a quarter of the context or all that it may
- * use. A message that could never fit costs none of them. */
-static bool make_prompt(struct chat *chat, struct token_list *out, struct ir_error *err)
+/* The reply needs a quarter of the context, or all that it may use. Forgetting anything means that
+ * the rest is run again, so then the oldest exchanges go until half of the context is free. A
+ * message that could never fit costs none of them. */
+static bool make_room(struct chat *chat, struct ir_error *err)
 {
     const struct opened_model *opened = &chat->writer.opened;
-    int64_t max_tokens = chat->writer.options->max_tokens;
-    int64_t room = max_tokens < opened->context / 4 ? max_tokens : opened->context / 4;
-    size_t first = 0;
-    for (;; first += 2) {
-        if (!encode_from(chat, first, out, err))
+    int64_t context = opened->info->context;
+    int64_t most = context - ir_min(chat->writer.options->max_tokens, context / 4);
+    size_t skipped = 0, count;
+    for (;; skipped += 2) {
+        if (!count_tokens(chat, skipped, &count, err))
             return false;
-        if ((int64_t)out->count + room <= opened->context || first + 1 == chat->turns.count)
+        if ((int64_t)count <= most || skipped + 2 == chat->messages.count)
             break;
     }
-    if (!open_check_fit(opened, "in its template, this message", out->count, err))
+    if (!open_check_fit(opened, "in its template, this message", count, err))
         return false;
-    if (first)
+    if (skipped)
         fprintf(stderr,
                 "%s: the context of %" PRId64 " tokens is filling up, so the oldest %zu messages "
                 "are forgotten\n",
-                opened->command, opened->context, first);
-    forget_turns(chat, 0, first);
+                opened->command, context, skipped);
+    forget_messages(chat, 1, skipped);
     return true;
 }
 
 /* After a failure the history is without the message. */
 static bool answer(struct chat *chat, const char *message, struct ir_error *err)
 {
-    if (!add_turn(chat, message, err))
+    if (!add_message(chat, "user", message, err))
         return false;
-    struct token_list prompt = {0};
-    struct reply reply = {0};
     on_interrupt(note_interrupt, SA_RESTART);
-    bool ok = make_prompt(chat, &prompt, err) &&
-              writer_reply(&chat->writer, &prompt, &reply, err) &&
-              add_turn(chat, ir_text_string(&reply.text), err);
-    if (!ok)
-        forget_turns(chat, chat->turns.count - 1, 1);
-    reply_fini(&reply);
-    free(prompt.items);
-    return ok;
+    const struct anelm_reply *reply = NULL;
+    if (make_room(chat, err)) {
+        chat->writer.request.prompt = prompt_from(chat, 0);
+        reply = writer_reply(&chat->writer, err);
+    }
+    if (reply && add_message(chat, "assistant", reply->text, err))
+        return true;
+    forget_messages(chat, chat->messages.count - 1, 1);
+    return false;
 }
 
 /* Slash commands */
@@ -144,25 +136,29 @@ static bool run_help(struct chat *chat, const char *operand, struct ir_error *er
 static bool run_reset(struct chat *chat, const char *operand, struct ir_error *err)
 {
     (void)operand, (void)err;
-    forget_turns(chat, 0, chat->turns.count);
+    forget_messages(chat, 1, chat->messages.count - 1);
     return true;
 }
 
 static bool run_system(struct chat *chat, const char *operand, struct ir_error *err)
 {
-    chat->system = *operand ? ir_arena_strdup(&chat->writer.opened.arena, operand) : NULL;
-    return chat->system || !*operand || ir_fail_memory(err);
+    char *copy = *operand ? strdup(operand) : NULL;
+    if (*operand && !copy)
+        return ir_fail_memory(err);
+    free((char *)chat->messages.items[0].content);
+    chat->messages.items[0].content = copy;
+    return true;
 }
 
 static bool run_adapter(struct chat *chat, const char *operand, struct ir_error *err)
 {
-    struct lora_adapter_set *adapter_set = chat->writer.opened.adapter_set;
+    struct anelm_model *model = chat->writer.opened.model;
+    const char **chosen = &chat->writer.request.adapter, *name;
+    struct anelm_error cause;
     if (*operand)
-        return lora_adapter_set_select(adapter_set, operand, err);
-    const char *name;
-    for (size_t i = 0; (name = lora_adapter_set_name(adapter_set, i)); i++)
-        fprintf(stderr, "%c %s\n",
-                strcmp(name, lora_adapter_set_selected(adapter_set)) == 0 ? '*' : ' ', name);
+        return open_check(anelm_add_adapter(model, operand, chosen, &cause), &cause, err);
+    for (size_t i = 0; (name = anelm_adapter_name(model, i)); i++)
+        fprintf(stderr, "%c %s\n", strcmp(name, *chosen) == 0 ? '*' : ' ', name);
     return true;
 }
 
@@ -255,59 +251,34 @@ static int converse(struct chat *chat)
     return status;
 }
 
-/* The template's end of a turn may be a token that no config lists, or plain text. */
-static bool stop_at_end_of_turn(struct chat *chat)
-{
-    struct opened_model *opened = &chat->writer.opened;
-    struct replier *replier = &chat->writer.replier;
-    int32_t id = tokenizer_find(opened->tokenizer, chat->layout.end_of_turn);
-    if (id >= 0)
-        return conventions_add_end(&opened->conventions, id);
-    const char **stops = ir_arena_array(&opened->arena, replier->stop_count + 1, sizeof *stops);
-    if (!stops)
-        return false;
-    for (size_t i = 0; i < replier->stop_count; i++)
-        stops[i] = replier->stops[i];
-    stops[replier->stop_count++] = chat->layout.end_of_turn;
-    replier->stops = stops;
-    return true;
-}
-
-static bool open_chat(struct chat *chat, const char *command, const struct options *options,
+static bool open_chat(struct chat *chat, const char *command, const struct writer_options *options,
                       const char *model, struct ir_error *err)
 {
-    struct conventions *conventions = &chat->writer.opened.conventions;
-    if (!writer_open_files(&chat->writer, command, &options->writer, model, err))
+    struct writer *writer = &chat->writer;
+    if (!writer_open_files(writer, command, options, model, err) ||
+        !writer_open_conversation(writer, model, err) ||
+        !add_message(chat, "system", options->system, err))
         return false;
-    if (options->system && !utf8_check(options->system, strlen(options->system), err))
-        return ir_fail_in(err, "--system");
-    if (!chat_template_choose(&chat->layout, (enum chat_format)options->format, conventions, err))
-        return ir_fail_in(err, "%s", model);
-    if (!stop_at_end_of_turn(chat))
-        return ir_fail_memory(err);
-    if (options->format == CHAT_AUTO && chat->layout.format == CHAT_PLAIN)
-        fprintf(stderr,
-                "%s: %s has no chat template, so turns are plain 'User:' and 'Assistant:' "
-                "lines\n",
-                command, model);
-    chat->writer.replier.interrupted = &interrupted;
-    return writer_open_session(&chat->writer, err);
+    const char *first_adapter = anelm_adapter_name(writer->opened.model, 1);
+    writer->request.adapter = first_adapter ? first_adapter : ANELM_NO_ADAPTER;
+    writer->interrupted = &interrupted;
+    return writer_open_session(writer, err);
 }
 
 static int run(const struct cli_command *command, int argc, char **argv)
 {
-    struct options options = {.writer = WRITER_DEFAULTS(INT64_MAX)};
+    struct writer_options options = WRITER_DEFAULTS(INT64_MAX);
     struct cli_arguments arguments;
     bool parsed = cli_parse(command, argc, argv, &options, &arguments);
-    int status = parsed ? writer_settle(command->name, &options.writer) : arguments.exit_code;
+    int status = parsed ? writer_check(command->name, &options) : arguments.exit_code;
     if (parsed && status == CLI_SUCCESS) {
-        struct chat chat = {.system = options.system, .interactive = isatty(STDIN_FILENO)};
+        struct chat chat = {.interactive = isatty(STDIN_FILENO)};
         struct ir_error err;
         status = open_chat(&chat, command->name, &options, arguments.operands.items[0], &err)
                      ? converse(&chat)
                      : cli_error(command->name, "%s", err.message);
-        forget_turns(&chat, 0, chat.turns.count);
-        free(chat.turns.items);
+        forget_messages(&chat, 0, chat.messages.count);
+        free(chat.messages.items);
         writer_close(&chat.writer);
     }
     ir_arena_fini(&arguments.arena);
@@ -315,7 +286,7 @@ static int run(const struct cli_command *command, int argc, char **argv)
 }
 
 static const struct cli_group groups[] = {
-    {"Conversation", flags}, {"Replies", writer_flags}, {"Model", open_flags}, {0}};
+    {"Conversation", conversation_flags}, {"Replies", writer_flags}, {"Model", open_flags}, {0}};
 
 const struct cli_command chat_command = {
     .name = "anelm chat",

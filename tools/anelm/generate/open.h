@@ -3,9 +3,10 @@
 #ifndef TOOLS_ANELM_GENERATE_OPEN_H
 #define TOOLS_ANELM_GENERATE_OPEN_H
 
+#include "ir/support/error.h"
+#include "tools/anelm/templates.h"
 #include "tools/cli/cli.h"
-#include "tools/lm/lora/adapter_set.h"
-#include "tools/lm/tokenizer/conventions.h"
+#include "tools/lm/anelm.h"
 
 #include <jansson.h>
 
@@ -17,6 +18,7 @@ struct open_options {
     struct cli_list adapters;
     double adapter_scale;
     int64_t max_rank;
+    int chat_template; /* Filled by TEMPLATE_FLAG. */
 };
 
 #define OPEN_DEFAULTS                                                   \
@@ -26,20 +28,21 @@ struct open_options {
 
 extern const struct cli_flag open_flags[];
 
+/* A row for the table of a command that takes messages. */
+#define TEMPLATE_FLAG                                                                          \
+    {                                                                                          \
+        "--template", CLI_TEMPLATES, CLI_CHOICE, offsetof(struct open_options, chat_template), \
+            "How turns are laid out; auto follows the model's template."                       \
+    }
+
 /* Start with the first two members set. Close it whatever has failed. */
 struct opened_model {
     const char *command; /* Starts each line on stderr. */
     const struct open_options *options;
 
-    struct lm_model model;
-    struct tokenizer *tokenizer;
-    struct conventions conventions;
-    struct lora_adapter_set *adapter_set;
-    int64_t context;
-
-    struct lm_session *session;
+    struct anelm_model *model;
+    const struct anelm_info *info;
     bool shows_progress; /* A progress bar is on the screen. */
-    struct ir_arena arena;
 };
 
 /* Finds the folder, and reads all but the model's weights. */
@@ -50,9 +53,16 @@ bool open_session(struct opened_model *opened, struct ir_error *err);
 
 void open_close(struct opened_model *opened);
 
-/* tokenizer_encode, and a check that the model knows each id. */
-bool open_encode(struct opened_model *opened, const char *text, size_t length,
-                 enum token_framing framing, struct token_list *out, struct ir_error *err);
+/* For `return`: turns the library's status and cause into ours. */
+static inline bool open_check(enum anelm_status status, const struct anelm_error *cause,
+                              struct ir_error *err)
+{
+    return status == ANELM_OK || ir_fail(err, "%s", cause->message);
+}
+
+/* As anelm_tokenize. */
+bool open_tokenize(struct opened_model *opened, const struct anelm_prompt *prompt,
+                   const int32_t **out_tokens, size_t *out_count, struct ir_error *err);
 
 /* Fails, with what to do about it, if so many tokens are more than the context. */
 bool open_check_fit(const struct opened_model *opened, const char *what, size_t token_count,

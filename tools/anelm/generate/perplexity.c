@@ -21,42 +21,33 @@ static const struct cli_flag flags[] = {
 };
 
 struct score {
-    int64_t vocabulary;
-    const int32_t *window;
+    const int32_t *ids;
+    size_t id_count;
     int64_t tokens, windows;
     double total_loss, seconds;
 };
 
-static void add_loss(void *user, int64_t index, const float *logits)
-{
-    struct score *score = user;
-    float top = logits[0];
-    for (int64_t i = 1; i < score->vocabulary; i++)
-        top = logits[i] > top ? logits[i] : top;
-    double sum = 0;
-    for (int64_t i = 0; i < score->vocabulary; i++)
-        sum += expf(logits[i] - top);
-    score->total_loss += log(sum) + top - logits[score->window[index + 1]];
-    score->tokens++;
-}
-
-static bool score_windows(struct opened_model *opened, const struct token_list *ids,
-                          struct score *score, struct ir_error *err)
+static bool score_windows(struct opened_model *opened, struct score *score, struct ir_error *err)
 {
     double start = ir_seconds();
-    int64_t count = (int64_t)ids->count;
-    for (int64_t at = 0; at + 1 < count; at += opened->context) {
-        int64_t length = count - at < opened->context ? count - at : opened->context;
+    size_t count = score->id_count, context = (size_t)opened->info->context;
+    double *logprobs = calloc(context, sizeof *logprobs);
+    bool ok = logprobs || ir_fail_memory(err);
+    for (size_t at = 0; ok && at + 1 < count; at += context) {
+        size_t length = count - at < context ? count - at : context;
+        struct anelm_error cause;
         open_show_progress(opened, "scoring", (double)at / (double)count);
-        score->window = ids->items + at;
+        ok = open_check(anelm_score(opened->model, NULL, score->ids + at, length, logprobs, &cause),
+                        &cause, err);
+        for (size_t i = 0; i + 1 < length; i++)
+            score->total_loss -= logprobs[i];
+        score->tokens += (int64_t)length - 1;
         score->windows++;
-        lm_session_rewind(opened->session, 0);
-        if (!lm_session_score(opened->session, score->window, length - 1, add_loss, score, err))
-            return false;
     }
     open_show_progress(opened, "scoring", 1);
     score->seconds = ir_seconds() - start;
-    return true;
+    free(logprobs);
+    return ok;
 }
 
 static bool print_score(const struct opened_model *opened, const struct score *score, bool json,
@@ -67,8 +58,8 @@ static bool print_score(const struct opened_model *opened, const struct score *s
     if (!isfinite(exp(loss)))
         return ir_fail(err, "the mean loss is %g, which is too high to give a perplexity", loss);
     fprintf(stderr, "%s: %" PRId64 " scored in windows of %" PRId64 ", at %.1f tokens/s on %s\n",
-            opened->command, score->tokens, opened->context, rate,
-            lm_session_info(opened->session).prefill.backend);
+            opened->command, score->tokens, opened->info->context, rate,
+            opened->info->prefill->backend);
     if (!json) {
         printf("%.4f\n", exp(loss));
         return true;
@@ -79,30 +70,30 @@ static bool print_score(const struct opened_model *opened, const struct score *s
     return open_print_json(opened, object, err);
 }
 
-static bool read_ids(struct opened_model *opened, const char *path, struct token_list *out,
+static bool read_ids(struct opened_model *opened, const char *path, struct score *score,
                      struct ir_error *err)
 {
     struct ir_text text = {0};
-    bool ok = utf8_read_file(path, &text, err) &&
-              (open_encode(opened, ir_text_string(&text), text.length, TOKENS_FRAMED, out, err) ||
-               ir_fail_in(err, "%s", path));
+    bool ok = utf8_read_file(path, &text, err);
+    struct anelm_prompt prompt = {.text = ir_text_string(&text), .text_bytes = text.length};
+    ok = ok && (open_tokenize(opened, &prompt, &score->ids, &score->id_count, err) ||
+                ir_fail_in(err, "%s", path));
     ir_text_fini(&text);
-    return ok && (out->count >= 2 ||
-                  ir_fail(err, "%s: scoring takes at least 2 tokens, found %zu", path, out->count));
+    return ok &&
+           (score->id_count >= 2 ||
+            ir_fail(err, "%s: scoring takes at least 2 tokens, found %zu", path, score->id_count));
 }
 
 static bool measure(const char *command, const struct options *options, const char *model,
                     const char *path, struct ir_error *err)
 {
     struct opened_model opened = {.command = command, .options = &options->open};
-    struct token_list ids = {0};
-    bool ok = open_files(&opened, model, err) && read_ids(&opened, path, &ids, err) &&
-              (opened.context >= 2 || ir_fail(err, "scoring takes a context of at least 2")) &&
-              open_session(&opened, err);
-    struct score score = {.vocabulary = opened.model.vocabulary};
-    ok = ok && score_windows(&opened, &ids, &score, err) &&
-         print_score(&opened, &score, options->json, err);
-    free(ids.items);
+    struct score score = {0};
+    bool ok =
+        open_files(&opened, model, err) && read_ids(&opened, path, &score, err) &&
+        (opened.info->context >= 2 || ir_fail(err, "scoring takes a context of at least 2")) &&
+        open_session(&opened, err) && score_windows(&opened, &score, err) &&
+        print_score(&opened, &score, options->json, err);
     open_close(&opened);
     return ok;
 }

@@ -58,11 +58,11 @@ static void spell(const struct tokenizer *tokenizer, const struct token_list *to
 /* Every sample draws the same random numbers, so what differs between two is the model. */
 bool run_sample(struct train_run *run, struct ir_text *out, struct ir_error *err)
 {
-    const struct sampling sampling = {.repeat_penalty = 1,
-                                      .temperature = 0.8,
-                                      .top_k = 40,
-                                      .top_p = 1,
-                                      .seed = run->settings.seed};
+    const struct anelm_sampling sampling = {.repeat_penalty = 1,
+                                            .temperature = 0.8,
+                                            .top_k = 40,
+                                            .top_p = 1,
+                                            .seed = run->settings.seed};
     int32_t vocabulary = (int32_t)run->origin.model.vocabulary;
     struct sampler *sampler = sampler_create(&sampling, vocabulary);
     float *logits = calloc((size_t)vocabulary, sizeof *logits);

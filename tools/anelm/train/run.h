@@ -3,6 +3,7 @@
 #define TOOLS_ANELM_TRAIN_RUN_H
 
 #include "tools/anelm/train/log.h"
+#include "tools/anelm/train/settings.h"
 #include "tools/anelm/train/show.h"
 #include "tools/lm/training/checkpoint.h"
 #include "tools/lm/training/feed.h"

@@ -88,10 +88,35 @@ static bool open_log(struct train_run *run, struct ir_error *err)
     return true;
 }
 
+static bool open_trainee(struct train_run *run, struct ir_error *err)
+{
+    const struct train_settings *settings = &run->settings;
+    const struct lora_tuning_options lora = {
+        .rank = settings->lora_rank,
+        .alpha = settings->lora_alpha,
+        .stabilized = settings->lora_stabilized,
+        .targets = settings->lora_targets,
+    };
+    const struct trainer_options options = {
+        .sequence_length = settings->sequence_length,
+        .scratch = settings->scratch,
+        .seed = (uint64_t)settings->seed,
+        .weights_mode = (enum trainer_weights_mode)settings->weights_mode,
+        .threads = (int)settings->threads,
+        .beta1 = settings->beta1,
+        .beta2 = settings->beta2,
+        .epsilon = settings->epsilon,
+        .weight_decay = settings->weight_decay,
+        .clip_norm = settings->clip_norm,
+        .loss_scale = settings->loss_scale,
+    };
+    return trainee_init(&run->trainee, &run->origin, options, &lora, err);
+}
+
 static bool open_new(struct train_run *run, struct ir_error *err)
 {
     return folder_create(&run->folder, run->settings.out, err) && open_inputs(run, err) &&
-           run_save(run, err) && trainee_init(&run->trainee, &run->origin, &run->settings, err);
+           run_save(run, err) && open_trainee(run, err);
 }
 
 static bool open_saved(struct train_run *run, struct ir_error *err)
@@ -100,8 +125,7 @@ static bool open_saved(struct train_run *run, struct ir_error *err)
     bool ok = folder_reopen(&run->folder, run->settings.out, err) &&
               checkpoint_open(&checkpoint, run->folder.checkpoint, err) &&
               run_restore_settings(run, &checkpoint, err) && open_inputs(run, err) &&
-              trainee_init(&run->trainee, &run->origin, &run->settings, err) &&
-              run_restore_state(run, &checkpoint, err);
+              open_trainee(run, err) && run_restore_state(run, &checkpoint, err);
     checkpoint_close(&checkpoint);
     return ok;
 }

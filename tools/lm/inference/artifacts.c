@@ -1,6 +1,9 @@
+#define _GNU_SOURCE /* For dladdr. */
 #include "tools/lm/inference/artifacts.h"
 
 #include "tools/lm/inference/ranges.h"
+
+#include <dlfcn.h>
 
 enum { MAX_GRAPHS = LM_MAX_BUCKETS + 3 };
 
@@ -117,18 +120,31 @@ static void add_params(struct ir_text *text, const struct lm_param *params, size
         ir_text_printf(text, "%s=%s\n", params[i].name, params[i].value);
 }
 
-/* The program holds the compiler and the sources, so its bytes stand for both. */
+/* Adds the shared library of ours that holds `address`, or else the program. */
+static bool add_code(struct ir_text *text, const void *address, struct ir_error *err)
+{
+    char program[IR_PATH_BYTES];
+    Dl_info found;
+    bool is_shared = dladdr(address, &found) && found.dli_fname &&
+                     ir_has_prefix(ir_path_name(found.dli_fname), "libane");
+    if (!is_shared && !ir_program_path(program))
+        return ir_fail(err, "cannot find this program's file");
+    struct ir_file file;
+    if (!ir_file_map(&file, is_shared ? found.dli_fname : program, err))
+        return false;
+    ir_text_puts(text, ir_digest_of(file.bytes, file.size_bytes).hex);
+    ir_file_close(&file);
+    return true;
+}
+
+/* The files that hold the compiler and the families' sources stand for both. */
 static bool add_program(struct ir_text *text, struct ir_error *err)
 {
-    char path[IR_PATH_BYTES];
-    struct ir_file program;
-    if (!ir_program_path(path))
-        return ir_fail(err, "cannot find this program's file");
-    if (!ir_file_map(&program, path, err))
-        return false;
-    ir_text_puts(text, ir_digest_of(program.bytes, program.size_bytes).hex);
-    ir_file_close(&program);
-    return true;
+    static const char here = 0;
+    Dl_info ours, compilers;
+    bool together = dladdr(&here, &ours) && dladdr(anec_version(), &compilers) &&
+                    ours.dli_fbase == compilers.dli_fbase;
+    return add_code(text, &here, err) && (together || add_code(text, anec_version(), err));
 }
 
 /* Reading the weights would take longer than the first token. */

@@ -47,7 +47,7 @@ static bool run_step(struct lm_session *s, const struct chunk *chunk, struct ir_
            lm_fail_because(err, &why);
 }
 
-/* Only the new tokens' rows move, into each device session's cache. */
+/* Only the new tokens' rows move, into each device's cache. */
 static bool extend_cache(struct lm_session *s, const struct chunk *chunk, const char *kind,
                          int64_t layer, struct ir_error *err)
 {
@@ -61,7 +61,7 @@ static bool extend_cache(struct lm_session *s, const struct chunk *chunk, const 
     rows.start = s->position;
     for (int i = 0; i < s->device_count; i++) {
         const struct lm_shared_input *cache =
-            lm_device_session_input(&s->device_sessions[i], output + strlen("new_"), err);
+            lm_device_input(&s->devices[i], output + strlen("new_"), err);
         struct anert_error why;
         if (!cache)
             return false;
@@ -72,23 +72,26 @@ static bool extend_cache(struct lm_session *s, const struct chunk *chunk, const 
 }
 
 /* Only the decoder is sure to have the step for one token, which on the engine costs a compile. */
-static int choose_bucket(struct lm_session *s, const struct lm_device_session *device_session,
-                         int64_t left)
+static int choose_bucket(struct lm_session *s, const struct lm_device *device, int64_t left)
 {
-    bool is_cheap = lm_device_session_is(device_session, "cpu") ||
-                    (left == 1 && device_session == lm_decode_device(s));
+    bool is_cheap = lm_device_is(device, "cpu") || (left == 1 && device == lm_decode_device(s));
     return is_cheap ? lm_plan_cheapest_bucket(&s->plan, left) : lm_plan_engine_bucket(&s->plan);
 }
 
+static int block_bucket(struct lm_session *s)
+{
+    return lm_device_is(lm_prefill_device(s), "cpu") ? lm_plan_block_bucket(&s->plan)
+                                                     : lm_plan_engine_bucket(&s->plan);
+}
+
 /* Runs some of the tokens from the position to `end`, and moves the position past them. */
-static bool advance(struct lm_session *s, struct lm_device_session *device_session, int64_t end,
+static bool advance(struct lm_session *s, struct lm_device *device, int64_t end, bool in_blocks,
                     struct chunk *out, struct ir_error *err)
 {
     int64_t left = end - s->position;
-    int bucket = choose_bucket(s, device_session, left);
+    int bucket = in_blocks ? block_bucket(s) : choose_bucket(s, device, left);
     int64_t size = s->plan.buckets[bucket];
-    *out = (struct chunk){lm_device_session_step(device_session, bucket, err),
-                          left < size ? left : size, size};
+    *out = (struct chunk){lm_device_step(device, bucket, err), left < size ? left : size, size};
     if (!out->step || !run_step(s, out, err))
         return false;
     for (int64_t layer = 0; layer < s->model->layers; layer++)
@@ -145,15 +148,15 @@ static bool accept(struct lm_session *s, const int32_t *tokens, int64_t count, s
     return true;
 }
 
-static float *feed(struct lm_session *s, struct lm_device_session *device_session,
-                   const int32_t *tokens, int64_t count, struct ir_error *err)
+static float *feed(struct lm_session *s, struct lm_device *device, const int32_t *tokens,
+                   int64_t count, bool in_blocks, struct ir_error *err)
 {
     int64_t start = s->position;
-    struct anert_model *head = lm_device_session_head(lm_decode_device(s), false, err);
+    struct anert_model *head = lm_device_head(lm_decode_device(s), false, err);
     struct chunk chunk = {0};
     bool ok = head && accept(s, tokens, count, err);
     while (ok && s->position < start + count)
-        ok = advance(s, device_session, start + count, &chunk, err);
+        ok = advance(s, device, start + count, in_blocks, &chunk, err);
     if (ok && run_head(s, head, &chunk, chunk.count - 1, 1, err) && read_logits(s, head, 0, err))
         return s->logits;
     s->position = start;
@@ -163,20 +166,39 @@ static float *feed(struct lm_session *s, struct lm_device_session *device_sessio
 float *lm_session_feed(struct lm_session *s, const int32_t *tokens, int64_t count,
                        struct ir_error *err)
 {
-    return feed(s, count == 1 ? lm_decode_device(s) : lm_prefill_device(s), tokens, count, err);
+    return feed(s, count == 1 ? lm_decode_device(s) : lm_prefill_device(s), tokens, count, false,
+                err);
 }
 
 float *lm_session_prefill(struct lm_session *s, const int32_t *tokens, int64_t count,
                           struct ir_error *err)
 {
-    return feed(s, lm_prefill_device(s), tokens, count, err);
+    return feed(s, lm_prefill_device(s), tokens, count, false, err);
+}
+
+float *lm_session_prefill_blocks(struct lm_session *s, const int32_t *tokens, int64_t count,
+                                 struct ir_error *err)
+{
+    float *logits = feed(s, lm_prefill_device(s), tokens, count, true, err);
+    s->in_blocks = s->position;
+    return logits;
+}
+
+void lm_session_reuse(struct lm_session *s, const int32_t *prompt, int64_t count, bool whole_blocks)
+{
+    int64_t usable = whole_blocks ? s->in_blocks : s->position, shared = 0;
+    while (shared < count - 1 && shared < usable && s->tokens[shared] == prompt[shared])
+        shared++;
+    if (whole_blocks)
+        shared -= shared % s->plan.buckets[block_bucket(s)];
+    lm_session_rewind(s, shared);
 }
 
 /* `index` is that of the chunk's first token. */
 static bool score_chunk(struct lm_session *s, const struct chunk *chunk, int64_t index,
                         lm_logits_sink *sink, void *user, struct ir_error *err)
 {
-    struct anert_model *head = lm_device_session_head(lm_prefill_device(s), true, err);
+    struct anert_model *head = lm_device_head(lm_prefill_device(s), true, err);
     for (int64_t i = 0; head && i < chunk->count; i++) {
         int64_t row = i % LM_SCORED_TOKENS, left = chunk->count - i;
         if (row == 0 &&
@@ -197,7 +219,7 @@ bool lm_session_score(struct lm_session *s, const int32_t *tokens, int64_t count
     while (ok && s->position < start + count) {
         int64_t index = s->position - start;
         struct chunk chunk;
-        ok = advance(s, lm_prefill_device(s), start + count, &chunk, err) &&
+        ok = advance(s, lm_prefill_device(s), start + count, false, &chunk, err) &&
              score_chunk(s, &chunk, index, sink, user, err);
     }
     if (!ok)

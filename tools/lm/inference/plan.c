@@ -78,10 +78,20 @@ int lm_plan_cheapest_bucket(const struct lm_plan *plan, int64_t tokens_left)
     return first;
 }
 
-int lm_plan_engine_bucket(const struct lm_plan *plan)
+static int widest_bucket(const struct lm_plan *plan, int64_t most_tokens)
 {
     int bucket = plan->bucket_count - 1;
-    while (plan->buckets[bucket] > ENGINE_TOKENS)
+    while (plan->buckets[bucket] > most_tokens)
         bucket--;
     return bucket;
+}
+
+int lm_plan_engine_bucket(const struct lm_plan *plan)
+{
+    return widest_bucket(plan, ENGINE_TOKENS);
+}
+
+int lm_plan_block_bucket(const struct lm_plan *plan)
+{
+    return widest_bucket(plan, ROW);
 }

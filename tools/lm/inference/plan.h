@@ -23,6 +23,9 @@ int lm_plan_cheapest_bucket(const struct lm_plan *plan, int64_t tokens_left);
  * copy of the weights, and padding costs little. */
 int lm_plan_engine_bucket(const struct lm_plan *plan);
 
+/* The bucket for blocks on the CPU: wide enough to pay for a pass over the weights. */
+int lm_plan_block_bucket(const struct lm_plan *plan);
+
 /* The fp16 bytes of one layer's projections. */
 int64_t lm_layer_bytes(const struct lm_model *model);
 

@@ -1,9 +1,11 @@
 /* Opening a session, and what it offers besides running tokens. */
-#include "ir/target/target.h"
+#include "ir/support/integers.h"
 #include "tools/lm/inference/state.h"
 #include "tools/lm/inference/status.h"
 
 #include <inttypes.h>
+
+enum { ENGINE_AXIS = 16384 }; /* The longest that every chip takes whole. */
 
 static bool choose_context(struct lm_session *s, int64_t wanted, struct ir_error *err)
 {
@@ -16,15 +18,14 @@ static bool choose_context(struct lm_session *s, int64_t wanted, struct ir_error
     return true;
 }
 
-/* The route is for `ane`, whichever device session that is. */
+/* The route is for `ane`, whichever device that is. */
 static bool open_device(struct lm_session *s, struct anert_device_options device,
                         const char *backend, struct ir_error *err)
 {
     device.backend = backend;
     if (backend && strcmp(backend, "ane") != 0 && strcmp(backend, "auto") != 0)
         device.route = NULL;
-    return lm_device_session_open(&s->device_sessions[s->device_count++], &device, &s->artifacts,
-                                  &s->plan, err);
+    return lm_device_open(&s->devices[s->device_count++], &device, &s->artifacts, &s->plan, err);
 }
 
 static bool open_devices(struct lm_session *s, const struct lm_session_options *options,
@@ -33,16 +34,15 @@ static bool open_devices(struct lm_session *s, const struct lm_session_options *
     const char *prefill = options->prefill_backend;
     if (!open_device(s, options->device, options->device.backend, err))
         return false;
-    if (!prefill || lm_device_session_is(&s->device_sessions[0], prefill))
+    if (!prefill || lm_device_is(&s->devices[0], prefill))
         return true;
     if (!open_device(s, options->device, prefill, err))
         return false;
-    /* "auto" has chosen the decoder's back end. One device session will do: the one that can say
+    /* "auto" has chosen the decoder's back end. One device will do: the one that can say
      * why. */
-    if (lm_device_session_is(&s->device_sessions[0],
-                             anert_device_get_info(s->device_sessions[1].device).backend)) {
-        lm_device_session_close(&s->device_sessions[0]);
-        s->device_sessions[0] = s->device_sessions[--s->device_count];
+    if (lm_device_is(&s->devices[0], anert_device_get_info(s->devices[1].handle).backend)) {
+        lm_device_close(&s->devices[0]);
+        s->devices[0] = s->devices[--s->device_count];
     }
     return true;
 }
@@ -51,28 +51,27 @@ static bool open_devices(struct lm_session *s, const struct lm_session_options *
 static bool open_artifacts(struct lm_session *s, const struct lm_session_options *options,
                            struct ir_error *err)
 {
-    s->plan.for_cpu_alone = s->plan.capacity > ir_target_max_axis(&(struct ir_target){0}) &&
-                            s->device_count == 1 &&
-                            lm_device_session_is(&s->device_sessions[0], "cpu");
+    s->plan.for_cpu_alone = s->plan.capacity > ENGINE_AXIS && s->device_count == 1 &&
+                            lm_device_is(&s->devices[0], "cpu");
     return lm_artifacts_open(&s->artifacts, s->model, &s->plan, options, err);
 }
 
-/* Each device session needs a step for its cache to exist. The engine's programs are all loaded
+/* Each device needs a step for its cache to exist. The engine's programs are all loaded
  * now, since each may take a compile; the CPU loads its other buckets as they are needed. */
 static bool load_models(struct lm_session *s, const struct lm_session_options *options,
                         struct ir_error *err)
 {
     static const char stage[] = "loading the engine's programs";
-    struct lm_device_session *decode = lm_decode_device(s), *prefill = lm_prefill_device(s);
-    bool reports = options->progress &&
-                   (lm_device_session_is(decode, "ane") || lm_device_session_is(prefill, "ane"));
-    int prefill_bucket = lm_device_session_is(prefill, "cpu") ? 0 : lm_plan_engine_bucket(&s->plan);
+    struct lm_device *decode = lm_decode_device(s), *prefill = lm_prefill_device(s);
+    bool reports =
+        options->progress && (lm_device_is(decode, "ane") || lm_device_is(prefill, "ane"));
+    int prefill_bucket = lm_device_is(prefill, "cpu") ? 0 : lm_plan_engine_bucket(&s->plan);
     if (reports)
         options->progress(options->device.user, stage, 0);
-    bool ok = lm_device_session_step(decode, 0, err) && lm_device_session_head(decode, false, err);
+    bool ok = lm_device_step(decode, 0, err) && lm_device_head(decode, false, err);
     if (reports)
         options->progress(options->device.user, stage, 0.5);
-    ok = ok && lm_device_session_step(prefill, prefill_bucket, err);
+    ok = ok && lm_device_step(prefill, prefill_bucket, err);
     if (reports)
         options->progress(options->device.user, stage, 1);
     return ok;
@@ -110,11 +109,11 @@ void lm_session_close(struct lm_session *session)
 {
     if (!session)
         return;
-    /* A device session may hold a buffer of the other's device. */
+    /* A device may hold a buffer of the other's device. */
     for (int i = 0; i < session->device_count; i++)
-        lm_device_session_unload(&session->device_sessions[i]);
+        lm_device_unload(&session->devices[i]);
     for (int i = 0; i < session->device_count; i++)
-        lm_device_session_close(&session->device_sessions[i]);
+        lm_device_close(&session->devices[i]);
     lm_artifacts_close(&session->artifacts);
     ir_arena_fini(&session->arena);
     free(session);
@@ -123,9 +122,8 @@ void lm_session_close(struct lm_session *session)
 struct lm_session_info lm_session_info(const struct lm_session *session)
 {
     return (struct lm_session_info){
-        .prefill =
-            anert_device_get_info(session->device_sessions[session->device_count - 1].device),
-        .decode = anert_device_get_info(session->device_sessions[0].device),
+        .prefill = anert_device_get_info(session->devices[session->device_count - 1].handle),
+        .decode = anert_device_get_info(session->devices[0].handle),
         .context = session->context,
         .compiled = session->artifacts.compiled,
         .activation_peak = session->artifacts.activation_peak,
@@ -148,6 +146,7 @@ void lm_session_rewind(struct lm_session *session, int64_t position)
 {
     if (position < session->position)
         session->position = position > 0 ? position : 0;
+    session->in_blocks = ir_min(session->in_blocks, session->position);
 }
 
 struct anert_buffer *lm_session_buffer(struct lm_session *session, const char *input,
@@ -157,7 +156,7 @@ struct anert_buffer *lm_session_buffer(struct lm_session *session, const char *i
     struct anert_error why;
     if (anert_model_buffer(lm_decode_device(session)->steps[0], ANERT_INPUT, input, &buffer, &why))
         lm_fail_because(err, &why);
-    /* With two device sessions, this makes one buffer of two. */
+    /* With two devices, this makes one buffer of two. */
     if (!buffer || lm_session_bind(session, input, buffer, err))
         return buffer;
     anert_buffer_release(buffer);
@@ -168,7 +167,7 @@ bool lm_session_bind(struct lm_session *session, const char *input, struct anert
                      struct ir_error *err)
 {
     for (int i = 0; i < session->device_count; i++)
-        if (!lm_device_session_bind(&session->device_sessions[i], input, buffer, err))
+        if (!lm_device_bind(&session->devices[i], input, buffer, err))
             return false;
     return true;
 }

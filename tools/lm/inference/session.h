@@ -54,6 +54,16 @@ float *lm_session_feed(struct lm_session *session, const int32_t *tokens, int64_
 float *lm_session_prefill(struct lm_session *session, const int32_t *tokens, int64_t count,
                           struct ir_error *err);
 
+/* The same in blocks of one size, from a position that lm_session_reuse or whole blocks have left.
+ * A token's rounding depends on the run that it is part of, and a block is always the same run. */
+float *lm_session_prefill_blocks(struct lm_session *session, const int32_t *tokens, int64_t count,
+                                 struct ir_error *err);
+
+/* Rewinds to the end of what the session shares with a prompt, short of the prompt's last token.
+ * With `whole_blocks` it keeps only whole blocks of lm_session_prefill_blocks. */
+void lm_session_reuse(struct lm_session *session, const int32_t *prompt, int64_t count,
+                      bool whole_blocks);
+
 /* Receives the logits of what follows tokens[index]. */
 typedef void lm_logits_sink(void *user, int64_t index, const float *logits);
 

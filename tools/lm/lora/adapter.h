@@ -57,6 +57,10 @@ struct lora_module_name lora_module_name(const struct lm_model *model, int64_t l
 bool lora_adapter_read(struct lora_adapter *out, const struct lm_model *model, const char *folder,
                        struct ir_error *err);
 
+/* The model that an adapter's folder names as its base. NULL if it names none, or if the folder is
+ * no adapter's, or is a model's too. */
+const char *lora_base_of(struct ir_arena *arena, const char *folder);
+
 /* Writes both files into a folder that exists. Every layer must have the same updates, all of the
  * adapter's rank and of the scale that `alpha` and `stabilized` give. */
 bool lora_adapter_write(const struct lora_adapter *adapter, double alpha, bool stabilized,

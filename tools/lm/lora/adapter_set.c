@@ -23,38 +23,36 @@ struct lora_adapter_set {
     struct ir_arena arena;
 };
 
-static bool find_slot(const struct lora_adapter_set *adapter_set, const char *name,
-                      size_t *out_index)
+static bool find_slot(const struct lora_adapter_set *set, const char *name, size_t *out_index)
 {
-    for (*out_index = 0; *out_index < adapter_set->slots.count; ++*out_index) {
-        const struct slot *slot = &adapter_set->slots.items[*out_index];
+    for (*out_index = 0; *out_index < set->slots.count; ++*out_index) {
+        const struct slot *slot = &set->slots.items[*out_index];
         if (strcmp(slot->name, name) == 0 || (slot->folder && strcmp(slot->folder, name) == 0))
             return true;
     }
     return false;
 }
 
-static struct slot *push_slot(struct lora_adapter_set *adapter_set, const char *name,
-                              struct ir_error *err)
+static struct slot *push_slot(struct lora_adapter_set *set, const char *name, struct ir_error *err)
 {
     size_t taken;
-    if (find_slot(adapter_set, name, &taken)) {
+    if (find_slot(set, name, &taken)) {
         ir_error_set(err, "the adapter name '%s' is taken; give another, as in NAME=DIR", name);
         return NULL;
     }
-    struct slot slot = {.name = ir_arena_strdup(&adapter_set->arena, name)};
-    slot.buffers = ir_arena_array(&adapter_set->arena, (size_t)adapter_set->model->layers,
-                                  sizeof(struct anert_buffer *));
-    if (slot.name && slot.buffers && ir_vec_push(&adapter_set->slots, slot))
-        return &adapter_set->slots.items[adapter_set->slots.count - 1];
+    struct slot slot = {.name = ir_arena_strdup(&set->arena, name)};
+    slot.buffers =
+        ir_arena_array(&set->arena, (size_t)set->model->layers, sizeof(struct anert_buffer *));
+    if (slot.name && slot.buffers && ir_vec_push(&set->slots, slot))
+        return &set->slots.items[set->slots.count - 1];
     (void)ir_fail_memory(err);
     return NULL;
 }
 
-static void pop_slot(struct lora_adapter_set *adapter_set)
+static void pop_slot(struct lora_adapter_set *set)
 {
-    struct slot *slot = &adapter_set->slots.items[--adapter_set->slots.count];
-    for (int64_t layer = 0; layer < adapter_set->model->layers; layer++)
+    struct slot *slot = &set->slots.items[--set->slots.count];
+    for (int64_t layer = 0; layer < set->model->layers; layer++)
         anert_buffer_release(slot->buffers[layer]);
     lora_adapter_fini(&slot->adapter);
 }
@@ -80,19 +78,18 @@ static const char *name_in(struct ir_arena *arena, const char *spelling)
 }
 
 /* Adds a slot, which is the caller's to remove if reading fails. */
-static bool read_slot(struct lora_adapter_set *adapter_set, const char *spelling,
-                      struct ir_error *err)
+static bool read_slot(struct lora_adapter_set *set, const char *spelling, struct ir_error *err)
 {
-    const char *name = name_in(&adapter_set->arena, spelling);
-    const char *given = ir_arena_strdup(&adapter_set->arena, folder_in(spelling));
+    const char *name = name_in(&set->arena, spelling);
+    const char *given = ir_arena_strdup(&set->arena, folder_in(spelling));
     if (!name || !given)
         return ir_fail_memory(err);
-    struct slot *slot = push_slot(adapter_set, name, err);
-    const char *folder = slot ? hub_resolve(&adapter_set->arena, given, HUB_ADAPTER, err) : NULL;
+    struct slot *slot = push_slot(set, name, err);
+    const char *folder = slot ? hub_resolve(&set->arena, given, HUB_ADAPTER, err) : NULL;
     if (!folder)
         return false;
     slot->folder = given;
-    return lora_adapter_read(&slot->adapter, adapter_set->model, folder, err);
+    return lora_adapter_read(&slot->adapter, set->model, folder, err);
 }
 
 static bool check_rank(const char *label, int64_t rank, int64_t max_rank, struct ir_error *err)
@@ -102,71 +99,69 @@ static bool check_rank(const char *label, int64_t rank, int64_t max_rank, struct
                    label, (long long)rank, (long long)max_rank, (long long)rank);
 }
 
-static bool fill(struct lora_adapter_set *adapter_set,
-                 const struct lora_adapter_set_options *options, struct ir_error *err)
+static bool fill(struct lora_adapter_set *set, const struct lora_adapter_set_options *options,
+                 struct ir_error *err)
 {
-    if (!push_slot(adapter_set, LORA_OFF, err))
+    if (!push_slot(set, LORA_OFF, err))
         return false;
     if (!options->adapter_count && !options->max_rank)
         return true;
     /* Few distinct ranks mean few compiles, and most adapters share the default's. */
     int64_t rank = options->max_rank ? options->max_rank : LORA_DEFAULT_MAX_RANK;
     for (size_t i = 0; i < options->adapter_count; i++) {
-        if (!read_slot(adapter_set, options->adapters[i], err))
+        if (!read_slot(set, options->adapters[i], err))
             return false;
-        const struct slot *slot = &adapter_set->slots.items[i + 1];
+        const struct slot *slot = &set->slots.items[i + 1];
         while (!options->max_rank && rank < slot->adapter.rank)
             rank *= 2;
         if (!check_rank(slot->folder, slot->adapter.rank, rank, err))
             return false;
     }
-    return lora_layout_init(&adapter_set->layout, adapter_set->model, NULL, rank, 1,
-                            &adapter_set->arena, err);
+    return lora_layout_init(&set->layout, set->model, NULL, rank, 1, &set->arena, err);
 }
 
 struct lora_adapter_set *lora_adapter_set_create(const struct lm_model *model,
                                                  const struct lora_adapter_set_options *options,
                                                  struct ir_error *err)
 {
-    struct lora_adapter_set *adapter_set = calloc(1, sizeof *adapter_set);
-    if (!adapter_set) {
+    struct lora_adapter_set *set = calloc(1, sizeof *set);
+    if (!set) {
         (void)ir_fail_memory(err);
         return NULL;
     }
-    adapter_set->model = model;
-    adapter_set->scale = options->scale;
-    if (fill(adapter_set, options, err))
-        return adapter_set;
-    lora_adapter_set_destroy(adapter_set);
+    set->model = model;
+    set->scale = options->scale;
+    if (fill(set, options, err))
+        return set;
+    lora_adapter_set_destroy(set);
     return NULL;
 }
 
-void lora_adapter_set_destroy(struct lora_adapter_set *adapter_set)
+void lora_adapter_set_destroy(struct lora_adapter_set *set)
 {
-    if (!adapter_set)
+    if (!set)
         return;
-    while (adapter_set->slots.count)
-        pop_slot(adapter_set);
-    free(adapter_set->slots.items);
-    ir_arena_fini(&adapter_set->arena);
-    free(adapter_set);
+    while (set->slots.count)
+        pop_slot(set);
+    free(set->slots.items);
+    ir_arena_fini(&set->arena);
+    free(set);
 }
 
-void lora_adapter_set_params(const struct lora_adapter_set *adapter_set,
-                             struct lm_session_options *options)
+void lora_adapter_set_params(const struct lora_adapter_set *set, struct lm_session_options *options)
 {
-    options->params = adapter_set->layout.params;
-    options->param_count = adapter_set->layout.rank ? LORA_PARAM_COUNT : 0;
+    options->params = set->layout.params;
+    options->param_count = set->layout.rank ? LORA_PARAM_COUNT : 0;
 }
 
-static bool upload_layer(const struct lora_adapter_set *adapter_set,
-                         const struct lora_adapter *adapter, int64_t layer, float *packed,
-                         struct anert_buffer **out_buffer, struct ir_error *err)
+static bool upload_layer(const struct lora_adapter_set *set, const struct lora_adapter *adapter,
+                         int64_t layer, float *packed, struct anert_buffer **out_buffer,
+                         struct ir_error *err)
 {
     struct anert_error cause;
-    struct anert_buffer *zeros = adapter_set->slots.items[0].buffers[layer];
-    size_t size_bytes = (size_t)adapter_set->layout.count * sizeof *packed;
-    if (!lora_pack(&adapter_set->layout, adapter, layer, adapter_set->scale, packed, err))
+    struct anert_buffer *zeros = set->slots.items[0].buffers[layer];
+    size_t size_bytes = (size_t)set->layout.count * sizeof *packed;
+    if (!lora_pack(&set->layout, adapter, layer, set->scale, packed, err))
         return false;
     if (anert_buffer_create_like(zeros, out_buffer, &cause) != ANERT_OK ||
         anert_buffer_write(*out_buffer, NULL, ANERT_F32, packed, size_bytes, &cause) != ANERT_OK)
@@ -174,127 +169,130 @@ static bool upload_layer(const struct lora_adapter_set *adapter_set,
     return true;
 }
 
-static bool upload(const struct lora_adapter_set *adapter_set, struct slot *slot,
+static bool upload(const struct lora_adapter_set *set, struct slot *slot,
                    const struct lora_adapter *adapter, struct ir_error *err)
 {
     const char *label = slot->folder ? slot->folder : slot->name;
-    if (!check_rank(label, adapter->rank, adapter_set->layout.rank, err))
+    if (!check_rank(label, adapter->rank, set->layout.rank, err))
         return false;
-    float *packed = malloc((size_t)adapter_set->layout.count * sizeof *packed);
+    float *packed = malloc((size_t)set->layout.count * sizeof *packed);
     bool ok = packed || ir_fail_memory(err);
-    for (int64_t layer = 0; ok && layer < adapter_set->model->layers; layer++)
-        ok = upload_layer(adapter_set, adapter, layer, packed, &slot->buffers[layer], err);
+    for (int64_t layer = 0; ok && layer < set->model->layers; layer++)
+        ok = upload_layer(set, adapter, layer, packed, &slot->buffers[layer], err);
     free(packed);
     return ok || ir_fail_in(err, "%s", label);
 }
 
 /* For a slot that read_slot has filled. */
-static bool move_to_device(const struct lora_adapter_set *adapter_set, struct slot *slot,
+static bool move_to_device(const struct lora_adapter_set *set, struct slot *slot,
                            struct ir_error *err)
 {
-    bool ok = upload(adapter_set, slot, &slot->adapter, err);
+    bool ok = upload(set, slot, &slot->adapter, err);
     lora_adapter_fini(&slot->adapter);
     return ok;
 }
 
-static bool bind_slot(const struct lora_adapter_set *adapter_set, size_t index,
-                      struct ir_error *err)
+static bool bind_slot(const struct lora_adapter_set *set, size_t index, struct ir_error *err)
 {
-    for (int64_t layer = 0; layer < adapter_set->model->layers; layer++) {
-        if (!lm_session_bind(adapter_set->session, lora_input_name(layer).text,
-                             adapter_set->slots.items[index].buffers[layer], err))
+    for (int64_t layer = 0; layer < set->model->layers; layer++) {
+        if (!lm_session_bind(set->session, lora_input_name(layer).text,
+                             set->slots.items[index].buffers[layer], err))
             return false;
     }
     return true;
 }
 
-static bool switch_to(struct lora_adapter_set *adapter_set, size_t index, struct ir_error *err)
+static bool switch_to(struct lora_adapter_set *set, size_t index, struct ir_error *err)
 {
-    if (index == adapter_set->selected)
+    if (index == set->selected)
         return true;
-    if (!bind_slot(adapter_set, index, err)) {
+    if (!bind_slot(set, index, err)) {
         struct ir_error ignored; /* Buffers that were bound before need nothing new. */
-        bind_slot(adapter_set, adapter_set->selected, &ignored);
+        bind_slot(set, set->selected, &ignored);
         return false;
     }
-    adapter_set->selected = index;
-    lm_session_rewind(adapter_set->session, 0);
+    set->selected = index;
+    lm_session_rewind(set->session, 0);
     return true;
 }
 
-bool lora_adapter_set_attach(struct lora_adapter_set *adapter_set, struct lm_session *session,
+bool lora_adapter_set_attach(struct lora_adapter_set *set, struct lm_session *session,
                              struct ir_error *err)
 {
-    adapter_set->session = session;
-    if (!adapter_set->layout.rank)
+    set->session = session;
+    if (!set->layout.rank)
         return true;
-    struct anert_buffer **zeros = adapter_set->slots.items[0].buffers;
-    for (int64_t layer = 0; layer < adapter_set->model->layers; layer++) {
+    struct anert_buffer **zeros = set->slots.items[0].buffers;
+    for (int64_t layer = 0; layer < set->model->layers; layer++) {
         zeros[layer] = lm_session_buffer(session, lora_input_name(layer).text, err);
         if (!zeros[layer])
             return false;
     }
-    for (size_t i = 1; i < adapter_set->slots.count; i++) {
-        if (!move_to_device(adapter_set, &adapter_set->slots.items[i], err))
+    for (size_t i = 1; i < set->slots.count; i++) {
+        if (!move_to_device(set, &set->slots.items[i], err))
             return false;
     }
-    return switch_to(adapter_set, adapter_set->slots.count > 1 ? 1 : 0, err);
+    return switch_to(set, set->slots.count > 1 ? 1 : 0, err);
 }
 
-bool lora_adapter_set_add(struct lora_adapter_set *adapter_set, const char *name,
+bool lora_adapter_set_add(struct lora_adapter_set *set, const char *name,
                           const struct lora_adapter *adapter, struct ir_error *err)
 {
-    struct slot *slot = push_slot(adapter_set, name, err);
+    struct slot *slot = push_slot(set, name, err);
     if (!slot)
         return false;
-    if (upload(adapter_set, slot, adapter, err))
+    if (upload(set, slot, adapter, err))
         return true;
-    pop_slot(adapter_set);
+    pop_slot(set);
     return false;
 }
 
-static bool refuse_name(const struct lora_adapter_set *adapter_set, const char *name,
-                        struct ir_error *err)
+static bool refuse_name(const struct lora_adapter_set *set, const char *name, struct ir_error *err)
 {
     struct ir_text names = {0};
-    for (size_t i = 0; i < adapter_set->slots.count; i++)
-        ir_text_printf(&names, "%s%s", i ? ", " : "", adapter_set->slots.items[i].name);
+    for (size_t i = 0; i < set->slots.count; i++)
+        ir_text_printf(&names, "%s%s", i ? ", " : "", set->slots.items[i].name);
     ir_error_set(err, "no adapter or folder is called '%s'; the choices are %s", name,
                  ir_text_string(&names));
     ir_text_fini(&names);
     return false;
 }
 
-bool lora_adapter_set_select(struct lora_adapter_set *adapter_set, const char *name,
-                             struct ir_error *err)
+bool lora_adapter_set_check_name(const struct lora_adapter_set *set, const char *name,
+                                 struct ir_error *err)
 {
     size_t index;
-    if (find_slot(adapter_set, name, &index))
-        return switch_to(adapter_set, index, err);
-    if (!adapter_set->layout.rank)
+    return find_slot(set, name, &index) || refuse_name(set, name, err);
+}
+
+bool lora_adapter_set_select(struct lora_adapter_set *set, const char *name, struct ir_error *err)
+{
+    size_t index;
+    if (find_slot(set, name, &index))
+        return switch_to(set, index, err);
+    if (!set->layout.rank)
         return ir_fail(err, "the model was opened with no room for an adapter; start again with "
                             "--adapter or --max-rank");
     if (!strpbrk(name, "/=") && ir_path_kind(name) == IR_PATH_MISSING)
-        return refuse_name(adapter_set, name, err);
-    bool ok = read_slot(adapter_set, name, err) &&
-              move_to_device(adapter_set, &adapter_set->slots.items[index], err) &&
-              switch_to(adapter_set, index, err);
-    if (!ok && adapter_set->slots.count > index)
-        pop_slot(adapter_set);
+        return refuse_name(set, name, err);
+    bool ok = read_slot(set, name, err) && move_to_device(set, &set->slots.items[index], err) &&
+              switch_to(set, index, err);
+    if (!ok && set->slots.count > index)
+        pop_slot(set);
     return ok;
 }
 
-const char *lora_adapter_set_selected(const struct lora_adapter_set *adapter_set)
+const char *lora_adapter_set_selected(const struct lora_adapter_set *set)
 {
-    return adapter_set->slots.items[adapter_set->selected].name;
+    return set->slots.items[set->selected].name;
 }
 
-int64_t lora_adapter_set_max_rank(const struct lora_adapter_set *adapter_set)
+int64_t lora_adapter_set_max_rank(const struct lora_adapter_set *set)
 {
-    return adapter_set->layout.rank;
+    return set->layout.rank;
 }
 
-const char *lora_adapter_set_name(const struct lora_adapter_set *adapter_set, size_t index)
+const char *lora_adapter_set_name(const struct lora_adapter_set *set, size_t index)
 {
-    return index < adapter_set->slots.count ? adapter_set->slots.items[index].name : NULL;
+    return index < set->slots.count ? set->slots.items[index].name : NULL;
 }

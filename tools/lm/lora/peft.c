@@ -193,6 +193,20 @@ bool lora_adapter_read(struct lora_adapter *out, const struct lm_model *model, c
     return ok;
 }
 
+const char *lora_base_of(struct ir_arena *arena, const char *folder)
+{
+    const char *path = ir_path_join(arena, folder, LORA_CONFIG_FILE);
+    const char *models = ir_path_join(arena, folder, "config.json");
+    if (!path || !models || ir_path_kind(path) != IR_PATH_FILE ||
+        ir_path_kind(models) != IR_PATH_MISSING)
+        return NULL;
+    json_t *config = ir_json_read_file(path, &(struct ir_error){0});
+    const char *base = ir_json_text(config, "base_model_name_or_path");
+    base = *base ? ir_arena_strdup(arena, base) : NULL;
+    json_decref(config);
+    return base;
+}
+
 /* Writing */
 
 static struct ir_safetensors_item item_of(const char *name, int64_t rows, int64_t columns,

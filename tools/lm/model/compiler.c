@@ -1,7 +1,6 @@
 #include "tools/lm/model/compiler.h"
 
-#include "ir/target/target.h"
-#include "runtime/anert_ane.h"
+#include "runtime/anert.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -43,19 +42,13 @@ static bool add_weights(struct anec_compiler *compiler, const struct lm_model *m
     return ok;
 }
 
-static bool set_opset(struct anec_compiler *compiler)
-{
-    struct anert_machine machine;
-    anert_machine_describe(&machine);
-    return anec_set(compiler, ANEC_OPSET, ir_opset_name(ir_opset_for_macos(machine.macos_major)));
-}
-
 struct anec_compiler *lm_compiler_create(const struct lm_model *model, bool with_weights,
                                          struct ir_error *err)
 {
     err->message[0] = '\0';
     struct anec_compiler *compiler = anec_create(keep_first_error, err);
-    bool ok = compiler ? set_opset(compiler) && add_sources(compiler, model->family)
+    bool ok = compiler ? anec_set(compiler, ANEC_OPSET, anert_opset()) &&
+                             add_sources(compiler, model->family)
                        : ir_fail_memory(err);
     for (size_t i = 0; ok && i < model->params.count; i++)
         ok = anec_define(compiler, model->params.items[i].name, model->params.items[i].value);

@@ -51,6 +51,13 @@ static bool read_config(struct conventions *out, const json_t *json,
     return true;
 }
 
+static bool read_generation_config(struct conventions *out, const json_t *json,
+                                   const struct tokenizer *tokenizer, struct ir_error *err)
+{
+    return ((out->generation_config = json_deep_copy(json)) || ir_fail_memory(err)) &&
+           read_config(out, json, tokenizer, err);
+}
+
 /* A token is a string, or in older files an object. */
 static const char *token_text(const json_t *json, const char *key)
 {
@@ -104,7 +111,7 @@ bool conventions_read(struct conventions *out, const char *folder,
         bool (*read)(struct conventions *out, const json_t *json, const struct tokenizer *tokenizer,
                      struct ir_error *err);
     } files[] = {
-        {"generation_config.json", read_config},
+        {"generation_config.json", read_generation_config},
         {"config.json", read_config},
         {"tokenizer_config.json", read_tokenizer_config},
     };
@@ -130,5 +137,6 @@ bool conventions_read(struct conventions *out, const char *folder,
 void conventions_fini(struct conventions *conventions)
 {
     free(conventions->end_ids.items);
+    json_decref(conventions->generation_config);
     ir_arena_fini(&conventions->arena);
 }

@@ -4,12 +4,15 @@
 
 #include "tools/lm/tokenizer/tokenizer.h"
 
+#include <jansson.h>
+
 /* Zeroed conventions are safe to finish. */
 struct conventions {
     int32_t start_id;          /* What an empty text begins with; -1 if nothing says. */
     struct token_list end_ids; /* Every id that any of the files says ends a text. */
     const char *start_token;   /* As text, or NULL. */
     const char *chat_template; /* Jinja, or NULL. */
+    json_t *generation_config; /* Or NULL. */
     struct ir_arena arena;
 };
 

@@ -118,6 +118,10 @@ static void put_byte(struct token_decoder *decoder, char byte, struct ir_text *o
     decoder->started = true;
     if (dropped)
         return;
+    if (decoder->raw) {
+        ir_text_putc(out, byte);
+        return;
+    }
     char *held = decoder->held;
     held[decoder->held_count] = byte;
     if (utf8_valid_prefix(held, decoder->held_count + 1) <= decoder->held_count) {
@@ -180,4 +184,10 @@ void token_decoder_put(struct token_decoder *decoder, int32_t id, struct ir_text
         put_plain(decoder, token->text, out);
     }
     decoder->started = true;
+}
+
+void tokenizer_spell(const struct tokenizer *tokenizer, int32_t id, struct ir_text *out)
+{
+    struct token_decoder decoder = {.tokenizer = tokenizer, .started = true, .raw = true};
+    token_decoder_put(&decoder, id, out);
 }

@@ -34,11 +34,15 @@ enum token_framing { TOKENS_BARE, TOKENS_FRAMED };
 bool tokenizer_encode(struct tokenizer *tokenizer, const char *text, size_t length,
                       enum token_framing framing, struct token_list *out, struct ir_error *err);
 
+/* Appends the bytes that a token stands for within a text. They need not be whole characters. */
+void tokenizer_spell(const struct tokenizer *tokenizer, int32_t id, struct ir_text *out);
+
 /* Turns ids into text one at a time. Start with {.tokenizer = t}. */
 struct token_decoder {
     const struct tokenizer *tokenizer;
     bool skip_special; /* Special tokens give no text. */
     bool started;      /* Some tokenizers drop the space that a text starts with. */
+    bool raw;          /* Gives bytes as they come, whatever characters they make. */
     char held[4];      /* The beginning of a character. */
     size_t held_count;
 };

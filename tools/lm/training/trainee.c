@@ -1,7 +1,5 @@
 #include "tools/lm/training/trainee.h"
 
-#include "tools/lm/training/tuning.h"
-
 #include <stdlib.h>
 
 /* Files are named one by one, since a config may share its folder with the training data. */
@@ -17,32 +15,13 @@ static const char *const tokenizer_files[] = {
     "merges.txt",
 };
 
-bool trainee_init(struct trainee *out, const struct origin *origin,
-                  const struct train_settings *settings, struct ir_error *err)
+bool trainee_init(struct trainee *out, const struct origin *origin, struct trainer_options options,
+                  const struct lora_tuning_options *lora, struct ir_error *err)
 {
     *out = (struct trainee){.origin = origin};
-    const struct lora_tuning_options lora = {
-        .rank = settings->lora_rank,
-        .alpha = settings->lora_alpha,
-        .stabilized = settings->lora_stabilized,
-        .targets = settings->lora_targets,
-    };
-    if (lora.rank && !(out->tuning = lora_tuning_create(&origin->model, &lora, err)))
+    if (lora->rank && !(out->tuning = lora_tuning_create(&origin->model, lora, err)))
         return false;
-    const struct trainer_options options = {
-        .sequence_length = settings->sequence_length,
-        .scratch = settings->scratch,
-        .seed = (uint64_t)settings->seed,
-        .weights_mode = (enum trainer_weights_mode)settings->weights_mode,
-        .threads = (int)settings->threads,
-        .beta1 = settings->beta1,
-        .beta2 = settings->beta2,
-        .epsilon = settings->epsilon,
-        .weight_decay = settings->weight_decay,
-        .clip_norm = settings->clip_norm,
-        .loss_scale = settings->loss_scale,
-        .adapter = out->tuning ? lora_tuning_adapter(out->tuning) : NULL,
-    };
+    options.adapter = out->tuning ? lora_tuning_adapter(out->tuning) : NULL;
     if (!(out->trainer = trainer_create(&origin->model, &options, err)))
         return false;
     if (out->tuning)
