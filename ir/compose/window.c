@@ -48,8 +48,9 @@ static bool need_conv_ranks(struct ir_builder *b, const struct ir_op *x, const s
     return false;
 }
 
-struct ir_op *ir_conv(struct ir_builder *b, struct ir_op *x, struct ir_op *weight,
-                      struct ir_op *bias, const struct ir_window *windows, int64_t groups)
+struct ir_op *ir_conv_by_windows(struct ir_builder *b, struct ir_op *x, struct ir_op *weight,
+                                 struct ir_op *bias, const struct ir_window *windows,
+                                 int64_t groups)
 {
     if (!need_conv_ranks(b, x, weight))
         return b->graph->poison;

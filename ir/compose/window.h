@@ -18,8 +18,9 @@ static inline int64_t ir_window_reach(const struct ir_window *window)
 void ir_window_pad_same(struct ir_window *window, int64_t length, bool lower);
 
 /* `bias` may be NULL. The weight has as many axes as `x`. */
-struct ir_op *ir_conv(struct ir_builder *b, struct ir_op *x, struct ir_op *weight,
-                      struct ir_op *bias, const struct ir_window *windows, int64_t groups);
+struct ir_op *ir_conv_by_windows(struct ir_builder *b, struct ir_op *x, struct ir_op *weight,
+                                 struct ir_op *bias, const struct ir_window *windows,
+                                 int64_t groups);
 
 /* `before` and `after` trim the result. Where one is negative it lengthens the result, with the
  * bias alone; so take an output padding off `after`. */

@@ -51,7 +51,7 @@ struct ir_op *mil_import_conv(struct mil_importer *im)
     struct ir_window windows[2];
     struct ir_op *x = mil_tensor(im, "x"), *weight = read_kernel(im, x, windows);
     struct ir_op *bias = mil_weight_for(im, "bias", x);
-    return ir_conv(&im->b, x, weight, bias, windows, mil_int(im, "groups", 1));
+    return ir_conv_by_windows(&im->b, x, weight, bias, windows, mil_int(im, "groups", 1));
 }
 
 /* `output_shape` moves the end of the result. */
