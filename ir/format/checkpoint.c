@@ -4,6 +4,10 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
+
+#define DIGITS "0123456789"
+#define MAX_TYPO_SPAN 16 /* From the first wrong letter to the last. */
 
 bool ir_checkpoint_add_alias(struct ir_checkpoint *checkpoint, const char *name,
                              const struct ir_named_array *tensor, struct ir_error *err)
@@ -35,16 +39,37 @@ static bool adds_prefix(const char *longer, const char *shorter)
            strchr("./", longer[extra - 1]);
 }
 
+static bool differ_by_affix(const char *name, const char *other)
+{
+    size_t length = strlen(name);
+    bool adds_suffix = strncmp(other, name, length) == 0 && strcmp(other + length, ".weight") == 0;
+    return adds_suffix || adds_prefix(other, name) || adds_prefix(name, other);
+}
+
+/* Names that differ only in a number are those of two layers. */
+bool ir_tensor_names_are_close(const char *name, const char *other)
+{
+    size_t start = 0, end = strlen(name), other_end = strlen(other);
+    while (start < end && name[start] == other[start])
+        start++;
+    while (end > start && other_end > start && name[end - 1] == other[other_end - 1])
+        end--, other_end--;
+    if (start + strspn(name + start, DIGITS) >= end &&
+        start + strspn(other + start, DIGITS) >= other_end)
+        return false;
+    struct ir_suggestion suggestion = {.typed = name};
+    if (end - start <= MAX_TYPO_SPAN || strcasecmp(name, other) == 0)
+        ir_suggest(&suggestion, other);
+    return (suggestion.best && suggestion.distance <= 2) || differ_by_affix(name, other);
+}
+
 /* The name in the checkpoint that a missing one most likely meant, or NULL. */
 static const char *ir_checkpoint_suggest(const struct ir_checkpoint *checkpoint, const char *name)
 {
     struct ir_suggestion suggestion = {.typed = name};
-    size_t length = strlen(name);
     for (size_t i = 0; i < checkpoint->tensors.count; i++) {
         const char *candidate = checkpoint->tensors.items[i]->name;
-        bool adds_suffix =
-            strncmp(candidate, name, length) == 0 && strcmp(candidate + length, ".weight") == 0;
-        if (adds_suffix || adds_prefix(candidate, name) || adds_prefix(name, candidate))
+        if (differ_by_affix(name, candidate))
             return candidate;
         ir_suggest(&suggestion, candidate);
     }

@@ -1,6 +1,6 @@
 #include "ir/format/json.h"
 
-#include "ir/format/bytes.h"
+#include "ir/format/foreign.h"
 #include "ir/limits.h"
 #include "ir/support/encoding.h"
 
@@ -85,8 +85,8 @@ json_t *ir_json_read_file(const char *path, struct ir_error *err)
         return NULL;
     json_error_t error;
     json_t *json = parse(file.bytes, file.size_bytes, &error);
-    if (ir_is_lfs_pointer(file.bytes, file.size_bytes))
-        ir_error_set(err, "%s: " IR_LFS_POINTER_MESSAGE, path);
+    if (!json && !ir_check_bytes_not_foreign(path, file.bytes, file.size_bytes, err))
+        ir_error_prefix(err, "%s", path);
     else if (!json)
         ir_error_set(err, "%s:%d:%d: invalid JSON: %s", path, error.line, error.column, error.text);
     else if (!json_is_object(json))

@@ -5,6 +5,7 @@
 #include "ir/format/npy.h"
 
 #include "ir/format/bytes.h"
+#include "ir/format/foreign.h"
 #include "ir/format/safetensors.h"
 #include "ir/support/text.h"
 
@@ -85,8 +86,8 @@ static bool check_magic(const struct ir_file *file, struct ir_error *err)
         return true;
     if (ir_starts_with(file->bytes, file->size_bytes, "PK"))
         return ir_fail(err, "this is a zip archive (.npz or .pt); save one array with numpy.save");
-    if (ir_is_lfs_pointer(file->bytes, file->size_bytes))
-        return ir_fail(err, IR_LFS_POINTER_MESSAGE);
+    if (!ir_check_bytes_not_foreign(NULL, file->bytes, file->size_bytes, err))
+        return false;
     return ir_fail(err, "not a .npy file%s", file->size_bytes ? "" : ": it is empty");
 }
 

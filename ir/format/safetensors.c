@@ -6,6 +6,7 @@
 #include "ir/format/safetensors.h"
 
 #include "ir/format/bytes.h"
+#include "ir/format/foreign.h"
 #include "ir/format/json.h"
 #include "ir/limits.h"
 
@@ -56,23 +57,12 @@ static bool read_array(const json_t *json, const char *data, size_t data_bytes,
                    ir_spell_list(shape.at, shape.count).text);
 }
 
-static bool fail_foreign(const struct ir_file *file, struct ir_error *err)
+static bool fail_foreign(const struct ir_file *file, const char *path, struct ir_error *err)
 {
-    static const struct {
-        const char *magic, *what;
-    } others[] = {
-        {"PK\3\4", "a zip archive, such as a PyTorch or .npz file"},
-        {"\x80\2", "a Python pickle"},
-        {"GGUF", "a GGUF file"},
-        {"\x93NUMPY", "a .npy file"},
-        {"<", "a web page"},
-    };
-    if (ir_is_lfs_pointer(file->bytes, file->size_bytes))
-        return ir_fail(err, IR_LFS_POINTER_MESSAGE);
-    for (size_t i = 0; i < IR_COUNT_OF(others); i++) {
-        if (ir_starts_with(file->bytes, file->size_bytes, others[i].magic))
-            return ir_fail(err, "not a safetensors file: it looks like %s", others[i].what);
-    }
+    if (!ir_check_bytes_not_foreign(path, file->bytes, file->size_bytes, err))
+        return ir_fail_in(err, "not a safetensors file");
+    if (ir_starts_with(file->bytes, file->size_bytes, "\x93NUMPY"))
+        return ir_fail(err, "not a safetensors file: this is a .npy file");
     return ir_fail(err, "not a safetensors file%s", file->size_bytes ? "" : ": it is empty");
 }
 
@@ -80,7 +70,7 @@ static bool read_tensors(struct ir_checkpoint *checkpoint, const struct ir_file 
                          const char *path, struct ir_error *err)
 {
     if (file->size_bytes <= LENGTH_BYTES || file->bytes[LENGTH_BYTES] != '{')
-        return fail_foreign(file, err);
+        return fail_foreign(file, path, err);
     uint64_t header_bytes = ir_load_le(file->bytes, LENGTH_BYTES);
     if (header_bytes > file->size_bytes - LENGTH_BYTES)
         return ir_fail(err, "the file is cut off: it has %zu bytes, and its header takes %" PRIu64,
@@ -204,6 +194,8 @@ bool ir_checkpoint_add_path(struct ir_checkpoint *checkpoint, const char *path,
                             struct ir_error *err)
 {
     struct ir_arena *arena = &checkpoint->arena;
+    if (ir_path_kind(path) == IR_PATH_MISSING && !ir_check_not_foreign(path, err))
+        return false;
     if (ir_path_kind(path) == IR_PATH_FOLDER) {
         const char *name = choose_in_folder(arena, path, err);
         if (!name)

@@ -47,6 +47,9 @@ const struct ir_named_array *ir_checkpoint_require(const struct ir_checkpoint *c
                                                    const char *name, const struct ir_type *type,
                                                    struct ir_error *err);
 
+/* Whether one name is likely a slip for the other: a letter or two, or a prefix left out. */
+bool ir_tensor_names_are_close(const char *name, const char *other);
+
 /* Gives back the memory under its files. The tensors can still be read. */
 void ir_checkpoint_page_out(const struct ir_checkpoint *checkpoint);
 

@@ -157,7 +157,7 @@ static json_t *describe_op(const struct ir_op *op, const uint32_t *positions)
     json = ir_json_with_type(json, op->type);
     if (op->name)
         json = ir_json_with(json, "name", ir_json_from_label(op->name));
-    if (op->loc.source && op->loc.line)
+    if (op->loc.source)
         json = ir_json_with(json, "loc",
                             json_pack("[oII]", ir_json_from_label(op->loc.source->path),
                                       (json_int_t)op->loc.line, (json_int_t)op->loc.column));

@@ -16,7 +16,15 @@ char *ir_manifest_path(struct ir_arena *arena, const char *mil_path)
     return ir_arena_printf(arena, "%.*s.json", (int)length, mil_path);
 }
 
-static bool has_digest(const struct ir_manifest *manifest, const char *text, size_t size_bytes)
+char *ir_manifest_pending_path(struct ir_arena *arena, const char *manifest_path)
+{
+    char *target = manifest_path ? ir_path_behind_link(manifest_path) : NULL;
+    char *pending = target ? ir_arena_printf(arena, "%s.new", target) : NULL;
+    free(target);
+    return pending;
+}
+
+bool ir_manifest_has_digest(const struct ir_manifest *manifest, const char *text, size_t size_bytes)
 {
     return strcmp(ir_digest_of(text, size_bytes).hex, manifest->mil_digest.hex) == 0;
 }
@@ -27,11 +35,12 @@ bool ir_manifest_check_mil(const struct ir_manifest *manifest, const struct mil_
                            struct ir_error *err)
 {
     const struct ir_source *source = program->loc.source;
-    if (has_digest(manifest, source->text, source->size_bytes))
+    if (ir_manifest_has_digest(manifest, source->text, source->size_bytes))
         return true;
     struct ir_text printed = {0};
     mil_print(&printed, program);
-    bool matches = !printed.failed && has_digest(manifest, printed.bytes, printed.length);
+    bool matches =
+        !printed.failed && ir_manifest_has_digest(manifest, printed.bytes, printed.length);
     ir_text_fini(&printed);
     return matches ||
            ir_fail(err,
@@ -64,14 +73,21 @@ void ir_manifest_fini(struct ir_manifest *manifest)
     *manifest = (struct ir_manifest){0};
 }
 
+void ir_manifests_destroy(struct ir_manifest *manifests, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        ir_manifest_fini(&manifests[i]);
+    free(manifests);
+}
+
 /* A statement is "-" if it has no place, "=" if it has the last place given, and otherwise
  * "LINE:COLUMN;", with "SOURCE@" in front where the file changes. */
 void ir_locations_add(struct ir_locations *locations, size_t source, uint32_t line, uint32_t column)
 {
     struct ir_text *text = &locations->text;
-    if (!line ||
-        (source == locations->source && line == locations->line && column == locations->column)) {
-        ir_text_putc(text, line ? '=' : '-');
+    if (source == IR_NO_SOURCE || (locations->has_place && source == locations->source &&
+                                   line == locations->line && column == locations->column)) {
+        ir_text_putc(text, source == IR_NO_SOURCE ? '-' : '=');
         return;
     }
     if (source != locations->source) {
@@ -82,6 +98,7 @@ void ir_locations_add(struct ir_locations *locations, size_t source, uint32_t li
     ir_text_putc(text, ':');
     ir_text_int(text, column);
     ir_text_putc(text, ';');
+    locations->has_place = true;
     locations->source = source;
     locations->line = line;
     locations->column = column;
@@ -110,9 +127,10 @@ bool ir_locations_next(const struct ir_manifest *manifest, struct ir_location_re
     if (!at)
         return false;
     reader->at = *at == '-' || *at == '=' ? at + 1 : read_place(at, &reader->source, &reader->last);
-    if (!reader->at || *at == '-' || !reader->last.line || reader->source >= manifest->source_count)
+    if (!reader->at || *at == '-' || (*at == '=' && !reader->last.path) ||
+        reader->source >= manifest->source_count)
         return false;
+    reader->last.path = manifest->sources[reader->source];
     *out = reader->last;
-    out->path = manifest->sources[reader->source];
     return true;
 }

@@ -8,12 +8,14 @@
 #include "ir/mil/tree.h"
 #include "ir/support/digest.h"
 
-#define IR_MANIFEST_FORMAT 1
+#define IR_MANIFEST_FORMAT 2 /* The newest. A manifest gets the oldest that can express it. */
 
 /* An input or output of the model. Outputs may share a tensor, with each other or an input. */
 struct ir_manifest_value {
     const char *name;
     size_t tensor;
+    /* An input that starts as zeros. The output of its name is its value for the next run. */
+    bool state;
 };
 
 /* A port is rows of type.dims[rank - 1] elements. The first `width` of each row are the tensor's
@@ -81,11 +83,14 @@ extern const char *const ir_device_names[]; /* By `on_engine`. */
 extern const char *const ir_step_names[];
 extern const char *const ir_weight_origin_names[];
 
-/* Owns all that it points to. A zeroed manifest is safe to finalize. */
+/* Owns all that it points to. A zeroed manifest is safe to finalize. A model that is compiled for
+ * several sizes has one of these for each, in one file; they share the MIL and the blobs. */
 struct ir_manifest {
     const char *graph_name;
     struct ir_digest mil_digest;
+    const char *size; /* Such as "S=32", or NULL without --sizes. */
     const char *target;
+    const char *route; /* NULL for the private routes. */
     const char **allowed_rules;
     const char **sources; /* The paths that locations refer to. */
     size_t allowed_rule_count, source_count;
@@ -108,16 +113,30 @@ struct ir_manifest {
 /* "out/model.json" for "out/model.mil". NULL when memory runs out. */
 char *ir_manifest_path(struct ir_arena *arena, const char *mil_path);
 
-/* On failure the error names the file and the field, and `out` is left zeroed. */
+/* Where a new manifest waits while the MIL is replaced: "out/model.json.new". Passes NULL on. */
+char *ir_manifest_pending_path(struct ir_arena *arena, const char *manifest_path);
+
+/* Gives an array with the manifest of each size, at least one. On failure the error names the file
+ * and the field, and the array is NULL. */
+bool ir_manifest_read_sizes(struct ir_manifest **out, size_t *out_count, const char *path,
+                            struct ir_error *err);
+void ir_manifests_destroy(struct ir_manifest *manifests, size_t count);
+
+/* The same for a model that must have one size. On failure `out` is left zeroed. */
 bool ir_manifest_read(struct ir_manifest *out, const char *path, struct ir_error *err);
+
+/* Whether these are the very bytes of the MIL that the manifest was written with. */
+bool ir_manifest_has_digest(const struct ir_manifest *manifest, const char *text,
+                            size_t size_bytes);
 
 /* Fails unless this is the program that the manifest was written with, white space aside. */
 bool ir_manifest_check_mil(const struct ir_manifest *manifest, const struct mil_program *program,
                            struct ir_error *err);
 
-/* Appends the JSON. Of `derivation` it writes the ops that entries need, and `weights` must list
- * the weights among those, in their order. A graph, which may be NULL, becomes the member "ir". */
-bool ir_manifest_write(const struct ir_manifest *manifest, const struct ir_graph *graph,
+/* Appends the JSON of a model's sizes. Of `derivation` it writes the ops that entries need, and
+ * `weights` must list the weights among those, in their order. A graph, which may be NULL, becomes
+ * the member "ir". */
+bool ir_manifest_write(const struct ir_manifest *sizes, size_t count, const struct ir_graph *graph,
                        struct ir_text *out, struct ir_error *err);
 
 /* For each op id of `derivation`, whether an entry needs the op. The caller frees the array. */
@@ -127,7 +146,7 @@ void ir_manifest_fini(struct ir_manifest *manifest);
 
 struct ir_place {
     const char *path;
-    uint32_t line, column;
+    uint32_t line, column; /* 0 in a model that is not text, where the path says it all. */
 };
 
 /* Builds one program's `locations`, a statement at a time. Start it zeroed. */
@@ -135,9 +154,12 @@ struct ir_locations {
     struct ir_text text;
     size_t source;
     uint32_t line, column;
+    bool has_place;
 };
 
-/* `source` is an index into the manifest's sources. Line 0 is nowhere. */
+#define IR_NO_SOURCE SIZE_MAX
+
+/* `source` is an index into the manifest's sources, or IR_NO_SOURCE for nowhere. */
 void ir_locations_add(struct ir_locations *locations, size_t source, uint32_t line,
                       uint32_t column);
 
@@ -145,7 +167,7 @@ void ir_locations_add(struct ir_locations *locations, size_t source, uint32_t li
 struct ir_location_reader {
     const char *at;
     size_t source;
-    struct ir_place last;
+    struct ir_place last; /* Has a path once a place has been read. */
 };
 
 /* Where in the GIR source the next statement of the program's function came from. Constants count

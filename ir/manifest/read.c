@@ -6,6 +6,7 @@
 #include "ir/manifest/manifest.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
 #define MAX_FILE_BYTES (INT64_C(1) << 48)
 
@@ -17,7 +18,7 @@ struct reader {
     size_t op_count;
     const struct ir_op *last_weight;
     bool *is_set;        /* By tensor, as the schedule goes. */
-    struct ir_map names; /* Those taken in the list at hand. */
+    struct ir_map names; /* The items of the last list, by name. */
 };
 
 /* Reads one item into `out`, which follows the `index` items before it. */
@@ -59,14 +60,14 @@ static bool read_string(struct reader *r, const json_t *object, const char *key,
     return ir_json_string(object, key, out, r->err) && keep(r, *out, out);
 }
 
-/* A string that no other item of the list has. */
+/* A string that no other item of the list has, and the first member of its item. */
 static bool read_name(struct reader *r, const json_t *object, const char *key, const char **out)
 {
     if (!read_string(r, object, key, out))
         return false;
     if (ir_map_get(&r->names, *out))
         return ir_fail(r->err, "'%s' is listed twice", *out);
-    return ir_map_put(&r->names, *out, r) || ir_fail_memory(r->err);
+    return ir_map_put(&r->names, *out, (void *)out) || ir_fail_memory(r->err);
 }
 
 static bool read_digest(struct reader *r, const json_t *object, const char *key,
@@ -104,6 +105,28 @@ static bool read_value(struct reader *r, const json_t *json, size_t index, void 
            (ir_type_equal(&type, &r->m->tensors[value->tensor]) ||
             ir_fail(r->err, "it is %s, but its tensor is %s", ir_spell_type(&type).text,
                     ir_spell_type(&r->m->tensors[value->tensor]).text));
+}
+
+static bool read_input(struct reader *r, const json_t *json, size_t index, void *out)
+{
+    const json_t *state = json_object_get(json, "state");
+    ((struct ir_manifest_value *)out)->state = json_is_true(state);
+    return read_value(r, json, index, out) &&
+           (!state || json_is_boolean(state) || ir_fail(r->err, "'state' must be true or false"));
+}
+
+static bool check_states(struct reader *r)
+{
+    const struct ir_manifest *m = r->m;
+    bool ok = true;
+    for (size_t i = 0; ok && i < m->input_count; i++) {
+        const struct ir_manifest_value *input = &m->inputs[i];
+        const struct ir_manifest_value *next = ir_map_get(&r->names, input->name);
+        ok = !input->state ||
+             (next && ir_type_equal(&m->tensors[input->tensor], &m->tensors[next->tensor])) ||
+             ir_fail(r->err, "the state '%s' needs an output of its name and type", input->name);
+    }
+    return ok;
 }
 
 static bool read_port(struct reader *r, const json_t *json, size_t index, void *out)
@@ -346,7 +369,7 @@ static bool check_format(const json_t *json, struct ir_error *err)
     int64_t format;
     if (!ir_json_int(json, "format", 1, INT64_MAX, &format, err))
         return ir_fail_in(err, "not an anec manifest");
-    return format == IR_MANIFEST_FORMAT ||
+    return format <= IR_MANIFEST_FORMAT ||
            ir_fail(err,
                    "the manifest has format %" PRId64
                    ", which is newer than the format %d that this "
@@ -357,30 +380,94 @@ static bool check_format(const json_t *json, struct ir_error *err)
 static bool read_all(struct reader *r, const json_t *json)
 {
     struct ir_manifest *m = r->m;
-    return check_format(json, r->err) && read_string(r, json, "graph", &m->graph_name) &&
+    return read_string(r, json, "graph", &m->graph_name) &&
            read_digest(r, json, "mil_digest", &m->mil_digest) &&
            read_string(r, json, "target", &m->target) &&
+           (!json_object_get(json, "route") || read_string(r, json, "route", &m->route)) &&
            READ_LIST(r, json, "allowed_rules", m->allowed_rules, m->allowed_rule_count,
                      read_label) &&
            READ_LIST(r, json, "sources", m->sources, m->source_count, read_label) &&
            READ_LIST(r, json, "tensors", m->tensors, m->tensor_count, read_tensor) &&
-           READ_LIST(r, json, "inputs", m->inputs, m->input_count, read_value) &&
+           READ_LIST(r, json, "inputs", m->inputs, m->input_count, read_input) &&
            READ_LIST(r, json, "outputs", m->outputs, m->output_count, read_value) &&
+           check_states(r) &&
            READ_LIST(r, json, "programs", m->programs, m->program_count, read_program) &&
            (m->program_count || ir_fail(r->err, "'programs' is empty")) && read_weights(r, json) &&
            read_schedule(r, json);
 }
 
-bool ir_manifest_read(struct ir_manifest *out, const char *path, struct ir_error *err)
+static bool read_model(struct ir_manifest *out, const json_t *json, bool is_size,
+                       struct ir_error *err)
 {
-    *out = (struct ir_manifest){0};
     struct reader r = {.m = out, .err = err};
-    json_t *json = ir_json_read_file(path, err);
-    bool ok = json && (read_all(&r, json) || ir_fail_in(err, "%s", path));
-    if (!ok)
-        ir_manifest_fini(out);
-    json_decref(json);
+    bool ok = (!is_size || read_string(&r, json, "size", &out->size)) && read_all(&r, json);
     ir_map_fini(&r.names);
     ir_arena_fini(&r.scratch);
     return ok;
+}
+
+/* One MIL text serves all sizes, and a caller feeds them all alike. */
+static bool check_size(const struct ir_manifest *size, const struct ir_manifest *first,
+                       struct ir_error *err)
+{
+    bool alike = size->input_count == first->input_count &&
+                 size->output_count == first->output_count &&
+                 strcmp(size->mil_digest.hex, first->mil_digest.hex) == 0;
+    return alike || ir_fail(err, "its digest, or its number of inputs or outputs, is not that of "
+                                 "the first size");
+}
+
+static bool read_sizes(struct ir_manifest **out, size_t *out_count, const json_t *json,
+                       struct ir_error *err)
+{
+    bool has_sizes =
+        json_integer_value(json_object_get(json, "format")) > 1 && json_object_get(json, "sizes");
+    const json_t *list = NULL;
+    if (has_sizes && !ir_json_list(json, "sizes", &list, err))
+        return false;
+    size_t count = has_sizes ? json_array_size(list) : 1;
+    if (!count)
+        return ir_fail(err, "'sizes' is empty");
+    struct ir_manifest *sizes = *out = calloc(count, sizeof **out);
+    if (!sizes)
+        return ir_fail_memory(err);
+    *out_count = count;
+    if (!has_sizes)
+        return read_model(sizes, json, false, err);
+    for (size_t i = 0; i < count; i++) {
+        if (!read_model(&sizes[i], json_array_get(list, i), true, err) ||
+            !check_size(&sizes[i], sizes, err))
+            return ir_fail_in(err, "sizes[%zu]", i);
+    }
+    return true;
+}
+
+bool ir_manifest_read_sizes(struct ir_manifest **out, size_t *out_count, const char *path,
+                            struct ir_error *err)
+{
+    *out = NULL;
+    *out_count = 0;
+    json_t *json = ir_json_read_file(path, err);
+    bool ok = json && ((check_format(json, err) && read_sizes(out, out_count, json, err)) ||
+                       ir_fail_in(err, "%s", path));
+    json_decref(json);
+    if (!ok) {
+        ir_manifests_destroy(*out, *out_count);
+        *out = NULL;
+        *out_count = 0;
+    }
+    return ok;
+}
+
+bool ir_manifest_read(struct ir_manifest *out, const char *path, struct ir_error *err)
+{
+    *out = (struct ir_manifest){0};
+    struct ir_manifest *sizes;
+    size_t count;
+    if (!ir_manifest_read_sizes(&sizes, &count, path, err))
+        return false;
+    if (count == 1)
+        *out = *sizes;
+    ir_manifests_destroy(sizes, count == 1 ? 0 : count);
+    return count == 1 || ir_fail(err, "%s: the model has %zu sizes, and not one", path, count);
 }

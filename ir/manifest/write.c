@@ -6,11 +6,10 @@
 
 #include <stdlib.h>
 
-#define ITEM_INDENT 4
-
 struct writer {
     const struct ir_manifest *manifest;
     struct ir_text *out;
+    int indent;          /* Of the members. */
     uint32_t *positions; /* In the list "derivation", by op id. */
 };
 
@@ -21,7 +20,7 @@ static json_t *with_int(json_t *object, const char *key, uint64_t value)
 
 static void write_key(struct writer *w, const char *key)
 {
-    ir_text_printf(w->out, ",\n  \"%s\": ", key);
+    ir_text_printf(w->out, ",\n%*s\"%s\": ", w->indent, "", key);
 }
 
 static void write_member(struct writer *w, const char *key, json_t *value)
@@ -44,7 +43,7 @@ static void write_list(struct writer *w, const char *key, size_t count,
     write_key(w, key);
     ir_text_putc(w->out, '[');
     for (size_t i = 0; i < count; i++)
-        ir_json_append_line(w->out, i, ITEM_INDENT, item(w, i));
+        ir_json_append_line(w->out, i, w->indent + 2, item(w, i));
     ir_text_putc(w->out, ']');
 }
 
@@ -52,7 +51,8 @@ static json_t *value_json(const struct writer *w, const struct ir_manifest_value
 {
     json_t *json = ir_json_with_type(json_pack("{ss}", "name", value->name),
                                      &w->manifest->tensors[value->tensor]);
-    return with_int(json, "tensor", value->tensor);
+    json = with_int(json, "tensor", value->tensor);
+    return value->state ? ir_json_with(json, "state", json_true()) : json;
 }
 
 static json_t *input_json(const struct writer *w, size_t index)
@@ -73,14 +73,14 @@ static json_t *tensor_json(const struct writer *w, size_t index)
 static void write_ports(struct writer *w, const char *key, const struct ir_manifest_port *ports,
                         size_t count)
 {
-    ir_text_printf(w->out, ",\n     \"%s\": [", key);
+    ir_text_printf(w->out, ",\n%*s\"%s\": [", w->indent + 3, "", key);
     for (size_t i = 0; i < count; i++) {
         json_t *json = json_pack("{ss so}", "port", ports[i].name, "value",
                                  ir_json_from_label(ports[i].value));
         json = ir_json_with_type(json, &ports[i].type);
         json = with_int(json, "surface_bytes", (uint64_t)ports[i].surface_bytes);
         json = with_int(json, "width", (uint64_t)ports[i].width);
-        ir_json_append_line(w->out, i, ITEM_INDENT + 3, with_int(json, "tensor", ports[i].tensor));
+        ir_json_append_line(w->out, i, w->indent + 5, with_int(json, "tensor", ports[i].tensor));
     }
     ir_text_putc(w->out, ']');
 }
@@ -91,7 +91,7 @@ static void write_programs(struct writer *w)
     ir_text_putc(w->out, '[');
     for (size_t i = 0; i < w->manifest->program_count; i++) {
         const struct ir_manifest_program *program = &w->manifest->programs[i];
-        ir_text_puts(w->out, i ? ",\n    {\"function\": " : "\n    {\"function\": ");
+        ir_text_printf(w->out, "%s\n%*s{\"function\": ", i ? "," : "", w->indent + 2, "");
         ir_json_append(w->out, json_string(program->function));
         ir_text_printf(w->out,
                        ", \"device\": \"%s\", \"name\": ", ir_device_names[program->on_engine]);
@@ -99,7 +99,7 @@ static void write_programs(struct writer *w)
         write_ports(w, "inputs", program->inputs, program->input_count);
         write_ports(w, "outputs", program->outputs, program->output_count);
         /* These grow with the graph and need no escapes, so they go round jansson. */
-        ir_text_puts(w->out, ",\n     \"locations\": \"");
+        ir_text_printf(w->out, ",\n%*s\"locations\": \"", w->indent + 3, "");
         ir_text_puts(w->out, program->locations);
         ir_text_puts(w->out, "\"}");
     }
@@ -155,7 +155,7 @@ static void write_derivation(struct writer *w, const bool *needed)
         ir_for_each_op (op, regions[i]) {
             if (!needed[op->id])
                 continue;
-            ir_json_append_line(w->out, count, ITEM_INDENT, ir_op_to_json(op, w->positions));
+            ir_json_append_line(w->out, count, w->indent + 2, ir_op_to_json(op, w->positions));
             w->positions[op->id] = count++;
         }
     }
@@ -165,10 +165,11 @@ static void write_derivation(struct writer *w, const bool *needed)
 static void write_all(struct writer *w, const bool *needed)
 {
     const struct ir_manifest *m = w->manifest;
-    ir_text_printf(w->out, "{\n  \"format\": %d", IR_MANIFEST_FORMAT);
     write_member(w, "graph", ir_json_from_label(m->graph_name));
     write_member(w, "mil_digest", json_string(m->mil_digest.hex));
     write_member(w, "target", json_string(m->target));
+    if (m->route)
+        write_member(w, "route", json_string(m->route));
     write_labels(w, "allowed_rules", m->allowed_rules, m->allowed_rule_count);
     write_labels(w, "sources", m->sources, m->source_count);
     write_list(w, "inputs", m->input_count, input_json);
@@ -182,21 +183,53 @@ static void write_all(struct writer *w, const bool *needed)
     write_list(w, "entries", m->entry_count, entry_json);
 }
 
-bool ir_manifest_write(const struct ir_manifest *manifest, const struct ir_graph *graph,
-                       struct ir_text *out, struct ir_error *err)
+/* Appends the members that follow an object's first. */
+static bool write_model(const struct ir_manifest *manifest, int indent, struct ir_text *out)
 {
-    struct writer w = {manifest, out,
+    struct writer w = {manifest, out, indent,
                        calloc(manifest->derivation->op_id_limit + 1, sizeof(uint32_t))};
     bool *needed = ir_manifest_needed_ops(manifest);
-    bool ok = (w.positions && needed) || ir_fail_memory(err);
+    bool ok = w.positions && needed;
     if (ok)
         write_all(&w, needed);
+    free(needed);
+    free(w.positions);
+    return ok;
+}
+
+static bool write_sizes(const struct ir_manifest *sizes, size_t count, struct ir_text *out)
+{
+    bool ok = true;
+    ir_text_puts(out, ",\n  \"sizes\": [");
+    for (size_t i = 0; ok && i < count; i++) {
+        ir_text_printf(out, "%s\n    {\"size\": ", i ? "," : "");
+        ir_json_append(out, ir_json_from_label(sizes[i].size));
+        ok = write_model(&sizes[i], 5, out);
+        ir_text_putc(out, '}');
+    }
+    ir_text_putc(out, ']');
+    return ok;
+}
+
+/* A reader of format 1 ignores what it does not know, so it must not get what changes a result. */
+static int oldest_format(const struct ir_manifest *manifest)
+{
+    bool is_new = manifest->size != NULL;
+    for (size_t i = 0; i < manifest->input_count; i++)
+        is_new |= manifest->inputs[i].state;
+    return is_new ? 2 : 1;
+}
+
+bool ir_manifest_write(const struct ir_manifest *sizes, size_t count, const struct ir_graph *graph,
+                       struct ir_text *out, struct ir_error *err)
+{
+    ir_text_printf(out, "{\n  \"format\": %d", oldest_format(sizes));
+    bool ok = (sizes->size ? write_sizes(sizes, count, out) : write_model(sizes, 2, out)) ||
+              ir_fail_memory(err);
     if (ok && graph) {
-        write_key(&w, "ir");
+        ir_text_puts(out, ",\n  \"ir\": ");
         ok = ir_graph_write_json(graph, out, err);
     }
     ir_text_puts(out, "\n}\n");
-    free(needed);
-    free(w.positions);
     return ok && ir_json_check_written(out, err);
 }

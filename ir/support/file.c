@@ -1,6 +1,7 @@
 /* Reading and writing files. Paths and folders are in path.c. */
 #include "ir/support/file.h"
 
+#include "ir/support/mappings.h"
 #include "ir/support/sanitizer.h"
 #include "ir/support/text.h"
 
@@ -109,6 +110,7 @@ static bool load(struct ir_file *out, const char *path, bool map, struct ir_erro
     void *bytes = map && size ? mmap(NULL, size, PROT_READ, MAP_PRIVATE, fd, 0) : MAP_FAILED;
     if (bytes != MAP_FAILED) {
         *out = (struct ir_file){bytes, size, true};
+        ir_mappings_add(bytes, size, path);
         ir_forbid_access(out->bytes + size, slack_bytes(size));
     }
     bool ok =
@@ -137,6 +139,7 @@ void ir_file_close(struct ir_file *file)
 {
     if (file->mapped) {
         ir_permit_access(file->bytes + file->size_bytes, slack_bytes(file->size_bytes));
+        ir_mappings_remove(file->bytes);
         munmap((void *)file->bytes, file->size_bytes);
     } else {
         free((void *)file->bytes);
@@ -178,8 +181,7 @@ bool ir_is_abandoned_temporary(const char *path)
     return abandoned;
 }
 
-/* A symbolic link stays, and the file behind it is replaced. */
-static char *resolve_target(const char *path)
+char *ir_path_behind_link(const char *path)
 {
     struct stat status;
     char *target =
@@ -197,8 +199,8 @@ static void end_writer(struct ir_writer *writer)
 bool ir_writer_open(struct ir_writer *out, const char *path, struct ir_error *err)
 {
     bool is_stdout = strcmp(path, "-") == 0;
-    *out =
-        (struct ir_writer){.fd = -1, .path = is_stdout ? strdup("<stdout>") : resolve_target(path)};
+    *out = (struct ir_writer){.fd = -1,
+                              .path = is_stdout ? strdup("<stdout>") : ir_path_behind_link(path)};
     if (!out->path)
         return ir_fail_memory(err);
     enum ir_path_kind kind = ir_path_kind(path);
@@ -223,6 +225,8 @@ bool ir_writer_write(struct ir_writer *writer, const void *bytes, size_t size_by
     for (size_t done = 0; done < size_bytes;) {
         ssize_t count =
             write(writer->fd, (const char *)bytes + done, transfer_bytes(size_bytes - done));
+        if (count < 0 && errno == EFAULT && ir_mappings_find(bytes))
+            return ir_fail(err, "%s: " IR_CUT_SHORT_MESSAGE, ir_mappings_find(bytes));
         if (count < 0 && errno != EINTR)
             return fail_system(err, writer->path, "write");
         done += count > 0 ? (size_t)count : 0;
@@ -289,4 +293,29 @@ bool ir_file_write(const char *path, const void *bytes, size_t size_bytes, struc
               ir_writer_write(&writer, bytes, size_bytes, err) && ir_writer_commit(&writer, err);
     ir_writer_discard(&writer);
     return ok;
+}
+
+/* On macOS fsync only hands the data to the drive. Some file systems there have nothing better. */
+bool ir_sync(int fd)
+{
+#ifdef F_FULLFSYNC
+    if (fcntl(fd, F_FULLFSYNC) == 0)
+        return true;
+#endif
+    return fsync(fd) == 0 || errno == EINVAL || errno == ENOTSUP;
+}
+
+int ir_lock_folder(const char *path, enum ir_lock kind)
+{
+    int lock = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    while (lock >= 0 && flock(lock, kind == IR_LOCK_SHARED ? LOCK_SH : LOCK_EX) != 0 &&
+           errno == EINTR)
+        continue;
+    return lock;
+}
+
+void ir_unlock_folder(int lock)
+{
+    if (lock >= 0)
+        close(lock);
 }

@@ -40,6 +40,10 @@ struct ir_writer {
 
 bool ir_writer_open(struct ir_writer *out, const char *path, struct ir_error *err);
 
+/* The file that a writer replaces: a symbolic link stays, and the file behind it goes. The caller
+ * frees the path, which is NULL when memory runs out. */
+char *ir_path_behind_link(const char *path);
+
 /* Unbuffered, so write in large pieces. */
 bool ir_writer_write(struct ir_writer *writer, const void *bytes, size_t size_bytes,
                      struct ir_error *err);
@@ -56,6 +60,16 @@ void ir_writer_discard(struct ir_writer *writer);
 
 /* Open, write and commit in one. */
 bool ir_file_write(const char *path, const void *bytes, size_t size_bytes, struct ir_error *err);
+
+/* Waits until a file or a folder is on the disk itself, where the file system can tell. False with
+ * the cause in errno. */
+bool ir_sync(int fd);
+
+enum ir_lock { IR_LOCK_SHARED, IR_LOCK_EXCLUSIVE };
+
+/* Waits for its turn at a folder, where the file system has locks. Unlocking takes any result. */
+int ir_lock_folder(const char *path, enum ir_lock kind);
+void ir_unlock_folder(int lock);
 
 /* Whether a file is a writer's temporary whose process has died. */
 bool ir_is_abandoned_temporary(const char *path);

@@ -136,7 +136,7 @@ class Damage(Workshop):
     def test_manifest_fields(self):
         good = Path("out/m.json").read_text()
         cases = [
-            (["format"], 2, "format 2, which is newer"),
+            (["format"], 3, "format 3, which is newer"),
             (["programs", 0, "device"], "gpu", "programs[0]: 'device' is 'gpu'"),
             (["programs", 0, "inputs", 0, "width"], 8, "cannot carry f16[16]"),
             (["programs", 0, "inputs", 0, "tensor"], 1, "tensor 1 is read before it is set"),

@@ -29,7 +29,7 @@ class Workshop(unittest.TestCase):
 
     def call(self, *command, status=0):
         """Returns stdout, or for an expected failure stderr."""
-        result = subprocess.run(command, capture_output=True, text=True, check=False)
+        result = subprocess.run(command, capture_output=True, errors="replace", check=False)
         self.assertEqual(result.returncode, status, result.stderr)
         return result.stderr if status else result.stdout
 

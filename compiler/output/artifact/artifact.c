@@ -5,6 +5,7 @@
 #include "ir/mil/check.h"
 #include "ir/mil/lower.h"
 #include "ir/mil/text/print.h"
+#include "passes/pass.h"
 
 #include <stdlib.h>
 
@@ -24,7 +25,7 @@ static bool place_blob(void *user, struct ir_op *value, enum ir_dtype dtype, str
 
 static bool prepare_unit(struct artifact *a, struct artifact_unit *unit)
 {
-    const struct artifact_options *options = a->options;
+    const struct output_options *options = a->options;
     struct lowering lowering = {unit, options->diags};
     struct mil_lower_options lower = {options->target, options->diags, place_blob, &lowering};
     struct mil_check_options check = {
@@ -34,23 +35,46 @@ static bool prepare_unit(struct artifact *a, struct artifact_unit *unit)
            mil_check(unit->mil, &check);
 }
 
-static bool prepare(struct artifact *a, const struct artifact_model *models, size_t count,
+/* One text holds the functions of all a model's sizes, so their names must tell the sizes apart. */
+static bool join_sizes(struct artifact *a, struct artifact_unit *first)
+{
+    struct mil_function **end = NULL;
+    for (size_t i = 0; i < first->size_count; i++) {
+        if (end)
+            *end = first[i].mil->functions;
+        mil_for_each_function (function, first[i].mil) {
+            function->name = ir_arena_printf(&a->arena, "%s_size%zu", function->name, i);
+            end = &function->next;
+        }
+    }
+    return !a->arena.failed || ir_fail_memory(&a->err);
+}
+
+static bool prepare(struct artifact *a, const struct output_model *models, size_t count,
                     bool with_weights)
 {
     a->units = ir_arena_array(&a->arena, count, sizeof *a->units);
     if (!a->units)
         return ir_fail_memory(&a->err);
     a->unit_count = count;
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0, first = 0; i < count; i++) {
         struct artifact_unit *unit = &a->units[i];
         unit->graph = models[i].graph;
-        unit->mil_path = models[i].mil_path && strcmp(models[i].mil_path, "-") != 0
-                             ? models[i].mil_path
-                             : "model.mil";
-        if (!prepare_unit(a, unit) || (with_weights && !artifact_check_weights(a, unit)))
+        unit->size = models[i].size;
+        unit->mil_path =
+            models[i].path && strcmp(models[i].path, "-") != 0 ? models[i].path : "model.mil";
+        if (!unit->size || !a->units[first].size ||
+            strcmp(unit->mil_path, a->units[first].mil_path) != 0)
+            first = i;
+        a->units[first].size_count++;
+        if (!prepare_unit(a, unit))
             return false;
     }
-    return true;
+    for (size_t i = 0; i < count; i += a->units[i].size_count) {
+        if (a->units[i].size_count > 1 && !join_sizes(a, &a->units[i]))
+            return false;
+    }
+    return !with_weights || output_check_weights(models, count, a->options);
 }
 
 /* Reports the failure, if a stage has not, and frees everything. */
@@ -93,12 +117,13 @@ static bool print_unit(struct artifact *a, struct artifact_unit *unit, struct ir
                              manifest);
 }
 
-bool artifact_render(const struct artifact_model *model, const struct artifact_options *options,
-                     struct ir_text *mil, struct ir_text *manifest)
+bool artifact_print(const struct output_model *sizes, size_t count,
+                    const struct output_options *options, struct ir_text *mil,
+                    struct ir_text *manifest)
 {
     struct artifact a = {.options = options, .with_ir = true};
     struct ir_text unwanted = {0};
-    bool ok = prepare(&a, model, 1, mil || manifest);
+    bool ok = prepare(&a, sizes, count, mil || manifest);
     if (mil || manifest) {
         for (size_t i = 0; ok && i < a.files.count; i++)
             ok = artifact_write_blob(&a, a.files.items[i]);
@@ -177,38 +202,43 @@ static bool write_unit(struct artifact *a, struct artifact_unit *unit)
 static bool write_all(struct artifact *a)
 {
     bool ok = true;
-    for (size_t i = 0; ok && i < a->unit_count; i++)
+    for (size_t i = 0; ok && i < a->unit_count; i += a->units[i].size_count)
         ok = open_unit(a, &a->units[i]);
     for (size_t i = 0; ok && i < a->files.count; i++)
         ok = write_file(a, a->files.items[i]);
-    for (size_t i = 0; ok && i < a->unit_count; i++)
+    for (size_t i = 0; ok && i < a->unit_count; i += a->units[i].size_count)
         ok = write_unit(a, &a->units[i]);
     return ok && artifact_publish(a);
 }
 
 /* A pipe or a device, such as /dev/null, has no folder for the other files, and gets the MIL. */
-static bool write_to_stream(const struct artifact_model *model,
-                            const struct artifact_options *options)
+static bool write_to_stream(const struct output_model *sizes, size_t count,
+                            const struct output_options *options)
 {
     struct artifact a = {.options = options};
     struct ir_text mil = {0};
-    bool ok = artifact_render(&(struct artifact_model){model->graph, NULL}, options, &mil, NULL) &&
-              ir_file_write(model->mil_path, mil.bytes, mil.length, &a.err);
+    struct output_model *unnamed = ir_arena_copy(&a.arena, sizes, count * sizeof *sizes);
+    for (size_t i = 0; unnamed && i < count; i++)
+        unnamed[i].path = NULL;
+    bool ok = (unnamed || ir_fail_memory(&a.err)) &&
+              artifact_print(unnamed, count, options, &mil, NULL) &&
+              ir_file_write(sizes->path, mil.bytes, mil.length, &a.err);
     ir_text_fini(&mil);
     return finish(&a, ok);
 }
 
-bool artifact_write(const struct artifact_model *models, size_t count,
-                    const struct artifact_options *options)
+static bool write_models(const struct output_model *models, size_t count,
+                         const struct output_options *options)
 {
-    if (count == 1 && ir_path_kind(models->mil_path) == IR_PATH_SPECIAL)
-        return write_to_stream(models, options);
+    if (strcmp(models->path, models[count - 1].path) == 0 &&
+        ir_path_kind(models->path) == IR_PATH_SPECIAL)
+        return write_to_stream(models, count, options);
 
     struct artifact a = {.options = options};
     struct ir_arena paths = {0};
     int made = 0;
     bool ok = prepare(&a, models, count, true);
-    a.folder = ir_path_folder(&paths, models->mil_path);
+    a.folder = ir_path_folder(&paths, models->path);
     const char *deepest =
         a.files.count ? ir_path_join(&paths, a.folder, ARTIFACT_BLOB_FOLDER) : a.folder;
     ok = ok && (deepest || ir_fail_memory(&a.err)) && ir_make_folders(deepest, &made, &a.err) &&
@@ -217,4 +247,38 @@ bool artifact_write(const struct artifact_model *models, size_t count,
         ir_remove_folders(deepest, made);
     ir_arena_fini(&paths);
     return ok;
+}
+
+static const struct pass *const last_passes[] = {&pass_dce, &pass_assign_ports};
+
+__attribute__((weak)) const struct output_form output_artifact = {
+    .suffix = ".mil",
+    .route = IR_ROUTE_PRIVATE,
+    .pipeline = &pass_standard_pipeline,
+    .finish = &(const struct pass_list){last_passes, IR_COUNT_OF(last_passes)},
+    .write = write_models,
+};
+
+static struct output_options respell(const struct artifact_options *o)
+{
+    return (struct output_options){o->target,           true,    o->weights, o->partial_weights,
+                                   o->blob_limit_bytes, o->diags};
+}
+
+bool artifact_write(const struct artifact_model *models, size_t count,
+                    const struct artifact_options *options)
+{
+    struct output_model list[count];
+    for (size_t i = 0; i < count; i++)
+        list[i] = (struct output_model){models[i].graph, models[i].mil_path, NULL};
+    struct output_options respelt = respell(options);
+    return write_models(list, count, &respelt);
+}
+
+bool artifact_render(const struct artifact_model *model, const struct artifact_options *options,
+                     struct ir_text *mil, struct ir_text *manifest)
+{
+    struct output_options respelt = respell(options);
+    return artifact_print(&(struct output_model){model->graph, model->mil_path, NULL}, 1, &respelt,
+                          mil, manifest);
 }

@@ -1,62 +1,5 @@
-/* Checks the checkpoint against the graph's weights, and streams the entries into their files. */
+/* Streams the entries into their files. */
 #include "compiler/output/artifact/internal.h"
-
-#define MAX_REPORTED 8
-
-enum ir_weight_origin artifact_weight_origin(const struct artifact *a, const struct ir_op *weight)
-{
-    if (a->options->weights && ir_checkpoint_find(a->options->weights, weight->attrs->weight.name))
-        return IR_WEIGHT_FROM_CHECKPOINT;
-    return weight->attrs->weight.init == IR_INIT_NONE ? IR_WEIGHT_UNBOUND : IR_WEIGHT_FROM_INIT;
-}
-
-/* A checkpoint that gives nothing is more likely the wrong one than meant to be ignored. */
-static void warn_if_unused(const struct artifact *a, const struct ir_graph *graph)
-{
-    const struct ir_op *first = NULL;
-    ir_for_each_op (op, graph->sources) {
-        if (op->opcode != IR_WEIGHT)
-            continue;
-        if (artifact_weight_origin(a, op) == IR_WEIGHT_FROM_CHECKPOINT)
-            return;
-        first = first ? first : op;
-    }
-    struct ir_error why;
-    if (first &&
-        !ir_checkpoint_require(a->options->weights, first->attrs->weight.name, first->type, &why))
-        ir_report(a->options->diags, IR_WARNING, first->loc,
-                  "the checkpoint has none of the graph's weights: %s", why.message);
-}
-
-static bool needs_checkpoint(const struct artifact *a, const struct ir_op *weight)
-{
-    enum ir_weight_origin origin = artifact_weight_origin(a, weight);
-    return origin == IR_WEIGHT_FROM_CHECKPOINT ||
-           (origin == IR_WEIGHT_UNBOUND && !a->options->partial_weights);
-}
-
-bool artifact_check_weights(const struct artifact *a, const struct artifact_unit *unit)
-{
-    struct ir_diags *diags = a->options->diags;
-    int errors_before = diags->error_count;
-    if (!a->options->weights)
-        return true;
-    ir_for_each_op (op, unit->graph->sources) {
-        struct ir_error why;
-        if (op->opcode != IR_WEIGHT || !needs_checkpoint(a, op) ||
-            ir_checkpoint_require(a->options->weights, op->attrs->weight.name, op->type, &why))
-            continue;
-        if (diags->error_count - errors_before == MAX_REPORTED) {
-            ir_report(diags, IR_NOTE, op->loc, "more weights do not match, from '%s' on",
-                      op->attrs->weight.name);
-            break;
-        }
-        ir_report(diags, IR_ERROR, op->loc, "%s", why.message);
-    }
-    if (diags->error_count == errors_before)
-        warn_if_unused(a, unit->graph);
-    return diags->error_count == errors_before;
-}
 
 /* The checkpoint is paged out after this much is written, so it is never resident as a whole. */
 enum { PAGE_OUT_BYTES = 16 << 20 };
@@ -82,7 +25,7 @@ static bool write_slot(struct artifact *a, const struct artifact_slot *slot, str
         return false;
     const struct ir_op *weight;
     for (size_t i = 0; (weight = ir_deriver_weight(deriver, i)); i++) {
-        if (artifact_weight_origin(a, weight) == IR_WEIGHT_UNBOUND)
+        if (output_weight_origin(a->options, weight) == IR_WEIGHT_UNBOUND)
             return append(stream, NULL, ir_type_bytes(&slot->type), &a->err);
     }
     if (ir_deriver_run(deriver, slot->type.dtype, (struct ir_byte_sink){append, stream}, &a->err))

@@ -124,7 +124,7 @@ static const char *describe_locations(struct describer *d, const struct mil_func
             source = loc.source;
             index = source_index(d, source);
         }
-        ir_locations_add(&locations, index, loc.source ? loc.line : 0, loc.column);
+        ir_locations_add(&locations, loc.source ? index : IR_NO_SOURCE, loc.line, loc.column);
     }
     const char *text = ir_arena_strdup(&d->m.arena, ir_text_string(&locations.text));
     d->m.arena.failed |= locations.text.failed;
@@ -172,10 +172,10 @@ static void describe_op(struct describer *d, const struct ir_op *op)
     struct ir_manifest *m = &d->m;
     if (op->opcode == IR_INPUT)
         m->inputs[m->input_count++] =
-            (struct ir_manifest_value){op->attrs->input.name, tensor_of(d, op)};
+            (struct ir_manifest_value){op->attrs->input.name, tensor_of(d, op), false};
     else if (op->opcode == IR_OUTPUT)
-        m->outputs[m->output_count++] =
-            (struct ir_manifest_value){op->attrs->output.name, tensor_of(d, ir_operand(op, 0))};
+        m->outputs[m->output_count++] = (struct ir_manifest_value){
+            op->attrs->output.name, tensor_of(d, ir_operand(op, 0)), false};
     else if (op->region->kind == IR_REGION_GLUE)
         describe_glue(d, op);
 }
@@ -246,7 +246,7 @@ static bool describe_weights(struct describer *d)
     ir_for_each_op (op, sources) {
         if (ok && op->opcode == IR_WEIGHT && needed[op->id])
             m->weights[m->weight_count++] =
-                (struct ir_manifest_weight){op, artifact_weight_origin(d->a, op)};
+                (struct ir_manifest_weight){op, output_weight_origin(d->a->options, op)};
     }
     free(needed);
     return ok;
@@ -257,6 +257,7 @@ static bool describe_target(struct describer *d)
     const struct ir_target *target = d->a->options->target;
     struct ir_manifest *m = &d->m;
     m->target = ir_chip_name(target->chip);
+    m->route = target->route == IR_ROUTE_PRIVATE ? NULL : ir_route_name(target->route);
     if (!NEW_ARRAY(d, m->allowed_rules, IR_RULE_COUNT))
         return false;
     for (int rule = 0; rule < IR_RULE_COUNT; rule++) {
@@ -266,29 +267,49 @@ static bool describe_target(struct describer *d)
     return true;
 }
 
-bool artifact_describe(struct artifact *a, struct artifact_unit *unit, struct ir_digest mil_digest,
-                       struct ir_text *out)
+static bool describe_size(struct describer *d, struct artifact *a, struct artifact_unit *unit,
+                          struct ir_digest mil_digest)
 {
     /* The graph holds the derivations already, so this manifest borrows it, and only reads it. */
-    struct describer d = {
+    *d = (struct describer){
         .a = a,
         .unit = unit,
         .m = {.graph_name = unit->graph->name,
               .mil_digest = mil_digest,
+              .size = unit->size,
               .derivation = (struct ir_graph *)unit->graph},
-        .tensor_ids = calloc(unit->graph->op_id_limit + 1, sizeof *d.tensor_ids),
-        .labels = (const char **)calloc(unit->graph->op_id_limit + 1, sizeof *d.labels),
+        .tensor_ids = calloc(unit->graph->op_id_limit + 1, sizeof *d->tensor_ids),
+        .labels = (const char **)calloc(unit->graph->op_id_limit + 1, sizeof *d->labels),
     };
-    bool ok = d.tensor_ids && d.labels && describe_target(&d) && describe_entries(&d) &&
-              describe_weights(&d) && describe_schedule(&d) && !d.m.arena.failed;
-    ok = ok ? ir_manifest_write(&d.m, a->with_ir ? unit->graph : NULL, out, &a->err)
+    return d->tensor_ids && d->labels && describe_target(d) && describe_entries(d) &&
+           describe_weights(d) && describe_schedule(d) && !d->m.arena.failed;
+}
+
+static void describer_fini(struct describer *d)
+{
+    free(d->tensor_ids);
+    free((void *)d->labels);
+    free(d->tensors.items);
+    free(d->steps.items);
+    free((void *)d->sources.items);
+    ir_map_fini(&d->source_indices);
+    ir_arena_fini(&d->m.arena);
+}
+
+bool artifact_describe(struct artifact *a, struct artifact_unit *unit, struct ir_digest mil_digest,
+                       struct ir_text *out)
+{
+    size_t count = unit->size_count;
+    struct describer *describers = ir_arena_array(&a->arena, count, sizeof *describers);
+    struct ir_manifest *sizes = ir_arena_array(&a->arena, count, sizeof *sizes);
+    bool ok = describers && sizes;
+    for (size_t i = 0; ok && i < count; i++) {
+        ok = describe_size(&describers[i], a, &unit[i], mil_digest);
+        sizes[i] = describers[i].m;
+    }
+    ok = ok ? ir_manifest_write(sizes, count, a->with_ir ? unit->graph : NULL, out, &a->err)
             : ir_fail_memory(&a->err);
-    free(d.tensor_ids);
-    free((void *)d.labels);
-    free(d.tensors.items);
-    free(d.steps.items);
-    free((void *)d.sources.items);
-    ir_map_fini(&d.source_indices);
-    ir_arena_fini(&d.m.arena);
+    for (size_t i = 0; describers && i < count; i++)
+        describer_fini(&describers[i]);
     return ok;
 }

@@ -2,7 +2,7 @@
  *
  *   share.c     lets identical programs use one function
  *   layout.c    gives each static value a place in a blob file
- *   blobs.c     checks the weights, and writes the blob files
+ *   blobs.c     writes the blob files
  *   describe.c  makes the manifest
  *   publish.c   gives all the files their names at once
  */
@@ -10,6 +10,7 @@
 #define COMPILER_OUTPUT_ARTIFACT_INTERNAL_H
 
 #include "compiler/output/artifact/artifact.h"
+#include "compiler/output/weights.h"
 #include "ir/format/blob.h"
 #include "ir/manifest/manifest.h"
 #include "ir/mil/tree.h"
@@ -61,10 +62,13 @@ struct artifact_program {
     const struct mil_function *function; /* The one that is printed. */
 };
 
-/* One model. */
+/* One model at one size. */
 struct artifact_unit {
     const struct ir_graph *graph;
-    const char *mil_path;
+    const char *mil_path, *size;
+    /* The first size of a model has the files, and in the end the functions, of all its sizes, and
+     * counts them. In the others this is 0. */
+    size_t size_count;
     struct mil_program *mil;
     IR_VEC(struct artifact_program) programs;
     IR_VEC(struct artifact_need) needs; /* Those of the functions. */
@@ -76,7 +80,7 @@ struct artifact_unit {
 
 /* One compile. */
 struct artifact {
-    const struct artifact_options *options;
+    const struct output_options *options;
     struct artifact_unit *units;
     size_t unit_count;
     IR_VEC(struct artifact_file *) files;
@@ -95,13 +99,11 @@ bool artifact_share_functions(struct artifact *a, struct artifact_unit *unit);
 bool artifact_note_need(struct artifact_unit *unit, const struct ir_op *value, enum ir_dtype dtype,
                         struct mil_blob *blob);
 
+/* How the MIL names a blob file of the model, with zeros for digits. NULL when memory runs out. */
+char *artifact_blob_path(struct ir_arena *arena, const char *model_path);
+
 /* Places all that the unit needs, and completes its BLOBFILEs. */
 bool artifact_lay_out(struct artifact *a, struct artifact_unit *unit);
-
-/* Reports the weights that the checkpoint lacks, or has in another shape. */
-bool artifact_check_weights(const struct artifact *a, const struct artifact_unit *unit);
-
-enum ir_weight_origin artifact_weight_origin(const struct artifact *a, const struct ir_op *weight);
 
 /* Works out the file's contents and name, and writes it if its writer is open. */
 bool artifact_write_blob(struct artifact *a, struct artifact_file *file);
@@ -112,7 +114,7 @@ static inline const char *artifact_file_path(const struct artifact_file *file)
     return file->mil_path + strlen(IR_BLOB_PATH_PREFIX);
 }
 
-/* Appends the unit's manifest. */
+/* Appends the manifest of a model, given its first size. */
 bool artifact_describe(struct artifact *a, struct artifact_unit *unit, struct ir_digest mil_digest,
                        struct ir_text *out);
 

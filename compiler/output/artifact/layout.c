@@ -185,7 +185,7 @@ static struct ir_type stored_type(const struct item *item)
 }
 
 /* The name must be safe in a MIL string and on any file system. */
-static char *make_mil_path(struct ir_arena *arena, const char *model_path)
+char *artifact_blob_path(struct ir_arena *arena, const char *model_path)
 {
     const char *name = ir_path_name(model_path);
     size_t length = strlen(name) - (ir_path_has_suffix(name, ".mil") ? strlen(".mil") : 0);
@@ -210,7 +210,7 @@ static struct artifact_file *add_file(struct artifact *a, bool for_ports)
     file->index = a->files.count;
     file->for_ports = for_ports;
     file->size_bytes = IR_BLOB_HEADER_BYTES;
-    file->mil_path = make_mil_path(&a->arena, a->units[0].mil_path);
+    file->mil_path = artifact_blob_path(&a->arena, a->units[0].mil_path);
     return file->mil_path && ir_vec_push(&a->files, file) ? file : NULL;
 }
 

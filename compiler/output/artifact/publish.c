@@ -1,17 +1,22 @@
-/* Gives the finished files their names, in an order that never mixes two compiles. Blobs come
- * first, under new names that nothing refers to yet; then the MIL; then the manifest. Signals wait
- * until all is done. If the process is killed outright between the last two, the manifest's digest
- * does not match the MIL, and the runtime refuses the pair. */
+/* Gives the finished files their names, in an order that leaves a whole model after any step:
+ *
+ *   1. the blobs, under new names that nothing refers to yet;
+ *   2. the manifest, as model.json.new;
+ *   3. the MIL, with which the new model takes effect;
+ *   4. the manifest again, as model.json.
+ *
+ * ir/weights/artifact.c is the reader's side. What a killed compile leaves, the next one tidies. */
 #include "compiler/output/artifact/internal.h"
 #include "ir/format/bytes.h"
 #include "ir/format/json.h"
 #include "ir/support/encoding.h"
+#include "ir/weights/artifact.h"
 
 #include <ctype.h>
-#include <fcntl.h>
+#include <errno.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
-#include <sys/file.h>
 #include <unistd.h>
 
 struct sweep {
@@ -76,7 +81,9 @@ bool artifact_check_replaceable(const char *manifest_path, struct ir_error *err)
 {
     json_t *json = peek(manifest_path);
     bool ours = json_object_get(json, "programs") ||
-                (json_object_get(json, "format") && json_object_get(json, "blobs"));
+                (json_object_get(json, "format") &&
+                 (json_object_get(json, "blobs") ||
+                  json_object_get(json_array_get(json_object_get(json, "sizes"), 0), "blobs")));
     bool foreign = json ? json_object_size(json) && !ours : holds_list(manifest_path);
     json_decref(json);
     return !foreign || ir_fail(err,
@@ -100,13 +107,48 @@ static void suspect(struct sweep *sweep, const char *path)
         sweep->suspects.count = 0;
 }
 
+/* The blobs of a model that was written together with others may be named after one of those. */
 static void suspect_replaced_blobs(struct sweep *sweep, const struct artifact_unit *unit)
 {
     json_t *manifest = peek(unit->manifest_writer.path);
-    const json_t *blobs = json_object_get(manifest, "blobs");
-    for (size_t i = 0; i < json_array_size(blobs); i++)
-        suspect(sweep, json_string_value(json_object_get(json_array_get(blobs, i), "path")));
+    const json_t *sizes = json_object_get(manifest, "sizes");
+    for (size_t size = 0; size < (sizes ? json_array_size(sizes) : 1); size++) {
+        const json_t *blobs =
+            json_object_get(sizes ? json_array_get(sizes, size) : manifest, "blobs");
+        for (size_t i = 0; i < json_array_size(blobs); i++)
+            suspect(sweep, json_string_value(json_object_get(json_array_get(blobs, i), "path")));
+    }
     json_decref(manifest);
+}
+
+/* A compile that was killed may have left blobs that no manifest ever named. They have this
+ * model's name, and other digits. */
+static void suspect_namesakes(struct sweep *sweep, const char **names)
+{
+    struct artifact *a = sweep->a;
+    const char *pattern = artifact_blob_path(&a->arena, a->units[0].mil_path);
+    if (!pattern)
+        return;
+    pattern = ir_path_name(pattern);
+    size_t stem = strlen(pattern) - strlen(ARTIFACT_BLOB_SUFFIX) - ARTIFACT_NAME_DIGITS;
+    for (; names && *names; names++) {
+        if (strlen(*names) == strlen(pattern) && strncmp(*names, pattern, stem) == 0 &&
+            strspn(*names + stem, "0123456789abcdef") == ARTIFACT_NAME_DIGITS)
+            suspect(sweep, ir_path_join(&a->arena, ARTIFACT_BLOB_FOLDER, *names));
+    }
+}
+
+/* Spares a compile that changed no weight from searching the folder. */
+static void clear_own(struct sweep *sweep)
+{
+    for (size_t i = sweep->suspects.count; i-- > 0;) {
+        bool own = false;
+        for (size_t j = 0; j < sweep->a->files.count; j++)
+            own |=
+                strcmp(sweep->suspects.items[i], artifact_file_path(sweep->a->files.items[j])) == 0;
+        if (own)
+            sweep->suspects.items[i] = sweep->suspects.items[--sweep->suspects.count];
+    }
 }
 
 /* Looks for the names alone, so that manifests of any format and bare MIL protect their blobs. */
@@ -140,15 +182,19 @@ static const char **tidy_folder(struct artifact *a, const char *folder)
     return names;
 }
 
-static void remove_unused(struct sweep *sweep)
+static void remove_unused(struct sweep *sweep, bool committed)
 {
     struct artifact *a = sweep->a;
-    tidy_folder(a, ir_path_join(&a->arena, a->folder, ARTIFACT_BLOB_FOLDER));
+    suspect_namesakes(sweep,
+                      tidy_folder(a, ir_path_join(&a->arena, a->folder, ARTIFACT_BLOB_FOLDER)));
+    if (committed)
+        clear_own(sweep);
     const char **names = tidy_folder(a, a->folder);
     if (!names)
         return;
     for (; *names && sweep->suspects.count; names++) {
-        if (ir_path_has_suffix(*names, ".json") || ir_path_has_suffix(*names, ".mil"))
+        if (ir_path_has_suffix(*names, ".json") || ir_path_has_suffix(*names, ".mil") ||
+            ir_path_has_suffix(*names, ".json.new"))
             clear_mentioned(sweep, ir_path_join(&a->arena, a->folder, *names));
     }
     for (size_t i = 0; i < sweep->suspects.count; i++) {
@@ -158,45 +204,60 @@ static void remove_unused(struct sweep *sweep)
     }
 }
 
-static bool commit_all(struct artifact *a)
+static bool rename_file(const char *from, const char *to, struct ir_error *err)
 {
-    bool ok = true;
-    for (size_t i = 0; ok && i < a->files.count; i++)
-        ok = ir_writer_commit(&a->files.items[i]->writer, &a->err);
-    for (size_t i = 0; ok && i < a->unit_count; i++)
-        ok = ir_writer_commit(&a->units[i].mil_writer, &a->err) &&
-             ir_writer_commit(&a->units[i].manifest_writer, &a->err);
-    return ok;
+    return rename(from, to) == 0 || ir_fail(err, "%s: cannot write: %s", to, strerror(errno));
+}
+
+static bool commit_unit(struct artifact *a, struct artifact_unit *unit)
+{
+    /* The writer's path is that of the file behind a symbolic link, and `pending` lies beside it.
+     */
+    const char *path = ir_arena_strdup(&a->arena, unit->manifest_writer.path);
+    const char *pending = ir_manifest_pending_path(&a->arena, path);
+    if (!pending)
+        return ir_fail_memory(&a->err);
+    if (!unit->manifest_writer.temporary)
+        return ir_writer_commit(&unit->mil_writer, &a->err) &&
+               ir_writer_commit(&unit->manifest_writer, &a->err);
+    /* If the last compile was killed after step 3, its step 4 comes before our step 2. */
+    if ((ir_artifact_is_pending(unit->mil_path) && !rename_file(pending, path, &a->err)) ||
+        !ir_writer_set_path(&unit->manifest_writer, pending, &a->err) ||
+        !ir_writer_commit(&unit->manifest_writer, &a->err))
+        return false;
+    if (ir_writer_commit(&unit->mil_writer, &a->err))
+        return rename_file(pending, path, &a->err);
+    unlink(pending);
+    return false;
 }
 
 static bool commit_and_sweep(struct artifact *a)
 {
     struct sweep sweep = {.a = a};
-    for (size_t i = 0; i < a->unit_count; i++)
+    bool ok = true;
+    for (size_t i = 0; ok && i < a->files.count; i++)
+        ok = ir_writer_commit(&a->files.items[i]->writer, &a->err);
+    for (size_t i = 0; ok && i < a->unit_count; i += a->units[i].size_count) {
         suspect_replaced_blobs(&sweep, &a->units[i]);
-    bool ok = commit_all(a);
-    for (size_t i = 0; !ok && i < a->files.count; i++)
-        suspect(&sweep, artifact_file_path(a->files.items[i]));
-    remove_unused(&sweep);
+        ok = commit_unit(a, &a->units[i]);
+    }
+    remove_unused(&sweep, ok);
     free((void *)sweep.suspects.items);
     return ok;
 }
 
 bool artifact_publish(struct artifact *a)
 {
-    /* Compiles into one folder take turns, where the file system has locks. */
-    int lock = open(a->folder, O_RDONLY | O_CLOEXEC);
-    if (lock >= 0)
-        flock(lock, LOCK_EX);
+    /* Compiles into one folder take turns, so none sweeps away the blobs of another. */
+    int lock = ir_lock_folder(a->folder, IR_LOCK_EXCLUSIVE);
 
-    /* Signals wait for the sweep too, since nothing else records which blobs were replaced. */
+    /* Signals that can wait do, so that they leave nothing to tidy. */
     sigset_t all;
     sigset_t before;
     sigfillset(&all);
     pthread_sigmask(SIG_BLOCK, &all, &before);
     bool ok = commit_and_sweep(a);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (lock >= 0)
-        close(lock);
+    ir_unlock_folder(lock);
     return ok;
 }

@@ -1,0 +1,149 @@
+#include "compiler/output/weights.h"
+
+#include "ir/support/vec.h"
+
+#include <stdlib.h>
+
+enum { MAX_REPORTED = 8, MAX_LISTED = 64, MAX_COMPARISONS = 1 << 22 };
+
+struct review {
+    const struct output_options *options;
+    IR_VEC(const struct ir_op *) weights; /* Each name once. */
+    IR_VEC(const struct ir_named_array *) unused;
+    bool any_used;
+};
+
+static const char *name_of(const struct ir_op *weight)
+{
+    return weight->attrs->weight.name;
+}
+
+enum ir_weight_origin output_weight_origin(const struct output_options *options,
+                                           const struct ir_op *weight)
+{
+    if (options->weights && ir_checkpoint_find(options->weights, name_of(weight)))
+        return IR_WEIGHT_FROM_CHECKPOINT;
+    return weight->attrs->weight.init == IR_INIT_NONE ? IR_WEIGHT_UNBOUND : IR_WEIGHT_FROM_INIT;
+}
+
+static bool needs_checkpoint(const struct output_options *options, const struct ir_op *weight)
+{
+    enum ir_weight_origin origin = output_weight_origin(options, weight);
+    return origin == IR_WEIGHT_FROM_CHECKPOINT ||
+           (origin == IR_WEIGHT_UNBOUND && !options->partial_weights);
+}
+
+static bool check_graph(const struct ir_graph *graph, const struct output_options *options)
+{
+    int reported = 0;
+    ir_for_each_op (op, graph->sources) {
+        struct ir_error why;
+        if (op->opcode != IR_WEIGHT || !needs_checkpoint(options, op) ||
+            ir_checkpoint_require(options->weights, name_of(op), op->type, &why))
+            continue;
+        if (reported++ == MAX_REPORTED) {
+            ir_report(options->diags, IR_NOTE, op->loc, "more weights do not match, from '%s' on",
+                      name_of(op));
+            break;
+        }
+        ir_report(options->diags, IR_ERROR, op->loc, "%s", why.message);
+    }
+    return !reported;
+}
+
+/* The tensors that an imported model brings along are its own affair. */
+static bool is_from_user(const struct review *r, const struct ir_named_array *tensor)
+{
+    return !r->options->partial_weights ||
+           (tensor->path && ir_path_has_suffix(tensor->path, ".safetensors"));
+}
+
+static bool gather(struct review *r, const struct output_model *models, size_t count)
+{
+    struct ir_map names = {0};
+    bool ok = true;
+    for (size_t i = 0; i < count; i++) {
+        ir_for_each_op (op, models[i].graph->sources) {
+            if (ok && op->opcode == IR_WEIGHT && !ir_map_get(&names, name_of(op)))
+                ok = ir_map_put(&names, name_of(op), op) && ir_vec_push(&r->weights, op);
+        }
+    }
+    for (size_t i = 0; ok && i < r->options->weights->tensors.count; i++) {
+        const struct ir_named_array *tensor = r->options->weights->tensors.items[i];
+        if (ir_map_get(&names, tensor->name))
+            r->any_used = true;
+        else if (is_from_user(r, tensor))
+            ok = ir_vec_push(&r->unused, tensor);
+    }
+    ir_map_fini(&names);
+    return ok;
+}
+
+/* A checkpoint that gives nothing is more likely the wrong one than meant to be ignored. */
+static void warn_of_wrong_checkpoint(const struct review *r)
+{
+    const struct ir_op *first = r->weights.items[0];
+    struct ir_error why;
+    if (!ir_checkpoint_require(r->options->weights, name_of(first), first->type, &why))
+        ir_report(r->options->diags, IR_WARNING, first->loc,
+                  "the checkpoint has none of the graph's weights: %s", why.message);
+}
+
+/* A weight may well be new to a checkpoint, so only a tensor that is left over makes it suspect. */
+static void warn_of_misspellings(const struct review *r)
+{
+    size_t comparisons = 0;
+    int reported = 0;
+    for (size_t i = 0; i < r->weights.count && reported < MAX_REPORTED; i++) {
+        const struct ir_op *weight = r->weights.items[i];
+        if (output_weight_origin(r->options, weight) != IR_WEIGHT_FROM_INIT)
+            continue;
+        for (size_t j = 0; j < r->unused.count && comparisons++ < MAX_COMPARISONS; j++) {
+            if (!ir_tensor_names_are_close(name_of(weight), r->unused.items[j]->name))
+                continue;
+            ir_report(r->options->diags, IR_WARNING, weight->loc,
+                      "the checkpoint has no tensor named '%s', so the weight takes its init; did "
+                      "you mean '%s'?",
+                      name_of(weight), r->unused.items[j]->name);
+            reported++;
+            break;
+        }
+    }
+}
+
+static void remark_on_unused(const struct review *r, struct ir_loc loc)
+{
+    struct ir_text names = {0};
+    size_t count = r->unused.count;
+    for (size_t i = 0; i < count && i < MAX_LISTED; i++)
+        ir_text_printf(&names, "%s'%s'", i ? ", " : "", r->unused.items[i]->name);
+    if (count > MAX_LISTED)
+        ir_text_printf(&names, " and %zu more", count - MAX_LISTED);
+    ir_report(r->options->diags, IR_REMARK, loc, "%zu of the checkpoint's tensors %s unused: %s",
+              count, count > 1 ? "are" : "is", ir_text_string(&names));
+    ir_text_fini(&names);
+}
+
+bool output_check_weights(const struct output_model *models, size_t count,
+                          const struct output_options *options)
+{
+    if (!options->weights)
+        return true;
+    for (size_t i = 0; i < count; i++) {
+        if (!check_graph(models[i].graph, options))
+            return false;
+    }
+    int errors_before = options->diags->error_count;
+    struct review r = {.options = options};
+    if (!gather(&r, models, count))
+        ir_report(options->diags, IR_ERROR, models->graph->loc, "out of memory");
+    else if (r.weights.count && !r.any_used)
+        warn_of_wrong_checkpoint(&r);
+    else
+        warn_of_misspellings(&r);
+    if (r.unused.count)
+        remark_on_unused(&r, models->graph->loc);
+    free((void *)r.weights.items);
+    free((void *)r.unused.items);
+    return options->diags->error_count == errors_before;
+}
