@@ -8,6 +8,7 @@
  *
  * The rewrite of a kernel is a trial, kept if the convs gain more than new transposes cost. */
 #include "passes/common/derive.h"
+#include "passes/common/ports.h"
 #include "passes/common/view.h"
 #include "passes/pass.h"
 
@@ -47,11 +48,10 @@ static bool is_matrix_weight(const struct ir_op *value)
 }
 
 /* Weights that come through ports are best left to matmul [runtime-conv-weight]. */
-static bool match_projection(const struct pass_context *cx, const struct ir_op *op,
+static bool match_projection(struct pass_context *cx, const struct ir_op *op,
                              struct projection *out)
 {
-    if ((op->opcode != IR_MATMUL && op->opcode != IR_LINEAR) || op->type->dtype != IR_F16 ||
-        cx->options->weight_input_count)
+    if ((op->opcode != IR_MATMUL && op->opcode != IR_LINEAR) || op->type->dtype != IR_F16)
         return false;
     struct ir_op *x = ir_operand(op, 0), *y = ir_operand(op, 1);
     if (op->opcode == IR_LINEAR) {
@@ -63,7 +63,8 @@ static bool match_projection(const struct pass_context *cx, const struct ir_op *
     }
     const struct ir_type *type = out->x->type;
     return is_matrix_weight(out->weight) && !ir_is_static(out->x) && type->rank >= 2 &&
-           type->rank <= IR_MAX_PRODUCT_RANK && type->dims[out->axis] > 1;
+           type->rank <= IR_MAX_PRODUCT_RANK && type->dims[out->axis] > 1 &&
+           !pass_is_weight_input(cx, out->weight);
 }
 
 static int64_t row_count(const struct projection *p)
@@ -122,7 +123,8 @@ static struct pass_order image_order(struct layout *l, struct ir_op *x, int axis
 {
     for (const struct pass_view *view = pass_views(&l->trial, x); view; view = view->next) {
         struct pass_order order = view->order;
-        int index = pass_order_align(&order, x->type) ? pass_order_isolate(&order, x->type, axis) : -1;
+        int index =
+            pass_order_align(&order, x->type) ? pass_order_isolate(&order, x->type, axis) : -1;
         if (index >= 0 && pass_order_as_image(&order, index) && order.shape.at[3] > 1)
             return order;
     }
@@ -238,7 +240,8 @@ static struct ir_op *find_leader(struct layout *l, const struct ir_op *op, int64
         return pass_order_align(out_order, leader->type) ? leader : NULL;
     if (other_count != 1 || other->type->rank < 2 || other->type->rank > IR_MAX_PRODUCT_RANK)
         return NULL;
-    struct channels wanted = l->wanted[ir_opcode_is(op->opcode, IR_OP_REDUCES) ? other->id : op->id];
+    struct channels wanted =
+        l->wanted[ir_opcode_is(op->opcode, IR_OP_REDUCES) ? other->id : op->id];
     if (wanted.stride != 1 || wanted.size != ir_row_length(other->type))
         return NULL;
     *out_order = image_order(l, other, other->type->rank - 1);
@@ -298,7 +301,8 @@ static void along_axis(struct layout *l, struct ir_op *op, union ir_attrs *attrs
 {
     struct pass_order order;
     bool joins = op->opcode == IR_CONCAT;
-    struct ir_op *x = find_leader(l, op, joins ? 0 : ir_type_count(ir_operand(op, 0)->type), &order);
+    struct ir_op *x =
+        find_leader(l, op, joins ? 0 : ir_type_count(ir_operand(op, 0)->type), &order);
     if (!x || (!joins && x != ir_operand(op, 0)) || is_plain(&order, x->type))
         return;
     *axis = pass_order_isolate(&order, x->type, (int)*axis);
@@ -407,7 +411,7 @@ static void lay_out_kernel(struct layout *l, struct ir_region *kernel)
     pass_trial_end(&l->trial, gains);
 }
 
-static bool may_gain(const struct pass_context *cx, struct ir_region *kernel)
+static bool may_gain(struct pass_context *cx, struct ir_region *kernel)
 {
     ir_for_each_op (op, kernel) {
         struct projection p;

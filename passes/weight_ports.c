@@ -8,37 +8,28 @@
 
 #include <fnmatch.h>
 
-static void mark_named(struct pass_context *cx, const char *pattern, bool *chosen)
+static void require_a_match(struct pass_context *cx, const char *pattern)
 {
-    bool found = false;
     ir_for_each_op (op, cx->graph->sources)
         if (op->opcode == IR_WEIGHT && fnmatch(pattern, op->attrs->weight.name, 0) == 0)
-            found = chosen[op->id] = true;
-    if (!found)
-        ir_report(cx->options->diags, IR_ERROR, cx->graph->loc,
-                  "no weight that this graph uses matches '%s', which was given for weight inputs",
-                  pattern);
+            return;
+    ir_report(cx->options->diags, IR_ERROR, cx->graph->loc,
+              "no weight that this graph uses matches '%s', which was given for weight inputs",
+              pattern);
 }
 
 static void run(struct pass_context *cx)
 {
     if (cx->options->weight_input_count == 0)
         return;
-    bool *chosen = pass_alloc(cx, cx->graph->op_id_limit, sizeof *chosen);
-    if (!chosen)
-        return;
     for (size_t i = 0; i < cx->options->weight_input_count; i++)
-        mark_named(cx, cx->options->weight_inputs[i], chosen);
-    ir_for_each_op (op, cx->graph->derived)
-        for (int i = 0; i < op->operand_count; i++)
-            chosen[op->id] |= chosen[ir_operand(op, i)->id];
-
+        require_a_match(cx, cx->options->weight_inputs[i]);
     ir_for_each_region (region, cx->graph) {
         if (region->kind != IR_REGION_KERNEL)
             continue;
         ir_for_each_op (op, region)
             for (int i = 0; i < op->operand_count && op->opcode != IR_PORT_IN; i++)
-                if (chosen[ir_operand(op, i)->id])
+                if (pass_is_weight_input(cx, ir_operand(op, i)))
                     ir_use_set(&op->operands[i], pass_port_in(cx, region, ir_operand(op, i)));
     }
     if (cx->changed) {

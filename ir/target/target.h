@@ -13,6 +13,7 @@
 #define IR_MAX_PORTS 255           /* port-count, on each side */
 #define IR_MAX_PADDED_JOIN 9216    /* padded-join */
 #define IR_FIRST_FAULTY_SCALE 1024 /* reshape-scale */
+#define IR_RESHAPE_SCALE_REACH 64  /* The operands that are followed from such a scale. */
 
 /* `generic` has the rules of every chip. M1 to M5 are the generations that the reports tell apart,
  * and each later entry counts as one of them: see ir_chip_generation. */

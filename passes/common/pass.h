@@ -20,6 +20,7 @@ struct pass_context {
         size_t capacity;
     } notes, piece_starts;
     IR_VEC(struct ir_op *) dying;
+    bool *weight_inputs; /* By op id, below first_new_id. Made on demand. */
 };
 
 void pass_context_fini(struct pass_context *cx);

@@ -1,5 +1,6 @@
 #include "passes/common/ports.h"
 
+#include <fnmatch.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -15,6 +16,27 @@ struct ir_op *pass_copy(struct pass_context *cx, struct ir_op *value)
     if (value->type->dtype == IR_BOOL)
         return ir_cast(cx->b, ir_cast(cx->b, value, IR_F16), IR_BOOL);
     return ir_with_number(cx->b, IR_MUL, value, 1);
+}
+
+static void find_weight_inputs(struct pass_context *cx)
+{
+    bool *chosen = cx->weight_inputs = pass_alloc(cx, cx->graph->op_id_limit, sizeof *chosen);
+    if (!chosen)
+        return;
+    ir_for_each_op (op, cx->graph->sources)
+        for (size_t i = 0; op->opcode == IR_WEIGHT && i < cx->options->weight_input_count; i++)
+            chosen[op->id] |=
+                fnmatch(cx->options->weight_inputs[i], op->attrs->weight.name, 0) == 0;
+    ir_for_each_op (op, cx->graph->derived)
+        for (int i = 0; i < op->operand_count; i++)
+            chosen[op->id] |= chosen[ir_operand(op, i)->id];
+}
+
+bool pass_is_weight_input(struct pass_context *cx, const struct ir_op *value)
+{
+    if (cx->options->weight_input_count && !cx->weight_inputs)
+        find_weight_inputs(cx);
+    return cx->weight_inputs && value->id < cx->first_new_id && cx->weight_inputs[value->id];
 }
 
 static bool fits_a_kernel(const struct pass_context *cx, const struct ir_op *value)

@@ -18,6 +18,10 @@ struct ir_op *pass_port_in(struct pass_context *cx, struct ir_region *program, s
 /* Replaces a port op with one that has other attributes but the same type. */
 void pass_amend_port(struct pass_context *cx, struct ir_op *port, const union ir_attrs *attrs);
 
+/* Whether --weight-inputs names a weight that this static value comes from. It is false of
+ * values that the pass itself has built. */
+bool pass_is_weight_input(struct pass_context *cx, const struct ir_op *value);
+
 /* The same value from an op that computes, built at the cursor. */
 struct ir_op *pass_copy(struct pass_context *cx, struct ir_op *value);
 
