@@ -162,7 +162,7 @@ $(filter-out %.a,$(LIBRARIES)): $(LIB)/$(call shared_name,%):
 define link
 @mkdir -p $(@D)
 $(CC) $(ALL_CFLAGS) $(ALL_LDFLAGS) -o $@$(if $(EMULATOR),.elf) $^ \
-	$(if $(filter $(ANELM),$^),$(ANELM_LIBS) $(LM_LIBS)) $(LIBS)
+	$(if $(filter $(ANELM),$^),$(ANELM_LIBS)) $(if $(filter $(LM),$^),$(LM_LIBS)) $(LIBS)
 $(if $(EMULATOR),@printf '#!/bin/sh\nexec $(EMULATOR) "$$0.elf" "$$@"\n' >$@ && chmod +x $@)
 endef
 
@@ -181,7 +181,7 @@ $(OUT)/test/fuzz-guided $(OUT)/test/fuzz-seeded: $(OUT)/test/fuzz-%: $(OUT)/test
 		$(call objects,testsuite/fuzz/support testsuite/fuzz/targets) $(ANELM) $(LM) $(CLI) $(COMPILER) \
 		$(RUNTIME)
 	$(link)
-$(EXAMPLE_PROGRAMS): %: %.o $(COMPILER) $(RUNTIME)
+$(EXAMPLE_PROGRAMS): %: %.o $(LM) $(COMPILER) $(RUNTIME)
 	$(link)
 $(OUT)/test/libstandin.so: $(STANDIN_OBJECTS) $(RUNTIME)
 	@mkdir -p $(@D)
