@@ -3,8 +3,9 @@
 
 import unittest
 
+import reference_model
 import tiny_models
-from model_runs import ModelRuns
+from model_runs import ModelRuns, some_tokens
 
 
 class Families(ModelRuns):
@@ -14,7 +15,9 @@ class Families(ModelRuns):
     def test_each_family(self):
         for family in tiny_models.FAMILIES:
             with self.subTest(family):
-                self.check(family)
+                # Gemma's norms of each head sharpen its attention, and with that any rounding
+                # of the weights. Its checkpoints are BF16, which needs none.
+                self.check(family, dtype="bf16" if family == "gemma3_text" else "f32")
 
     def test_gpt2_with_its_own_head(self):
         self.check("gpt2", tie_word_embeddings=False, n_inner=17)
@@ -38,8 +41,17 @@ class Families(ModelRuns):
         # Of the four pairs, one is kept, one is blended and two are slowed.
         llama3 = {"rope_type": "llama3", "factor": 8, "original_max_position_embeddings": 128}
         llama3 |= {"low_freq_factor": 1, "high_freq_factor": 4}
-        for scaling in [llama3, {"type": "linear", "factor": 4}]:
+        yarn = {"rope_type": "yarn", "factor": 4, "original_max_position_embeddings": 64}
+        for scaling in [llama3, yarn, {"type": "linear", "factor": 4}]:
             self.check("llama", head_dim=8, rope_scaling=scaling)
+
+    def test_a_window_spans_runs(self):
+        model = tiny_models.make("m", "mistral", sliding_window=20, num_hidden_layers=1)
+        tokens = some_tokens(70)
+        steps = [{"score": tokens[:3]}, {"score": tokens[3:36]}, {"score": tokens[36:]}]
+        expected = reference_model.logits(*model, tokens)
+        for backend in ["cpu", "sim"]:
+            self.assert_rows(self.logits(steps, backend=backend), expected, backend)
 
     def test_awkward_sizes(self):
         sizes = {"hidden_size": 13, "head_dim": 6, "intermediate_size": 33, "vocab_size": 271}
@@ -50,6 +62,7 @@ class Families(ModelRuns):
         for family, growth in [
             ("llama", {"layers.0.mlp.up_proj": 300, "down_proj": 300}),
             ("gpt2", {"h.0.mlp.c_fc.weight": 300, "c_proj": 300}),
+            ("gemma3_text", {"post_feedforward_layernorm": 6e4, "post_attention_layernorm": 6e4}),
         ]:
             config, weights = tiny_models.make("m", family)
             self.assertEqual(self.generate()["stream_scale"], 1)

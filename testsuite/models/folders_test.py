@@ -70,14 +70,13 @@ class Refusals(ModelRuns):
         self.assertEqual(list(Path("cache").glob("*")), [])
 
     def test_settings(self):
-        sliding = {"use_sliding_window": True, "max_window_layers": 1}
         tiny_models.make("m", "llama")
         for family, settings, message in [
             ("llama", {"model_type": "mamba"}, 'model_type "mamba" is not implemented'),
             ("llama", {"model_type": None}, "'model_type' is missing"),
             ("llama", {"hidden_act": "mish"}, 'hidden_act "mish"'),
             ("llama", {"rope_scaling": {"type": "dynamic"}}, 'rope_scaling: type "dynamic"'),
-            ("llama", {"rope_parameters": {"rope_type": "yarn"}}, 'rope_type "yarn"'),
+            ("llama", {"rope_parameters": {"rope_type": "new"}}, 'rope_type "new"'),
             ("llama", {"rope_scaling": {"rope_type": "linear"}}, "'factor' is missing"),
             ("llama", {"partial_rotary_factor": 0.5}, "partial_rotary_factor 0.5"),
             ("llama", {"quantization_config": {"bits": 4}}, "quantization_config"),
@@ -87,7 +86,11 @@ class Refusals(ModelRuns):
             ("llama", {"rms_norm_eps": math.nan}, "'rms_norm_eps' must be a number"),
             ("llama", {"num_key_value_heads": 4}, "must be a multiple of num_key_value_heads"),
             ("llama", {"head_dim": 5}, "even head_dim"),
-            ("qwen2", sliding, "use_sliding_window true"),
+            ("phi3", {"rope_scaling": {"type": "su"}}, "'short_factor' must be 2 numbers"),
+            ("mistral", {"sliding_window": 0}, "'sliding_window' must be a whole number"),
+            ("smollm3", {"no_rope_layers": [1]}, "'no_rope_layers' must have a 0 or a 1 for each"),
+            ("gemma3_text", {"final_logit_softcapping": 30}, "final_logit_softcapping 30"),
+            ("gemma3_text", {"layer_types": ["chunked_attention"]}, '"chunked_attention"'),
             ("qwen3", {"layer_types": ["sliding_attention"]}, '"sliding_attention"'),
             ("gpt2", {"add_cross_attention": True}, "add_cross_attention true"),
         ]:

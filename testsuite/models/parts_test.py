@@ -35,7 +35,7 @@ class Parts(Workshop):
 
     def test_six_heads_share_two(self):
         graph = """graph main(q: f16[1, 6, 2, 1], k: f16[1, 2, 2, 1], v: f16[1, 2, 2, 1]) {
-          return y = reduce_mean(attend(q, k, v, [0, 0]), axes=[2])
+          return y = reduce_mean(attend(q, k, v, [0, [0, 0]]), axes=[2])
         }"""
         inputs = {
             "q": Tensor("f16", [1, 6, 2, 1], list(range(12))),

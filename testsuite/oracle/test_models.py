@@ -1,5 +1,6 @@
 """Small random models that transformers makes and saves, of every family, against their logits."""
 
+import copy
 import json
 
 import pytest
@@ -24,6 +25,17 @@ GPT2 = {"vocab_size": 301, "n_embd": 96, "n_layer": 3, "n_head": 4, "n_positions
 LLAMA3 = {"rope_type": "llama3", "rope_theta": 500000.0, "factor": 32.0}
 LLAMA3 |= {"low_freq_factor": 1.0, "high_freq_factor": 4.0, "original_max_position_embeddings": 256}
 LINEAR = {"rope_type": "linear", "rope_theta": 10000.0, "factor": 4.0}
+YARN = {"rope_type": "yarn", "rope_theta": 10000.0, "factor": 4.0}
+YARN |= {"original_max_position_embeddings": 128}
+ODD_YARN = {**YARN, "beta_fast": 8, "beta_slow": 2, "truncate": False}
+ODD_YARN |= {"mscale": 2.0, "mscale_all_dim": 0.5}
+LONGROPE = {"rope_type": "longrope", "rope_theta": 10000.0, "partial_rotary_factor": 0.75}
+LONGROPE |= {"short_factor": [1, 1.5, 2, 2.5, 3, 4], "long_factor": [9] * 6}
+GEMMA = {"head_dim": 24, "sliding_window": 37, "query_pre_attn_scalar": 40}
+GEMMA |= {"layer_types": ["sliding_attention", "full_attention", "sliding_attention"]}
+GEMMA_ROPE = {"full_attention": LINEAR, "sliding_attention": {"rope_theta": 300.0}}
+GEMMA_ROPE["sliding_attention"]["rope_type"] = "default"
+SLIDING = {"use_sliding_window": True, "sliding_window": 50}
 AWKWARD = {"hidden_size": 50, "intermediate_size": 77, "vocab_size": 1031}
 AWKWARD |= {"num_attention_heads": 5, "num_key_value_heads": 1}
 
@@ -51,6 +63,26 @@ CASES = {
     "qwen3": ("qwen3", {}, {"dtype": torch.bfloat16, "shard": "300KB"}),
     "qwen3-awkward": ("qwen3", {**AWKWARD, "head_dim": 14, "attention_bias": True}, {}),
     "qwen3-tied": ("qwen3", {"head_dim": 32, "tie_word_embeddings": True}, {}),
+    "qwen2-yarn": ("qwen2", {"rope_parameters": YARN}, {"old": True}),
+    "qwen2-sliding": ("qwen2", {**SLIDING, "max_window_layers": 1}, {"old": True}),
+    "qwen3-yarn": ("qwen3", {"rope_parameters": ODD_YARN, "head_dim": 32}, {}),
+    "mistral": ("mistral", {"sliding_window": 100}, {}),
+    "mistral-narrow": ("mistral", {"sliding_window": 2, "head_dim": 10}, {}),
+    "mistral-full": ("mistral", {"sliding_window": None}, {"old": True}),
+    "gemma3_text": ("gemma3_text", GEMMA, {"dtype": torch.bfloat16}),
+    "gemma3-linear": ("gemma3_text", {**GEMMA, "rope_parameters": GEMMA_ROPE}, {}),
+    "phi3": ("phi3", {"sliding_window": 130}, {}),
+    "phi3-longrope": (
+        "phi3",
+        {"rope_parameters": LONGROPE, "original_max_position_embeddings": 300},
+        {},
+    ),
+    "smollm3": ("smollm3", {"no_rope_layer_interval": 2}, {}),
+    "smollm3-sliding": (
+        "smollm3",
+        {**SLIDING, "no_rope_layers": [0, 1, 1], "rope_parameters": YARN},
+        {"old": True},
+    ),
 }
 
 
@@ -68,7 +100,8 @@ def as_transformers_4(config):
 
 def save_random(folder, family, settings, dtype=torch.float32, shard="1GB", old=False):
     sizes = GPT2 if family == "gpt2" else ROTARY
-    config = AutoConfig.for_model(family, bos_token_id=0, eos_token_id=0, **(sizes | settings))
+    ids = {"bos_token_id": 0, "eos_token_id": 0, "pad_token_id": None}
+    config = AutoConfig.for_model(family, **(ids | sizes | copy.deepcopy(settings)))
     model = AutoModelForCausalLM.from_config(config)
     # transformers starts with zero biases, unit gains and attention that is nearly even.
     for name, parameter in model.named_parameters():
@@ -107,7 +140,8 @@ def test_the_reference_of_make_test(family, tmp_path):
     scaling = {key: value for key, value in LLAMA3.items() if key != "rope_theta"}
     llama = {"rope_scaling": scaling, "attention_bias": True, "mlp_bias": True, "head_dim": 8}
     llama["max_position_embeddings"] = 512
-    config, weights = tiny_models.make(tmp_path, family, **(llama if family == "llama" else {}))
+    settings = {"llama": llama, "qwen3": {"rope_scaling": YARN, "max_position_embeddings": 512}}
+    config, weights = tiny_models.make(tmp_path, family, **settings.get(family, {}))
     tokens = torch.randint(256, [40]).tolist()
     ours = torch.tensor(reference_model.logits(config, weights, tokens))
     assert largest_error(ours, transformers_logits(tmp_path, tokens)) < 1e-5

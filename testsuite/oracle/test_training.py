@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoModelForCausalLM, PreTrainedTokenizerFast
 
 import tiny_models
 from toolchain import BIN, cosine
@@ -60,7 +60,7 @@ def train_in_pytorch(folder, batches, rate):
 
 def compare(toolchain, model, backend, steps, batch, seq, rate):
     """Returns anelm's log, and PyTorch's weights."""
-    ids = AutoTokenizer.from_pretrained(model).encode(topics["assignment"] + topics["class"])
+    ids = PreTrainedTokenizerFast.from_pretrained(model).encode(topics["assignment"] + topics["class"])
     ids = ids[: steps * batch * seq + 1]
     data = toolchain.folder / "ids.bin"
     np.array(ids, "<u2").tofile(data)
@@ -117,7 +117,7 @@ def test_transformers_opens_the_result(toolchain, tmp_path, family, scratch):
     trained, notes = AutoModelForCausalLM.from_pretrained(run, output_loading_info=True)
     assert not any(notes.values()), notes
     assert trained.dtype == torch.float32
-    encode = AutoTokenizer.from_pretrained(run).encode
+    encode = PreTrainedTokenizerFast.from_pretrained(run).encode
     prompt, completion = encode(PROMPT), [*encode(COMPLETION), tiny_models.END_ID]
     labels = torch.tensor([[-100] * len(prompt) + completion])
     loss = trained(torch.tensor([prompt + completion]), labels=labels).loss.item()

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import tensors
 
-FAMILIES = ["gpt2", "llama", "qwen2", "qwen3"]
+FAMILIES = ["gpt2", "llama", "qwen2", "qwen3", "mistral", "gemma3_text", "phi3", "smollm3"]
 MERGES = [("t", "h"), ("th", "e"), ("Ġ", "the"), ("i", "n"), ("Ġ", "a")]
 SPECIAL_TOKENS = ["<|endoftext|>", "<|im_start|>", "<|im_end|>"]
 END_ID = 256 + len(MERGES)
@@ -35,6 +35,18 @@ CONFIGS = {
     "llama": ROTARY,
     "qwen2": {**ROTARY, "tie_word_embeddings": True},
     "qwen3": {**ROTARY, "head_dim": 8},
+    "mistral": {**ROTARY, "sliding_window": 5},
+    "gemma3_text": {
+        **ROTARY,
+        "head_dim": 8,
+        "tie_word_embeddings": True,
+        "query_pre_attn_scalar": 12,
+        "sliding_window": 5,
+        "sliding_window_pattern": 2,
+        "rope_local_base_freq": 50.0,
+    },
+    "phi3": {**ROTARY, "sliding_window": 7, "pad_token_id": 0},
+    "smollm3": {**ROTARY, "no_rope_layers": [1, 0], "pad_token_id": 0},
 }
 
 
@@ -79,7 +91,13 @@ def rotary_shapes(config):
         ("mlp.up_proj", [hidden, dim], mlp_bias),
         ("mlp.down_proj", [dim, hidden], mlp_bias),
     ]
-    if family == "qwen3":
+    if family == "phi3":
+        layer = [row for row in layer if "norm" in row[0] or row[0].endswith(("o_proj", "down_proj"))]
+        layer += [("self_attn.qkv_proj", [heads * size + 2 * keys, dim], False)]
+        layer += [("mlp.gate_up_proj", [2 * hidden, dim], False)]
+    if family == "gemma3_text":
+        layer += [(f"{side}_feedforward_layernorm", [dim], False) for side in ["pre", "post"]]
+    if family in ["qwen3", "gemma3_text"]:
         layer += [("self_attn.q_norm", [size], False), ("self_attn.k_norm", [size], False)]
     yield "model.embed_tokens.weight", [config["vocab_size"], dim]
     yield "model.norm.weight", [dim]
@@ -98,6 +116,7 @@ def make_weights(config, dtype="f32", seed=0):
     weights = {}
     for index, (name, shape) in enumerate(shapes(config)):
         offset = len(shape) == 1 and name.endswith(".weight")
+        offset &= config["model_type"] != "gemma3_text"  # Which stores its gains less 1.
         values = tensors.normal("f32", shape, seed * 1000 + index, 0.2).values
         exact = tensors.Tensor(dtype, shape, [value + offset for value in values]).to_bytes()
         weights[name] = tensors.Tensor.from_bytes(dtype, shape, exact)

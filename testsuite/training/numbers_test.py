@@ -28,15 +28,19 @@ def first_moments(out):
     return moments
 
 
+def reference_loss(config, weights, ids):
+    rows = reference_model.logits(config, weights, ids[:-1])
+    chances = [reference_model.softmax(row)[target] for row, target in zip(rows, ids[1:])]
+    return -sum(map(math.log, chances)) / len(chances)
+
+
 class Numbers(TrainingRuns):
     def check_steps(self, name, config, weights, seq):
         """On one window: the first loss is the reference's, and every tensor has a gradient."""
         tiny_models.save(name, config, weights)
         ids = [(7 + 31 * i) % config["vocab_size"] for i in range(seq + 1)]
         write_ids("d.bin", ids)
-        rows = reference_model.logits(config, weights, ids[:-1])
-        chances = [reference_model.softmax(row)[target] for row, target in zip(rows, ids[1:])]
-        expected = -sum(map(math.log, chances)) / seq
+        expected = reference_loss(config, weights, ids)
         for backend in BACKENDS:
             out = f"{name}-{backend}"
             flags = ["--seq", seq, "--steps", 3, "--lr", 1e-3, "--warmup", 0, "--backend", backend]
@@ -52,9 +56,25 @@ class Numbers(TrainingRuns):
 
     def test_each_family_at_awkward_sizes(self):
         cases = [("gpt2", 33, 257), ("llama", 1, 264), ("qwen2", 5, 3), ("qwen3", 8, 600)]
+        cases += [(family, 11, 40) for family in ["mistral", "gemma3_text", "phi3", "smollm3"]]
         for family, seq, vocabulary in cases:
             config = tiny_models.make_config(family, vocab_size=vocabulary)
             self.check_steps(family, config, tiny_models.make_weights(config), seq)
+
+    def test_a_family_that_scales_its_embeddings(self):
+        """Gemma 3's `embed` alone says so. The gradient is the reference's, by differences."""
+        config, weights = tiny_models.make("m", "gemma3_text", tie_word_embeddings=False)
+        ids, step = [5, 9, 5, 30, 2], 1e-4
+        write_ids("d.bin", ids)
+        self.train("--seq", 4, "--steps", 1, "--beta1", 0, "--clip", 0, data="d.bin")
+        name, dim = "model.embed_tokens.weight", config["hidden_size"]
+        gradient, loss = first_moments("run")[name], reference_loss(config, weights, ids)
+        for index in [5 * dim, 5 * dim + 7, 30 * dim + 1]:
+            weights[name].values[index] += step
+            slope = (reference_loss(config, weights, ids) - loss) / step
+            weights[name].values[index] -= step
+            self.assertGreater(abs(slope), 0.01)
+            self.assertAlmostEqual(gradient[index], slope, delta=0.02 * abs(slope))
 
     def test_the_padding_token_gets_no_gradient_where_transformers_gives_none(self):
         write_ids("d.bin", [0, 1, 2])

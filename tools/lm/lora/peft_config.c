@@ -256,7 +256,7 @@ bool peft_name_ends_with(const char *module, const char *tail)
 bool peft_is_default_target(const char *module)
 {
     return peft_name_ends_with(module, "c_attn") || peft_name_ends_with(module, "q_proj") ||
-           peft_name_ends_with(module, "v_proj");
+           peft_name_ends_with(module, "v_proj") || peft_name_ends_with(module, "qkv_proj");
 }
 
 /* A string is a regular expression, and a list holds ends of names. */

@@ -2,8 +2,6 @@
 
 #include <stdio.h>
 
-enum { MAX_SIZE = 1 << 24 }; /* Products of two sizes are then safe. */
-
 void config_fail(struct lm_config_reader *r, const char *format, ...)
 {
     if (r->failed)
@@ -21,16 +19,21 @@ const json_t *config_find(const struct lm_config_reader *r, const char *key)
     return json_is_null(value) ? NULL : value;
 }
 
+bool config_has(const struct lm_config_reader *r, const char *key)
+{
+    return json_object_get(r->object, key) != NULL;
+}
+
 int64_t config_size(struct lm_config_reader *r, const char *key, int64_t fallback)
 {
     const json_t *value = config_find(r, key);
     if (!value && fallback != CONFIG_REQUIRED)
         return fallback;
     double size = json_number_value(value);
-    if (size >= 1 && size <= MAX_SIZE && size == (double)(int64_t)size)
+    if (size >= 1 && size <= CONFIG_MAX_SIZE && size == (double)(int64_t)size)
         return (int64_t)size;
     if (value)
-        config_fail(r, "'%s' must be a whole number from 1 to %d", key, MAX_SIZE);
+        config_fail(r, "'%s' must be a whole number from 1 to %d", key, CONFIG_MAX_SIZE);
     else
         config_fail(r, "'%s' is missing", key);
     return 1;
@@ -83,6 +86,18 @@ void config_define(struct lm_config_reader *r, const char *name, double value)
     char text[32];
     snprintf(text, sizeof text, "%.17g", value);
     config_define_string(r, name, text);
+}
+
+void config_define_by_layer(struct lm_config_reader *r, const char *name, config_layer_test *test)
+{
+    struct ir_text list = {0};
+    for (int64_t layer = 0; layer < r->model->layers && !r->failed; layer++)
+        ir_text_printf(&list, "%c%d", layer ? ',' : '[', test(r, layer));
+    ir_text_putc(&list, ']');
+    config_define_string(r, name, ir_text_string(&list));
+    if (list.failed)
+        config_fail(r, "out of memory");
+    ir_text_fini(&list);
 }
 
 void config_add_projection(struct lm_config_reader *r, const char *name, int64_t inputs,

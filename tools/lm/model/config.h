@@ -18,7 +18,11 @@ void config_fail(struct lm_config_reader *r, const char *format, ...) IR_PRINTF(
 /* NULL for a setting that is absent or null. The readers below then give `fallback`. */
 const json_t *config_find(const struct lm_config_reader *r, const char *key);
 
+/* Whether a setting is there, even as null. */
+bool config_has(const struct lm_config_reader *r, const char *key);
+
 enum { CONFIG_REQUIRED = 0 }; /* As the fallback of a size or a number. */
+enum { CONFIG_MAX_SIZE = 1 << 24 }; /* Products of two sizes are then safe. */
 
 int64_t config_size(struct lm_config_reader *r, const char *key, int64_t fallback);
 double config_positive(struct lm_config_reader *r, const char *key, double fallback);
@@ -31,6 +35,11 @@ void config_refuse(struct lm_config_reader *r, const char *key, const char *inst
 /* Each gives the family's source a param. */
 void config_define(struct lm_config_reader *r, const char *name, double value);
 void config_define_string(struct lm_config_reader *r, const char *name, const char *value);
+
+typedef bool config_layer_test(struct lm_config_reader *r, int64_t layer);
+
+/* The same with a list, of what `test` says of each layer. */
+void config_define_by_layer(struct lm_config_reader *r, const char *name, config_layer_test *test);
 
 void config_add_projection(struct lm_config_reader *r, const char *name, int64_t inputs,
                            int64_t outputs);

@@ -21,13 +21,6 @@ static void refuse_variants(struct lm_config_reader *r)
         config_refuse(r, "add_cross_attention", NULL);
     if (!config_flag(r, "is_causal", true))
         config_refuse(r, "is_causal", NULL);
-    const json_t *types = config_find(r, "layer_types");
-    for (size_t i = 0; i < json_array_size(types); i++) {
-        const char *type = json_string_value(json_array_get(types, i));
-        if (type && strcmp(type, "full_attention") != 0)
-            config_fail(r, "layer_types \"%s\" is not implemented; anelm takes full_attention",
-                        type);
-    }
 }
 
 static void define_sizes(struct lm_config_reader *r)

@@ -22,8 +22,7 @@ struct lm_family {
     const char *architecture;   /* Its class in transformers. */
     const char *body;           /* "model": starts the name of each weight but the head's. */
     const char *layer_prefix;   /* "model.layers" */
-    const char *token_table;    /* The embedding's weight. */
-    const char *position_table; /* NULL where positions are not learned. */
+    const char *token_table;    /* The weight that a head may be tied to. */
     bool transposed;            /* Projections are stored as [inputs, outputs]. */
     void (*read_config)(struct lm_config_reader *reader);
 };
@@ -41,7 +40,7 @@ struct lm_model {
     const struct lm_family *family;
     int64_t vocabulary, dim, hidden, layers, heads, kv_heads, head_size;
     int64_t context_limit;
-    bool tied;
+    bool tied, is_rotary;
     int64_t padding_id; /* Looking this token up gives its embedding no gradient. Or -1. */
     IR_VEC(struct lm_param) params;
     IR_VEC(struct lm_projection) projections;

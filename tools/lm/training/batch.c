@@ -9,11 +9,6 @@ struct sequence {
     const bool *counted;
 };
 
-static size_t stream_bytes(const struct trainer *trainer)
-{
-    return (size_t)(trainer->model->dim * trainer->options.sequence_length) * sizeof(float);
-}
-
 /* Checks every id first, so that a bad one leaves the step's gradients as they were. */
 static bool prepare(struct trainer *trainer, const int32_t *ids, int64_t count,
                     struct ir_error *err)
@@ -26,16 +21,6 @@ static bool prepare(struct trainer *trainer, const int32_t *ids, int64_t count,
                            trainer->model->vocabulary);
     }
     return trainer_refresh_weights(trainer, err);
-}
-
-static bool write_embedded(struct trainer *trainer, const int32_t *ids, int64_t count,
-                           struct ir_error *err)
-{
-    struct anert_error cause;
-    return trainer_embed(trainer, ids, count, err) &&
-           trainer_check(anert_model_write(trainer->graph, "embedded", ANERT_F32, trainer->stream,
-                                           stream_bytes(trainer), &cause),
-                         &cause, err);
 }
 
 static bool counts(struct sequence sequence, int64_t position)
@@ -74,18 +59,6 @@ static enum anert_status add_losses(struct trainer *trainer, struct sequence seq
     return status;
 }
 
-static enum anert_status run_both_ways(struct trainer *trainer, struct sequence sequence,
-                                       struct anert_error *cause)
-{
-    enum anert_status status = anert_model_run(trainer->graph, cause);
-    if (status == ANERT_OK)
-        status = anert_model_read(trainer->graph, "embedded_gradient", ANERT_F32, trainer->stream,
-                                  stream_bytes(trainer), cause);
-    if (status == ANERT_OK)
-        trainer_add_embedding_gradient(trainer, sequence.tokens);
-    return status;
-}
-
 static bool run_sequence(struct trainer *trainer, struct sequence sequence, bool learn,
                          struct trainer_loss *total, struct ir_error *err)
 {
@@ -94,16 +67,17 @@ static bool run_sequence(struct trainer *trainer, struct sequence sequence, bool
         first_counted++;
     if (first_counted == length)
         return true;
-    if (!write_embedded(trainer, sequence.tokens, length, err))
+    if (!trainer_write_rows(trainer, sequence.tokens, length, err))
         return false;
     struct anert_error cause;
     enum anert_status status = write_targets(trainer, sequence, &cause);
     if (status == ANERT_OK)
-        status = learn ? run_both_ways(trainer, sequence, &cause)
+        status = learn ? anert_model_run(trainer->graph, &cause)
                        : anert_model_run_until(trainer->graph, "losses", &cause);
     if (status == ANERT_OK)
         status = add_losses(trainer, sequence, total, &cause);
-    return trainer_check(status, &cause, err);
+    return trainer_check(status, &cause, err) &&
+           (!learn || trainer_add_row_gradients(trainer, sequence.tokens, length, err));
 }
 
 static bool run_batch(struct trainer *trainer, const struct trainer_batch *batch, bool learn,
@@ -157,7 +131,7 @@ bool trainer_predict(struct trainer *trainer, const int32_t *tokens, int64_t cou
         return ir_fail(err,
                        "cannot predict from %" PRId64 " tokens; the trainer takes 1 to %" PRId64,
                        count, trainer->options.sequence_length);
-    if (!prepare(trainer, tokens, count, err) || !write_embedded(trainer, tokens, count, err))
+    if (!prepare(trainer, tokens, count, err) || !trainer_write_rows(trainer, tokens, count, err))
         return false;
     struct anert_error cause;
     struct anert_buffer *logits = NULL;

@@ -1,10 +1,12 @@
 #include "tools/lm/training/optimizer.h"
 
 #include "ir/eval/random.h"
+#include "ir/support/fp16.h"
 #include "ir/support/integers.h"
 #include "ir/support/pages.h"
 
 #include <math.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -19,6 +21,7 @@
 enum { LANES = 4, LINE = 16, RUN = 1 << 9, AHEAD = 1 << 9, CHUNK = 1 << 15, ARRAYS = 4 };
 
 typedef float vector __attribute__((vector_size(LANES * sizeof(float)), aligned(4), may_alias));
+typedef int32_t flags __attribute__((vector_size(sizeof(vector))));
 
 static inline vector vector_sqrt(vector x)
 {
@@ -201,6 +204,7 @@ struct updating {
     float gradient_factor, kept, epsilon;
     float beta1, beta2, rest1, rest2; /* Each rest is 1 - beta, rounded once. */
     float step_size, root_correction;
+    atomic_bool *out_of_range;
 };
 
 static void update_chunk(const void *argument, int64_t chunk, int thread)
@@ -211,6 +215,7 @@ static void update_chunk(const void *argument, int64_t chunk, int thread)
     const float *gradient = job.parameter->gradient;
     int64_t first = chunk * CHUNK, end = chunk_end(job.parameter, chunk);
     const char *copy = job.port ? port_element(job.port, first) : NULL;
+    flags fit = {-1, -1, -1, -1};
     for (int64_t i = first; i < end; i += LANES) {
         if (i % LINE == 0) {
             FETCH(tensor.values + i + AHEAD);
@@ -230,17 +235,21 @@ static void update_chunk(const void *argument, int64_t chunk, int thread)
                  m * job.step_size / (vector_sqrt(v) * job.root_correction + job.epsilon);
         *mean = m;
         *square = v;
+        fit &= *value * *value <= (float)(IR_F16_MAX * IR_F16_MAX);
     }
+    if (!(fit[0] && fit[1] && fit[2] && fit[3]))
+        *job.out_of_range = true;
     if (job.port)
         write_port(job.port, tensor.values, first, end);
 }
 
-void parameter_update(struct parameter *parameter, const struct adamw_step *step,
+bool parameter_update(struct parameter *parameter, const struct adamw_step *step,
                       const struct anert_view *port)
 {
     const struct trainer_options *options = step->options;
     double decay = parameter->decays ? options->weight_decay : 0;
     double number = (double)step->number;
+    atomic_bool out_of_range = false;
     struct updating job = {
         .parameter = parameter,
         .port = port,
@@ -253,6 +262,8 @@ void parameter_update(struct parameter *parameter, const struct adamw_step *step
         .rest2 = (float)(1 - options->beta2),
         .step_size = (float)(step->learning_rate / (1 - pow(options->beta1, number))),
         .root_correction = (float)(1 / sqrt(1 - pow(options->beta2, number))),
+        .out_of_range = &out_of_range,
     };
     ir_pool_run(parameter->pool, update_chunk, &job, chunk_count(parameter));
+    return !out_of_range;
 }

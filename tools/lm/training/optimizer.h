@@ -42,8 +42,9 @@ struct adamw_step {
     double gradient_factor; /* Averages, unscales and clips. */
 };
 
-/* Also writes the new values to `port`, unless that is NULL, while they are in the cache. */
-void parameter_update(struct parameter *parameter, const struct adamw_step *step,
+/* Also writes the new values to `port`, unless that is NULL, while they are in the cache. False if
+ * one of them is beyond fp16's range. */
+bool parameter_update(struct parameter *parameter, const struct adamw_step *step,
                       const struct anert_view *port);
 
 #endif

@@ -12,10 +12,15 @@ struct trained {
     struct anert_buffer *port; /* Held, if the graph takes it as an input. */
 };
 
-/* The embeddings of tokens, or of positions. */
-struct table {
-    struct ir_array rows;        /* No data if the model has no such table. */
-    struct parameter *parameter; /* NULL if it is frozen. */
+#define GRADIENT_PREFIX "grad."
+
+/* A call of look_up in the family's `embed`. */
+struct lookup {
+    const char *input; /* "rows.IDS.TABLE", of [tokens, dim]. */
+    const char *table;
+    bool by_position; /* Else by token. */
+    struct ir_array rows;
+    struct parameter *parameter; /* NULL if the table is frozen. */
 };
 
 /* What has been accumulated since the last step. */
@@ -32,7 +37,7 @@ struct trainer {
     struct ir_pool *pool;
     IR_VEC(struct trained *) tensors;
     struct ir_map by_name;
-    struct table tokens, positions;
+    IR_VEC(struct lookup) lookups;
 
     struct anert_device *device;
     struct anert_model *graph;
@@ -41,8 +46,7 @@ struct trainer {
     bool reloads;                            /* The last swap compiled nothing. */
 
     struct tally tally;
-    float *stream;    /* [dim, sequence_length] */
-    float *row;       /* [dim] */
+    float *rows; /* [sequence_length, dim] */
     float *per_token; /* [sequence_length] */
     struct ir_arena arena;
 };
@@ -62,9 +66,21 @@ bool trainer_visit_sources(const struct trainer *trainer, anec_source_visitor *v
                            struct ir_error *err);
 bool trainer_refresh_weights(struct trainer *trainer, struct ir_error *err);
 
-/* embedding.c: between ids and `trainer->stream`. Positions from `count` on are left as zeros. */
-bool trainer_embed(struct trainer *trainer, const int32_t *ids, int64_t count,
-                   struct ir_error *err);
-void trainer_add_embedding_gradient(struct trainer *trainer, const int32_t *ids);
+/* embedding.c */
+
+/* Notes an input of the graph that is a look-up's. Passes over the others. */
+bool trainer_note_lookup(struct trainer *trainer, const struct anec_source *source,
+                         struct ir_error *err);
+
+/* Finds each look-up's table, among the trained tensors or else in the checkpoint. */
+bool trainer_find_tables(struct trainer *trainer, struct ir_error *err);
+
+/* Gives the graph the rows for `count` ids, and zeros for the positions after them. */
+bool trainer_write_rows(struct trainer *trainer, const int32_t *ids, int64_t count,
+                        struct ir_error *err);
+
+/* After a run on those ids, adds the rows' gradients to their tables'. */
+bool trainer_add_row_gradients(struct trainer *trainer, const int32_t *ids, int64_t count,
+                               struct ir_error *err);
 
 #endif

@@ -27,17 +27,17 @@ static double gradient_norm(const struct trainer *trainer)
 static bool update_tensor(struct trained *trained, const struct adamw_step *step,
                           struct ir_error *err)
 {
-    if (!trained->port) {
-        parameter_update(&trained->parameter, step, NULL);
-        return true;
-    }
     struct anert_error cause;
     struct anert_view view;
-    if (!trainer_check(anert_buffer_map(trained->port, ANERT_READ_WRITE, &view, &cause), &cause,
-                       err))
+    struct anert_buffer *port = trained->port;
+    if (port && !trainer_check(anert_buffer_map(port, ANERT_READ_WRITE, &view, &cause), &cause, err))
         return false;
-    parameter_update(&trained->parameter, step, &view);
-    return trainer_check(anert_buffer_unmap(trained->port, &cause), &cause, err);
+    bool fits = parameter_update(&trained->parameter, step, port ? &view : NULL);
+    if (port && !trainer_check(anert_buffer_unmap(port, &cause), &cause, err))
+        return false;
+    /* On the engine such a weight can give finite losses and no gradient, for ever. */
+    return fits || ir_fail(err, "'%s' has outgrown fp16; try a lower learning rate",
+                           trained->parameter.tensor.name);
 }
 
 static bool apply(struct trainer *trainer, double learning_rate, double factor, double norm,

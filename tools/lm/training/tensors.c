@@ -62,6 +62,8 @@ static bool visit(void *user, const struct anec_source *source)
     bool is_trained = adapter
                           ? !source->is_weight && fnmatch(adapter->pattern, source->name, 0) == 0
                           : source->is_weight;
+    if (!trainer_note_lookup(trainer, source, survey->err))
+        return false;
     if (!is_trained || ir_map_get(&trainer->by_name, source->name))
         return true;
     struct trained *trained = add_tensor(trainer, source);
@@ -73,28 +75,6 @@ static bool visit(void *user, const struct anec_source *source)
     return true;
 }
 
-static bool find_table(struct trainer *trainer, const char *name, int64_t rows, struct table *out,
-                       struct ir_error *err)
-{
-    if (!name)
-        return true;
-    struct trained *trained = ir_map_get(&trainer->by_name, name);
-    if (trained) {
-        out->parameter = &trained->parameter;
-        out->rows = (struct ir_array){.storage = IR_STORE_F32,
-                                      .rank = 1,
-                                      .dims = {trained->parameter.count},
-                                      .data = trained->parameter.tensor.values};
-        return true;
-    }
-    struct ir_type type = {IR_F32, 2, {rows, trainer->model->dim}};
-    const struct ir_named_array *stored =
-        ir_checkpoint_require(&trainer->model->checkpoint, name, &type, err);
-    if (stored)
-        out->rows = stored->array;
-    return stored != NULL;
-}
-
 bool trainer_create_tensors(struct trainer *trainer, struct ir_error *err)
 {
     const struct lm_model *model = trainer->model;
@@ -103,8 +83,5 @@ bool trainer_create_tensors(struct trainer *trainer, struct ir_error *err)
     if (trainer->tensors.count == 0)
         return ir_fail(err, "the adapter has no tensor to train");
     ir_checkpoint_page_out(&model->checkpoint);
-    return find_table(trainer, model->family->token_table, model->vocabulary, &trainer->tokens,
-                      err) &&
-           find_table(trainer, model->family->position_table, model->context_limit,
-                      &trainer->positions, err);
+    return trainer_find_tables(trainer, err);
 }

@@ -67,7 +67,7 @@ static bool write_config(struct destination *to, const struct origin *origin)
     config = ir_json_with(config, "torch_dtype", json_string("float32"));
     config = ir_json_with(config, "dtype", json_string("float32"));
     /* Where a Qwen config leaves this out, transformers takes 32, whatever the heads. */
-    if (!origin->model.family->position_table)
+    if (origin->model.is_rotary)
         config = ir_json_with(config, "num_key_value_heads", json_integer(origin->model.kv_heads));
     char *text = config ? json_dumps(config, JSON_INDENT(2) | JSON_REAL_PRECISION(15)) : NULL;
     const char *lines = text ? ir_arena_printf(&to->arena, "%s\n", text) : NULL;

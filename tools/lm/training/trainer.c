@@ -39,8 +39,7 @@ static bool check_options(const struct lm_model *model, const struct trainer_opt
 static bool allocate_scratch(struct trainer *trainer, struct ir_error *err)
 {
     size_t dim = (size_t)trainer->model->dim, length = (size_t)trainer->options.sequence_length;
-    trainer->stream = ir_arena_array(&trainer->arena, dim * length, sizeof(float));
-    trainer->row = ir_arena_array(&trainer->arena, dim, sizeof(float));
+    trainer->rows = ir_arena_array(&trainer->arena, dim * length, sizeof(float));
     trainer->per_token = ir_arena_array(&trainer->arena, length, sizeof(float));
     return !trainer->arena.failed || ir_fail_memory(err);
 }
@@ -76,6 +75,7 @@ void trainer_destroy(struct trainer *trainer)
         parameter_fini(&trainer->tensors.items[i]->parameter);
     }
     free(trainer->tensors.items);
+    free(trainer->lookups.items);
     free(trainer->compiled_in.items);
     ir_map_fini(&trainer->by_name);
     ir_pool_destroy(trainer->pool);

@@ -104,7 +104,7 @@ struct trainer_report {
 };
 
 /* Applies the mean gradient over every target counted since the last step. It is an error if there
- * is none, or if steps overflow even at the smallest loss scale; the tensors stay valid. */
+ * is none, if steps overflow even at the smallest loss scale, or if a tensor outgrows fp16. */
 bool trainer_step(struct trainer *trainer, double learning_rate, struct trainer_report *out,
                   struct ir_error *err);
 
