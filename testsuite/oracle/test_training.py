@@ -60,7 +60,9 @@ def train_in_pytorch(folder, batches, rate):
 
 def compare(toolchain, model, backend, steps, batch, seq, rate):
     """Returns anelm's log, and PyTorch's weights."""
-    ids = PreTrainedTokenizerFast.from_pretrained(model).encode(topics["assignment"] + topics["class"])
+    ids = PreTrainedTokenizerFast.from_pretrained(model).encode(
+        topics["assignment"] + topics["class"]
+    )
     ids = ids[: steps * batch * seq + 1]
     data = toolchain.folder / "ids.bin"
     np.array(ids, "<u2").tofile(data)

@@ -183,7 +183,9 @@ class Gemma3(Rotary):
     activate = staticmethod(gelu)
 
     def window(self, layer):
-        return super().window(layer) if (layer + 1) % self.config["sliding_window_pattern"] else None
+        return (
+            super().window(layer) if (layer + 1) % self.config["sliding_window_pattern"] else None
+        )
 
     def rope(self, layer):
         local = self.config["rope_local_base_freq"], {"factor": 1}

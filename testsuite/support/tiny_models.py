@@ -92,7 +92,9 @@ def rotary_shapes(config):
         ("mlp.down_proj", [dim, hidden], mlp_bias),
     ]
     if family == "phi3":
-        layer = [row for row in layer if "norm" in row[0] or row[0].endswith(("o_proj", "down_proj"))]
+        layer = [
+            row for row in layer if "norm" in row[0] or row[0].endswith(("o_proj", "down_proj"))
+        ]
         layer += [("self_attn.qkv_proj", [heads * size + 2 * keys, dim], False)]
         layer += [("mlp.gate_up_proj", [2 * hidden, dim], False)]
     if family == "gemma3_text":

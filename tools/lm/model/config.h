@@ -21,7 +21,7 @@ const json_t *config_find(const struct lm_config_reader *r, const char *key);
 /* Whether a setting is there, even as null. */
 bool config_has(const struct lm_config_reader *r, const char *key);
 
-enum { CONFIG_REQUIRED = 0 }; /* As the fallback of a size or a number. */
+enum { CONFIG_REQUIRED = 0 };       /* As the fallback of a size or a number. */
 enum { CONFIG_MAX_SIZE = 1 << 24 }; /* Products of two sizes are then safe. */
 
 int64_t config_size(struct lm_config_reader *r, const char *key, int64_t fallback);

@@ -18,12 +18,12 @@ struct lm_projection {
 struct lm_config_reader;
 
 struct lm_family {
-    const char *name;           /* The model_type, and with ".gir" its source. */
-    const char *architecture;   /* Its class in transformers. */
-    const char *body;           /* "model": starts the name of each weight but the head's. */
-    const char *layer_prefix;   /* "model.layers" */
-    const char *token_table;    /* The weight that a head may be tied to. */
-    bool transposed;            /* Projections are stored as [inputs, outputs]. */
+    const char *name;         /* The model_type, and with ".gir" its source. */
+    const char *architecture; /* Its class in transformers. */
+    const char *body;         /* "model": starts the name of each weight but the head's. */
+    const char *layer_prefix; /* "model.layers" */
+    const char *token_table;  /* The weight that a head may be tied to. */
+    bool transposed;          /* Projections are stored as [inputs, outputs]. */
     void (*read_config)(struct lm_config_reader *reader);
 };
 

@@ -74,7 +74,8 @@ static void read_longrope(struct rope *rope)
     free(list);
 
     double factor = read_stretch(rope);
-    double amplitude = factor <= 1 ? 1 : sqrt(1 + log(factor) / log((double)rope->original_context));
+    double amplitude =
+        factor <= 1 ? 1 : sqrt(1 + log(factor) / log((double)rope->original_context));
     config_define(r, "ROPE_AMPLITUDE", config_positive(r, "attention_factor", amplitude));
     if (rope->original_context < r->model->context_limit)
         r->model->context_limit = rope->original_context;
@@ -159,7 +160,8 @@ void config_read_rope(struct lm_config_reader *r, struct rope_dialect dialect)
 
     bool is_old = config_find(r, "rope_scaling") != NULL;
     const char *key = is_old ? "rope_scaling" : "rope_parameters";
-    const json_t *settings = config_find(r, key), *full = json_object_get(settings, "full_attention");
+    const json_t *settings = config_find(r, key),
+                 *full = json_object_get(settings, "full_attention");
     struct rope rope = {.r = enter(r, dialect.sliding_base > 0 && !is_old ? full : settings)};
     if (config_find(&rope.r, "full_attention"))
         config_refuse(&rope.r, "full_attention", "one set of parameters for all layers");
@@ -211,6 +213,7 @@ void config_read_layer_types(struct lm_config_reader *r, int64_t window, config_
     }
     for (size_t i = 0; !window && i < json_array_size(types); i++) {
         if (is_listed_as_sliding(r, (int64_t)i))
-            config_fail(r, "layer_types has \"sliding_attention\", but no sliding window is in use");
+            config_fail(r,
+                        "layer_types has \"sliding_attention\", but no sliding window is in use");
     }
 }

@@ -18,7 +18,8 @@ void config_read_rope(struct lm_config_reader *r, struct rope_dialect dialect);
 /* sliding_window, which is 0 if it is null. */
 int64_t config_window(struct lm_config_reader *r, int64_t fallback);
 
-/* Defines which layers slide: as layer_types says, or else `slides`. With a window of 0 none may. */
+/* Defines which layers slide: as layer_types says, or else `slides`. With a window of 0 none may.
+ */
 void config_read_layer_types(struct lm_config_reader *r, int64_t window, config_layer_test *slides);
 
 #endif

@@ -29,7 +29,8 @@ bool trainer_visit_sources(const struct trainer *trainer, anec_source_visitor *v
                            struct ir_error *err)
 {
     struct anec_compiler *compiler = create_compiler(trainer, false, err);
-    struct anec_model *model = compiler && lm_define_number(compiler, "SCRATCH", true) && lm_define_number(compiler, "LIST_TABLES", true)
+    struct anec_model *model = compiler && lm_define_number(compiler, "SCRATCH", true) &&
+                                       lm_define_number(compiler, "LIST_TABLES", true)
                                    ? lm_load_graph(compiler, SOURCE, "tensors")
                                    : NULL;
     bool ok = model && anec_visit_sources(model, visit, user);

@@ -46,7 +46,7 @@ struct trainer {
     bool reloads;                            /* The last swap compiled nothing. */
 
     struct tally tally;
-    float *rows; /* [sequence_length, dim] */
+    float *rows;      /* [sequence_length, dim] */
     float *per_token; /* [sequence_length] */
     struct ir_arena arena;
 };

@@ -30,7 +30,8 @@ static bool update_tensor(struct trained *trained, const struct adamw_step *step
     struct anert_error cause;
     struct anert_view view;
     struct anert_buffer *port = trained->port;
-    if (port && !trainer_check(anert_buffer_map(port, ANERT_READ_WRITE, &view, &cause), &cause, err))
+    if (port &&
+        !trainer_check(anert_buffer_map(port, ANERT_READ_WRITE, &view, &cause), &cause, err))
         return false;
     bool fits = parameter_update(&trained->parameter, step, port ? &view : NULL);
     if (port && !trainer_check(anert_buffer_unmap(port, &cause), &cause, err))
