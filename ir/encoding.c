@@ -50,6 +50,14 @@ enum ir_storage ir_storage_from_blob(uint64_t code)
     return row;
 }
 
+enum ir_storage ir_storage_from_package(int32_t code)
+{
+    enum ir_storage row = 0;
+    while (row < IR_STORE_UNKNOWN && ir_encodings[row].package_code != code)
+        row++;
+    return row;
+}
+
 enum ir_dtype ir_storage_dtype(enum ir_storage storage)
 {
     if (ir_storage_is_float(storage))

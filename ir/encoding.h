@@ -33,6 +33,7 @@ struct ir_encoding {
     int group_rows; /* Output channels that share a scale or a table. */
     const char *mil_name;
     uint32_t blob_code;
+    int32_t package_code;
     const char *safetensors_name, *npy_name;
 };
 
@@ -43,6 +44,7 @@ enum ir_storage ir_storage_from_mil(const char *name, size_t length);
 enum ir_storage ir_storage_from_safetensors(const char *name);
 enum ir_storage ir_storage_from_npy(const char *name, size_t length);
 enum ir_storage ir_storage_from_blob(uint64_t code);
+enum ir_storage ir_storage_from_package(int32_t code);
 
 /* The encoding that holds a type's elements as they are. */
 static inline enum ir_storage ir_storage_of(enum ir_dtype dtype)
