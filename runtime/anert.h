@@ -5,8 +5,9 @@
  *   buffer   a tensor's storage, in the form that the device reads
  *
  * A call that can fail returns a status, and on failure fills in the caller's `err`. No call keeps
- * a pointer that it was given unless its comment says so. A device, with its models and buffers,
- * takes one call at a time; separate devices are independent.
+ * a pointer that it was given unless its comment says so. A call that cannot fail gives zeros for a
+ * NULL handle. Threads that use one device, or its models or buffers, take turns; separate devices
+ * are independent while they share no buffer.
  *
  * Later releases may add functions and enumerators. No struct that a caller allocates will change
  * its size: new fields take the place of `reserved` ones, which must be zero. anert_tensor and
@@ -62,12 +63,19 @@ struct anert_type {
     int64_t dims[ANERT_MAX_RANK];
 };
 
+/* The shape of one of a model's inputs. */
+struct anert_shape {
+    const char *name;
+    int rank;
+    int64_t dims[ANERT_MAX_RANK];
+};
+
 /* Devices */
 
 /* Zeroed options are the defaults. */
 struct anert_device_options {
     const char *backend; /* "auto", "ane", "sim" or "cpu". Only "auto" ever falls back. */
-    const char *route;   /* Makes `ane` take "e5rt" or "in-memory". */
+    const char *route;   /* Makes `ane` take "e5rt", "in-memory" or "coreml". */
     int threads;         /* For work on the CPU; 0 is one for each core. */
     int max_programs;    /* Loaded at once; 0 is as many as the back end takes. */
     bool no_reuse;       /* Ignores programs that other processes compiled. */
@@ -78,7 +86,8 @@ struct anert_device_options {
     uint64_t reserved[8];
 };
 
-/* The strings live as long as the device. */
+/* The strings live as long as the device. Where models run in different places, the first four
+ * fields tell of the one that has fallen back furthest. */
 struct anert_device_info {
     const char *backend;     /* Never "auto". */
     const char *route;       /* NULL but for `ane`. */
@@ -100,6 +109,11 @@ enum anert_status anert_device_open(const struct anert_device_options *options,
                                     struct anert_device **out_device, struct anert_error *err);
 void anert_device_close(struct anert_device *device);
 struct anert_device_info anert_device_get_info(const struct anert_device *device);
+
+/* Apple's frameworks write some of their errors to stdout. After this call, the whole process's
+ * stdout leads to stderr while one of them is at work. For programs whose other threads do not
+ * print meanwhile. */
+void anert_guard_stdout(void);
 
 /* Models */
 
@@ -125,11 +139,15 @@ struct anert_model_options {
     const char *const *allow;     /* Rules to lift, besides the manifest's. */
     size_t allow_count;
     bool check_weights; /* Reads the weight files whole, and fails if one is damaged. */
-    uint64_t reserved[7];
+    /* These choose the first size, as anert_model_fit does, or give the flexible inputs of a
+     * package their shapes. A model that has neither does not look at them. */
+    const struct anert_shape *shapes;
+    size_t shape_count;
+    uint64_t reserved[5];
 };
 
-/* `path` names a MIL file; the manifest and the weights are found beside it. `options` may be
- * NULL. */
+/* `path` names a MIL file, with the manifest and the weights beside it, or an .mlpackage or
+ * .mlmodelc folder. `options` may be NULL. */
 enum anert_status anert_model_load(struct anert_device *device, const char *path,
                                    const struct anert_model_options *options,
                                    struct anert_model **out_model, struct anert_error *err);
@@ -146,7 +164,10 @@ void anert_model_destroy(struct anert_model *model);
 struct anert_model_info {
     bool has_manifest;
     size_t kernels, host_programs;
-    uint64_t reserved[8];
+    const char *backend, *route, *description; /* Of its kernels, as in anert_device_info. */
+    /* On the coreml route, where Core ML says that it runs the kernels' ops. */
+    size_t engine_ops, cpu_ops, unplaced_ops;
+    uint64_t reserved[2];
 };
 
 struct anert_model_info anert_model_get_info(const struct anert_model *model);
@@ -161,6 +182,7 @@ struct anert_tensor {
     const char *name;
     struct anert_type type;
     bool needs_f16_range; /* An input that the engine would receive as fp16. */
+    bool is_state;        /* An input that each run sets, or the output of its name that does so. */
 };
 
 /* The graph's signature, in declared order. Results live as long as the model; NULL is "none". */
@@ -184,6 +206,30 @@ enum anert_status anert_model_run(struct anert_model *model, struct anert_error 
  * and nothing is carried. */
 enum anert_status anert_model_run_until(struct anert_model *model, const char *output,
                                         struct anert_error *err);
+
+/* Sets every state back to zeros. */
+enum anert_status anert_model_reset(struct anert_model *model, struct anert_error *err);
+
+/* Sizes */
+
+/* A model that was compiled with --sizes has several, and any other has one. Calls on a model act
+ * on the size that is selected, but for new weights and observers, which reach them all. */
+size_t anert_model_size_count(const struct anert_model *model);
+size_t anert_model_selected(const struct anert_model *model);
+
+/* Such as "S=128", or "" for a model's only size. NULL after the last. */
+const char *anert_model_size_name(const struct anert_model *model, size_t index);
+
+/* Loads the size's programs if this is its first use. An input or state that has one type in the
+ * old size and the new keeps its value, and an input its buffer too. Read the old size's outputs
+ * first. After a failure the old size is still selected. */
+enum anert_status anert_model_select(struct anert_model *model, size_t index,
+                                     struct anert_error *err);
+
+/* Selects a size in which these inputs have these shapes: the present one if it will do, and else
+ * the first. */
+enum anert_status anert_model_fit(struct anert_model *model, const struct anert_shape *shapes,
+                                  size_t count, struct anert_error *err);
 
 /* Buffers */
 

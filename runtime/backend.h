@@ -14,6 +14,10 @@ struct ir_target;
 struct mil_function;
 struct mil_program;
 
+/* What `ane` allows itself, and so `sim` too. The engine is reported to give out a little later. */
+#define RT_MAX_COMPILES 100 /* compile-budget */
+#define RT_MAX_LOADED 100   /* load-budget */
+
 struct rt_device {
     const char *route;       /* Static, and NULL where there is only one. */
     const char *description; /* What does the arithmetic, for users to read. */
@@ -52,15 +56,22 @@ struct rt_source {
     const struct mil_function *function;
     struct rt_blob blob; /* The one file that the function's BLOBFILE constants name. */
     const struct ir_target *target;
-    bool host;                   /* A host block, which only `cpu` and an exact `sim` are given. */
+    bool host;  /* A host block, which only `cpu` and an exact `sim` are given. */
+    bool mixed; /* All of a Core ML model, which leaves to the CPU what the engine cannot do. */
     const struct rt_port *ports; /* The parameters in order, then the results in order. */
     size_t input_count, output_count;
+};
+
+/* Counts of ops, from a back end that may leave some of them to the CPU. */
+struct rt_placement {
+    size_t engine_ops, cpu_ops, unplaced_ops;
 };
 
 struct rt_program {
     const struct rt_layout *layouts; /* One for each port, in the source's order. */
     bool compiled;                   /* False where the load found it compiled already. */
     double compile_seconds;          /* The part of the load that went on that; 0 for all. */
+    struct rt_placement placement;
 };
 
 /* Functions that differ only in their names share a program, so a value is identified by the
@@ -131,6 +142,11 @@ struct rt_backend {
 };
 
 extern const struct rt_backend rt_backend_ane, rt_backend_cpu, rt_backend_sim;
+
+/* Opens `ane` on one route, which must lead to an engine as if it had not been asked for by name.
+ */
+enum anert_status rt_ane_open_route(size_t index, const struct anert_device_options *options,
+                                    struct rt_device **out_device, struct ir_error *err);
 
 /* Elements of `dtype` in the shape of `type`, each row padded to a multiple of `align_bytes`. */
 static inline struct rt_layout rt_layout_of(const struct ir_type *type, enum ir_dtype dtype,

@@ -8,6 +8,16 @@ struct anert_device *rt_device_hold(struct anert_device *device)
     return device;
 }
 
+void rt_device_enter(const struct anert_device *device)
+{
+    pthread_mutex_lock((pthread_mutex_t *)&device->turn);
+}
+
+void rt_device_leave(const struct anert_device *device)
+{
+    pthread_mutex_unlock((pthread_mutex_t *)&device->turn);
+}
+
 void rt_warn(const struct anert_device *device, const char *format, ...)
 {
     if (!device->options.warn)

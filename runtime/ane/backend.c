@@ -1,6 +1,7 @@
 /* The `ane` back end. A device takes the first route that has all its symbols and passes the
  * known-answer test. */
 #include "runtime/ane/budget.h"
+#include "runtime/ane/guard.h"
 #include "runtime/ane/known_answer.h"
 #include "runtime/ane/program.h"
 
@@ -124,7 +125,10 @@ static struct rt_device *open_route(size_t index, const struct anert_machine *ma
     else
         snprintf(device->description, sizeof device->description, "the Neural Engine of this %s",
                  machine->chip);
-    if (start(device, err))
+    ane_guard_begin();
+    bool started = start(device, err);
+    ane_guard_end(ANERT_OK);
+    if (started)
         return &device->base;
     close_device(&device->base);
     return NULL;
@@ -163,6 +167,15 @@ static enum anert_status open_device(const struct anert_device_options *options,
     ir_text_fini(&failures);
     *out_device = device;
     return device ? ANERT_OK : ANERT_UNAVAILABLE;
+}
+
+enum anert_status rt_ane_open_route(size_t index, const struct anert_device_options *options,
+                                    struct rt_device **out_device, struct ir_error *err)
+{
+    struct anert_machine machine;
+    anert_machine_describe(&machine);
+    *out_device = open_route(index, &machine, options, err);
+    return *out_device ? ANERT_OK : ANERT_UNAVAILABLE;
 }
 
 static int compiles_left(const struct rt_device *base)

@@ -22,12 +22,12 @@ static bool take(int *counter, int limit)
 
 enum anert_status ane_take_slot(struct ir_error *err)
 {
-    if (take(&process.loaded, ANE_MAX_LOADED))
+    if (take(&process.loaded, RT_MAX_LOADED))
         return ANERT_OK;
     return rt_fail(err, ANERT_PROGRAM_BUDGET,
                    "this process has %d programs loaded on the engine, and must unload one first "
                    "[load-budget]",
-                   ANE_MAX_LOADED);
+                   RT_MAX_LOADED);
 }
 
 void ane_return_slot(void)
@@ -40,7 +40,7 @@ void ane_return_slot(void)
 int ane_compiles_left(void)
 {
     pthread_mutex_lock(&process.mutex);
-    int left = ANE_MAX_COMPILES - process.compiles;
+    int left = RT_MAX_COMPILES - process.compiles;
     pthread_mutex_unlock(&process.mutex);
     return left;
 }
@@ -71,11 +71,11 @@ void anert_await_compiler(void)
 enum anert_status ane_begin_compile(struct ane_device *device, struct ane_program *program,
                                     struct ir_error *err)
 {
-    if (device->route->compiles_limited && !take(&process.compiles, ANE_MAX_COMPILES))
+    if (device->route->compiles_limited && !take(&process.compiles, RT_MAX_COMPILES))
         return rt_fail(err, ANERT_COMPILE_BUDGET,
                        "this process has made the %d compiles that the %s route allows; go on in a "
                        "new process, or pass changing weights as inputs [compile-budget]",
-                       ANE_MAX_COMPILES, device->route->name);
+                       RT_MAX_COMPILES, device->route->name);
     await_compiler(device);
     program->base.compile_seconds -= ane_system()->seconds();
     return ANERT_OK;

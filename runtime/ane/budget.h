@@ -4,9 +4,6 @@
 
 #include "runtime/ane/route.h"
 
-#define ANE_MAX_COMPILES 100 /* compile-budget */
-#define ANE_MAX_LOADED 100   /* load-budget */
-
 /* One slot for each loaded program. */
 enum anert_status ane_take_slot(struct ir_error *err);
 void ane_return_slot(void);

@@ -89,6 +89,11 @@ enum anert_status ane_screen(const struct ane_device *device, const struct rt_so
                        "opset %s needs macOS %d, and this is %s; compile with --opset ios16",
                        source->function->opset, macos, device->machine.system);
 
+    if (source->mixed && !source->mil->attr_count)
+        return rt_fail(err, ANERT_REFUSED,
+                       "a package takes the coreml route; for this one, compile it with anec and "
+                       "load the MIL");
+
     struct ir_target target = target_here(device, source);
     ir_target_allow_disputed(&target);
     if (!obeys(source->function, &target, err))

@@ -5,6 +5,7 @@
 #include "ir/target/target.h"
 #include "runtime/ane/budget.h"
 #include "runtime/ane/explain.h"
+#include "runtime/ane/guard.h"
 
 #include <stdlib.h>
 
@@ -107,8 +108,10 @@ static enum anert_status load_bundle(struct ane_device *device, struct ane_progr
 {
     struct ane_bundle bundle;
     enum anert_status status = ane_bundle_init(&bundle, source, err);
-    if (status == ANERT_OK)
-        status = device->route->load(device, program, &bundle, err);
+    if (status == ANERT_OK) {
+        ane_guard_begin();
+        status = ane_guard_end(device->route->load(device, program, &bundle, err));
+    }
     if (status == ANERT_REFUSED)
         ane_add_likely_rule(device, source, err);
     ane_bundle_fini(&bundle);
@@ -172,7 +175,9 @@ void ane_unload(struct rt_device *base, struct rt_program *loaded)
 {
     struct ane_device *device = (struct ane_device *)base;
     struct ane_program *program = (struct ane_program *)loaded;
+    ane_guard_begin();
     device->route->unload(device, program);
+    ane_guard_end(ANERT_OK);
     for (size_t i = 0; i < program->port_count; i++) {
         if (program->ports[i].relay)
             device->route->buffer_destroy(device, program->ports[i].relay);
@@ -191,8 +196,11 @@ enum anert_status ane_reload(struct rt_device *base, struct rt_program *loaded,
                        device->route->name);
     struct ane_bundle bundle;
     enum anert_status status = ane_bundle_init(&bundle, source, err);
-    if (status == ANERT_OK)
-        status = device->route->reload(device, (struct ane_program *)loaded, &bundle, err);
+    if (status == ANERT_OK) {
+        ane_guard_begin();
+        status = ane_guard_end(
+            device->route->reload(device, (struct ane_program *)loaded, &bundle, err));
+    }
     ane_bundle_fini(&bundle);
     return status;
 }

@@ -1,6 +1,8 @@
 /* Buffers, and running a program on them. */
 #include "runtime/ane/program.h"
 
+#include "runtime/ane/guard.h"
+
 #include <stdlib.h>
 
 enum anert_status ane_buffer_create(struct rt_device *base, size_t size_bytes,
@@ -103,7 +105,9 @@ enum anert_status ane_run(struct rt_device *base, const struct rt_call *call,
     (void)listener; /* The engine shows nothing of its work. */
     struct ane_device *device = (struct ane_device *)base;
     enum anert_status status = relay_side(base, call, false, err);
-    if (status == ANERT_OK)
-        status = device->route->run(device, call->binding, err);
+    if (status == ANERT_OK) {
+        ane_guard_begin();
+        status = ane_guard_end(device->route->run(device, call->binding, err));
+    }
     return status == ANERT_OK ? relay_side(base, call, true, err) : status;
 }

@@ -2,54 +2,49 @@
 #ifndef RUNTIME_LOAD_ARTIFACT_H
 #define RUNTIME_LOAD_ARTIFACT_H
 
-#include "ir/mil/tree.h"
+#include "ir/mil/package.h"
 #include "ir/target/target.h"
-#include "ir/weights/store.h"
+#include "ir/weights/artifact.h"
+#include "runtime/anert.h"
 
-/* A zeroed artifact is safe to finalize. It must not move, since the store borrows the manifest. */
+/* A model at one size. It borrows all but its store from the files. */
 struct rt_artifact {
-    const char *path; /* Of the MIL file. */
-    struct ir_file text;
+    const char *path;      /* Of the MIL file or the package. */
+    const char *size_name; /* "" for a model's only size. */
     struct mil_program *mil;
-    struct ir_manifest manifest;
-    bool bare; /* The manifest was made up from the MIL. */
+    struct ir_manifest *manifest;
+    bool bare;  /* The manifest was made up from the MIL. */
+    bool mixed; /* See struct rt_source. */
     struct ir_target target;
     struct ir_store *store;
+};
+
+/* A zeroed one is safe to finalize. */
+struct rt_files {
+    struct rt_artifact *artifacts; /* One for each size. */
+    size_t artifact_count;
+    struct mil_program *mil;
+    struct ir_artifact stored;
+    struct mil_package package; /* Owns `mil`, if that is where it came from. */
     struct ir_arena arena;
 };
 
-/* `path` is a MIL file, or a folder with a model.mil. Without a manifest, and with
- * `weights_follow`, blob files may be absent, which leaves their constants unbound. */
-bool rt_artifact_read(struct rt_artifact *artifact, const char *path, bool weights_follow,
-                      struct ir_store_pool *pool, struct ir_error *err);
+struct rt_reading {
+    struct ir_store_pool *pool;
+    /* Without a manifest, blob files may then be absent, which leaves their constants unbound. */
+    bool weights_follow;
+    const struct anert_shape *shapes; /* For flexible inputs. */
+    size_t shape_count;
+};
+
+/* `path` is a MIL file, a folder with a model.mil, or a package. */
+bool rt_files_read(struct rt_files *files, const char *path, const struct rt_reading *reading,
+                   struct ir_error *err);
 
 /* From MIL text alone, which is copied. Every BLOBFILE constant is unbound. */
-bool rt_artifact_from_text(struct rt_artifact *artifact, const char *name, const char *text,
-                           size_t size_bytes, struct ir_error *err);
+bool rt_files_from_text(struct rt_files *files, const char *name, const char *text,
+                        size_t size_bytes, const struct rt_reading *reading, struct ir_error *err);
 
-void rt_artifact_fini(struct rt_artifact *artifact);
-
-/* Gives an artifact that has only its MIL a manifest and a store. */
-bool rt_artifact_default_manifest(struct rt_artifact *artifact, bool has_files, bool weights_follow,
-                                  struct ir_error *err);
-
-/* A BLOBFILE value, and the statement that it is in. */
-struct rt_constant {
-    const struct mil_value *value;
-    const struct mil_statement *statement;
-};
-
-struct rt_constants {
-    struct rt_constant *items;
-    size_t count;
-};
-
-bool rt_list_constants(struct ir_arena *arena, const struct mil_function *function,
-                       struct rt_constants *out, struct ir_error *err);
-
-/* The size of a constant's data, and where that lies in its file. Errors name the constant. */
-bool rt_constant_size(const struct rt_constant *constant, size_t *out_bytes, struct ir_error *err);
-bool rt_constant_data(const struct rt_constant *constant, const struct ir_blob_image *image,
-                      const void **out_data, struct ir_error *err);
+void rt_files_fini(struct rt_files *files);
 
 #endif

@@ -3,16 +3,18 @@
  *
  * Such files often have a blob file for each constant, and data that is not aligned, so the
  * constants are gathered into one image, and their offsets in the tree are changed to suit. */
-#include "runtime/load/artifact.h"
+#include "runtime/load/default_manifest.h"
 
 #include "ir/build.h"
-#include "runtime/backend.h"
+#include "runtime/load/constants.h"
+#include "runtime/load/signature.h"
 
 #include <stdlib.h>
 
 struct gathering {
     struct rt_artifact *artifact;
-    bool has_files, weights_follow;
+    const char *blob_owner;
+    bool weights_follow;
     struct ir_builder builder;
     char *image;
     const char *file_path; /* Of the blob file that is mapped. */
@@ -35,7 +37,7 @@ static bool describe_side(struct ir_manifest *manifest, const struct mil_port *m
             return ir_fail(err, "'%s' is returned, but has no definition", var->name);
         if (!mil_type_to_ir(var->type, type, err))
             return ir_fail_in(err, "port '%s'", var->name);
-        (*out_values)[i] = (struct ir_manifest_value){var->name, tensor};
+        (*out_values)[i] = (struct ir_manifest_value){.name = var->name, .tensor = tensor};
         (*out_ports)[i] = (struct ir_manifest_port){.name = var->name,
                                                     .value = var->name,
                                                     .type = *type,
@@ -81,10 +83,10 @@ static bool find_data(struct gathering *g, const struct rt_constant *constant, b
     const char *relative;
     if (!ir_blob_relative_path(constant->value->blob.path, &relative, err))
         return ir_fail_in(err, "%s", g->artifact->path);
-    if (!g->has_files)
+    if (!g->blob_owner)
         return !required || ir_fail(err, "%s: a compressed constant needs the file %s",
                                     g->artifact->path, relative);
-    const char *path = ir_path_of_part(&g->artifact->arena, g->artifact->path, relative, err);
+    const char *path = ir_path_of_part(&g->artifact->mil->arena, g->blob_owner, relative, err);
     if (!path)
         return false;
     if (!g->file_path || strcmp(path, g->file_path) != 0) {
@@ -111,7 +113,7 @@ static bool is_weight(const struct rt_constant *constant)
 static bool add_weight(struct gathering *g, const struct rt_constant *constant, bool bound,
                        struct ir_error *err)
 {
-    struct ir_manifest *manifest = &g->artifact->manifest;
+    struct ir_manifest *manifest = g->artifact->manifest;
     union ir_attrs attrs = {.weight = {.name = constant->statement->results[0].name}};
     if (!mil_type_to_ir(constant->value->type, &attrs.weight.type, err))
         return ir_fail_in(err, "%s: constant '%s'", g->artifact->path, attrs.weight.name);
@@ -146,7 +148,7 @@ static bool gather_constant(struct gathering *g, const struct rt_constant *const
 static bool make_room(struct gathering *g, const struct rt_constants *constants,
                       struct ir_error *err)
 {
-    struct ir_manifest *manifest = &g->artifact->manifest;
+    struct ir_manifest *manifest = g->artifact->manifest;
     uint64_t total_bytes = IR_BLOB_HEADER_BYTES;
     for (size_t i = 0; i < constants->count; i++) {
         size_t size_bytes;
@@ -174,35 +176,41 @@ static bool gather_constants(struct gathering *g, const struct mil_function *fun
 {
     struct rt_artifact *artifact = g->artifact;
     struct rt_constants constants;
-    if (!rt_list_constants(&artifact->arena, function, &constants, err) ||
+    if (!rt_list_constants(&artifact->mil->arena, function, &constants, err) ||
         !make_room(g, &constants, err))
         return false;
     struct ir_diags diags = {0};
-    g->builder = (struct ir_builder){.graph = artifact->manifest.derivation, .diags = &diags};
+    g->builder = (struct ir_builder){.graph = artifact->manifest->derivation, .diags = &diags};
     uint64_t image_bytes = IR_BLOB_HEADER_BYTES;
     for (size_t i = 0; i < constants.count; i++) {
         if (!gather_constant(g, &constants.items[i], &image_bytes, err))
             return false;
     }
-    artifact->store = ir_store_adopt(&artifact->manifest, g->image, err);
+    artifact->store = ir_store_adopt(artifact->manifest, g->image, err);
     g->image = NULL;
     return artifact->store != NULL;
 }
 
-bool rt_artifact_default_manifest(struct rt_artifact *artifact, bool has_files, bool weights_follow,
-                                  struct ir_error *err)
+bool rt_default_manifest(struct rt_artifact *artifact, struct mil_function *function,
+                         const char *blob_owner, const struct rt_reading *reading,
+                         struct ir_error *err)
 {
-    const struct mil_function *function = artifact->mil->functions;
-    if (function && function->next)
-        function = mil_find_function(artifact->mil, "main");
-    if (!function)
-        return ir_fail(err, "%s: no function is called 'main', and no manifest says which to run",
-                       artifact->path);
+    struct ir_manifest *manifest = ir_arena_alloc(&artifact->mil->arena, sizeof *manifest);
+    if (!manifest)
+        return ir_fail_memory(err);
+    artifact->manifest = manifest;
     artifact->bare = true;
-    if (!describe_function(&artifact->manifest, function, err))
+    struct rt_states states;
+    if (!rt_fix_shapes(artifact->mil, function, reading->shapes, reading->shape_count, err) ||
+        !rt_expose_states(artifact->mil, function, &states, err) ||
+        !describe_function(manifest, function, err))
         return ir_fail_in(err, "%s", artifact->path);
-    struct gathering g = {
-        .artifact = artifact, .has_files = has_files, .weights_follow = weights_follow};
+    for (size_t i = 0; i < states.count; i++) {
+        struct ir_manifest_value *input = &manifest->inputs[states.inputs[i]];
+        input->state = true;
+        manifest->outputs[manifest->output_count - states.count + i].name = input->name;
+    }
+    struct gathering g = {artifact, blob_owner, .weights_follow = reading->weights_follow};
     bool ok = gather_constants(&g, function, err);
     ir_file_close(&g.file);
     free(g.image);

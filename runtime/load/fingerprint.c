@@ -1,5 +1,7 @@
 #include "runtime/load/fingerprint.h"
 
+#include "ir/target/target.h"
+
 static void add_number(struct ir_digester *digester, uint64_t number)
 {
     ir_digester_add(digester, &number, sizeof number);
@@ -82,7 +84,7 @@ bool rt_fingerprint_code(const struct rt_source *source, struct ir_digest *out,
     add_string(digester, source->mil->version);
     add_string(digester, source->function->opset);
     ir_digester_add(digester, &source->target->lifted, sizeof source->target->lifted);
-    add_number(digester, source->target->route);
+    add_number(digester, source->target->route << 1 | source->mixed);
     add_number(digester, source->input_count << 8 | source->target->chip << 1 | source->host);
     for (size_t i = 0; i < source->input_count + source->output_count; i++) {
         const struct mil_port *port =

@@ -3,8 +3,9 @@
 #ifndef RUNTIME_LOAD_FINGERPRINT_H
 #define RUNTIME_LOAD_FINGERPRINT_H
 
+#include "ir/support/digest.h"
 #include "runtime/backend.h"
-#include "runtime/load/artifact.h"
+#include "runtime/load/constants.h"
 
 /* The function, its ports and its target, but not the names of the function or its inner values:
  * layers of one shape differ in those alone. */

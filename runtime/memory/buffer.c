@@ -39,8 +39,9 @@ static enum anert_status create_plain(size_t size_bytes, struct rt_buffer **out_
     return ANERT_OK;
 }
 
-enum anert_status rt_buffer_create(const struct ir_type *type, const struct rt_form *form,
-                                   struct anert_buffer **out_buffer, struct ir_error *err)
+enum anert_status rt_buffer_create(struct anert_device *device, const struct ir_type *type,
+                                   const struct rt_form *form, struct anert_buffer **out_buffer,
+                                   struct ir_error *err)
 {
     struct anert_buffer *buffer = malloc(sizeof *buffer);
     if (!buffer)
@@ -55,8 +56,7 @@ enum anert_status rt_buffer_create(const struct ir_type *type, const struct rt_f
         free(buffer);
         return status;
     }
-    if (owner)
-        rt_device_hold(owner->parent);
+    buffer->device = rt_device_hold(device);
     *out_buffer = buffer;
     return ANERT_OK;
 }
@@ -66,25 +66,32 @@ enum anert_status anert_buffer_create_like(const struct anert_buffer *like,
                                            struct anert_error *err)
 {
     struct ir_error cause;
+    if (!rt_check_given(out_buffer, "the place for the buffer", &cause))
+        return rt_report(ANERT_INVALID, &cause, err);
     *out_buffer = NULL;
     if (!rt_check_given(like, "the buffer", &cause))
         return rt_report(ANERT_INVALID, &cause, err);
-    return rt_report(rt_buffer_create(&like->type, &like->form, out_buffer, &cause), &cause, err);
+    rt_device_enter(like->device);
+    enum anert_status status =
+        rt_buffer_create(like->device, &like->type, &like->form, out_buffer, &cause);
+    rt_device_leave(like->device);
+    return rt_report(status, &cause, err);
 }
 
 void anert_buffer_release(struct anert_buffer *buffer)
 {
     if (!buffer || --buffer->holders > 0)
         return;
+    rt_device_enter(buffer->device);
     if (buffer->mapped)
         anert_buffer_unmap(buffer, NULL);
     const struct rt_processor *owner = buffer->form.owner;
-    if (owner) {
+    if (owner)
         owner->backend->buffer_destroy(owner->device, buffer->storage);
-        anert_device_close(owner->parent);
-    } else {
+    else
         free(buffer->storage);
-    }
+    rt_device_leave(buffer->device);
+    anert_device_close(buffer->device);
     free(buffer);
 }
 
@@ -132,16 +139,19 @@ enum anert_status anert_buffer_map(struct anert_buffer *buffer, enum anert_acces
                                    struct anert_view *out_view, struct anert_error *err)
 {
     struct ir_error cause;
-    if (!rt_check_given(buffer, "the buffer", &cause))
+    if (!rt_check_given(buffer, "the buffer", &cause) ||
+        !rt_check_given(out_view, "the place for the view", &cause))
         return rt_report(ANERT_INVALID, &cause, err);
     if ((unsigned)access > ANERT_READ_WRITE)
         return rt_report(rt_fail(&cause, ANERT_INVALID, "%d is not a kind of access", (int)access),
                          &cause, err);
+    rt_device_enter(buffer->device);
     enum anert_status status = rt_buffer_lock(buffer, access, &cause);
     if (status == ANERT_OK) {
         buffer->mapped = true;
         *out_view = rt_buffer_view(buffer);
     }
+    rt_device_leave(buffer->device);
     return rt_report(status, &cause, err);
 }
 
@@ -150,8 +160,11 @@ enum anert_status anert_buffer_unmap(struct anert_buffer *buffer, struct anert_e
     struct ir_error cause;
     if (!rt_check_given(buffer, "the buffer", &cause))
         return rt_report(ANERT_INVALID, &cause, err);
-    if (!buffer->mapped)
-        return rt_report(rt_fail(&cause, ANERT_INVALID, "the buffer is not mapped"), &cause, err);
+    rt_device_enter(buffer->device);
+    enum anert_status status = buffer->mapped
+                                   ? rt_buffer_unlock(buffer, ANERT_OK, &cause)
+                                   : rt_fail(&cause, ANERT_INVALID, "the buffer is not mapped");
     buffer->mapped = false;
-    return rt_report(rt_buffer_unlock(buffer, ANERT_OK, &cause), &cause, err);
+    rt_device_leave(buffer->device);
+    return rt_report(status, &cause, err);
 }

@@ -12,11 +12,13 @@ struct rt_form {
 };
 
 struct anert_buffer {
+    struct anert_device *device; /* Held. */
     struct ir_type type;
     struct rt_form form;
     struct rt_buffer *storage;
     uint64_t version; /* Grows whenever the contents may have changed. */
-    int holders, locks;
+    atomic_int holders;
+    int locks;
     enum anert_access access; /* While locked. */
     bool mapped;              /* By the caller. */
 };
@@ -25,8 +27,9 @@ struct anert_buffer {
 bool rt_form_serves(const struct rt_form *have, const struct rt_form *want);
 
 /* The caller holds the result, and lets go of it with anert_buffer_release. */
-enum anert_status rt_buffer_create(const struct ir_type *type, const struct rt_form *form,
-                                   struct anert_buffer **out_buffer, struct ir_error *err);
+enum anert_status rt_buffer_create(struct anert_device *device, const struct ir_type *type,
+                                   const struct rt_form *form, struct anert_buffer **out_buffer,
+                                   struct ir_error *err);
 
 static inline struct anert_buffer *rt_buffer_hold(struct anert_buffer *buffer)
 {

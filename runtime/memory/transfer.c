@@ -112,8 +112,7 @@ enum anert_status rt_buffer_exchange(struct anert_buffer *buffer, enum anert_acc
                                      const void *data, size_t size_bytes, struct ir_error *err)
 {
     enum ir_dtype dtype;
-    if (!rt_check_given(buffer, "the buffer", err) || !rt_check_given(data, "the data", err) ||
-        !rt_ir_dtype(data_dtype, &dtype, err) ||
+    if (!rt_check_given(data, "the data", err) || !rt_ir_dtype(data_dtype, &dtype, err) ||
         !check_dense(&buffer->type, slice, dtype, size_bytes, err))
         return ANERT_INVALID;
     enum anert_status status = rt_buffer_lock(buffer, access, err);
@@ -146,21 +145,40 @@ enum anert_status rt_buffer_copy(struct anert_buffer *to, const struct anert_sli
     return rt_buffer_unlock(from, status, err);
 }
 
+enum anert_status rt_buffer_clear(struct anert_buffer *buffer, struct ir_error *err)
+{
+    enum anert_status status = rt_buffer_lock(buffer, ANERT_READ_WRITE, err);
+    if (status != ANERT_OK)
+        return status;
+    memset(buffer->storage->data, 0, buffer->storage->size_bytes);
+    return rt_buffer_unlock(buffer, ANERT_OK, err);
+}
+
+static enum anert_status exchange_in_turn(struct anert_buffer *buffer, enum anert_access access,
+                                          const struct anert_slice *slice, enum anert_dtype dtype,
+                                          const void *data, size_t size_bytes,
+                                          struct anert_error *err)
+{
+    struct ir_error cause;
+    if (!rt_check_given(buffer, "the buffer", &cause))
+        return rt_report(ANERT_INVALID, &cause, err);
+    rt_device_enter(buffer->device);
+    enum anert_status status =
+        rt_buffer_exchange(buffer, access, slice, dtype, data, size_bytes, &cause);
+    rt_device_leave(buffer->device);
+    return rt_report(status, &cause, err);
+}
+
 enum anert_status anert_buffer_write(struct anert_buffer *buffer, const struct anert_slice *slice,
                                      enum anert_dtype dtype, const void *data, size_t size_bytes,
                                      struct anert_error *err)
 {
-    struct ir_error cause;
-    return rt_report(
-        rt_buffer_exchange(buffer, ANERT_READ_WRITE, slice, dtype, data, size_bytes, &cause),
-        &cause, err);
+    return exchange_in_turn(buffer, ANERT_READ_WRITE, slice, dtype, data, size_bytes, err);
 }
 
 enum anert_status anert_buffer_read(struct anert_buffer *buffer, const struct anert_slice *slice,
                                     enum anert_dtype dtype, void *data, size_t size_bytes,
                                     struct anert_error *err)
 {
-    struct ir_error cause;
-    return rt_report(rt_buffer_exchange(buffer, ANERT_READ, slice, dtype, data, size_bytes, &cause),
-                     &cause, err);
+    return exchange_in_turn(buffer, ANERT_READ, slice, dtype, data, size_bytes, err);
 }

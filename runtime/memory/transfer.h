@@ -5,7 +5,7 @@
 
 #include "runtime/memory/buffer.h"
 
-/* Writes dense data to a slice or reads it from there, as the access says. Checks all arguments. */
+/* Writes dense data to a slice or reads it from there, as the access says. Checks the rest. */
 enum anert_status rt_buffer_exchange(struct anert_buffer *buffer, enum anert_access access,
                                      const struct anert_slice *slice, enum anert_dtype dtype,
                                      const void *data, size_t size_bytes, struct ir_error *err);
@@ -15,5 +15,7 @@ enum anert_status rt_buffer_exchange(struct anert_buffer *buffer, enum anert_acc
 enum anert_status rt_buffer_copy(struct anert_buffer *to, const struct anert_slice *to_slice,
                                  struct anert_buffer *from, const struct anert_slice *from_slice,
                                  uint64_t *tally, struct ir_error *err);
+
+enum anert_status rt_buffer_clear(struct anert_buffer *buffer, struct ir_error *err);
 
 #endif

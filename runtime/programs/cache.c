@@ -2,6 +2,7 @@
 
 #include "ir/support/clock.h"
 
+#include <search.h>
 #include <stdlib.h>
 
 /* Programs that are kept after their models have gone. They hold memory on the device. */
@@ -13,22 +14,48 @@ void rt_cache_assign(struct rt_launch *launch, struct rt_loaded *loaded)
         return;
     if (launch->loaded) {
         rt_launch_unbind(launch);
-        struct rt_launch **link = &launch->loaded->users;
-        while (*link != launch)
-            link = &(*link)->next_user;
-        *link = launch->next_user;
+        *launch->user_link = launch->next_user;
+        if (launch->next_user)
+            launch->next_user->user_link = launch->user_link;
     }
     launch->loaded = loaded;
     if (loaded) {
         launch->next_user = loaded->users;
+        if (launch->next_user)
+            launch->next_user->user_link = &launch->next_user;
+        launch->user_link = &loaded->users;
         loaded->users = launch;
     }
 }
 
-static void set_weights(struct rt_loaded *loaded, const struct rt_revision *revision)
+static int compare_programs(const void *a, const void *b)
+{
+    const struct rt_loaded *first = a, *second = b;
+    if (first->processor != second->processor)
+        return first->processor < second->processor ? -1 : 1;
+    return strcmp(first->key.hex, second->key.hex);
+}
+
+/* A program that is left out, for want of memory or since another has its key, is not shared. */
+static void index_program(struct anert_device *device, struct rt_loaded *loaded)
+{
+    tsearch(loaded, &device->programs_by_key, compare_programs);
+}
+
+static void unindex_program(struct anert_device *device, struct rt_loaded *loaded)
+{
+    struct rt_loaded *const *found = tfind(loaded, &device->programs_by_key, compare_programs);
+    if (found && *found == loaded)
+        tdelete(loaded, &device->programs_by_key, compare_programs);
+}
+
+static void set_weights(struct anert_device *device, struct rt_loaded *loaded,
+                        const struct rt_revision *revision)
 {
     const struct ir_blob_image *old = loaded->borrowed;
+    unindex_program(device, loaded);
     loaded->key = revision->key;
+    index_program(device, loaded);
     loaded->borrowed = loaded->processor->backend->copies_weights ? NULL : revision->image;
     if (loaded->borrowed)
         ir_store_hold(loaded->borrowed);
@@ -40,10 +67,10 @@ static void unload(struct anert_device *device, struct rt_loaded *loaded)
 {
     while (loaded->users)
         rt_cache_assign(loaded->users, NULL);
-    struct rt_loaded **link = &device->programs;
-    while (*link != loaded)
-        link = &(*link)->next;
-    *link = loaded->next;
+    unindex_program(device, loaded);
+    *loaded->link = loaded->next;
+    if (loaded->next)
+        loaded->next->link = loaded->link;
     loaded->processor->backend->unload(loaded->processor->device, loaded->program);
     if (loaded->borrowed)
         ir_store_drop(loaded->borrowed);
@@ -118,8 +145,11 @@ static enum anert_status add_program(struct rt_launch *launch, const struct rt_r
     loaded->processor = launch->processor;
     loaded->host = source.host;
     loaded->last_needed = device->clock;
-    set_weights(loaded, revision);
+    set_weights(device, loaded, revision);
     loaded->next = device->programs;
+    if (loaded->next)
+        loaded->next->link = &loaded->next;
+    loaded->link = &device->programs;
     *out_loaded = device->programs = loaded;
     if (!loaded->host)
         count_load(&device->info, loaded->program, ir_seconds() - start);
@@ -145,24 +175,27 @@ static enum anert_status adopt_layouts(struct rt_launch *launch, const struct rt
     return ANERT_OK;
 }
 
-struct rt_loaded *rt_cache_find(struct anert_device *device, const struct ir_digest *key)
+struct rt_loaded *rt_cache_find(const struct rt_launch *launch, const struct rt_revision *revision)
 {
-    struct rt_loaded *loaded = device->programs;
-    while (loaded && strcmp(loaded->key.hex, key->hex) != 0)
-        loaded = loaded->next;
-    if (loaded)
-        loaded->last_needed = device->clock;
-    return loaded;
+    struct anert_device *device = launch->context->device;
+    struct rt_loaded wanted = {.key = revision->key, .processor = launch->processor};
+    struct rt_loaded *const *found = tfind(&wanted, &device->programs_by_key, compare_programs);
+    if (!found)
+        return NULL;
+    (*found)->last_needed = device->clock;
+    return *found;
 }
 
 enum anert_status rt_cache_load(struct rt_launch *launch, const struct rt_revision *revision,
                                 struct rt_loaded **out_loaded, struct ir_error *err)
 {
-    *out_loaded = rt_cache_find(launch->context->device, &revision->key);
+    *out_loaded = rt_cache_find(launch, revision);
     enum anert_status status =
         *out_loaded ? ANERT_OK : add_program(launch, revision, out_loaded, err);
-    if (status == ANERT_OK)
+    if (status == ANERT_OK) {
+        launch->placement = (*out_loaded)->program->placement;
         status = adopt_layouts(launch, (*out_loaded)->program->layouts, err);
+    }
     if (status != ANERT_OK)
         ir_error_prefix(err, "loading '%s' on %s", launch->source.function->name,
                         launch->processor->backend->name);
@@ -188,7 +221,8 @@ enum anert_status rt_cache_reload(struct rt_launch *launch, const struct rt_revi
         unload(device, loaded);
         return status;
     }
-    set_weights(loaded, revision);
+    set_weights(device, loaded, revision);
+    loaded->last_reloaded = device->clock;
     device->info.reloads += !loaded->host;
     return ANERT_OK;
 }

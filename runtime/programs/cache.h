@@ -9,18 +9,19 @@
 #include "runtime/programs/launch.h"
 
 struct rt_loaded {
-    struct rt_loaded *next;
+    struct rt_loaded *next, **link; /* In the device's list, which has the newest first. */
     struct ir_digest key;
     struct rt_processor *processor;
     struct rt_program *program;
     bool host;
+    bool has_run;
     const struct ir_blob_image *borrowed; /* Held. */
     struct rt_launch *users;
-    uint64_t last_needed;
+    uint64_t last_needed, last_reloaded;
 };
 
-/* Stamps the program, if there is one with that key. */
-struct rt_loaded *rt_cache_find(struct anert_device *device, const struct ir_digest *key);
+/* Stamps the program for a revision of a launch, if there is one. */
+struct rt_loaded *rt_cache_find(const struct rt_launch *launch, const struct rt_revision *revision);
 
 /* Finds or loads the program for a revision of a launch, and leaves the launch on the old one. */
 enum anert_status rt_cache_load(struct rt_launch *launch, const struct rt_revision *revision,

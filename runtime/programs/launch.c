@@ -43,13 +43,14 @@ static bool describe_source(struct rt_launch *launch, const struct mil_function 
                                         .function = function,
                                         .target = &artifact->target,
                                         .host = !described->on_engine,
+                                        .mixed = artifact->mixed,
                                         .ports = ports,
                                         .input_count = described->input_count,
                                         .output_count = described->output_count};
-    return describe_ports(&artifact->manifest, described->inputs, body->inputs, body->input_count,
+    return describe_ports(artifact->manifest, described->inputs, body->inputs, body->input_count,
                           ports, err) &&
-           describe_ports(&artifact->manifest, described->outputs, body->outputs,
-                          body->output_count, ports + body->input_count, err);
+           describe_ports(artifact->manifest, described->outputs, body->outputs, body->output_count,
+                          ports + body->input_count, err);
 }
 
 static bool find_blob(struct rt_launch *launch, struct ir_error *err)
@@ -88,7 +89,7 @@ enum anert_status rt_launch_init(struct rt_launch *launch, struct rt_context *co
                                  struct mil_function *function, struct ir_error *err)
 {
     *launch = (struct rt_launch){
-        .context = context, .described = described, .processor = &context->device->engine};
+        .context = context, .described = described, .processor = context->engine};
     function->on_host = !described->on_engine;
     if (!describe_source(launch, function, err) || !allocate_ports(launch, err) ||
         !rt_list_constants(context->arena, function, &launch->constants, err) ||

@@ -4,11 +4,13 @@
 #define RUNTIME_PROGRAMS_LAUNCH_H
 
 #include "runtime/load/artifact.h"
+#include "runtime/load/constants.h"
 #include "runtime/memory/slot.h"
 
 /* What the launches of one model share. */
 struct rt_context {
     struct anert_device *device;
+    struct rt_processor *engine; /* What runs the kernels. */
     const struct rt_artifact *artifact;
     struct ir_arena *arena; /* Lasts as long as they do. */
     bool warned;            /* During this run. */
@@ -47,7 +49,8 @@ struct rt_launch {
     struct rt_revision revision;
 
     struct rt_loaded *loaded; /* NULL after an eviction. */
-    struct rt_launch *next_user;
+    struct rt_launch *next_user, **user_link;
+    struct rt_placement placement;
     struct rt_layout *layouts; /* What the plan was made for; NULL before the first load. */
     struct rt_slot **slots;    /* For each port. */
     /* The latest comes first. State that goes back and forth between two buffers needs both. */

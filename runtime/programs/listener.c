@@ -15,9 +15,10 @@ static void place_statements(struct rt_launch *launch)
     mil_for_each_statement (statement, &launch->source.function->body) {
         struct rt_remark *remark = &launch->remarks[statement->index];
         remark->statement = statement;
-        if (!ir_locations_next(&artifact->manifest, &reader, &remark->place))
-            remark->place =
-                (struct ir_place){artifact->path, statement->loc.line, statement->loc.column};
+        if (!ir_locations_next(artifact->manifest, &reader, &remark->place))
+            remark->place = (struct ir_place){.path = statement->loc.source->path,
+                                              .line = statement->loc.line,
+                                              .column = statement->loc.column};
     }
 }
 
@@ -62,8 +63,11 @@ static void warn(void *user, size_t statement, const char *message)
     } else if (!remark->warned) {
         remark->warned = true;
         struct anert_value value = describe(launch, remark);
-        rt_warn(launch->context->device, "%s:%u:%u: %s", value.file, value.line, value.column,
-                message);
+        if (value.line)
+            rt_warn(launch->context->device, "%s:%u:%u: %s", value.file, value.line, value.column,
+                    message);
+        else
+            rt_warn(launch->context->device, "%s: %s", value.file, message);
     }
 }
 

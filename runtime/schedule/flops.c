@@ -15,13 +15,14 @@ static bool add_flops(const struct rt_launch *launch, double *flops, struct ir_e
     return true;
 }
 
-enum anert_status anert_model_flops(const struct anert_model *model, double *out_flops,
-                                    struct anert_error *err)
+enum anert_status rt_model_flops(const struct rt_model *model, double *out_flops,
+                                 struct ir_error *err)
 {
-    struct ir_error cause;
-    bool ok = rt_check_given(model, "the model", &cause);
+    if (!rt_check_given(out_flops, "the place for the count", err))
+        return ANERT_INVALID;
+    bool ok = true;
     *out_flops = 0;
     for (size_t i = 0; ok && i < model->launch_count; i++)
-        ok = model->launches[i].source.host || add_flops(&model->launches[i], out_flops, &cause);
-    return rt_report(rt_invalid_unless(ok), &cause, err);
+        ok = model->launches[i].source.host || add_flops(&model->launches[i], out_flops, err);
+    return rt_invalid_unless(ok);
 }

@@ -3,33 +3,21 @@
 #include "runtime/memory/transfer.h"
 #include "runtime/schedule/model.h"
 
-static const struct rt_side *side_of(const struct anert_model *model, enum anert_side side)
-{
-    return side == ANERT_INPUT ? &model->inputs : &model->outputs;
-}
-
-size_t anert_model_count(const struct anert_model *model, enum anert_side side)
-{
-    return side_of(model, side)->count;
-}
-
-const struct anert_tensor *anert_model_tensor(const struct anert_model *model, enum anert_side side,
-                                              size_t index)
-{
-    return index < side_of(model, side)->count ? &side_of(model, side)->ios[index].tensor : NULL;
-}
-
 static const char *noun(enum anert_side side)
 {
     return side == ANERT_INPUT ? "input" : "output";
 }
 
-struct rt_model_io *rt_model_find(const struct anert_model *model, enum anert_side side,
+struct rt_model_io *rt_model_find(const struct rt_model *model, enum anert_side side,
                                   const char *name, struct ir_error *err)
 {
-    if (!rt_check_given(model, "the model", err) || !rt_check_given(name, "the tensor's name", err))
+    if ((unsigned)side > ANERT_OUTPUT) {
+        ir_error_set(err, "%d is neither ANERT_INPUT nor ANERT_OUTPUT", (int)side);
         return NULL;
-    const struct rt_side *ios = side_of(model, side);
+    }
+    if (!rt_check_given(name, "the tensor's name", err))
+        return NULL;
+    const struct rt_side *ios = rt_model_side(model, side);
     struct rt_model_io *io = ir_map_get(&ios->by_name, name);
     if (io)
         return io;
@@ -37,15 +25,15 @@ struct rt_model_io *rt_model_find(const struct anert_model *model, enum anert_si
     for (size_t i = 0; i < ios->count; i++)
         ir_suggest(&suggestion, ios->ios[i].tensor.name);
     if (suggestion.best)
-        ir_error_set(err, "%s has no %s '%s'; did you mean '%s'?", model->artifact.path, noun(side),
-                     name, suggestion.best);
+        ir_error_set(err, "%s has no %s '%s'; did you mean '%s'?", model->artifact->path,
+                     noun(side), name, suggestion.best);
     else
-        ir_error_set(err, "%s has no %s '%s'", model->artifact.path, noun(side), name);
+        ir_error_set(err, "%s has no %s '%s'", model->artifact->path, noun(side), name);
     return NULL;
 }
 
 /* An input or output whose buffer the caller may use. */
-static struct rt_model_io *find(const struct anert_model *model, enum anert_side side,
+static struct rt_model_io *find(const struct rt_model *model, enum anert_side side,
                                 const char *name, struct ir_error *err)
 {
     struct rt_model_io *io = rt_model_find(model, side, name, err);
@@ -55,44 +43,29 @@ static struct rt_model_io *find(const struct anert_model *model, enum anert_side
     return NULL;
 }
 
-enum anert_status anert_model_write(struct anert_model *model, const char *input,
+enum anert_status rt_model_exchange(struct rt_model *model, enum anert_side side, const char *name,
                                     enum anert_dtype dtype, const void *data, size_t size_bytes,
-                                    struct anert_error *err)
+                                    struct ir_error *err)
 {
-    struct ir_error cause;
-    const struct rt_model_io *io = find(model, ANERT_INPUT, input, &cause);
+    const struct rt_model_io *io = find(model, side, name, err);
     if (!io)
-        return rt_report(ANERT_INVALID, &cause, err);
-    enum anert_status status = rt_buffer_exchange(rt_model_io_buffer(io), ANERT_READ_WRITE, NULL,
-                                                  dtype, data, size_bytes, &cause);
+        return ANERT_INVALID;
+    enum anert_access access = side == ANERT_INPUT ? ANERT_READ_WRITE : ANERT_READ;
+    enum anert_status status =
+        rt_buffer_exchange(rt_model_io_buffer(io), access, NULL, dtype, data, size_bytes, err);
     if (status != ANERT_OK)
-        ir_error_prefix(&cause, "input '%s'", input);
-    return rt_report(status, &cause, err);
+        ir_error_prefix(err, "%s '%s'", noun(side), name);
+    return status;
 }
 
-enum anert_status anert_model_read(struct anert_model *model, const char *output,
-                                   enum anert_dtype dtype, void *data, size_t size_bytes,
-                                   struct anert_error *err)
+enum anert_status rt_model_buffer(struct rt_model *model, enum anert_side side, const char *name,
+                                  struct anert_buffer **out_buffer, struct ir_error *err)
 {
-    struct ir_error cause;
-    const struct rt_model_io *io = find(model, ANERT_OUTPUT, output, &cause);
-    if (!io)
-        return rt_report(ANERT_INVALID, &cause, err);
-    enum anert_status status = rt_buffer_exchange(rt_model_io_buffer(io), ANERT_READ, NULL, dtype,
-                                                  data, size_bytes, &cause);
-    if (status != ANERT_OK)
-        ir_error_prefix(&cause, "output '%s'", output);
-    return rt_report(status, &cause, err);
-}
-
-enum anert_status anert_model_buffer(struct anert_model *model, enum anert_side side,
-                                     const char *name, struct anert_buffer **out_buffer,
-                                     struct anert_error *err)
-{
-    struct ir_error cause;
-    const struct rt_model_io *io = find(model, side, name, &cause);
-    *out_buffer = io ? rt_buffer_hold(rt_model_io_buffer(io)) : NULL;
-    return rt_report(rt_invalid_unless(io), &cause, err);
+    const struct rt_model_io *io = find(model, side, name, err);
+    if (!io || !rt_check_given(out_buffer, "the place for the buffer", err))
+        return ANERT_INVALID;
+    *out_buffer = rt_buffer_hold(rt_model_io_buffer(io));
+    return ANERT_OK;
 }
 
 /* Whether one of a side's tensors has the buffer in its slot, or will have on the next run. */
@@ -106,7 +79,7 @@ static bool occupies(const struct rt_side *side, const struct anert_buffer *buff
 }
 
 /* A buffer that is in one slot cannot enter another, or a program might write what it reads. */
-static bool enter_slot(const struct anert_model *model, struct rt_model_io *io,
+static bool enter_slot(const struct rt_model *model, struct rt_model_io *io,
                        struct anert_buffer *buffer)
 {
     struct rt_slot *slot = io->slot;
@@ -119,7 +92,7 @@ static bool enter_slot(const struct anert_model *model, struct rt_model_io *io,
     return slot->buffer == buffer;
 }
 
-static enum anert_status attach(const struct anert_model *model, struct rt_model_io *io,
+static enum anert_status attach(const struct rt_model *model, struct rt_model_io *io,
                                 struct anert_buffer *buffer, struct ir_error *err)
 {
     struct anert_buffer *replaced = io->outside;
@@ -128,7 +101,8 @@ static enum anert_status attach(const struct anert_model *model, struct rt_model
     if (!entered && !replaced) {
         /* Copies will pass through the slot, and the buffer that it has may be someone else's. */
         struct anert_buffer *own;
-        enum anert_status status = rt_buffer_create(&buffer->type, &io->slot->form, &own, err);
+        enum anert_status status =
+            rt_buffer_create(model->device, &buffer->type, &io->slot->form, &own, err);
         if (status != ANERT_OK)
             return status;
         anert_buffer_release(rt_slot_exchange(io->slot, own));
@@ -148,19 +122,39 @@ static bool check_type(const struct rt_model_io *io, const struct ir_type *type,
                    ir_spell_type(type).text);
 }
 
-enum anert_status anert_model_bind(struct anert_model *model, enum anert_side side,
-                                   const char *name, struct anert_buffer *buffer,
-                                   struct anert_error *err)
+enum anert_status rt_model_bind(struct rt_model *model, enum anert_side side, const char *name,
+                                struct anert_buffer *buffer, struct ir_error *err)
 {
-    struct ir_error cause;
-    struct rt_model_io *io = find(model, side, name, &cause);
-    if (!io || !rt_check_given(buffer, "the buffer", &cause) ||
-        !check_type(io, &buffer->type, "the buffer", &cause))
-        return rt_report(ANERT_INVALID, &cause, err);
-    return rt_report(attach(model, io, buffer, &cause), &cause, err);
+    struct rt_model_io *io = find(model, side, name, err);
+    if (!io || !rt_check_given(buffer, "the buffer", err) ||
+        !check_type(io, &buffer->type, "the buffer", err))
+        return ANERT_INVALID;
+    return attach(model, io, buffer, err);
 }
 
-static bool check_free(const struct anert_model *model, const struct rt_model_io *to,
+/* A carried input trades buffers with its output, so it cannot share one, and gets a copy. */
+enum anert_status rt_model_inherit(struct rt_model *model, const struct rt_model *old,
+                                   struct ir_error *err)
+{
+    enum anert_status status = ANERT_OK;
+    for (size_t i = 0; status == ANERT_OK && i < model->inputs.count; i++) {
+        struct rt_model_io *to = &model->inputs.ios[i];
+        const struct rt_model_io *from = ir_map_get(&old->inputs.by_name, to->tensor.name);
+        struct anert_buffer *own = rt_model_io_buffer(to);
+        struct anert_buffer *buffer = from ? rt_model_io_buffer(from) : own;
+        if (buffer == own || !ir_type_equal(&buffer->type, &own->type))
+            continue;
+        /* Nor can an input take a buffer that holds fp16 where its own holds f32. */
+        if (to->carried || from->carried || buffer->form.layout.dtype != own->form.layout.dtype)
+            status =
+                rt_buffer_copy(own, NULL, buffer, NULL, &model->device->info.copied_bytes, err);
+        else
+            status = attach(model, to, buffer, err);
+    }
+    return status;
+}
+
+static bool check_free(const struct rt_model *model, const struct rt_model_io *to,
                        const struct rt_model_io *from, struct ir_error *err)
 {
     for (size_t i = 0; i < model->inputs.count; i++) {
@@ -172,15 +166,25 @@ static bool check_free(const struct anert_model *model, const struct rt_model_io
     return true;
 }
 
-enum anert_status anert_model_carry(struct anert_model *model, const char *output,
-                                    const char *input, struct anert_error *err)
+enum anert_status rt_model_carry(struct rt_model *model, const char *output, const char *input,
+                                 struct ir_error *err)
 {
-    struct ir_error cause;
-    struct rt_model_io *from = find(model, ANERT_OUTPUT, output, &cause);
-    struct rt_model_io *to = from ? find(model, ANERT_INPUT, input, &cause) : NULL;
-    if (!to || !check_type(to, &from->slot->buffer->type, "the output", &cause) ||
-        !check_free(model, to, from, &cause))
-        return rt_report(ANERT_INVALID, &cause, err);
+    struct rt_model_io *from = find(model, ANERT_OUTPUT, output, err);
+    struct rt_model_io *to = from ? find(model, ANERT_INPUT, input, err) : NULL;
+    if (!to || !check_type(to, &from->slot->buffer->type, "the output", err) ||
+        !check_free(model, to, from, err))
+        return ANERT_INVALID;
     to->carried = from;
     return ANERT_OK;
+}
+
+enum anert_status rt_model_reset(struct rt_model *model, struct ir_error *err)
+{
+    enum anert_status status = ANERT_OK;
+    for (size_t i = 0; status == ANERT_OK && i < model->inputs.count; i++) {
+        const struct rt_model_io *input = &model->inputs.ios[i];
+        if (input->tensor.is_state && input->slot)
+            status = rt_buffer_clear(rt_model_io_buffer(input), err);
+    }
+    return status;
 }

@@ -21,7 +21,7 @@ bool rt_overlap_blocks(const struct rt_launch *running, const struct rt_action *
 bool rt_overlap_pays(const struct rt_action *action, const struct rt_action *next)
 {
     const struct rt_launch *launch = action->launch;
-    return launch && launch->processor != &launch->context->device->engine &&
+    return launch && launch->processor != launch->context->engine &&
            !rt_overlap_blocks(launch, next);
 }
 

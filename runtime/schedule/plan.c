@@ -17,7 +17,7 @@ struct tensor_plan {
 };
 
 struct planner {
-    struct anert_model *model;
+    struct rt_model *model;
     const struct ir_manifest *manifest;
     struct tensor_plan *tensors;
     enum anert_status status; /* After a failure, nothing more is made. */
@@ -95,8 +95,8 @@ static struct rt_slot *add_slot(struct planner *p, const struct ir_type *type, s
     if (p->status != ANERT_OK)
         return NULL;
     struct rt_slot *slot = ir_arena_alloc(&p->model->arena, sizeof *slot);
-    p->status =
-        slot ? rt_buffer_create(type, &form, &slot->buffer, p->err) : rt_fail_memory(p->err);
+    p->status = slot ? rt_buffer_create(p->model->device, type, &form, &slot->buffer, p->err)
+                     : rt_fail_memory(p->err);
     if (p->status != ANERT_OK)
         return NULL;
     slot->form = form;
@@ -240,9 +240,9 @@ bool rt_action_writes(const struct rt_action *action, const struct rt_slot *slot
                   : action->to == slot;
 }
 
-enum anert_status rt_model_plan(struct anert_model *model, struct ir_error *err)
+enum anert_status rt_model_plan(struct rt_model *model, struct ir_error *err)
 {
-    const struct ir_manifest *manifest = &model->artifact.manifest;
+    const struct ir_manifest *manifest = model->artifact->manifest;
     struct planner p = {.model = model, .manifest = manifest, .err = err};
     p.tensors = calloc(manifest->tensor_count + 1, sizeof *p.tensors);
     if (!p.tensors)

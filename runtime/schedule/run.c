@@ -11,7 +11,7 @@ void rt_model_io_take_spare(struct rt_model_io *output)
     output->spare = NULL;
 }
 
-static enum anert_status refresh(struct anert_model *model, struct anert_buffer *to,
+static enum anert_status refresh(struct rt_model *model, struct anert_buffer *to,
                                  struct anert_buffer *from, const struct anert_slice *from_slice,
                                  struct rt_stamp *stamp, struct ir_error *err)
 {
@@ -24,18 +24,18 @@ static enum anert_status refresh(struct anert_model *model, struct anert_buffer 
     return status;
 }
 
-static enum anert_status fill(const struct anert_model *model, struct rt_action *action,
+static enum anert_status fill(const struct rt_model *model, struct rt_action *action,
                               struct ir_error *err)
 {
     struct anert_buffer *to = action->to->buffer;
     enum anert_status status = rt_buffer_exchange(
         to, ANERT_READ_WRITE, NULL, rt_public_dtype(to->type.dtype),
-        ir_store_entry(model->artifact.store, action->entry), ir_type_bytes(&to->type), err);
+        ir_store_entry(model->artifact->store, action->entry), ir_type_bytes(&to->type), err);
     action->stale = status != ANERT_OK;
     return status;
 }
 
-static enum anert_status perform(struct anert_model *model, struct rt_action *action,
+static enum anert_status perform(struct rt_model *model, struct rt_action *action,
                                  struct ir_error *err)
 {
     switch (action->kind) {
@@ -54,8 +54,7 @@ static enum anert_status perform(struct anert_model *model, struct rt_action *ac
     return ANERT_OK;
 }
 
-static enum anert_status perform_first(struct anert_model *model, size_t count,
-                                       struct ir_error *err)
+static enum anert_status perform_first(struct rt_model *model, size_t count, struct ir_error *err)
 {
     struct rt_overlap overlap = {0};
     enum anert_status status = ANERT_OK;
@@ -85,7 +84,7 @@ static bool check_unmapped(const struct rt_side *side, struct ir_error *err)
     return true;
 }
 
-static enum anert_status take_inputs(struct anert_model *model, struct ir_error *err)
+static enum anert_status take_inputs(struct rt_model *model, struct ir_error *err)
 {
     enum anert_status status = ANERT_OK;
     for (size_t i = 0; status == ANERT_OK && i < model->inputs.count; i++) {
@@ -100,7 +99,7 @@ static enum anert_status take_inputs(struct anert_model *model, struct ir_error 
 
 /* Where it can, the input takes the output's buffer, and its own becomes the next output's. A port
  * cannot be read and written at once, so the state goes back and forth between the two. */
-static enum anert_status carry(struct anert_model *model, struct rt_model_io *input,
+static enum anert_status carry(struct rt_model *model, struct rt_model_io *input,
                                struct ir_error *err)
 {
     struct rt_model_io *output = input->carried;
@@ -113,7 +112,7 @@ static enum anert_status carry(struct anert_model *model, struct rt_model_io *in
     return refresh(model, rt_model_io_buffer(input), result, NULL, &(struct rt_stamp){0}, err);
 }
 
-static enum anert_status deliver_outputs(struct anert_model *model, struct ir_error *err)
+static enum anert_status deliver_outputs(struct rt_model *model, struct ir_error *err)
 {
     enum anert_status status = ANERT_OK;
     for (size_t i = 0; status == ANERT_OK && i < model->outputs.count; i++) {
@@ -125,7 +124,7 @@ static enum anert_status deliver_outputs(struct anert_model *model, struct ir_er
     return status;
 }
 
-static enum anert_status carry_outputs(struct anert_model *model, struct ir_error *err)
+static enum anert_status carry_outputs(struct rt_model *model, struct ir_error *err)
 {
     enum anert_status status = ANERT_OK;
     for (size_t i = 0; status == ANERT_OK && i < model->inputs.count; i++) {
@@ -135,11 +134,12 @@ static enum anert_status carry_outputs(struct anert_model *model, struct ir_erro
     return status;
 }
 
-static enum anert_status run_first(struct anert_model *model, size_t count, struct ir_error *err)
+static enum anert_status run_first(struct rt_model *model, size_t count, struct ir_error *err)
 {
     if (!check_unmapped(&model->inputs, err) || !check_unmapped(&model->outputs, err))
         return ANERT_INVALID;
-    rt_model_begin(model);
+    model->device->clock++;
+    rt_model_claim_programs(model);
     model->context.warned = false;
     enum anert_status status = rt_model_load_programs(model, err);
     if (status == ANERT_OK)
@@ -149,30 +149,20 @@ static enum anert_status run_first(struct anert_model *model, size_t count, stru
     return status == ANERT_OK ? deliver_outputs(model, err) : status;
 }
 
-enum anert_status anert_model_run(struct anert_model *model, struct anert_error *err)
+enum anert_status rt_model_run(struct rt_model *model, struct ir_error *err)
 {
-    struct ir_error cause;
-    if (!rt_check_given(model, "the model", &cause))
-        return rt_report(ANERT_INVALID, &cause, err);
-    enum anert_status status = run_first(model, model->actions.count, &cause);
-    return rt_report(status == ANERT_OK ? carry_outputs(model, &cause) : status, &cause, err);
+    enum anert_status status = run_first(model, model->actions.count, err);
+    return status == ANERT_OK ? carry_outputs(model, err) : status;
 }
 
-enum anert_status anert_model_run_until(struct anert_model *model, const char *output,
-                                        struct anert_error *err)
+enum anert_status rt_model_run_until(struct rt_model *model, const char *output,
+                                     struct ir_error *err)
 {
-    struct ir_error cause;
-    const struct rt_model_io *io = rt_model_find(model, ANERT_OUTPUT, output, &cause);
+    const struct rt_model_io *io = rt_model_find(model, ANERT_OUTPUT, output, err);
     if (!io)
-        return rt_report(ANERT_INVALID, &cause, err);
+        return ANERT_INVALID;
     size_t count = model->actions.count;
     while (count > 0 && !rt_action_writes(&model->actions.items[count - 1], io->slot))
         count--;
-    return rt_report(run_first(model, count, &cause), &cause, err);
-}
-
-void anert_model_observe(struct anert_model *model, anert_observer *observer, void *user)
-{
-    model->context.observer = observer;
-    model->context.observer_user = user;
+    return run_first(model, count, err);
 }

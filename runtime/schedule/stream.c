@@ -3,8 +3,7 @@
 #include "runtime/schedule/model.h"
 
 /* The host program that writes an output, if the output is all that uses the result. */
-static struct rt_launch *find_writer(const struct anert_model *model,
-                                     const struct rt_model_io *output)
+static struct rt_launch *find_writer(const struct rt_model *model, const struct rt_model_io *output)
 {
     struct rt_launch *writer = NULL;
     for (size_t i = 0; i < model->actions.count; i++) {
@@ -17,7 +16,7 @@ static struct rt_launch *find_writer(const struct anert_model *model,
     return writer && writer->source.host ? writer : NULL;
 }
 
-static bool is_spoken_for(const struct anert_model *model, const struct rt_model_io *output)
+static bool is_spoken_for(const struct rt_model *model, const struct rt_model_io *output)
 {
     for (size_t i = 0; i < model->inputs.count; i++) {
         if (model->inputs.ios[i].carried == output)
@@ -48,11 +47,12 @@ static enum anert_status take_buffer(const struct rt_side *outputs, const struct
             return ANERT_OK;
         }
     }
-    return rt_buffer_create(&slot->buffer->type, &slot->form, out_buffer, err);
+    return rt_buffer_create(writer->context->device, &slot->buffer->type, &slot->form, out_buffer,
+                            err);
 }
 
-static enum anert_status stream(struct anert_model *model, const char *name, anert_sink *sink,
-                                void *user, struct ir_error *err)
+enum anert_status rt_model_stream(struct rt_model *model, const char *name, anert_sink *sink,
+                                  void *user, struct ir_error *err)
 {
     struct rt_model_io *output = rt_model_find(model, ANERT_OUTPUT, name, err);
     if (!output)
@@ -75,11 +75,4 @@ static enum anert_status stream(struct anert_model *model, const char *name, ane
     output->stream = (struct rt_stream){writer->streams, output->slot, sink, user};
     writer->streams = &output->stream;
     return ANERT_OK;
-}
-
-enum anert_status anert_model_stream(struct anert_model *model, const char *output,
-                                     anert_sink *sink, void *user, struct anert_error *err)
-{
-    struct ir_error cause;
-    return rt_report(stream(model, output, sink, user, &cause), &cause, err);
 }

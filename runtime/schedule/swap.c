@@ -15,8 +15,9 @@ struct change {
     bool reloaded;
 };
 
+/* What becomes of one size. One that is not built has no launches. */
 struct swap {
-    struct anert_model *model;
+    struct rt_model *model;
     struct ir_store *store;
     struct change *changes; /* For each launch. */
     enum anert_swap way, taken;
@@ -72,7 +73,7 @@ struct ir_store *rt_bind_weights(const struct rt_artifact *artifact,
               (!weights->path || ir_checkpoint_add_path(&checkpoint, weights->path, err));
     for (size_t i = 0; ok && i < weights->count; i++)
         ok = add_weight(&checkpoint, &weights->tensors[i], err);
-    ok = ok && check_names(&artifact->manifest, weights, err);
+    ok = ok && check_names(artifact->manifest, weights, err);
     struct ir_store *store = ok ? ir_store_bind(artifact->store, &checkpoint, err) : NULL;
     ir_checkpoint_fini(&checkpoint);
     return store;
@@ -97,12 +98,11 @@ static bool is_private(const struct swap *swap, size_t index)
 static enum anert_status choose_reload(const struct swap *swap, size_t index, bool *out_reload,
                                        struct ir_error *err)
 {
-    struct anert_device *device = swap->model->device;
     const struct rt_launch *launch = &swap->model->launches[index];
     const struct rt_processor *processor = launch->processor;
     *out_reload = swap->way != ANERT_SWAP_RECOMPILE && processor->backend->reload &&
                   launch->loaded && is_private(swap, index) &&
-                  !rt_cache_find(device, &swap->changes[index].revision.key);
+                  !rt_cache_find(launch, &swap->changes[index].revision);
     return *out_reload ? processor->backend->can_reload(processor->device, out_reload, err)
                        : ANERT_OK;
 }
@@ -114,15 +114,6 @@ static void note_way(struct swap *swap, size_t index, enum anert_swap way)
         way = ANERT_SWAP_RELOAD;
     if (way > swap->taken)
         swap->taken = way;
-}
-
-static bool was_reloaded(const struct swap *swap, const struct rt_loaded *loaded, size_t before)
-{
-    for (size_t i = 0; i < before; i++) {
-        if (swap->changes[i].reloaded && swap->changes[i].replacement == loaded)
-            return true;
-    }
-    return false;
 }
 
 static enum anert_status prepare(struct swap *swap, size_t index, struct ir_error *err)
@@ -149,7 +140,8 @@ static enum anert_status prepare(struct swap *swap, size_t index, struct ir_erro
         if (reload)
             rt_warn(swap->model->device, "recompiling, since a reload failed: %s", err->message);
         status = rt_cache_load(launch, &change->revision, &change->replacement, err);
-        reload = was_reloaded(swap, change->replacement, index);
+        reload =
+            status == ANERT_OK && change->replacement->last_reloaded == swap->model->device->clock;
     }
     note_way(swap, index, reload ? ANERT_SWAP_RELOAD : ANERT_SWAP_RECOMPILE);
     return status;
@@ -158,7 +150,7 @@ static enum anert_status prepare(struct swap *swap, size_t index, struct ir_erro
 /* A program that will not take its old weights back is unloaded, and the next run loads it anew. */
 static void roll_back(const struct swap *swap)
 {
-    for (size_t i = 0; i < swap->model->launch_count; i++) {
+    for (size_t i = 0; swap->changes && i < swap->model->launch_count; i++) {
         struct rt_launch *launch = &swap->model->launches[i];
         struct ir_error ignored;
         if (swap->changes[i].reloaded && launch->loaded)
@@ -169,8 +161,8 @@ static void roll_back(const struct swap *swap)
 /* Leaves the old store in the swap. */
 static void commit(struct swap *swap)
 {
-    struct anert_model *model = swap->model;
-    struct ir_store *old = model->artifact.store;
+    struct rt_model *model = swap->model;
+    struct ir_store *old = model->artifact->store;
     for (size_t i = 0; i < model->launch_count; i++) {
         model->launches[i].revision = swap->changes[i].revision;
         if (swap->changes[i].replacement)
@@ -182,46 +174,66 @@ static void commit(struct swap *swap)
             action->stale |=
                 ir_store_entry(old, action->entry) != ir_store_entry(swap->store, action->entry);
     }
-    model->artifact.store = swap->store;
+    model->artifact->store = swap->store;
     swap->store = old;
 }
 
-static enum anert_status transact(struct swap *swap, struct ir_error *err)
+static enum anert_status prepare_size(struct swap *swap, const struct anert_weights *weights,
+                                      struct ir_error *err)
 {
+    swap->store = rt_bind_weights(swap->model->artifact, weights, err);
+    if (!swap->store)
+        return ANERT_INVALID;
     swap->changes = calloc(swap->model->launch_count + 1, sizeof *swap->changes);
-    if (!swap->changes)
-        return rt_fail_memory(err);
-    rt_model_begin(swap->model);
-    enum anert_status status = ANERT_OK;
+    enum anert_status status = swap->changes ? ANERT_OK : rt_fail_memory(err);
     for (size_t i = 0; status == ANERT_OK && i < swap->model->launch_count; i++)
         status = prepare(swap, i, err);
-    if (status == ANERT_OK)
-        commit(swap);
-    else
-        roll_back(swap);
-    rt_cache_sweep(swap->model->device);
-    free(swap->changes);
     return status;
 }
 
-enum anert_status anert_model_set_weights(struct anert_model *model,
-                                          const struct anert_weights *weights, enum anert_swap way,
-                                          enum anert_swap *out_way, struct anert_error *err)
+static enum anert_status transact(struct swap *swaps, size_t count,
+                                  const struct anert_weights *weights, struct ir_error *err)
 {
-    struct ir_error cause;
-    if (!rt_check_given(model, "the model", &cause) ||
-        !rt_check_given(weights, "the set of weights", &cause))
-        return rt_report(ANERT_INVALID, &cause, err);
+    struct anert_device *device = swaps->model->device;
+    device->clock++;
+    for (size_t i = 0; i < count; i++)
+        rt_model_claim_programs(swaps[i].model);
+    enum anert_status status = ANERT_OK;
+    for (size_t i = 0; status == ANERT_OK && i < count; i++)
+        status = prepare_size(&swaps[i], weights, err);
+    for (size_t i = 0; i < count; i++) {
+        if (status == ANERT_OK)
+            commit(&swaps[i]);
+        else
+            roll_back(&swaps[i]);
+    }
+    rt_cache_sweep(device);
+    return status;
+}
+
+enum anert_status rt_swap_weights(struct rt_model *sizes, size_t size_count,
+                                  const struct anert_weights *weights, enum anert_swap way,
+                                  enum anert_swap *out_way, struct ir_error *err)
+{
+    if (!rt_check_given(weights, "the set of weights", err))
+        return ANERT_INVALID;
     if ((unsigned)way > ANERT_SWAP_RECOMPILE)
-        return rt_report(rt_fail(&cause, ANERT_INVALID, "%d is not a way to swap", (int)way),
-                         &cause, err);
-    struct swap swap = {.model = model, .way = way, .taken = ANERT_SWAP_INPUTS};
-    swap.store = rt_bind_weights(&model->artifact, weights, &cause);
-    if (!swap.store)
-        return rt_report(ANERT_INVALID, &cause, err);
-    enum anert_status status = transact(&swap, &cause);
-    ir_store_destroy(swap.store);
+        return rt_fail(err, ANERT_INVALID, "%d is not a way to swap", (int)way);
+    struct swap *swaps = calloc(size_count, sizeof *swaps);
+    if (!swaps)
+        return rt_fail_memory(err);
+    for (size_t i = 0; i < size_count; i++)
+        swaps[i] = (struct swap){.model = &sizes[i], .way = way};
+    enum anert_status status = transact(swaps, size_count, weights, err);
+    enum anert_swap taken = ANERT_SWAP_INPUTS;
+    for (size_t i = 0; i < size_count; i++) {
+        taken = swaps[i].taken > taken ? swaps[i].taken : taken;
+        if (swaps[i].store)
+            ir_store_destroy(swaps[i].store);
+        free(swaps[i].changes);
+    }
+    free(swaps);
     if (status == ANERT_OK && out_way)
-        *out_way = swap.taken;
-    return rt_report(status, &cause, err);
+        *out_way = taken;
+    return status;
 }

@@ -8,4 +8,14 @@
 struct ir_store *rt_bind_weights(const struct rt_artifact *artifact,
                                  const struct anert_weights *weights, struct ir_error *err);
 
+static inline bool rt_weights_given(const struct anert_weights *weights)
+{
+    return weights->path || weights->count > 0;
+}
+
+/* anert_model_set_weights, for all the sizes of a model or for none. */
+enum anert_status rt_swap_weights(struct rt_model *sizes, size_t size_count,
+                                  const struct anert_weights *weights, enum anert_swap way,
+                                  enum anert_swap *out_way, struct ir_error *err);
+
 #endif

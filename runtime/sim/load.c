@@ -8,8 +8,6 @@
 
 #include <stdlib.h>
 
-enum { MAX_COMPILES = 119, MAX_LOADED = 128 };
-
 struct sim_device {
     struct rt_device base;
     struct anert_device_options options;
@@ -37,7 +35,7 @@ static void close_device(struct rt_device *device)
 static int compiles_left(const struct rt_device *base)
 {
     const struct sim_device *device = (const struct sim_device *)base;
-    return device->options.exact ? -1 : MAX_COMPILES - device->compile_count;
+    return device->options.exact ? -1 : RT_MAX_COMPILES - device->compile_count;
 }
 
 static enum anert_status over_budget(enum anert_status status, enum ir_rule rule,
@@ -51,13 +49,16 @@ static enum anert_status over_budget(enum anert_status status, enum ir_rule rule
 static enum anert_status check_rules(const struct sim_device *device,
                                      const struct rt_source *source, struct ir_error *err)
 {
-    if (device->loaded_count >= MAX_LOADED && ir_target_obeys(source->target, IR_RULE_LOAD_BUDGET))
-        return over_budget(ANERT_PROGRAM_BUDGET, IR_RULE_LOAD_BUDGET, err);
-    if (device->compile_count >= MAX_COMPILES &&
+    if (device->compile_count >= RT_MAX_COMPILES &&
         ir_target_obeys(source->target, IR_RULE_COMPILE_BUDGET))
         return over_budget(ANERT_COMPILE_BUDGET, IR_RULE_COMPILE_BUDGET, err);
+    /* This comes second, or a program would be evicted that could not be compiled again. */
+    if (device->loaded_count >= RT_MAX_LOADED &&
+        ir_target_obeys(source->target, IR_RULE_LOAD_BUDGET))
+        return over_budget(ANERT_PROGRAM_BUDGET, IR_RULE_LOAD_BUDGET, err);
     struct ir_diags diags = ir_diags_into_error(err);
-    struct mil_check_options options = {MIL_CHECK_LOAD, source->target, .diags = &diags};
+    struct mil_check_options options = {source->mixed ? MIL_CHECK_VALIDITY : MIL_CHECK_LOAD,
+                                        source->target, .diags = &diags};
     return mil_check_function(source->function, &options) ? ANERT_OK : ANERT_REFUSED;
 }
 

@@ -23,6 +23,8 @@
  *   fail=N                     the Nth call from now fails, of those that can
  *   refuse=NAME                that function or selector always fails
  *   crash=TEXT, hang=TEXT      on compiling a program that contains TEXT
+ *   compiles=N, runs=N         a program of more than N statements does not compile, or does not
+ * run stdout=noisy               compiles and runs print, as Espresso does, with no newline
  *   pace=slow                  compiles take long enough for other processes to interfere
  *   exit=audited               abort at exit if an object is still alive */
 #ifndef TESTSUITE_STANDIN_STANDIN_H

@@ -1,6 +1,6 @@
 // RUN: rm -rf %t && mkdir %t && %self %t
 /* The program cache: sharing, eviction and the two budgets, which `sim` has as the engine does. */
-#include "runtime/schedule/model.h"
+#include "runtime/schedule/sizes.h"
 #include "testsuite/support/fixture.h"
 
 #include <stdio.h>
@@ -29,7 +29,8 @@ static void models_share_programs_and_files(const char *backend)
         &f, "graph main(x: f16[8]) { return y = x * weight(\"w\", f16[8], init=ones) }");
     struct anert_model *second = fixture_load(&f, f.path);
     CHECK_INT(fixture_info(&f).compiles, 1);
-    CHECK(ir_store_blob(first->artifact.store, 0) == ir_store_blob(second->artifact.store, 0));
+    CHECK(ir_store_blob(first->selected->artifact->store, 0) ==
+          ir_store_blob(second->selected->artifact->store, 0));
     anert_model_destroy(first);
     fixture_write(&f, second, "x", FLOATS(4));
     fixture_run(&f, second);

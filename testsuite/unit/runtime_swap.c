@@ -1,7 +1,7 @@
 // RUN: rm -rf %t && mkdir %t && %self %t
 /* Swaps as transactions, on a back end that is `sim` with a reload of our own: one that works, is
  * ignored, or fails when it is told to. */
-#include "runtime/schedule/model.h"
+#include "runtime/schedule/sizes.h"
 #include "testsuite/support/fixture.h"
 
 #include <stdlib.h>
@@ -175,8 +175,8 @@ static void an_inputs_swap_touches_only_its_weights(void)
     MUST(&f, fixture_swap(&f, model, "a", 2, 3, ANERT_SWAP_INPUTS, NULL));
     CHECK_INT(fixture_swap(&f, model, "b", 2, 1e6F, ANERT_SWAP_INPUTS, NULL), ANERT_INVALID);
     int stale_count = 0;
-    for (size_t i = 0; i < model->actions.count; i++)
-        stale_count += model->actions.items[i].stale;
+    for (size_t i = 0; i < model->selected->actions.count; i++)
+        stale_count += model->selected->actions.items[i].stale;
     CHECK_INT(stale_count, 1);
     fixture_run(&f, model);
     CHECK_OUTPUT(&f, model, "y", 8, 14);

@@ -43,7 +43,7 @@ static void test_run(struct rt_device *device, const struct rt_source *source, u
 static void test_compile_budget(struct rt_device *device, const struct rt_source *source)
 {
     struct rt_program *program;
-    CHECK_INT(sim->compiles_left(device), 118);
+    CHECK_INT(sim->compiles_left(device), 99);
     while (sim->compiles_left(device) > 0) {
         REQUIRE(sim->load(device, source, &program, &err) == ANERT_OK);
         sim->unload(device, program);
@@ -54,14 +54,14 @@ static void test_compile_budget(struct rt_device *device, const struct rt_source
 
 static void test_load_budget(struct rt_device *device, const struct rt_source *source)
 {
-    struct rt_program *programs[129];
-    for (int i = 0; i < 128; i++)
+    struct rt_program *programs[101];
+    for (int i = 0; i < 100; i++)
         REQUIRE(sim->load(device, source, &programs[i], &err) == ANERT_OK);
-    CHECK_INT(sim->load(device, source, &programs[128], &err), ANERT_PROGRAM_BUDGET);
+    CHECK_INT(sim->load(device, source, &programs[100], &err), ANERT_PROGRAM_BUDGET);
     CHECK_CONTAINS(err.message, "[load-budget]");
     sim->unload(device, programs[0]);
     REQUIRE(sim->load(device, source, &programs[0], &err) == ANERT_OK);
-    for (int i = 0; i < 128; i++)
+    for (int i = 0; i < 100; i++)
         sim->unload(device, programs[i]);
 }
 
@@ -80,7 +80,7 @@ int main(void)
     struct ir_target target = {0};
     struct ir_type type = {IR_F16, 4, {1, ROWS, 1, WIDTH}};
     struct rt_port ports[] = {{"x", .type = type}, {"y", .type = type}};
-    struct rt_source source = {mil, mil->functions, {blob, sizeof blob}, &target, false, ports, 1,
+    struct rt_source source = {mil, mil->functions, {blob, sizeof blob}, &target, .ports = ports, 1,
                                1};
     struct rt_device *device;
     REQUIRE(sim->open(&(struct anert_device_options){0}, &device, &err) == ANERT_OK);

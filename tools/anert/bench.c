@@ -56,6 +56,9 @@ static bool find_peak(const struct session *session, const struct bench_options 
         out->tflops = options->peak_tflops;
         return true;
     }
+    /* The sweep would run where the device opened, and say nothing of this model's place. */
+    if (session->has_moved)
+        return true;
     const struct sweep *sweep = &sweeps[SWEEP_PEAK];
     const struct measure_effort effort = {.warmup = 1, .seconds = QUICK_SECONDS};
     for (size_t i = 0;; i++) {
@@ -154,6 +157,8 @@ static int check_usage(const struct session *session, const struct bench_options
     if (!path && (common->inputs.count || common->weights || common->target || common->allow.count))
         return cli_usage_error(session->command,
                                "--input, --weights, --target and --allow need a model");
+    if (!path && common->size)
+        return cli_usage_error(session->command, "--size needs a model");
     if (options->effort.seconds < 0 || options->peak_tflops < 0 || options->tolerance < 0)
         return cli_usage_error(session->command,
                                "--seconds, --peak and --tolerance cannot be negative");
@@ -203,7 +208,7 @@ static int run(const struct cli_command *command, int argc, char **argv)
 
 const struct cli_command bench_command = {
     .name = "anert bench",
-    .operands = "[MODEL.mil]",
+    .operands = "[MODEL]",
     .summary = "Time a model, or sweep a back end for its limits.",
     .max_operands = 1,
     .groups = groups,

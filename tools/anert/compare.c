@@ -173,8 +173,7 @@ static bool compare_output(struct comparison *c, size_t index)
     struct ir_tensor values[SESSION_COUNT] = {0};
     bool ok = true;
     for (int i = 0; ok && i < SESSION_COUNT && c->sessions[i].model; i++) {
-        const char *source =
-            i == REFERENCE ? "fp32" : anert_device_get_info(c->sessions[i].device).backend;
+        const char *source = i == REFERENCE ? "fp32" : session_label(&c->sessions[i]);
         ok = session_read_output(&c->sessions[i], index, &values[i]);
         if (ok && is_dumped(c, output))
             ok = trace_save(&c->trace, output, i == SIM ? NULL : source, values[i]);
@@ -268,7 +267,7 @@ static int run(const struct cli_command *command, int argc, char **argv)
 
 const struct cli_command compare_command = {
     .name = "anert compare",
-    .operands = "MODEL.mil",
+    .operands = "MODEL",
     .summary = "Find the op at which the engine's arithmetic parts from fp32.",
     .min_operands = 1,
     .max_operands = 1,

@@ -62,7 +62,8 @@ static void print_at(const struct anert_value *value, const char *message)
     struct ir_error ignored;
     struct ir_source path_only = {.path = value->file};
     const struct ir_source *source = NULL;
-    if (ir_path_kind(value->file) == IR_PATH_FILE && ir_file_map(&file, value->file, &ignored))
+    if (value->line && ir_path_kind(value->file) == IR_PATH_FILE &&
+        ir_file_map(&file, value->file, &ignored))
         source = ir_source_create(&arena, value->file, file.bytes, file.size_bytes);
     struct ir_loc loc = {source ? source : &path_only, NULL, value->line, value->column};
     ir_render_to_stream(stdout, &(struct ir_diag){IR_WARNING, loc, message});

@@ -1,6 +1,7 @@
 /* The values of a model's inputs: from the files that --input names, or at random. */
 #include "ir/eval/random.h"
 #include "ir/format/npy.h"
+#include "ir/support/file.h"
 #include "ir/support/fp16.h"
 #include "ir/support/suggest.h"
 #include "ir/support/text.h"
@@ -17,13 +18,19 @@ static const struct anert_tensor *input_at(const struct session *session, size_t
     return anert_model_tensor(session->model, ANERT_INPUT, index);
 }
 
+/* A state starts as zeros, and so needs no values. */
+static bool is_missing(const struct session *session, size_t index)
+{
+    return !session->inputs[index].data && !input_at(session, index)->is_state;
+}
+
 /* Lists the inputs, or those that have no values yet. */
 static void list_inputs(const struct session *session, bool missing_only, struct ir_text *out)
 {
     size_t listed = 0;
     for (size_t i = 0; i < session->input_count; i++) {
         struct ir_type type = session_type(input_at(session, i));
-        if ((!missing_only || !session->inputs[i].data) && listed++ < MAX_LISTED)
+        if ((!missing_only || is_missing(session, i)) && listed++ < MAX_LISTED)
             ir_text_printf(out, "%s'%s' (%s)", listed > 1 ? ", " : "", input_at(session, i)->name,
                            ir_spell_type(&type).text);
     }
@@ -141,7 +148,7 @@ static bool gather(struct session *session, struct ir_error *err)
             return false;
     }
     for (size_t i = 0; i < count; i++) {
-        if (!session->inputs[i].data && !make_up_input(session, i, err))
+        if (is_missing(session, i) && !make_up_input(session, i, err))
             return false;
     }
     return true;
@@ -154,4 +161,28 @@ bool session_gather_inputs(struct session *session)
     if (!ok)
         cli_error(session->command, "%s", err.message);
     return ok;
+}
+
+struct anert_shape *session_input_shapes(const struct session *session, struct ir_arena *arena,
+                                         size_t *out_count)
+{
+    const struct cli_list *arguments = &session->options->inputs;
+    struct anert_shape *shapes = ir_arena_array(arena, arguments->count, sizeof *shapes);
+    *out_count = 0;
+    for (size_t i = 0; shapes && i < arguments->count; i++) {
+        /* The model's names are not known yet, so the path is what names a file. */
+        const char *argument = arguments->items[i], *equals = strchr(argument, '=');
+        while (equals && ir_path_kind(equals + 1) != IR_PATH_FILE)
+            equals = strchr(equals + 1, '=');
+        struct ir_tensor values;
+        struct ir_error ignored;
+        if (!equals || !ir_npy_read(equals + 1, &values, &ignored))
+            continue;
+        struct anert_shape *shape = &shapes[(*out_count)++];
+        shape->name = ir_arena_strndup(arena, argument, (size_t)(equals - argument));
+        shape->rank = values.type.rank;
+        memcpy(shape->dims, values.type.dims, sizeof shape->dims);
+        ir_tensor_release(&values);
+    }
+    return shapes;
 }

@@ -1,4 +1,5 @@
 /* anert: runs, compares and measures what anec has compiled. */
+#include "runtime/anert.h"
 #include "tools/anert/commands.h"
 
 static const struct cli_command *const commands[] = {
@@ -14,5 +15,6 @@ static const struct cli_command program = {
 int main(int argc, char **argv)
 {
     cli_start();
+    anert_guard_stdout();
     return cli_finish(program.name, cli_dispatch(&program, argc, argv));
 }

@@ -33,6 +33,10 @@ void measure_load(const struct session *session, struct stopwatch stopwatch,
                   struct measurement *measurement)
 {
     struct stopwatch end = measure_start(session);
+    struct anert_model_info info = anert_model_get_info(session->model);
+    measurement->engine_ops = info.engine_ops;
+    measurement->cpu_ops = info.cpu_ops;
+    measurement->unplaced_ops = info.unplaced_ops;
     measurement->compile_ms = (end.compile_seconds - stopwatch.compile_seconds) * 1e3;
     measurement->load_ms =
         fmax((end.start_seconds - stopwatch.start_seconds) * 1e3 - measurement->compile_ms, 0);

@@ -24,8 +24,9 @@ struct measurement {
     int64_t runs;
     double flops; /* These are for one run. */
     double dispatches;
-    double copied_bytes;      /* Between programs. */
-    double working_set_bytes; /* Known only in a sweep. */
+    double copied_bytes;                      /* Between programs. */
+    double working_set_bytes;                 /* Known only in a sweep. */
+    size_t engine_ops, cpu_ops, unplaced_ops; /* As in anert_model_info. */
 };
 
 /* Start one just before a load. */

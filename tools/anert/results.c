@@ -18,7 +18,7 @@ static const struct {
 void results_print_model(const struct session *session, const struct measurement *measurement,
                          struct peak peak)
 {
-    const char *backend = anert_device_get_info(session->device).backend;
+    const char *backend = session_label(session);
     printf("%s  %s: %" PRId64 " runs, each of %.4g GFLOP in %g dispatch%s\n", backend,
            measurement->name, measurement->runs, measurement->flops * 1e-9, measurement->dispatches,
            measurement->dispatches == 1 ? "" : "es");
@@ -41,9 +41,8 @@ void results_print_model(const struct session *session, const struct measurement
 void results_print_point(const struct session *session, const struct measurement *measurement)
 {
     const struct spread *run = &measurement->phases[PHASE_RUN];
-    printf("%s  %-24s %7.2f MiB  run %9.4f ms  p99 %9.4f  %10.4g TFLOP/s\n",
-           anert_device_get_info(session->device).backend, measurement->name,
-           measurement->working_set_bytes / MIB, run->p50, run->p99,
+    printf("%s  %-24s %7.2f MiB  run %9.4f ms  p99 %9.4f  %10.4g TFLOP/s\n", session_label(session),
+           measurement->name, measurement->working_set_bytes / MIB, run->p50, run->p99,
            measurement_tflops(measurement));
     fflush(stdout);
 }
@@ -75,6 +74,12 @@ json_t *results_json(const struct session *session, const struct measurement *me
     json = ir_json_with(json, "copied_bytes", json_integer((json_int_t)measurement->copied_bytes));
     json = ir_json_with(json, "flops", json_integer((json_int_t)measurement->flops));
     json = ir_json_with(json, "tflops", json_real(measurement_tflops(measurement)));
+    if (measurement->engine_ops || measurement->cpu_ops || measurement->unplaced_ops)
+        json =
+            ir_json_with(json, "placement",
+                         json_pack("{s:I, s:I, s:I}", "engine", (json_int_t)measurement->engine_ops,
+                                   "cpu", (json_int_t)measurement->cpu_ops, "unknown",
+                                   (json_int_t)measurement->unplaced_ops));
     if (measurement->working_set_bytes > 0)
         json = ir_json_with(json, "working_set_bytes",
                             json_integer((json_int_t)measurement->working_set_bytes));

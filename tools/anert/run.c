@@ -11,11 +11,14 @@ enum { SHOWN_ELEMENTS = 8 };
 struct run_options {
     struct session_options session;
     const char *output_dir;
+    int64_t runs;
 };
 
 static const struct cli_flag output_flags[] = {
     {"--output-dir", "DIR", CLI_STRING, offsetof(struct run_options, output_dir),
      "Write each output to DIR/NAME.npy."},
+    {"--runs", "N", CLI_COUNT, offsetof(struct run_options, runs),
+     "Show the outputs of the Nth run; states go from each run to the next."},
     {0},
 };
 
@@ -98,16 +101,20 @@ static int run_model(const char *command, const char *path, const struct run_opt
         return exit_code;
     if (options->output_dir && !*options->output_dir)
         return cli_usage_error(command, "--output-dir needs the name of a folder");
+    if (options->runs < 1)
+        return cli_usage_error(command, "--runs must be at least 1");
     bool ok = session_open(&session) && session_load(&session, path) &&
-              session_gather_inputs(&session) && session_write_inputs(&session, session.inputs) &&
-              session_run(&session) && report_outputs(&session, options->output_dir);
+              session_gather_inputs(&session) && session_write_inputs(&session, session.inputs);
+    for (int64_t i = 0; ok && i < options->runs; i++)
+        ok = session_run(&session);
+    ok = ok && report_outputs(&session, options->output_dir);
     session_fini(&session);
     return ok ? CLI_SUCCESS : CLI_FAILURE;
 }
 
 static int run(const struct cli_command *command, int argc, char **argv)
 {
-    struct run_options options = {0};
+    struct run_options options = {.runs = 1};
     struct cli_arguments arguments;
     if (cli_parse(command, argc, argv, &options, &arguments))
         arguments.exit_code = run_model(command->name, arguments.operands.items[0], &options);
@@ -117,7 +124,7 @@ static int run(const struct cli_command *command, int argc, char **argv)
 
 const struct cli_command run_command = {
     .name = "anert run",
-    .operands = "MODEL.mil",
+    .operands = "MODEL",
     .summary = "Run a model once, and show or save its outputs.",
     .min_operands = 1,
     .max_operands = 1,

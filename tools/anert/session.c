@@ -1,6 +1,7 @@
 #include "tools/anert/session.h"
 
 #include "ir/support/integers.h"
+#include "ir/support/text.h"
 #include "ir/target/target.h"
 
 #include <limits.h>
@@ -22,8 +23,10 @@ const struct cli_flag session_device_flags[] = {
 const struct cli_flag session_model_flags[] = {
     {"--weights", "FILE", CLI_STRING, FIELD(weights),
      "Safetensors to use in place of the compiled weights."},
+    {"--size", "NAME=VALUE", CLI_STRING, FIELD(size),
+     "One of the model's sizes; by default the first that fits the input files."},
     {"--target", "CHIP", CLI_STRING, FIELD(target),
-     "The chip that sim models: generic, or m1 to m5."},
+     "The chip that sim models: generic, m1 to m6, or a14 to a19."},
     {"--allow", "RULE", CLI_NAMES, FIELD(allow), "Lift one of the engine's rules in sim."},
     {0},
 };
@@ -82,6 +85,21 @@ static void print_warning(void *user, const char *message)
     fprintf(stderr, "%s: warning: %s\n", session->command, message);
 }
 
+static void print_device(const struct session *session)
+{
+    struct anert_device_info info = anert_device_get_info(session->device);
+    fprintf(stderr, "%s: back end %s (%s", session->command, info.backend, info.description);
+    if (info.route)
+        fprintf(stderr, ", by the %s route", info.route);
+    fprintf(stderr, ")%s%s\n", info.reason ? ", because " : "", info.reason ? info.reason : "");
+}
+
+const char *session_label(const struct session *session)
+{
+    struct anert_device_info info = anert_device_get_info(session->device);
+    return info.route && strcmp(info.route, "coreml") == 0 ? info.route : info.backend;
+}
+
 bool session_open(struct session *session)
 {
     const struct session_options *given = session->options;
@@ -97,14 +115,47 @@ bool session_open(struct session *session)
     struct anert_error err;
     if (!session_check(session, anert_device_open(&options, &session->device, &err), &err))
         return false;
-    if (session->exact)
-        return true;
-    struct anert_device_info info = anert_device_get_info(session->device);
-    fprintf(stderr, "%s: back end %s (%s", session->command, info.backend, info.description);
-    if (info.route)
-        fprintf(stderr, ", by the %s route", info.route);
-    fprintf(stderr, ")%s%s\n", info.reason ? ", because " : "", info.reason ? info.reason : "");
+    if (!session->exact)
+        print_device(session);
     return true;
+}
+
+static bool select_size(const struct session *session, const char *wanted)
+{
+    struct ir_text names = {0};
+    const char *name;
+    size_t index = 0;
+    for (; (name = anert_model_size_name(session->model, index)) && strcmp(name, wanted) != 0;
+         index++)
+        ir_text_printf(&names, "%s%s", index ? ", " : "", name);
+    if (!name && names.length)
+        cli_error(session->command, "the model has no size '%s'; its sizes are %s", wanted,
+                  ir_text_string(&names));
+    else if (!name)
+        cli_error(session->command, "--size is for a model that was compiled with --sizes");
+    ir_text_fini(&names);
+    struct anert_error err;
+    return name && session_check(session, anert_model_select(session->model, index, &err), &err);
+}
+
+static void print_model(const struct session *session, const char *path)
+{
+    struct anert_model_info info = anert_model_get_info(session->model);
+    if (session->has_moved)
+        print_device(session);
+    if (!info.has_manifest && !strstr(path, ".mlpackage"))
+        fprintf(stderr, "%s: %s has no manifest, so its tensors are the MIL function's ports\n",
+                session->command, path);
+    if (anert_model_size_count(session->model) > 1)
+        fprintf(stderr, "%s: size %s\n", session->command,
+                anert_model_size_name(session->model, anert_model_selected(session->model)));
+    if (info.engine_ops || info.cpu_ops)
+        fprintf(stderr,
+                "%s: Core ML's plan has %zu of the kernels' ops on the engine and %zu on the CPU\n",
+                session->command, info.engine_ops, info.cpu_ops);
+    if (info.unplaced_ops)
+        fprintf(stderr, "%s: Core ML does not say where it runs %zu ops, which may be on the CPU\n",
+                session->command, info.unplaced_ops);
 }
 
 bool session_load(struct session *session, const char *path)
@@ -115,14 +166,19 @@ bool session_load(struct session *session, const char *path)
                                           .allow = given->allow.items,
                                           .allow_count = given->allow.count,
                                           .check_weights = !session->exact};
+    struct ir_arena arena = {0};
+    options.shapes = session_input_shapes(session, &arena, &options.shape_count);
+    const char *opened = anert_device_get_info(session->device).description;
     struct anert_error err;
-    if (!session_check(session,
-                       anert_model_load(session->device, path, &options, &session->model, &err),
-                       &err))
+    enum anert_status status =
+        anert_model_load(session->device, path, &options, &session->model, &err);
+    ir_arena_fini(&arena);
+    if (!session_check(session, status, &err) ||
+        (given->size && !select_size(session, given->size)))
         return false;
-    if (!session->exact && !anert_model_get_info(session->model).has_manifest)
-        fprintf(stderr, "%s: %s has no manifest, so its tensors are the MIL function's ports\n",
-                session->command, path);
+    session->has_moved = anert_model_get_info(session->model).description != opened;
+    if (!session->exact)
+        print_model(session, path);
     return true;
 }
 
@@ -133,8 +189,9 @@ bool session_write_inputs(const struct session *session, const struct ir_tensor 
     size_t count = anert_model_count(session->model, ANERT_INPUT);
     for (size_t i = 0; status == ANERT_OK && i < count; i++) {
         const struct anert_tensor *input = anert_model_tensor(session->model, ANERT_INPUT, i);
-        status = anert_model_write(session->model, input->name, input->type.dtype, inputs[i].data,
-                                   ir_tensor_bytes(&inputs[i]), &err);
+        if (inputs[i].data)
+            status = anert_model_write(session->model, input->name, input->type.dtype,
+                                       inputs[i].data, ir_tensor_bytes(&inputs[i]), &err);
     }
     return session_check(session, status, &err);
 }

@@ -13,7 +13,7 @@ struct session_options {
     int backend, route; /* Indices into the choices of their flags. */
     int64_t threads;
     bool no_reuse;
-    const char *weights, *target;
+    const char *weights, *target, *size;
     struct cli_list allow;
     struct cli_list inputs;
     bool random;
@@ -29,8 +29,10 @@ struct session {
     bool exact; /* Opens `sim` as the fp32 reference, whatever the options say. */
     struct anert_device *device;
     struct anert_model *model;
-    struct ir_tensor *inputs; /* In the model's order, rounded to their types. */
+    struct ir_tensor
+        *inputs; /* In the model's order, rounded; empty for a state that has no file. */
     size_t input_count;
+    bool has_moved; /* The model does not run where the device opened. */
 };
 
 struct ir_type session_type(const struct anert_tensor *tensor);
@@ -42,6 +44,14 @@ int session_check_usage(const struct session *session);
 bool session_open(struct session *session);
 bool session_load(struct session *session, const char *path);
 bool session_gather_inputs(struct session *session);
+
+/* The shapes of the input files, which choose a model's size. A file that cannot be read now, or
+ * read twice, is left out. NULL when memory runs out. */
+struct anert_shape *session_input_shapes(const struct session *session, struct ir_arena *arena,
+                                         size_t *out_count);
+
+/* What to call the place where kernels run: the back end, or "coreml", which may be the CPU. */
+const char *session_label(const struct session *session);
 
 /* Writes gathered inputs, which may be another session's, to the model. */
 bool session_write_inputs(const struct session *session, const struct ir_tensor *inputs);

@@ -169,7 +169,10 @@ void trace_print_rows(const struct trace *trace)
         }
         printf("  %-*s %-13s", width, row->value.name, row->value.op);
         error_stats_print(&row->stats);
-        printf("  %s:%" PRIu32 "\n", row->value.file, row->value.line);
+        printf("  %s", row->value.file);
+        if (row->value.line)
+            printf(":%" PRIu32, row->value.line);
+        putchar('\n');
     }
     putchar('\n');
 }

@@ -220,6 +220,8 @@ EXPORT int e5rt_execution_stream_execute_sync(struct object *stream)
     E5RT_ENTER();
     insist(expect(stream, E5_STREAM, __func__)->children.count, "an empty stream is executed");
     const struct op *op = child(stream, 0)->state;
+    if (!engine_will_run(op->program))
+        return e5rt_fail(1, "status=0x1d : Program Inference error");
     struct rt_buffer *memory = allocate(op->program->port_count * sizeof *memory);
     for (size_t i = 0; i < op->program->port_count; i++) {
         if (op->buffers[i])

@@ -3,6 +3,8 @@
 #include "ir/diag/error.h"
 #include "ir/mil/text/parse.h"
 
+#include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -133,6 +135,26 @@ static bool text_has(const struct engine_files *files, const char *key)
     return setting(key) && strstr(files->text.bytes, setting(key));
 }
 
+static bool is_within(const struct engine_program *program, const char *limit)
+{
+    return program->mil->functions->body.statement_count <= number_setting(limit, LONG_MAX);
+}
+
+/* Once through stdio, and once past it. */
+static void make_noise(void)
+{
+    static const char words[] = "E5RT encountered an STL exception. ";
+    if (!setting_is("stdout", "noisy"))
+        return;
+    fputs(words, stdout);
+    insist(write(STDOUT_FILENO, words, sizeof words - 1) > 0, "stdout is closed");
+}
+
+bool engine_will_run(const struct engine_program *program)
+{
+    return is_within(program, "runs");
+}
+
 bool engine_compile(const struct engine_files *files, const char *call, struct ir_error *err)
 {
     static double ready_at_seconds;
@@ -141,14 +163,15 @@ bool engine_compile(const struct engine_files *files, const char *call, struct i
     while (text_has(files, "hang"))
         pause();
     counts.compiles++;
+    make_noise();
     ir_error_set(err, "CompilationFailure");
     struct engine_program *program = call_fails(call) ? NULL : build(files, err);
-    if (!program) {
+    bool compiled = program && is_within(program, "compiles");
+    if (program)
+        destroy(program);
+    if (!compiled)
         ready_at_seconds = world_seconds() + PAUSE_SECONDS;
-        return false;
-    }
-    destroy(program);
-    return true;
+    return compiled;
 }
 
 static void lay_out(struct engine_port *port, size_t align_bytes)
@@ -238,4 +261,5 @@ void engine_run(const struct engine_program *program, const struct rt_buffer *me
     free(buffers);
     free(own);
     counts.runs++;
+    make_noise();
 }

@@ -44,6 +44,8 @@ struct engine_program *engine_load(const struct engine_files *files, const char 
                                    size_t align_bytes);
 void engine_unload(struct engine_program *program);
 
+bool engine_will_run(const struct engine_program *program);
+
 /* One for each port that is not dropped. All of an output that is not data becomes NaN. */
 void engine_run(const struct engine_program *program, const struct rt_buffer *memory);
 

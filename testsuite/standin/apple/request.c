@@ -81,7 +81,8 @@ METHOD(evaluate)
     const struct engine_program *program = model_program(self);
     const struct object *request = arguments[2].object;
     insist(program, "a model is evaluated that is not loaded");
-    if (call_fails("evaluateWithQoS:options:request:error:") || !surfaces_fit(request, program))
+    if (call_fails("evaluateWithQoS:options:request:error:") || !surfaces_fit(request, program) ||
+        !engine_will_run(program))
         return fail_with(arguments[3].objects, INFERENCE_ERROR);
     struct rt_buffer *memory = allocate(program->port_count * sizeof *memory);
     for (size_t i = 0; i < program->port_count; i++) {

@@ -71,7 +71,7 @@ bool setting_is(const char *key, const char *value)
     return false;
 }
 
-static long number_setting(const char *key, long otherwise)
+long number_setting(const char *key, long otherwise)
 {
     return setting(key) ? strtol(setting(key), NULL, 10) : otherwise;
 }
@@ -80,7 +80,8 @@ static void configure(const char *text)
 {
     static const char known[] =
         " chip macos machine missing allow strides report order unread keys "
-        "placed reload cache wrong busy fail refuse crash hang pace exit ";
+        "placed reload cache wrong busy fail refuse crash hang pace exit compiles runs stdout plan "
+        "backings ";
     ENTER();
     snprintf(settings.text, sizeof settings.text, "%s", text);
     settings.count = 0;

@@ -21,6 +21,7 @@ _Noreturn void violation(const char *format, ...) IR_PRINTF(1, 2);
 void *allocate(size_t size_bytes); /* Zeroed, and never NULL. */
 
 const char *setting(const char *key); /* Its first value, or NULL. */
+long number_setting(const char *key, long otherwise);
 bool setting_is(const char *key, const char *value);
 
 /* Counts a call that can fail, and says whether this one is to. */
