@@ -59,7 +59,7 @@ else ifeq ($(VARIANT),arm64)
 override CC := aarch64-linux-gnu-gcc
 override AR := aarch64-linux-gnu-ar
 PREFIX_OF_LIBS := $(OUT)/libraries
-VARIANT_LDFLAGS := -Wl,-rpath,$(abspath $(PREFIX_OF_LIBS))/lib
+VARIANT_LDFLAGS := -Wl,--disable-new-dtags,-rpath,$(abspath $(PREFIX_OF_LIBS))/lib
 EMULATOR := qemu-aarch64 -L /usr/aarch64-linux-gnu
 endif
 
@@ -110,7 +110,7 @@ IR := $(OUT)/libir.a
 LM := $(OUT)/libanelm.a
 ANELM := $(OUT)/libanelm-commands.a
 shared = $(LIB)/$(call shared_name,$1)
-LIBRARIES := $(foreach name,libanec libanert $(if $(wildcard tools/lm/anelm.h),libanelm),$(LIB)/$(name).a $(call shared,$(name)))
+LIBRARIES := $(foreach name,libanec libanert libanelm,$(LIB)/$(name).a $(call shared,$(name)))
 
 ANERT_PARTS := $(call objects,tools/anert) $(CLI) $(COMPILER) $(RUNTIME)
 ANELM_PARTS := $(OUT)/tools/anelm/main.o $(ANELM) $(LM) $(CLI) $(COMPILER) $(RUNTIME)
@@ -249,7 +249,7 @@ demo:
 	$(BIN)/anert run build/demo/model.mil --random
 
 # PREFIX, DESTDIR and the like reach the script through its environment, whatever they hold.
-PACKAGE = VERSION=$(VERSION) SYSTEM=$(SYSTEM) BUILT=$(dir $(BIN)) \
+PACKAGE = VERSION=$(VERSION) SYSTEM=$(SYSTEM) BUILT=$(dir $(BIN)) LM_LIBS='$(LM_LIBS)' \
 	PRIVATE_LIBS='$(PREFIX_OF_LIBS:%=-L%/lib) $(LIBS) -pthread' tools/package/files
 
 install:

@@ -1,5 +1,6 @@
 /* The formats that anec reads and writes, and the choice among them. */
 #include "compiler/driver/driver.h"
+#include "ir/format/foreign.h"
 #include "ir/limits.h"
 #include "ir/support/encoding.h"
 
@@ -76,6 +77,9 @@ static bool open_file(struct anec_compiler *compiler, const char *path, struct d
 
 bool driver_open_input(struct anec_compiler *compiler, const char *path, struct driver_input *out)
 {
+    struct ir_error err;
+    if (!ir_check_not_foreign(path, &err))
+        return driver_fail(compiler, "%s", err.message);
     if (ir_path_kind(path) != IR_PATH_FOLDER)
         return open_file(compiler, path, out);
     *out = (struct driver_input){frontend_by_suffix(path), {.path = path}, {0}};

@@ -81,11 +81,8 @@ static bool render(struct anec_model *model, struct ir_text *mil, struct ir_text
         return driver_fail(model->compiler, "a model for %s has no MIL text and no manifest",
                            model->form->suffix);
     return prepare_options(model, &options) && driver_finish(model) &&
-           artifact_render(&(struct artifact_model){model->graph, "model.mil"},
-                           &(struct artifact_options){options.target, options.weights,
-                                                      options.partial_weights,
-                                                      .diags = options.diags},
-                           mil, manifest);
+           artifact_print(&(struct output_model){.graph = model->graph, .path = "model.mil"}, 1,
+                          &options, mil, manifest);
 }
 
 static bool print_reports(struct anec_model *model, struct ir_text *out)

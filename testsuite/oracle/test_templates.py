@@ -5,10 +5,11 @@ import itertools
 from pathlib import Path
 
 import pytest
-from template_cases import ERRORS, TEMPLATES, UNSUPPORTED, VARIABLES, render
 from tokenizers import Tokenizer, models
 from transformers import PreTrainedTokenizerFast
 from transformers.utils.chat_template_utils import render_jinja_template
+
+from template_cases import ERRORS, TEMPLATES, UNSUPPORTED, VARIABLES, render
 
 PROGRAM = Path(__file__).resolve().parents[2] / "build/release/test/tools/render-template"
 TRL = Path(importlib.util.find_spec("trl").origin).parent / "chat_templates"
@@ -29,7 +30,11 @@ WEATHER = {
     },
 }
 ARGUMENTS = {"city": "Köln", "days": [1, 2], "More": {"x": 0.5}, "exact": True}
-CALL = {"id": "abcdefghi", "type": "function", "function": {"name": "weather", "arguments": ARGUMENTS}}
+CALL = {
+    "id": "abcdefghi",
+    "type": "function",
+    "function": {"name": "weather", "arguments": ARGUMENTS},
+}
 
 
 def turn(role, content, **more):

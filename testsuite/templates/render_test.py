@@ -39,7 +39,9 @@ class Render(unittest.TestCase):
         self.assert_errors(ERRORS + UNSUPPORTED)
 
     def test_limits(self):
-        twice = "{% set ns = namespace(x=X) %}{% for i in range(999) %}{% set ns.x = Y %}{% endfor %}"
+        twice = (
+            "{% set ns = namespace(x=X) %}{% for i in range(999) %}{% set ns.x = Y %}{% endfor %}"
+        )
         loop = "{% for i in many %}"
         self.assert_errors(
             [

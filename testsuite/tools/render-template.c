@@ -20,8 +20,8 @@ static json_t *render(const json_t *request)
 {
     const json_t *given = json_object_get(request, "template");
     const char *builtin = json_string_value(json_object_get(request, "builtin"));
-    const char *source =
-        builtin ? chat_choose_template(builtin, json_string_value(given)) : json_string_value(given);
+    const char *source = builtin ? chat_choose_template(builtin, json_string_value(given))
+                                 : json_string_value(given);
     struct chat_conversation conversation = {
         json_object_get(request, "messages"), json_object_get(request, "tools"),
         json_object_get(request, "variables"),
@@ -40,7 +40,8 @@ static json_t *render(const json_t *request)
 
 int main(void)
 {
-    for (json_t *request; (request = json_loadf(stdin, JSON_DISABLE_EOF_CHECK | JSON_ALLOW_NUL, NULL));) {
+    for (json_t *request;
+         (request = json_loadf(stdin, JSON_DISABLE_EOF_CHECK | JSON_ALLOW_NUL, NULL));) {
         json_t *result = render(request);
         json_dumpf(result, stdout, JSON_ENSURE_ASCII);
         putchar('\n');

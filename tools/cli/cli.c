@@ -2,6 +2,7 @@
 
 #include "tools/cli/help.h"
 #include "tools/cli/table.h"
+#include "tools/cli/truncation.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -226,6 +227,7 @@ static bool is_flag(const char *argument)
 bool cli_parse(const struct cli_command *command, int argc, char **argv, void *options,
                struct cli_arguments *out)
 {
+    cli_exit_on_truncation(command->name);
     *out = (struct cli_arguments){0};
     if (describe(command, argc, argv))
         return false;

@@ -3,10 +3,10 @@
 #include "ir/format/json.h"
 
 /* The turn of an assistant is in a generation block, so that training can count the loss there. */
-#define TURNS(header, content, footer, after, cue)                                    \
-    "{% for m in messages %}{{ " header " }}"                                         \
-    "{% if m.role == 'assistant' %}"                                                  \
-    "{% generation %}{{ " content " + " footer " }}{% endgeneration %}"               \
+#define TURNS(header, content, footer, after, cue)                                   \
+    "{% for m in messages %}{{ " header " }}"                                        \
+    "{% if m.role == 'assistant' %}"                                                 \
+    "{% generation %}{{ " content " + " footer " }}{% endgeneration %}"              \
     "{% else %}{{ " content " + " footer " }}{% endif %}{{ " after " }}{% endfor %}" \
     "{% if add_generation_prompt %}{{ " cue " }}{% endif %}"
 
@@ -57,9 +57,8 @@ static json_t *normalize(const json_t *message)
     if (reasons)
         out = ir_json_with(out, "thinking", json_incref(reasoning));
     const char *key;
-    json_object_foreach ((json_t *)message, key, value)
-        if (!json_is_null(value))
-            out = ir_json_with(out, key, json_incref(value));
+    json_object_foreach((json_t *)message, key, value) if (!json_is_null(value)) out =
+        ir_json_with(out, key, json_incref(value));
     return reasons ? ir_json_with(out, names[0], json_incref(reasoning)) : out;
 }
 
@@ -76,7 +75,7 @@ static bool check_objects(const json_t *list, const char *what, struct ir_error 
 bool chat_render(const struct jinja_template *layout, const struct chat_conversation *conversation,
                  struct jinja_output *out, struct ir_error *err)
 {
-    static const char *const roles[] = {"system",   "user",    "assistant",   "tool", "developer",
+    static const char *const roles[] = {"system",   "user",    "assistant",   "tool",  "developer",
                                         "function", "ipython", "observation", "model", NULL};
     *out = (struct jinja_output){0};
     if (!check_objects(conversation->messages, "message", err) ||
@@ -85,7 +84,8 @@ bool chat_render(const struct jinja_template *layout, const struct chat_conversa
 
     json_t *messages = json_array();
     for (size_t i = 0; i < json_array_size(conversation->messages); i++)
-        messages = ir_json_with_item(messages, normalize(json_array_get(conversation->messages, i)));
+        messages =
+            ir_json_with_item(messages, normalize(json_array_get(conversation->messages, i)));
     json_t *data = json_pack("{so sO? sO? sb}", "messages", messages, "tools", conversation->tools,
                              "documents", json_object_get(conversation->variables, "documents"),
                              "add_generation_prompt", conversation->add_generation_prompt);

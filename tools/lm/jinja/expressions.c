@@ -44,7 +44,8 @@ static void add_arguments(struct jinja_call *call, struct jinja_scope *scope,
                           const struct jinja_node *first)
 {
     struct jinja_machine *m = call->m;
-    jinja_for_each (node, first) {
+    jinja_for_each(node, first)
+    {
         bool is_plain = node->kind != JINJA_KEYWORD && node->kind != JINJA_SPREAD;
         struct jinja_value x = jinja_evaluate(m, scope, is_plain ? node : node->first);
         if (is_plain) {
@@ -70,7 +71,8 @@ static struct jinja_value call_macro(struct jinja_call *call, const struct jinja
     const struct jinja_node *body = function->macro->first;
     struct jinja_scope *scope = jinja_scope_create(m, function->scope);
     size_t count = 0, keywords_used = 0;
-    jinja_for_each (formal, body->next) {
+    jinja_for_each(formal, body->next)
+    {
         const struct jinja_value *named = jinja_find_name(m, &call->keywords, formal->text);
         struct jinja_value value = jinja_undefined(formal->text);
         if (count < call->arguments.count)
@@ -102,7 +104,8 @@ static struct jinja_value evaluate_call(struct jinja_machine *m, struct jinja_sc
     add_arguments(&call, scope, node->first->next);
     m->line = node->line;
     if (!function)
-        return node->kind == JINJA_TEST ? jinja_bool(jinja_apply_test(&call)) : jinja_apply_filter(&call);
+        return node->kind == JINJA_TEST ? jinja_bool(jinja_apply_test(&call))
+                                        : jinja_apply_filter(&call);
     if (!function->macro && !function->run)
         jinja_fail(m, "'%s' is not supported", call.name);
     return function->macro ? call_macro(&call, function) : function->run(&call);
@@ -112,7 +115,8 @@ static struct jinja_value evaluate_collection(struct jinja_machine *m, struct ji
                                               const struct jinja_node *node, enum jinja_kind kind)
 {
     struct jinja_value out = jinja_collection(m, kind);
-    jinja_for_each (item, node->first) {
+    jinja_for_each(item, node->first)
+    {
         struct jinja_value x = jinja_evaluate(m, scope, item);
         if (kind == JINJA_DICT)
             item = item->next, jinja_put(m, out.dict, x, jinja_evaluate(m, scope, item));
@@ -127,8 +131,7 @@ static struct jinja_value evaluate_strict(struct jinja_machine *m, struct jinja_
                                           const struct jinja_node *node)
 {
     struct jinja_value x[4] = {{0}}, *next = x;
-    jinja_for_each (child, node->first)
-        *next++ = jinja_evaluate(m, scope, child);
+    jinja_for_each(child, node->first) *next++ = jinja_evaluate(m, scope, child);
     m->line = node->line;
     if (node->kind == JINJA_MEMBER)
         return jinja_member(m, x[0], node->text);
@@ -149,7 +152,8 @@ static struct jinja_value evaluate_comparisons(struct jinja_machine *m, struct j
                                                const struct jinja_node *node)
 {
     struct jinja_value left = jinja_evaluate(m, scope, node->first);
-    jinja_for_each (relation, node->first->next) {
+    jinja_for_each(relation, node->first->next)
+    {
         struct jinja_value right = jinja_evaluate(m, scope, relation->first);
         if (!jinja_truth(jinja_binary(m, relation->infix, left, right)))
             return jinja_bool(false);
@@ -192,7 +196,9 @@ static struct jinja_value evaluate(struct jinja_machine *m, struct jinja_scope *
     case JINJA_AND:
     case JINJA_OR:
         first = jinja_evaluate(m, scope, node->first);
-        return jinja_truth(first) == (node->kind == JINJA_OR) ? first : jinja_evaluate(m, scope, node->last);
+        return jinja_truth(first) == (node->kind == JINJA_OR)
+                   ? first
+                   : jinja_evaluate(m, scope, node->last);
     case JINJA_CHOOSE:
         if (jinja_truth(jinja_evaluate(m, scope, node->first)))
             return jinja_evaluate(m, scope, node->first->next);

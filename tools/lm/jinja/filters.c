@@ -14,8 +14,8 @@ static struct jinja_value or_default(struct jinja_call *call)
 {
     struct jinja_value given[] = {jinja_text(call->m, jinja_literal("")), jinja_bool(false)};
     jinja_bind(call, "default_value boolean", 0, given);
-    bool is_missing = call->self.kind == JINJA_UNDEFINED ||
-                      (jinja_truth(given[1]) && !jinja_truth(call->self));
+    bool is_missing =
+        call->self.kind == JINJA_UNDEFINED || (jinja_truth(given[1]) && !jinja_truth(call->self));
     return is_missing ? given[0] : call->self;
 }
 
@@ -68,7 +68,8 @@ static const struct jinja_string *indentation(struct jinja_call *call, struct ji
     if (width.kind == JINJA_STRING)
         return width.string;
     struct jinja_value space = jinja_text(call->m, jinja_literal(" "));
-    return jinja_binary(call->m, JINJA_MULTIPLY, space, jinja_int(jinja_expect_int(call, width))).string;
+    return jinja_binary(call->m, JINJA_MULTIPLY, space, jinja_int(jinja_expect_int(call, width)))
+        .string;
 }
 
 static struct jinja_value indent(struct jinja_call *call)
@@ -117,7 +118,8 @@ static struct jinja_value to_json(struct jinja_call *call)
     return jinja_text(call->m, jinja_json(call->m, call->self, &style));
 }
 
-/* The subject as Python's float() takes it, and exactly if it spells an int. None if it is neither. */
+/* The subject as Python's float() takes it, and exactly if it spells an int. None if it is neither.
+ */
 static struct jinja_value to_number(struct jinja_call *call)
 {
     if (call->self.kind == JINJA_UNDEFINED)
@@ -128,7 +130,8 @@ static struct jinja_value to_number(struct jinja_call *call)
     const char *text = jinja_c_string(call->m, s);
     for (size_t i = 0; i < s.length; i++)
         if (text[i] & 0x80 || (text[i] == '_' && i > 0 && strchr("0123456789", text[i - 1])))
-            jinja_fail(call->m, "'%s' is supported only on digits in ASCII, with no '_'", call->name);
+            jinja_fail(call->m, "'%s' is supported only on digits in ASCII, with no '_'",
+                       call->name);
     char *end;
     errno = 0;
     int64_t integer = strtoll(text, &end, 10);
@@ -182,13 +185,15 @@ static struct jinja_value rounded(struct jinja_call *call)
         jinja_fail(call->m, "'round' is supported only for 0 to 18 digits");
     double x = jinja_real(call->self), scale = pow(10, (double)digits);
     if (jinja_string_is(method, "ceil") || jinja_string_is(method, "floor"))
-        return jinja_float((*method.bytes == 'c' ? ceil(x * scale) : floor(x * scale)) / scale + 0.0);
+        return jinja_float((*method.bytes == 'c' ? ceil(x * scale) : floor(x * scale)) / scale +
+                           0.0);
     if (!jinja_string_is(method, "common"))
         jinja_fail(call->m, "the method of 'round' must be common, ceil or floor");
     char text[400];
     snprintf(text, sizeof text, "%.*f", (int)digits, x);
     jinja_spend(call->m, 100);
-    return call->self.kind == JINJA_FLOAT ? jinja_float(strtod(text, NULL)) : jinja_int(call->self.integer);
+    return call->self.kind == JINJA_FLOAT ? jinja_float(strtod(text, NULL))
+                                          : jinja_int(call->self.integer);
 }
 
 /* clang-format off */

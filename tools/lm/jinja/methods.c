@@ -18,7 +18,9 @@ static struct jinja_value strip(struct jinja_call *call)
 {
     struct jinja_value characters = JINJA_NONE_VALUE;
     jinja_bind(call, "chars", 0, &characters);
-    enum jinja_side side = *call->name == 'l' ? JINJA_LEFT : *call->name == 'r' ? JINJA_RIGHT : JINJA_BOTH;
+    enum jinja_side side = *call->name == 'l'   ? JINJA_LEFT
+                           : *call->name == 'r' ? JINJA_RIGHT
+                                                : JINJA_BOTH;
     return jinja_text(call->m, jinja_strip(call, *call->self.string, characters, side));
 }
 
@@ -45,7 +47,8 @@ static struct jinja_value starts_or_ends_with(struct jinja_call *call)
 {
     struct jinja_value given;
     jinja_bind(call, "affix", 1, &given);
-    struct jinja_list choices = given.kind == JINJA_TUPLE ? *given.list : (struct jinja_list){&given, 1, 0};
+    struct jinja_list choices =
+        given.kind == JINJA_TUPLE ? *given.list : (struct jinja_list){&given, 1, 0};
     for (size_t i = 0; i < choices.count; i++)
         if (has_affix(call->m, *call->self.string, jinja_expect_string(call, choices.items[i]),
                       is_named(call, "endswith")))
@@ -83,7 +86,8 @@ static struct jinja_value split(struct jinja_call *call)
     jinja_bind(call, "sep maxsplit", 0, given);
     bool from_end = is_named(call, "rsplit"), at_spaces = given[0].kind == JINJA_NONE;
     struct jinja_string rest = *call->self.string;
-    struct jinja_string separator = at_spaces ? jinja_literal(" ") : jinja_expect_string(call, given[0]);
+    struct jinja_string separator =
+        at_spaces ? jinja_literal(" ") : jinja_expect_string(call, given[0]);
     if (separator.length == 0)
         jinja_fail(m, "'%s' cannot take an empty separator", call->name);
 
@@ -152,9 +156,12 @@ static struct jinja_value find(struct jinja_call *call)
     struct jinja_string s = *call->self.string, part = jinja_expect_string(call, given[0]);
     const struct jinja_value from_start[] = {given[1], JINJA_NONE_VALUE, JINJA_NONE_VALUE};
     struct jinja_string rest = *jinja_slice(m, call->self, from_start).string;
-    size_t at = *call->name == 'r' ? jinja_search_back(m, rest, part) : jinja_search(m, rest, part, 0);
-    if (at != JINJA_NOT_FOUND && jinja_expect_int(call, given[1]) <= (int64_t)jinja_length(m, call->self))
-        return jinja_int((int64_t)jinja_character_count(m, jinja_substring(s, 0, s.length - rest.length + at)));
+    size_t at =
+        *call->name == 'r' ? jinja_search_back(m, rest, part) : jinja_search(m, rest, part, 0);
+    if (at != JINJA_NOT_FOUND &&
+        jinja_expect_int(call, given[1]) <= (int64_t)jinja_length(m, call->self))
+        return jinja_int(
+            (int64_t)jinja_character_count(m, jinja_substring(s, 0, s.length - rest.length + at)));
     if (strstr(call->name, "index"))
         jinja_fail(m, "'%s' did not find its substring", call->name);
     return jinja_int(-1);
@@ -166,7 +173,8 @@ static struct jinja_value count_parts(struct jinja_call *call)
     if (part.length == 0)
         return jinja_int((int64_t)jinja_character_count(call->m, s) + 1);
     int64_t count = 0;
-    for (size_t at = 0; (at = jinja_search(call->m, s, part, at)) != JINJA_NOT_FOUND; at += part.length)
+    for (size_t at = 0; (at = jinja_search(call->m, s, part, at)) != JINJA_NOT_FOUND;
+         at += part.length)
         count++;
     return jinja_int(count);
 }
@@ -201,9 +209,10 @@ static struct jinja_value is_of_class(struct jinja_call *call)
         jinja_spend(call->m, 1);
         if (is_named(call, "isdigit") && category == UTF8PROC_CATEGORY_NO)
             jinja_fail(call->m, "'isdigit' is not supported on the character U+%04X", c);
-        if (is_named(call, "isspace")   ? !jinja_is_space(c)
-            : is_named(call, "isdigit") ? category != UTF8PROC_CATEGORY_ND
-                                        : category < UTF8PROC_CATEGORY_LU || category > UTF8PROC_CATEGORY_LO)
+        if (is_named(call, "isspace") ? !jinja_is_space(c)
+            : is_named(call, "isdigit")
+                ? category != UTF8PROC_CATEGORY_ND
+                : category < UTF8PROC_CATEGORY_LU || category > UTF8PROC_CATEGORY_LO)
             return jinja_bool(false);
     }
     return jinja_bool(s.length > 0);

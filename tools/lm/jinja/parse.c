@@ -142,10 +142,10 @@ struct jinja_node *jinja_join_literals(struct jinja_parser *p, const struct jinj
         return list->first;
     struct jinja_node *joined = jinja_node(p, JINJA_TEXT, list->line, NULL, NULL);
     size_t length = 0;
-    jinja_for_each (piece, list->first)
-        length += piece->length;
+    jinja_for_each(piece, list->first) length += piece->length;
     char *text = jinja_parser_alloc(p, length + 1);
-    jinja_for_each (piece, list->first) {
+    jinja_for_each(piece, list->first)
+    {
         memcpy(text + joined->length, piece->text, piece->length);
         joined->length += piece->length;
     }
@@ -196,8 +196,8 @@ static bool parse(struct jinja_template *out, const char *source, size_t size_by
     if (!text)
         return ir_fail_memory(err);
     memcpy(text, source, size_bytes);
-    return jinja_run_parser(&(struct jinja_parser){
-        out, text, normalize_line_ends(text, size_bytes), .next_line = 1, .line = 1, .err = err});
+    return jinja_run_parser(&(struct jinja_parser){out, text, normalize_line_ends(text, size_bytes),
+                                                   .next_line = 1, .line = 1, .err = err});
 }
 
 struct jinja_template *jinja_parse(const char *name, const char *source, size_t size_bytes,

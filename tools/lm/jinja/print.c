@@ -118,7 +118,7 @@ static void print_collection(struct printer *p, struct jinja_value x)
         start_line(p);
         if (is_dict)
             print_key(p, items.items[i]);
-        print_value(p, !is_dict                    ? items.items[i]
+        print_value(p, !is_dict                     ? items.items[i]
                        : p->json && p->json->sorted ? *jinja_find(p->m, x.dict, items.items[i])
                                                     : x.dict->items[2 * i + 1]);
     }
@@ -188,7 +188,8 @@ struct jinja_string jinja_percent_format(struct jinja_machine *m, struct jinja_s
         if (used == given.count)
             jinja_fail(m, "this format needs more values");
         struct jinja_value x = given.items[used++];
-        if (format.is_markup || (letter != 's' && letter != 'r' && (letter != 'd' || x.kind != JINJA_INT)))
+        if (format.is_markup ||
+            (letter != 's' && letter != 'r' && (letter != 'd' || x.kind != JINJA_INT)))
             jinja_fail(m, "of the formats, only %%s, %%r and %%d of an int are supported");
         jinja_append(m, &out, letter == 's' ? jinja_str(m, x) : repr(m, x));
     }

@@ -19,7 +19,8 @@ static struct jinja_value follow(struct jinja_call *call, struct jinja_value ite
     struct jinja_machine *m = call->m;
     if (path.kind != JINJA_STRING)
         return path.kind == JINJA_NONE ? item : jinja_item(m, item, path);
-    if (*call->name == 's' && jinja_search(m, *path.string, jinja_literal(","), 0) != JINJA_NOT_FOUND)
+    if (*call->name == 's' &&
+        jinja_search(m, *path.string, jinja_literal(","), 0) != JINJA_NOT_FOUND)
         jinja_fail(m, "'%s' by several attributes is not supported", call->name);
     for (size_t start = 0, end = 0; end < path.string->length; start = end + 1) {
         end = jinja_search(m, *path.string, jinja_literal("."), start);
@@ -27,7 +28,8 @@ static struct jinja_value follow(struct jinja_call *call, struct jinja_value ite
         struct jinja_string part = jinja_substring(*path.string, start, end);
         const char *text = jinja_c_string(m, part);
         bool is_index = part.length && strspn(text, "0123456789") == part.length;
-        item = jinja_item(m, item, is_index ? jinja_int(strtoll(text, NULL, 10)) : jinja_text(m, part));
+        item = jinja_item(m, item,
+                          is_index ? jinja_int(strtoll(text, NULL, 10)) : jinja_text(m, part));
         if (item.kind == JINJA_UNDEFINED && otherwise.kind != JINJA_NONE)
             item = otherwise;
     }
@@ -98,7 +100,8 @@ static struct jinja_value join(struct jinja_call *call)
     for (size_t i = 0; i < items.count; i++) {
         if (i > 0)
             jinja_append(m, &out, jinja_str(m, given[0]));
-        jinja_append(m, &out, jinja_str(m, follow(call, items.items[i], given[1], JINJA_NONE_VALUE)));
+        jinja_append(m, &out,
+                     jinja_str(m, follow(call, items.items[i], given[1], JINJA_NONE_VALUE)));
     }
     return jinja_text(m, out);
 }
@@ -107,7 +110,8 @@ static struct jinja_value sum(struct jinja_call *call)
 {
     struct jinja_value given[] = {JINJA_NONE_VALUE, jinja_int(0)};
     jinja_bind(call, "attribute start", 0, given);
-    struct jinja_list terms = keys_of(call, jinja_iterate(call->m, call->self), jinja_bool(true), given[0]);
+    struct jinja_list terms =
+        keys_of(call, jinja_iterate(call->m, call->self), jinja_bool(true), given[0]);
     for (size_t i = 0; i < terms.count; i++)
         given[1] = jinja_binary(call->m, JINJA_ADD, given[1], terms.items[i]);
     return given[1];
@@ -128,7 +132,8 @@ static struct jinja_value sort(struct jinja_call *call)
 static struct jinja_value sort_dict(struct jinja_call *call)
 {
     struct jinja_machine *m = call->m;
-    struct jinja_value given[] = {jinja_bool(false), jinja_text(m, jinja_literal("key")), jinja_bool(false)};
+    struct jinja_value given[] = {jinja_bool(false), jinja_text(m, jinja_literal("key")),
+                                  jinja_bool(false)};
     jinja_bind(call, "case_sensitive by reverse", 0, given);
     bool by_value = jinja_string_is(jinja_expect_string(call, given[1]), "value");
     if (!by_value && !jinja_string_is(*given[1].string, "key"))
@@ -170,12 +175,16 @@ static struct jinja_value extreme(struct jinja_call *call)
     return items.count ? items.items[best] : jinja_undefined("an item of an empty sequence");
 }
 
-/* The call of the filter or test that the argument at `index` names, with the arguments after it. */
+/* The call of the filter or test that the argument at `index` names, with the arguments after it.
+ */
 static struct jinja_call inner_call(struct jinja_call *call, size_t index, struct jinja_value item)
 {
     struct jinja_value *name = &call->arguments.items[index];
-    return (struct jinja_call){call->m, jinja_c_string(call->m, jinja_expect_string(call, *name)),
-                               item, {name + 1, call->arguments.count - index - 1, 0}, call->keywords};
+    return (struct jinja_call){call->m,
+                               jinja_c_string(call->m, jinja_expect_string(call, *name)),
+                               item,
+                               {name + 1, call->arguments.count - index - 1, 0},
+                               call->keywords};
 }
 
 /* These filters take anything false, such as none, for an empty sequence. */

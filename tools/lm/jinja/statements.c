@@ -38,9 +38,8 @@ static void assign(struct frame f, const struct jinja_node *target, struct jinja
     struct jinja_list items = jinja_iterate(f.m, value);
     size_t count = 0;
     jinja_enter(f.m);
-    jinja_for_each (part, target->first)
-        if (count++ < items.count)
-            assign(f, part, items.items[count - 1]);
+    jinja_for_each(part, target->first) if (count++ < items.count)
+        assign(f, part, items.items[count - 1]);
     jinja_leave(f.m);
     if (count != items.count)
         jinja_fail(f.m, "there are %zu values for %zu names", items.count, count);
@@ -97,7 +96,7 @@ static enum flow run_for(struct frame f, const struct jinja_node *node)
 static enum flow run_with(struct frame f, const struct jinja_node *node)
 {
     struct frame inner = inner_frame(f);
-    jinja_for_each (binding, node->first->next)
+    jinja_for_each(binding, node->first->next)
         assign(inner, binding->first, value_of(f, binding->last));
     return run_block(inner, node->first);
 }
@@ -130,7 +129,8 @@ static enum flow run_statement(struct frame f, const struct jinja_node *node)
         define_macro(f, node);
         return ONWARD;
     case JINJA_TEXT:
-        jinja_append(f.m, f.out, (struct jinja_string){.bytes = node->text, .length = node->length});
+        jinja_append(f.m, f.out,
+                     (struct jinja_string){.bytes = node->text, .length = node->length});
         return ONWARD;
     default:
         jinja_append_marked(f.m, f.out, jinja_str(f.m, value_of(f, node->first)),

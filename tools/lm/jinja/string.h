@@ -56,7 +56,8 @@ struct jinja_list jinja_split_lines(struct jinja_machine *m, struct jinja_string
 /* Python's `title` starts a word after any character that has no case. Jinja's does so only after
  * white space, a hyphen or an opening bracket. */
 enum jinja_case { JINJA_UPPER, JINJA_LOWER, JINJA_CAPITAL, JINJA_PYTHON_TITLE, JINJA_TITLE };
-struct jinja_string jinja_recase(struct jinja_machine *m, struct jinja_string s, enum jinja_case to);
+struct jinja_string jinja_recase(struct jinja_machine *m, struct jinja_string s,
+                                 enum jinja_case to);
 
 struct jinja_string jinja_escape_html(struct jinja_machine *m, struct jinja_string s);
 

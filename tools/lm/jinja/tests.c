@@ -75,7 +75,8 @@ bool jinja_apply_test(struct jinja_call *call)
     if (call->arguments.count + call->keywords.count > 0) {
         for (size_t i = 0; i < IR_COUNT_OF(relations); i++)
             if (strcmp(name, relations[i].name) == 0)
-                return jinja_truth(jinja_binary(call->m, relations[i].infix, call->self, other(call)));
+                return jinja_truth(
+                    jinja_binary(call->m, relations[i].infix, call->self, other(call)));
         if (strcmp(name, "sameas") == 0)
             return is_same(call->m, call->self, other(call));
         if (strcmp(name, "divisibleby") == 0)

@@ -236,7 +236,8 @@ struct jinja_list jinja_iterate(struct jinja_machine *m, struct jinja_value x)
         struct jinja_string s = *x.string;
         s.is_markup = false;
         for (size_t at = 0; at < s.length; at += utf8_size(s.bytes[at]))
-            jinja_push(m, &items, jinja_text(m, jinja_substring(s, at, at + utf8_size(s.bytes[at]))));
+            jinja_push(m, &items,
+                       jinja_text(m, jinja_substring(s, at, at + utf8_size(s.bytes[at]))));
     } else if (x.kind == JINJA_DICT) {
         for (size_t i = 0; i < x.dict->count; i += 2)
             jinja_push(m, &items, x.dict->items[i]);

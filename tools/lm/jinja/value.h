@@ -96,7 +96,8 @@ struct jinja_builtin {
 /* A builtin, perhaps bound to an object; or a macro, with the scope that it was defined in. */
 struct jinja_function {
     const char *name;
-    struct jinja_value (*run)(struct jinja_call *call); /* NULL for what we lack, and for a macro. */
+    struct jinja_value (*run)(
+        struct jinja_call *call); /* NULL for what we lack, and for a macro. */
     struct jinja_value self;
     const struct jinja_node *macro;
     struct jinja_scope *scope;
