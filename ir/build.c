@@ -169,6 +169,15 @@ struct ir_op *ir_slice(struct ir_builder *b, struct ir_op *x, int axis, int64_t 
     return ir_build(b, IR_SLICE, &x, 1, &(union ir_attrs){.slice = {axis, start, size}});
 }
 
+struct ir_op *ir_strided_slice(struct ir_builder *b, struct ir_op *x, int axis, int64_t start,
+                               int64_t size, int64_t step)
+{
+    if (step == 1 || size == 1)
+        return ir_slice(b, x, axis, start, size);
+    return ir_build(b, IR_STRIDED_SLICE, &x, 1,
+                    &(union ir_attrs){.strided_slice = {axis, start, size, step}});
+}
+
 struct ir_op *ir_pad(struct ir_builder *b, struct ir_op *x, int axis, int64_t before, int64_t after,
                      double value)
 {

@@ -50,6 +50,19 @@ struct ir_op *ir_clip(struct ir_builder *b, struct ir_op *x, double min, double 
 struct ir_op *ir_matmul(struct ir_builder *b, struct ir_op *x, struct ir_op *y, bool transpose_x,
                         bool transpose_y);
 
+/* A list with no entries stands for its default. */
+struct ir_conv_options {
+    bool transposed;
+    struct ir_ints strides, pad, dilations;
+    struct ir_ints output_padding; /* Lengthens each axis of a transposed conv's result. */
+    int64_t groups;
+};
+
+/* A conv or its transpose, over 1, 2 or 3 axes. `bias` may be NULL. One axis is taken as a row of
+ * an image, as the engine takes it. */
+struct ir_op *ir_conv(struct ir_builder *b, struct ir_op *x, struct ir_op *w, struct ir_op *bias,
+                      const struct ir_conv_options *options);
+
 /* Over one axis, which stays with size 1. */
 struct ir_op *ir_reduce(struct ir_builder *b, enum ir_opcode opcode, struct ir_op *x, int axis);
 
@@ -60,6 +73,8 @@ struct ir_op *ir_transpose(struct ir_builder *b, struct ir_op *x, struct ir_ints
 struct ir_op *ir_swap_axes(struct ir_builder *b, struct ir_op *x, int first, int second);
 struct ir_op *ir_slice(struct ir_builder *b, struct ir_op *x, int axis, int64_t start,
                        int64_t size);
+struct ir_op *ir_strided_slice(struct ir_builder *b, struct ir_op *x, int axis, int64_t start,
+                               int64_t size, int64_t step);
 struct ir_op *ir_pad(struct ir_builder *b, struct ir_op *x, int axis, int64_t before, int64_t after,
                      double value);
 struct ir_op *ir_concat(struct ir_builder *b, struct ir_op *const *values, int count, int axis);

@@ -26,6 +26,12 @@ bool ir_need_one_dtype(struct ir_inference *in, int first);
 /* All operands have one element type, which is f16 or f32. */
 bool ir_need_floats(struct ir_inference *in);
 
+/* All operands have one element type, which is not bool. */
+bool ir_need_numbers(struct ir_inference *in);
+
+/* An operand, if it is given, has just this type. `what` names it, as in "a bias". */
+bool ir_need_operand(struct ir_inference *in, int index, const char *what, struct ir_type wanted);
+
 /* `*axis` names an axis of `type`. Makes it count from the front. */
 bool ir_need_axis(struct ir_inference *in, const struct ir_type *type, int64_t *axis);
 

@@ -7,6 +7,14 @@
 
 static const char *const gelu_modes[] = {"exact", "tanh", NULL};
 static const char *const inits[] = {"none", "zeros", "ones", "normal", NULL};
+static const char *const interpolations[] = {"nearest", "linear", "cubic", NULL};
+static const char *const activations[] = {"sigmoid", "tanh", "relu", NULL};
+static const char *const grid_paddings[] = {"zeros", "border", "reflection", NULL};
+static const char *const roundings[] = {"down", "up", "half_down", "half_up", NULL};
+static const char *const borders[] = {"reflect", "edge", "wrap", "symmetric", NULL};
+static const char *const scatter_modes[] = {"update", "add", "mul", "min", "max", NULL};
+static const char *const coordinate_modes[] = {
+    "half_pixel", "align_corners", "asymmetric", "pytorch_half_pixel", "half_pixel_symmetric", NULL};
 
 /* The arguments name members, which cannot stand in parentheses. */
 /* NOLINTBEGIN(bugprone-macro-parentheses) */
@@ -18,12 +26,13 @@ static const char *const inits[] = {"none", "zeros", "ones", "normal", NULL};
 #define OPTIONAL(set, name, kind) FIELD(set, name, kind, false, NULL)
 #define CHOICE(set, name, choices) FIELD(set, name, CHOICE, false, choices)
 
-/* ATTRS(set, (defaults), fields...) */
+/* ATTRS(set, (defaults), fields...). ATTRS_IN is for a set that shares another's member. */
 #define UNWRAP(...) __VA_ARGS__
-#define ATTRS(set, defaults, ...)                                    \
+#define ATTRS_IN(set, member, defaults, ...)                         \
     static const struct ir_attr_info set##_fields[] = {__VA_ARGS__}; \
     static const struct ir_attr_set set##_attrs = {                  \
-        set##_fields, (int)IR_COUNT_OF(set##_fields), {.set = {UNWRAP defaults}}}
+        set##_fields, (int)IR_COUNT_OF(set##_fields), {.member = {UNWRAP defaults}}}
+#define ATTRS(set, ...) ATTRS_IN(set, set, __VA_ARGS__)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 static const struct ir_attr_set none_attrs = {.count = 0};
@@ -45,7 +54,7 @@ ATTRS(conv, (.strides = {2, {1, 1}}, .pad = {4, {0}}, .dilations = {2, {1, 1}}, 
       OPTIONAL(conv, groups, INT));
 ATTRS(matmul, (.transpose_x = false), OPTIONAL(matmul, transpose_x, BOOL),
       OPTIONAL(matmul, transpose_y, BOOL));
-ATTRS(sdpa, (.causal = false), OPTIONAL(sdpa, causal, BOOL));
+ATTRS(sdpa, (.causal = false), OPTIONAL(sdpa, causal, BOOL), OPTIONAL(sdpa, scale, REAL));
 ATTRS(reshape, (.shape = {0}), REQUIRED(reshape, shape, INTS));
 ATTRS(transpose, (.perm = {0}), OPTIONAL(transpose, perm, INTS));
 ATTRS(tile, (.reps = {0}), REQUIRED(tile, reps, INTS));
@@ -54,6 +63,33 @@ ATTRS(slice, (.start = 0), REQUIRED(slice, axis, INT), REQUIRED(slice, start, IN
       REQUIRED(slice, size, INT));
 ATTRS(concat, (.axis = 0), REQUIRED(concat, axis, INT));
 ATTRS(gather, (.axis = 0), OPTIONAL(gather, axis, INT));
+ATTRS_IN(leaky_relu, activation, (.alpha = 0.01), OPTIONAL(activation, alpha, REAL));
+ATTRS_IN(unit_alpha, activation, (.alpha = 1), OPTIONAL(activation, alpha, REAL));
+ATTRS_IN(hard_sigmoid, activation, (.alpha = 1.0 / 6, .beta = 0.5), OPTIONAL(activation, alpha, REAL), OPTIONAL(activation, beta, REAL));
+ATTRS_IN(group_norm, norm, (.axis = 1, .eps = 1e-5), REQUIRED(norm, groups, INT), OPTIONAL(norm, eps, REAL));
+ATTRS_IN(instance_norm, norm, (.axis = 1, .eps = 1e-5), OPTIONAL(norm, eps, REAL));
+ATTRS_IN(conv3d, conv, (.strides = {3, {1, 1, 1}}, .pad = {6, {0}}, .dilations = {3, {1, 1, 1}}, .groups = 1),
+      OPTIONAL(conv, strides, INTS), OPTIONAL(conv, pad, INTS), OPTIONAL(conv, dilations, INTS),
+      OPTIONAL(conv, groups, INT));
+ATTRS(arg, (.axis = -1, .keep_dims = true), OPTIONAL(arg, axis, INT), OPTIONAL(arg, keep_dims, BOOL), OPTIONAL(arg, last, BOOL));
+ATTRS(top_k, (.axis = -1, .largest = true), REQUIRED(top_k, k, INT), OPTIONAL(top_k, axis, INT), OPTIONAL(top_k, largest, BOOL));
+ATTRS(cumsum, (.axis = -1), OPTIONAL(cumsum, axis, INT), OPTIONAL(cumsum, exclusive, BOOL), OPTIONAL(cumsum, reverse, BOOL));
+#define POOL_FIELDS OPTIONAL(pool, window, INTS), OPTIONAL(pool, strides, INTS), OPTIONAL(pool, pad, INTS), OPTIONAL(pool, dilations, INTS), OPTIONAL(pool, ceil_mode, BOOL)
+ATTRS(pool, (.ceil_mode = false), POOL_FIELDS);
+ATTRS_IN(avg_pool, pool, (.count_pad = true), POOL_FIELDS, OPTIONAL(pool, count_pad, BOOL));
+ATTRS(resize, (.mode = IR_NEAREST, .coordinates = IR_HALF_PIXEL, .rounding = IR_ROUND_HALF_UP, .cubic_a = -0.75), REQUIRED(resize, sizes, INTS), CHOICE(resize, mode, interpolations),
+      CHOICE(resize, coordinates, coordinate_modes), CHOICE(resize, rounding, roundings), OPTIONAL(resize, scale_h, REAL), OPTIONAL(resize, scale_w, REAL),
+      OPTIONAL(resize, offset_h, REAL), OPTIONAL(resize, offset_w, REAL), OPTIONAL(resize, cubic_a, REAL), OPTIONAL(resize, antialias, BOOL), OPTIONAL(resize, exclude_outside, BOOL));
+ATTRS(grid_sample, (.mode = IR_BILINEAR), CHOICE(grid_sample, mode, interpolations), CHOICE(grid_sample, padding, grid_paddings), OPTIONAL(grid_sample, align_corners, BOOL));
+#define RECURRENT_FIELDS OPTIONAL(recurrent, reverse, BOOL), OPTIONAL(recurrent, clip, REAL), CHOICE(recurrent, activation, activations)
+ATTRS_IN(rnn, recurrent, (.activation = IR_ACTIVATION_TANH), RECURRENT_FIELDS);
+ATTRS_IN(gru, recurrent, (.activation = IR_ACTIVATION_TANH), RECURRENT_FIELDS, CHOICE(recurrent, gate_activation, activations), OPTIONAL(recurrent, reset_before, BOOL));
+ATTRS_IN(lstm, recurrent, (.activation = IR_ACTIVATION_TANH, .output_activation = IR_ACTIVATION_TANH), RECURRENT_FIELDS, CHOICE(recurrent, gate_activation, activations), CHOICE(recurrent, output_activation, activations));
+ATTRS(scatter, (.axis = 0), OPTIONAL(scatter, axis, INT), CHOICE(scatter, mode, scatter_modes));
+ATTRS_IN(scatter_nd, scatter, (.axis = 0), CHOICE(scatter, mode, scatter_modes));
+ATTRS(gather_nd, (.batch_dims = 0), OPTIONAL(gather_nd, batch_dims, INT));
+ATTRS(strided_slice, (.step = 1), REQUIRED(strided_slice, axis, INT), REQUIRED(strided_slice, start, INT), REQUIRED(strided_slice, size, INT), REQUIRED(strided_slice, step, INT));
+ATTRS(pad_border, (.mode = IR_BORDER_REFLECT), REQUIRED(pad_border, pad, INTS), CHOICE(pad_border, mode, borders));
 ATTRS(range, (.size = 0), REQUIRED(range, size, INT));
 ATTRS(port_in, (.dtype = IR_F16), REQUIRED(port_in, name, STRING), OPTIONAL(port_in, dtype, DTYPE),
       REQUIRED(port_in, view, INTS), REQUIRED(port_in, width, INT),
@@ -129,6 +165,11 @@ bool ir_infer(struct ir_inference *in)
 {
     const struct ir_op_info *info = &ir_op_table[in->opcode];
     return check_operand_count(in, info) && info->infer(in) && ir_type_check(&in->result, in->err);
+}
+
+double ir_sdpa_scale(const union ir_attrs *attrs, const struct ir_type *q)
+{
+    return attrs->sdpa.scale != 0 ? attrs->sdpa.scale : 1 / sqrt((double)ir_row_length(q));
 }
 
 struct ir_ints ir_shape_of(const struct ir_type *type)

@@ -33,6 +33,31 @@ struct ir_ints {
 
 enum ir_gelu_mode { IR_GELU_EXACT, IR_GELU_TANH };
 enum ir_init { IR_INIT_NONE, IR_INIT_ZEROS, IR_INIT_ONES, IR_INIT_NORMAL };
+enum ir_interpolation { IR_NEAREST, IR_BILINEAR, IR_BICUBIC };
+enum ir_activation { IR_ACTIVATION_SIGMOID, IR_ACTIVATION_TANH, IR_ACTIVATION_RELU };
+enum ir_grid_padding { IR_GRID_ZEROS, IR_GRID_BORDER, IR_GRID_REFLECTION };
+enum ir_rounding { IR_ROUND_DOWN, IR_ROUND_UP, IR_ROUND_HALF_DOWN, IR_ROUND_HALF_UP };
+
+/* Two places before [1, 2, 3] hold: 3, 2; 1, 1; 2, 3; and 2, 1. */
+enum ir_border { IR_BORDER_REFLECT, IR_BORDER_EDGE, IR_BORDER_WRAP, IR_BORDER_SYMMETRIC };
+
+/* How a scatter joins an update to what is there. Of updates to one place, the last comes last. */
+enum ir_scatter_mode {
+    IR_SCATTER_MODE_UPDATE,
+    IR_SCATTER_MODE_ADD,
+    IR_SCATTER_MODE_MUL,
+    IR_SCATTER_MODE_MIN,
+    IR_SCATTER_MODE_MAX,
+};
+
+/* Where resize reads for index i, of `out` indices made from `in`. The names are ONNX's. */
+enum ir_coordinates {
+    IR_HALF_PIXEL,           /* (i + 0.5) / scale - 0.5 */
+    IR_ALIGN_CORNERS,        /* i * (in - 1) / (out - 1), and 0 if out is 1 */
+    IR_ASYMMETRIC,           /* i / scale */
+    IR_PYTORCH_HALF_PIXEL,   /* As half pixel, but 0 if out is 1. */
+    IR_HALF_PIXEL_SYMMETRIC, /* As half pixel, but centred when in * scale is not whole. */
+};
 
 /* The type rule puts attributes in one form, so in a graph no axis is negative, `axes` is sorted
  * and complete, `perm` is present, `shape` has no -1, and `pad` has a pair for every axis. */
@@ -73,7 +98,60 @@ union ir_attrs {
     struct {
         int64_t axis;
         double eps;
+        int64_t groups; /* Of group_norm alone. It and instance_norm have 1 for their axis. */
     } norm;
+    struct {
+        double alpha, beta;
+    } activation;
+    struct {
+        int64_t axis;
+        bool keep_dims, last;
+    } arg;
+    struct {
+        int64_t k, axis;
+        bool largest; /* Among equals the lower index comes first. NaN is the largest. */
+    } top_k;
+    struct {
+        int64_t axis;
+        bool exclusive, reverse;
+    } cumsum;
+    /* `ceil_mode` adds a window that overhangs the padding, unless it would start past the input.
+     * The overhang is never counted. It is set only where it adds a window. */
+    struct {
+        struct ir_ints window, strides, pad, dilations;
+        bool ceil_mode, count_pad;
+    } pool;
+    /* A scale of 0 stands for size over size. An offset is added to each place that is read. */
+    struct {
+        struct ir_ints sizes;
+        int mode, coordinates, rounding;
+        bool antialias, exclude_outside;
+        double scale_h, scale_w, offset_h, offset_w, cubic_a;
+    } resize;
+    struct {
+        int mode, padding;
+        bool align_corners;
+    } grid_sample;
+    struct {
+        bool reverse;
+        bool reset_before; /* A GRU resets h itself, as ONNX's does by default, not r times h. */
+        double clip;       /* Bounds what goes into each gate; 0 for no bound. */
+        int gate_activation, activation, output_activation;
+    } recurrent;
+    struct {
+        int64_t axis;
+        int mode;
+    } scatter;
+    struct {
+        int64_t batch_dims;
+    } gather_nd;
+    struct {
+        int64_t axis, start, size, step;
+    } strided_slice;
+    struct {
+        struct ir_ints pad;
+        int mode;
+    } pad_border;
     struct {
         struct ir_ints strides, pad, dilations;
         int64_t groups;
@@ -82,8 +160,9 @@ union ir_attrs {
         bool transpose_x, transpose_y;
     } matmul;
     struct {
-        bool causal;
-    } sdpa; /* Query i sees keys 0 to i. */
+        bool causal;  /* Query i sees keys 0 to i, whatever the mask says. */
+        double scale; /* 0 for 1 / sqrt(Dh): see ir_sdpa_scale. */
+    } sdpa;
     struct {
         struct ir_ints shape;
     } reshape;
@@ -177,6 +256,12 @@ static inline bool ir_opcode_is(enum ir_opcode opcode, unsigned traits)
     return (ir_op_table[opcode].traits & traits) != 0;
 }
 
+/* What to start from when setting some of an op's attributes. Not all defaults are zero. */
+static inline union ir_attrs ir_default_attrs(enum ir_opcode opcode)
+{
+    return ir_op_table[opcode].attrs->defaults;
+}
+
 /* The address of a field, to be read or written as its kind says. */
 static inline void *ir_attr_field(const union ir_attrs *attrs, const struct ir_attr_info *field)
 {
@@ -189,10 +274,13 @@ bool ir_attr_equal(const union ir_attrs *a, const union ir_attrs *b,
 /* Checks the number of operands, then runs the op's type rule. */
 bool ir_infer(struct ir_inference *inference);
 
-/* How much of axis 2 or 3 a conv's kernel spans, with its dilation. */
+/* What sdpa multiplies its scores by. */
+double ir_sdpa_scale(const union ir_attrs *attrs, const struct ir_type *q);
+
+/* How much of an axis past the first two a conv's kernel spans, with its dilation. */
 static inline int64_t ir_conv_reach(const union ir_attrs *attrs, const struct ir_type *w, int axis)
 {
-    return w->rank == 4 ? (w->dims[axis] - 1) * attrs->conv.dilations.at[axis - 2] + 1 : 1;
+    return w->rank > 2 ? (w->dims[axis] - 1) * attrs->conv.dilations.at[axis - 2] + 1 : 1;
 }
 
 /* A type's shape as a list, and a list of at most IR_MAX_RANK sizes as a type. */

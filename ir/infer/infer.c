@@ -1,4 +1,4 @@
-/* Type rules for sources, elementwise ops and reductions, and the checks that all rules share. */
+/* Type rules for sources and elementwise ops, and the checks that all rules share. */
 #include "ir/infer.h"
 
 #include <inttypes.h>
@@ -33,13 +33,21 @@ bool ir_need_floats(struct ir_inference *in)
            ir_refuse(in, "needs f16 or f32, found %s", ir_spell_type(ir_given(in, 0)).text);
 }
 
-static bool need_numbers(struct ir_inference *in)
+bool ir_need_numbers(struct ir_inference *in)
 {
     if (!ir_need_one_dtype(in, 0))
         return false;
     return ir_given(in, 0)->dtype != IR_BOOL ||
            ir_refuse(in, "needs numbers, found %s; convert it with 'cast'",
                      ir_spell_type(ir_given(in, 0)).text);
+}
+
+bool ir_need_operand(struct ir_inference *in, int index, const char *what, struct ir_type wanted)
+{
+    const struct ir_type *found = ir_given(in, index);
+    return !found || ir_type_equal(found, &wanted) ||
+           ir_refuse(in, "of %s needs %s of %s, found %s", ir_spell_type(ir_given(in, 0)).text, what,
+                     ir_spell_type(&wanted).text, ir_spell_type(found).text);
 }
 
 bool ir_need_axis(struct ir_inference *in, const struct ir_type *type, int64_t *axis)
@@ -128,7 +136,7 @@ static bool broadcast_operands(struct ir_inference *in, enum ir_dtype dtype)
 
 bool ir_infer_arithmetic(struct ir_inference *in)
 {
-    return need_numbers(in) && broadcast_operands(in, ir_given(in, 0)->dtype);
+    return ir_need_numbers(in) && broadcast_operands(in, ir_given(in, 0)->dtype);
 }
 
 bool ir_infer_float(struct ir_inference *in)
@@ -138,7 +146,29 @@ bool ir_infer_float(struct ir_inference *in)
 
 bool ir_infer_compare(struct ir_inference *in)
 {
-    return need_numbers(in) && broadcast_operands(in, IR_BOOL);
+    return ir_need_numbers(in) && broadcast_operands(in, IR_BOOL);
+}
+
+bool ir_infer_equal(struct ir_inference *in)
+{
+    return ir_need_one_dtype(in, 0) && broadcast_operands(in, IR_BOOL);
+}
+
+bool ir_infer_logic(struct ir_inference *in)
+{
+    for (int i = 0; i < in->operand_count; i++)
+        if (ir_given(in, i)->dtype != IR_BOOL)
+            return ir_refuse(in, "needs bool, found %s; compare it with 0",
+                             ir_spell_type(ir_given(in, i)).text);
+    return broadcast_operands(in, IR_BOOL);
+}
+
+bool ir_infer_activation(struct ir_inference *in)
+{
+    if (!isfinite(in->attrs->activation.alpha) ||
+        (in->opcode == IR_HARD_SIGMOID && !isfinite(in->attrs->activation.beta)))
+        return ir_refuse(in, "needs finite attributes");
+    return ir_infer_float(in);
 }
 
 bool ir_infer_select(struct ir_inference *in)
@@ -160,57 +190,4 @@ bool ir_infer_clip(struct ir_inference *in)
 bool ir_infer_cast(struct ir_inference *in)
 {
     return broadcast_operands(in, in->attrs->cast.dtype);
-}
-
-bool ir_infer_reduce(struct ir_inference *in)
-{
-    const struct ir_type *x = ir_given(in, 0);
-    struct ir_ints *axes = &in->attrs->reduce.axes;
-    if (!(in->opcode == IR_REDUCE_MEAN ? ir_need_floats(in) : need_numbers(in)))
-        return false;
-
-    bool reduced[IR_MAX_RANK] = {false};
-    for (int i = 0; i < axes->count; i++) {
-        if (!ir_need_axis(in, x, &axes->at[i]))
-            return false;
-        if (reduced[axes->at[i]])
-            return ir_refuse(in, "names axis %" PRId64 " twice", axes->at[i]);
-        reduced[axes->at[i]] = true;
-    }
-
-    bool all = axes->count == 0;
-    axes->count = 0;
-    in->result = (struct ir_type){.dtype = x->dtype};
-    for (int i = 0; i < x->rank; i++) {
-        if (!all && !reduced[i]) {
-            in->result.dims[in->result.rank++] = x->dims[i];
-            continue;
-        }
-        axes->at[axes->count++] = i;
-        if (in->attrs->reduce.keep_dims)
-            in->result.dims[in->result.rank++] = 1;
-    }
-    return true;
-}
-
-bool ir_infer_softmax(struct ir_inference *in)
-{
-    return ir_infer_float(in) && ir_need_axis(in, &in->result, &in->attrs->softmax.axis);
-}
-
-bool ir_infer_norm(struct ir_inference *in)
-{
-    const struct ir_type *x = ir_given(in, 0);
-    if (!ir_need_floats(in) || !ir_need_axis(in, x, &in->attrs->norm.axis))
-        return false;
-    if (!isfinite(in->attrs->norm.eps) || in->attrs->norm.eps < 0)
-        return ir_refuse(in, "needs a finite eps of 0 or more, found %g", in->attrs->norm.eps);
-    struct ir_type wanted = {x->dtype, 1, {x->dims[in->attrs->norm.axis]}};
-    for (int i = 1; i < in->operand_count; i++)
-        if (!ir_shape_equal(ir_given(in, i), &wanted))
-            return ir_refuse(in, "over axis %" PRId64 " of %s needs a %s of %s, found %s",
-                             in->attrs->norm.axis, ir_spell_type(x).text, i == 1 ? "gain" : "bias",
-                             ir_spell_type(&wanted).text, ir_spell_type(ir_given(in, i)).text);
-    in->result = *x;
-    return true;
 }

@@ -72,9 +72,9 @@ bool ir_infer_tile(struct ir_inference *in)
     return true;
 }
 
-bool ir_infer_pad(struct ir_inference *in)
+static bool pad_by(struct ir_inference *in, struct ir_ints *pad)
 {
-    struct ir_ints given = in->attrs->pad.pad;
+    struct ir_ints given = *pad;
     in->result = *ir_given(in, 0);
     if (given.count % 2 || given.count > 2 * in->result.rank)
         return ir_refuse(in, "of %s needs at most %d pairs of before and after, found %s",
@@ -82,16 +82,42 @@ bool ir_infer_pad(struct ir_inference *in)
                          ir_spell_list(given.at, given.count).text);
     if (!ir_need_list(in, "pad", &given, given.count, 0))
         return false;
-    if (isnan(in->attrs->pad.value))
-        return ir_refuse(in, "needs a value that is a number");
 
-    struct ir_ints *pad = &in->attrs->pad.pad;
     *pad = (struct ir_ints){.count = 2 * in->result.rank};
     for (int i = 0; i < given.count; i++) {
         int slot = pad->count - given.count + i;
         pad->at[slot] = given.at[i];
         in->result.dims[slot / 2] += given.at[i];
     }
+    return true;
+}
+
+bool ir_infer_pad(struct ir_inference *in)
+{
+    return pad_by(in, &in->attrs->pad.pad) &&
+           (!isnan(in->attrs->pad.value) || ir_refuse(in, "needs a value that is a number"));
+}
+
+bool ir_infer_pad_border(struct ir_inference *in)
+{
+    return pad_by(in, &in->attrs->pad_border.pad);
+}
+
+bool ir_infer_strided_slice(struct ir_inference *in)
+{
+    in->result = *ir_given(in, 0);
+    if (!ir_need_axis(in, &in->result, &in->attrs->strided_slice.axis))
+        return false;
+    int64_t axis = in->attrs->strided_slice.axis, start = in->attrs->strided_slice.start,
+            size = in->attrs->strided_slice.size, step = in->attrs->strided_slice.step;
+    int64_t length = in->result.dims[axis];
+    if (step == 0 || step < -IR_MAX_DIM || step > IR_MAX_DIM)
+        return ir_refuse(in, "needs a step that is not 0 and fits i32, found %" PRId64, step);
+    if (start < 0 || start >= length || size < 1 || size > length ||
+        start + (size - 1) * step < 0 || start + (size - 1) * step >= length)
+        return ir_refuse(in, "with start %" PRId64 ", size %" PRId64 " and step %" PRId64 " does not fit axis %" PRId64 " of %s",
+            start, size, step, axis, ir_spell_type(&in->result).text);
+    in->result.dims[axis] = size;
     return true;
 }
 
@@ -126,42 +152,6 @@ bool ir_infer_concat(struct ir_inference *in)
                              "needs shapes that differ only in axis %" PRId64 ", found %s and %s",
                              axis, ir_spell_type(first).text, ir_spell_type(ir_given(in, i)).text);
     }
-    return true;
-}
-
-bool ir_infer_gather(struct ir_inference *in)
-{
-    const struct ir_type *table = ir_given(in, 0), *ids = ir_given(in, 1);
-    if (ids->dtype != IR_I32)
-        return ir_refuse(in, "needs i32 ids, found %s", ir_spell_type(ids).text);
-    if (!ir_need_axis(in, table, &in->attrs->gather.axis))
-        return false;
-    if (table->rank - 1 + ids->rank > IR_MAX_RANK)
-        return ir_refuse(in, "of %s by %s would have more than %d axes", ir_spell_type(table).text,
-                         ir_spell_type(ids).text, IR_MAX_RANK);
-    in->result = (struct ir_type){.dtype = table->dtype};
-    for (int i = 0; i < table->rank; i++) {
-        if (i != in->attrs->gather.axis)
-            in->result.dims[in->result.rank++] = table->dims[i];
-        else
-            for (int j = 0; j < ids->rank; j++)
-                in->result.dims[in->result.rank++] = ids->dims[j];
-    }
-    return true;
-}
-
-bool ir_infer_scatter_add(struct ir_inference *in)
-{
-    const struct ir_type *table = ir_given(in, 0), *updates = ir_given(in, 2);
-    if (!ir_infer_gather(in))
-        return false;
-    if (!ir_dtype_is_float(table->dtype))
-        return ir_refuse(in, "needs a table of f16 or f32, found %s", ir_spell_type(table).text);
-    if (!ir_type_equal(updates, &in->result))
-        return ir_refuse(in, "into %s by %s needs updates of %s, found %s",
-                         ir_spell_type(table).text, ir_spell_type(ir_given(in, 1)).text,
-                         ir_spell_type(&in->result).text, ir_spell_type(updates).text);
-    in->result = *table;
     return true;
 }
 

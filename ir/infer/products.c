@@ -2,6 +2,7 @@
 #include "ir/infer.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 static bool need_bias(struct ir_inference *in, int64_t size)
 {
@@ -31,37 +32,44 @@ static bool need_conv_channels(struct ir_inference *in)
                      swapped ? "; a weight is [out, in], so transpose this one" : "");
 }
 
-static bool need_conv_operands(struct ir_inference *in, const char *weight_shapes)
+static const char *name_axis(const struct ir_type *x, int axis)
+{
+    return axis == x->rank - 1 ? "columns" : axis == x->rank - 2 ? "rows" : "planes";
+}
+
+static bool need_conv_operands(struct ir_inference *in, const char *channels)
 {
     const struct ir_type *x = ir_given(in, 0), *w = ir_given(in, 1);
+    bool deep = in->opcode == IR_CONV3D || in->opcode == IR_CONV3D_TRANSPOSE;
+    int axes = 2 + deep;
     if (!ir_need_floats(in))
         return false;
-    if (x->rank != 4)
-        return ir_refuse(in, "needs an input of shape [N, C, H, W], found %s",
+    if (x->rank != 2 + axes)
+        return ir_refuse(in, "needs an input of shape [N, C, %sH, W], found %s", deep ? "D, " : "",
                          ir_spell_type(x).text);
-    if (w->rank != 2 && w->rank != 4)
-        return ir_refuse(in, "needs a weight of shape %s, found %s", weight_shapes,
-                         ir_spell_type(w).text);
-    return ir_need_list(in, "strides", &in->attrs->conv.strides, 2, 1) &&
-           ir_need_list(in, "pad", &in->attrs->conv.pad, 4, 0) &&
-           ir_need_list(in, "dilations", &in->attrs->conv.dilations, 2, 1);
+    if (w->rank != 2 && w->rank != x->rank)
+        return ir_refuse(in, "needs a weight of shape [%s] or [%s/groups, %skh, kw], found %s", channels,
+                         channels, deep ? "kd, " : "", ir_spell_type(w).text);
+    return ir_need_list(in, "strides", &in->attrs->conv.strides, axes, 1) &&
+           ir_need_list(in, "pad", &in->attrs->conv.pad, 2 * axes, 0) &&
+           ir_need_list(in, "dilations", &in->attrs->conv.dilations, axes, 1);
 }
 
 bool ir_infer_conv(struct ir_inference *in)
 {
     const struct ir_type *x = ir_given(in, 0), *w = ir_given(in, 1);
     const struct ir_ints *strides = &in->attrs->conv.strides, *pad = &in->attrs->conv.pad;
-    if (!need_conv_operands(in, "[O, C] or [O, C/groups, kh, kw]") || !need_conv_channels(in))
+    if (!need_conv_operands(in, "O, C") || !need_conv_channels(in))
         return false;
 
-    in->result = (struct ir_type){x->dtype, 4, {x->dims[0], w->dims[0]}};
-    for (size_t i = 0; i < 2; i++) {
+    in->result = (struct ir_type){x->dtype, x->rank, {x->dims[0], w->dims[0]}};
+    for (size_t i = 0; 2 + i < (size_t)x->rank; i++) {
         int64_t reach = ir_conv_reach(in->attrs, w, 2 + (int)i);
         int64_t room = x->dims[2 + i] + pad->at[2 * i] + pad->at[2 * i + 1];
         if (reach > room)
             return ir_refuse(
                 in, "weight %s spans %" PRId64 " %s, but %s has %" PRId64 " with its padding",
-                ir_spell_type(w).text, reach, i ? "columns" : "rows", ir_spell_type(x).text, room);
+                ir_spell_type(w).text, reach, name_axis(x, 2 + (int)i), ir_spell_type(x).text, room);
         in->result.dims[2 + i] = (room - reach) / strides->at[i] + 1;
     }
     return need_bias(in, w->dims[0]);
@@ -71,7 +79,7 @@ bool ir_infer_conv_transpose(struct ir_inference *in)
 {
     const struct ir_type *x = ir_given(in, 0), *w = ir_given(in, 1);
     int64_t groups = in->attrs->conv.groups;
-    if (!need_conv_operands(in, "[C, O] or [C, O/groups, kh, kw]"))
+    if (!need_conv_operands(in, "C, O"))
         return false;
     if (w->dims[0] != x->dims[1])
         return ir_refuse(in, "input %s has %" PRId64 " channels, but weight %s takes %" PRId64,
@@ -80,14 +88,14 @@ bool ir_infer_conv_transpose(struct ir_inference *in)
         return ir_refuse(in, "needs groups that divide the channels of %s, found %" PRId64,
                          ir_spell_type(x).text, groups);
 
-    in->result = (struct ir_type){x->dtype, 4, {x->dims[0], w->dims[1] * groups}};
+    in->result = (struct ir_type){x->dtype, x->rank, {x->dims[0], w->dims[1] * groups}};
     const int64_t *pad = in->attrs->conv.pad.at;
-    for (int axis = 2; axis < 4; axis++, pad += 2) {
+    for (int axis = 2; axis < x->rank; axis++, pad += 2) {
         int64_t size = (x->dims[axis] - 1) * in->attrs->conv.strides.at[axis - 2] +
                        ir_conv_reach(in->attrs, w, axis);
         if (size <= pad[0] + pad[1])
             return ir_refuse(in, "gives %" PRId64 " %s, and 'pad' trims them all", size,
-                             axis == 3 ? "columns" : "rows");
+                             name_axis(x, axis));
         in->result.dims[axis] = size - pad[0] - pad[1];
     }
     return need_bias(in, in->result.dims[1]);
@@ -154,8 +162,14 @@ bool ir_infer_sdpa(struct ir_inference *in)
 {
     const struct ir_type *q = ir_given(in, 0), *k = ir_given(in, 1), *v = ir_given(in, 2),
                          *mask = ir_given(in, 3);
-    if (!ir_need_floats(in))
+    struct ir_inference floats = *in;
+    floats.operand_count -= mask && mask->dtype == IR_BOOL;
+    if (mask && mask->dtype == IR_I32)
+        return ir_refuse(in, "needs a mask of bool, or of floats to add to the scores, found %s; for ones and zeros write 'mask != 0'", ir_spell_type(mask).text);
+    if (!ir_need_floats(&floats))
         return false;
+    if (!isfinite(in->attrs->sdpa.scale))
+        return ir_refuse(in, "needs a finite scale, found %g", in->attrs->sdpa.scale);
     if (q->rank != 4 || k->rank != 4 || v->rank != 4)
         return ir_refuse(in, "needs q, k and v of shape [B, H, S, Dh], found %s, %s and %s",
                          ir_spell_type(q).text, ir_spell_type(k).text, ir_spell_type(v).text);
