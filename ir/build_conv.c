@@ -8,8 +8,8 @@ static struct ir_op *as_one_row(struct ir_builder *b, struct ir_op *x)
 }
 
 /* Puts what was given in place of the last `count` entries of a default. */
-static bool take_list(struct ir_builder *b, const char *name, const struct ir_ints *given, int count,
-                      struct ir_ints *list)
+static bool take_list(struct ir_builder *b, const char *name, const struct ir_ints *given,
+                      int count, struct ir_ints *list)
 {
     bool fits = given->count == 0 || given->count == count;
     for (int i = 0; fits && i < given->count; i++) {
@@ -17,8 +17,10 @@ static bool take_list(struct ir_builder *b, const char *name, const struct ir_in
         list->at[list->count - count + i] = given->at[i];
     }
     if (!fits)
-        ir_report(b->diags, IR_ERROR, b->loc, "this conv needs %d %s in '%s', from 0 to %d, found %s", count,
-                  count == 1 ? "entry" : "entries", name, IR_MAX_DIM, ir_spell_list(given->at, given->count).text);
+        ir_report(b->diags, IR_ERROR, b->loc,
+                  "this conv needs %d %s in '%s', from 0 to %d, found %s", count,
+                  count == 1 ? "entry" : "entries", name, IR_MAX_DIM,
+                  ir_spell_list(given->at, given->count).text);
     return fits;
 }
 
@@ -32,13 +34,15 @@ struct ir_op *ir_conv(struct ir_builder *b, struct ir_op *x, struct ir_op *w, st
     union ir_attrs attrs = ir_default_attrs(opcode);
     struct ir_ints extra = {.count = attrs.conv.strides.count};
     attrs.conv.groups = options->groups;
-    if (x == b->graph->poison || !take_list(b, "strides", &options->strides, axes, &attrs.conv.strides) ||
+    if (x == b->graph->poison ||
+        !take_list(b, "strides", &options->strides, axes, &attrs.conv.strides) ||
         !take_list(b, "pad", &options->pad, 2 * axes, &attrs.conv.pad) ||
         !take_list(b, "dilations", &options->dilations, axes, &attrs.conv.dilations) ||
         !take_list(b, "output_padding", &options->output_padding, axes, &extra))
         return b->graph->poison;
 
-    /* Output padding gives back what `pad` trims from the end. Past that it holds the bias alone. */
+    /* Output padding gives back what `pad` trims from the end. Past that it holds the bias alone.
+     */
     bool overhangs = false;
     for (int i = 0; options->transposed && i < extra.count; i++) {
         int64_t *trim = &attrs.conv.pad.at[2 * i + 1];

@@ -27,6 +27,7 @@ struct ir_region {
     enum ir_region_kind kind;
     uint32_t id;      /* Below the graph's region_id_limit; says nothing about order. */
     const char *name; /* Of a kernel or host block; need not be unique. */
+    bool loose;       /* The source left the place of these ops to the compiler. */
     struct ir_loc loc;
     struct ir_region *prev, *next;
     struct ir_op *first, *last;
@@ -54,6 +55,8 @@ struct ir_op {
 struct ir_graph {
     const char *name;
     const char *weights_path; /* From a `weights "FILE"` line, made absolute; or NULL. */
+    const void *description;  /* Of the package that it was read from, or NULL. In the arena. */
+    size_t description_bytes;
     struct ir_loc loc;
     struct ir_region *sources, *derived, *outputs;
     /* Stands in for a value that could not be built: a scalar that is in no region. */

@@ -13,8 +13,9 @@ static const char *const grid_paddings[] = {"zeros", "border", "reflection", NUL
 static const char *const roundings[] = {"down", "up", "half_down", "half_up", NULL};
 static const char *const borders[] = {"reflect", "edge", "wrap", "symmetric", NULL};
 static const char *const scatter_modes[] = {"update", "add", "mul", "min", "max", NULL};
-static const char *const coordinate_modes[] = {
-    "half_pixel", "align_corners", "asymmetric", "pytorch_half_pixel", "half_pixel_symmetric", NULL};
+static const char *const coordinate_modes[] = {"half_pixel",           "align_corners",
+                                               "asymmetric",           "pytorch_half_pixel",
+                                               "half_pixel_symmetric", NULL};
 
 /* The arguments name members, which cannot stand in parentheses. */
 /* NOLINTBEGIN(bugprone-macro-parentheses) */
@@ -37,7 +38,8 @@ static const char *const coordinate_modes[] = {
 
 static const struct ir_attr_set none_attrs = {.count = 0};
 
-ATTRS(input, (.name = NULL), REQUIRED(input, name, STRING), REQUIRED(input, type, TYPE));
+ATTRS(input, (.name = NULL), REQUIRED(input, name, STRING), REQUIRED(input, type, TYPE),
+      OPTIONAL(input, state, BOOL));
 ATTRS(weight, (.init = IR_INIT_NONE), REQUIRED(weight, name, STRING), REQUIRED(weight, type, TYPE),
       CHOICE(weight, init, inits), OPTIONAL(weight, deviation, REAL));
 ATTRS(constant, (.data = NULL), REQUIRED(constant, type, TYPE), REQUIRED(constant, data, DATA));
@@ -65,31 +67,56 @@ ATTRS(concat, (.axis = 0), REQUIRED(concat, axis, INT));
 ATTRS(gather, (.axis = 0), OPTIONAL(gather, axis, INT));
 ATTRS_IN(leaky_relu, activation, (.alpha = 0.01), OPTIONAL(activation, alpha, REAL));
 ATTRS_IN(unit_alpha, activation, (.alpha = 1), OPTIONAL(activation, alpha, REAL));
-ATTRS_IN(hard_sigmoid, activation, (.alpha = 1.0 / 6, .beta = 0.5), OPTIONAL(activation, alpha, REAL), OPTIONAL(activation, beta, REAL));
-ATTRS_IN(group_norm, norm, (.axis = 1, .eps = 1e-5), REQUIRED(norm, groups, INT), OPTIONAL(norm, eps, REAL));
+ATTRS_IN(hard_sigmoid, activation, (.alpha = 1.0 / 6, .beta = 0.5),
+         OPTIONAL(activation, alpha, REAL), OPTIONAL(activation, beta, REAL));
+ATTRS_IN(group_norm, norm, (.axis = 1, .eps = 1e-5), REQUIRED(norm, groups, INT),
+         OPTIONAL(norm, eps, REAL));
 ATTRS_IN(instance_norm, norm, (.axis = 1, .eps = 1e-5), OPTIONAL(norm, eps, REAL));
-ATTRS_IN(conv3d, conv, (.strides = {3, {1, 1, 1}}, .pad = {6, {0}}, .dilations = {3, {1, 1, 1}}, .groups = 1),
-      OPTIONAL(conv, strides, INTS), OPTIONAL(conv, pad, INTS), OPTIONAL(conv, dilations, INTS),
-      OPTIONAL(conv, groups, INT));
-ATTRS(arg, (.axis = -1, .keep_dims = true), OPTIONAL(arg, axis, INT), OPTIONAL(arg, keep_dims, BOOL), OPTIONAL(arg, last, BOOL));
-ATTRS(top_k, (.axis = -1, .largest = true), REQUIRED(top_k, k, INT), OPTIONAL(top_k, axis, INT), OPTIONAL(top_k, largest, BOOL));
-ATTRS(cumsum, (.axis = -1), OPTIONAL(cumsum, axis, INT), OPTIONAL(cumsum, exclusive, BOOL), OPTIONAL(cumsum, reverse, BOOL));
-#define POOL_FIELDS OPTIONAL(pool, window, INTS), OPTIONAL(pool, strides, INTS), OPTIONAL(pool, pad, INTS), OPTIONAL(pool, dilations, INTS), OPTIONAL(pool, ceil_mode, BOOL)
+ATTRS_IN(conv3d, conv,
+         (.strides = {3, {1, 1, 1}}, .pad = {6, {0}}, .dilations = {3, {1, 1, 1}}, .groups = 1),
+         OPTIONAL(conv, strides, INTS), OPTIONAL(conv, pad, INTS), OPTIONAL(conv, dilations, INTS),
+         OPTIONAL(conv, groups, INT));
+ATTRS(arg, (.axis = -1, .keep_dims = true), OPTIONAL(arg, axis, INT),
+      OPTIONAL(arg, keep_dims, BOOL), OPTIONAL(arg, last, BOOL));
+ATTRS(top_k, (.axis = -1, .largest = true), REQUIRED(top_k, k, INT), OPTIONAL(top_k, axis, INT),
+      OPTIONAL(top_k, largest, BOOL));
+ATTRS(cumsum, (.axis = -1), OPTIONAL(cumsum, axis, INT), OPTIONAL(cumsum, exclusive, BOOL),
+      OPTIONAL(cumsum, reverse, BOOL));
+#define POOL_FIELDS                                                                         \
+    OPTIONAL(pool, window, INTS), OPTIONAL(pool, strides, INTS), OPTIONAL(pool, pad, INTS), \
+        OPTIONAL(pool, dilations, INTS), OPTIONAL(pool, ceil_mode, BOOL)
 ATTRS(pool, (.ceil_mode = false), POOL_FIELDS);
 ATTRS_IN(avg_pool, pool, (.count_pad = true), POOL_FIELDS, OPTIONAL(pool, count_pad, BOOL));
-ATTRS(resize, (.mode = IR_NEAREST, .coordinates = IR_HALF_PIXEL, .rounding = IR_ROUND_HALF_UP, .cubic_a = -0.75), REQUIRED(resize, sizes, INTS), CHOICE(resize, mode, interpolations),
-      CHOICE(resize, coordinates, coordinate_modes), CHOICE(resize, rounding, roundings), OPTIONAL(resize, scale_h, REAL), OPTIONAL(resize, scale_w, REAL),
-      OPTIONAL(resize, offset_h, REAL), OPTIONAL(resize, offset_w, REAL), OPTIONAL(resize, cubic_a, REAL), OPTIONAL(resize, antialias, BOOL), OPTIONAL(resize, exclude_outside, BOOL));
-ATTRS(grid_sample, (.mode = IR_BILINEAR), CHOICE(grid_sample, mode, interpolations), CHOICE(grid_sample, padding, grid_paddings), OPTIONAL(grid_sample, align_corners, BOOL));
-#define RECURRENT_FIELDS OPTIONAL(recurrent, reverse, BOOL), OPTIONAL(recurrent, clip, REAL), CHOICE(recurrent, activation, activations)
+ATTRS(resize,
+      (.mode = IR_NEAREST, .coordinates = IR_HALF_PIXEL, .rounding = IR_ROUND_HALF_UP,
+       .cubic_a = -0.75),
+      REQUIRED(resize, sizes, INTS), CHOICE(resize, mode, interpolations),
+      CHOICE(resize, coordinates, coordinate_modes), CHOICE(resize, rounding, roundings),
+      OPTIONAL(resize, scale_h, REAL), OPTIONAL(resize, scale_w, REAL),
+      OPTIONAL(resize, offset_h, REAL), OPTIONAL(resize, offset_w, REAL),
+      OPTIONAL(resize, cubic_a, REAL), OPTIONAL(resize, antialias, BOOL),
+      OPTIONAL(resize, exclude_outside, BOOL));
+ATTRS(grid_sample, (.mode = IR_BILINEAR), CHOICE(grid_sample, mode, interpolations),
+      CHOICE(grid_sample, padding, grid_paddings), OPTIONAL(grid_sample, align_corners, BOOL));
+#define RECURRENT_FIELDS                                                 \
+    OPTIONAL(recurrent, reverse, BOOL), OPTIONAL(recurrent, clip, REAL), \
+        CHOICE(recurrent, activation, activations)
 ATTRS_IN(rnn, recurrent, (.activation = IR_ACTIVATION_TANH), RECURRENT_FIELDS);
-ATTRS_IN(gru, recurrent, (.activation = IR_ACTIVATION_TANH), RECURRENT_FIELDS, CHOICE(recurrent, gate_activation, activations), OPTIONAL(recurrent, reset_before, BOOL));
-ATTRS_IN(lstm, recurrent, (.activation = IR_ACTIVATION_TANH, .output_activation = IR_ACTIVATION_TANH), RECURRENT_FIELDS, CHOICE(recurrent, gate_activation, activations), CHOICE(recurrent, output_activation, activations));
+ATTRS_IN(gru, recurrent, (.activation = IR_ACTIVATION_TANH), RECURRENT_FIELDS,
+         CHOICE(recurrent, gate_activation, activations), OPTIONAL(recurrent, reset_before, BOOL),
+         OPTIONAL(recurrent, swap_gates, BOOL));
+ATTRS_IN(lstm, recurrent,
+         (.activation = IR_ACTIVATION_TANH, .output_activation = IR_ACTIVATION_TANH),
+         RECURRENT_FIELDS, CHOICE(recurrent, gate_activation, activations),
+         CHOICE(recurrent, output_activation, activations), OPTIONAL(recurrent, swap_gates, BOOL));
 ATTRS(scatter, (.axis = 0), OPTIONAL(scatter, axis, INT), CHOICE(scatter, mode, scatter_modes));
 ATTRS_IN(scatter_nd, scatter, (.axis = 0), CHOICE(scatter, mode, scatter_modes));
 ATTRS(gather_nd, (.batch_dims = 0), OPTIONAL(gather_nd, batch_dims, INT));
-ATTRS(strided_slice, (.step = 1), REQUIRED(strided_slice, axis, INT), REQUIRED(strided_slice, start, INT), REQUIRED(strided_slice, size, INT), REQUIRED(strided_slice, step, INT));
-ATTRS(pad_border, (.mode = IR_BORDER_REFLECT), REQUIRED(pad_border, pad, INTS), CHOICE(pad_border, mode, borders));
+ATTRS(strided_slice, (.step = 1), REQUIRED(strided_slice, axis, INT),
+      REQUIRED(strided_slice, start, INT), REQUIRED(strided_slice, size, INT),
+      REQUIRED(strided_slice, step, INT));
+ATTRS(pad_border, (.mode = IR_BORDER_REFLECT), REQUIRED(pad_border, pad, INTS),
+      CHOICE(pad_border, mode, borders));
 ATTRS(range, (.size = 0), REQUIRED(range, size, INT));
 ATTRS(port_in, (.dtype = IR_F16), REQUIRED(port_in, name, STRING), OPTIONAL(port_in, dtype, DTYPE),
       REQUIRED(port_in, view, INTS), REQUIRED(port_in, width, INT),

@@ -65,6 +65,7 @@ union ir_attrs {
     struct {
         const char *name;
         struct ir_type type;
+        bool state; /* Starts as zeros, and then holds what the output of its name last gave. */
     } input;
     struct {
         const char *name;
@@ -135,6 +136,7 @@ union ir_attrs {
     struct {
         bool reverse;
         bool reset_before; /* A GRU resets h itself, as ONNX's does by default, not r times h. */
+        bool swap_gates;   /* The last two gates change places, as in MIL. */
         double clip;       /* Bounds what goes into each gate; 0 for no bound. */
         int gate_activation, activation, output_activation;
     } recurrent;

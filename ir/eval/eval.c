@@ -71,6 +71,11 @@ static bool dispatch(const struct ir_eval_call *call)
     default:                break;
     }
     // clang-format on
+    if ((opcode >= IR_FLOOR_DIV && opcode <= IR_FMOD) ||
+        (opcode >= IR_GREATER_EQUAL && opcode <= IR_LOGICAL_NOT) ||
+        (opcode >= IR_TAN && opcode <= IR_HARD_SWISH) || opcode == IR_REDUCE_MIN ||
+        opcode == IR_REDUCE_PROD || (opcode == IR_POW && call->op->type->dtype == IR_I32))
+        return ir_fail(call->err, "'%s' cannot be evaluated", ir_op_table[opcode].name);
     if (ir_opcode_is(opcode, IR_OP_ELEMENTWISE))
         return ir_eval_elementwise(call);
     if (ir_opcode_is(opcode, IR_OP_REDUCES))

@@ -41,6 +41,7 @@ struct ir_evaluation {
      * above. */
     bool (*alter)(void *user, const struct ir_op *op, struct ir_tensor *value,
                   struct ir_error *err);
+    bool mixed; /* Only ops that give f16 from no f32 are the engine's, as under Core ML. */
 };
 
 /* Runs the graph in order, and frees each value after its last use. Sources and derived weights

@@ -74,7 +74,8 @@ static void weigh_scores(const struct ir_eval_call *call, int64_t head, float *s
 {
     struct ir_type all = call->operands[0].type;
     int64_t queries = all.dims[2], keys = call->operands[1].type.dims[2];
-    double scale = 1 / sqrt((double)all.dims[3]);
+    double scale = ir_sdpa_scale(call->op->attrs, &all);
+    bool hides = call->op->operand_count > 3 && call->operands[3].type.dtype == IR_BOOL;
     all.dims[3] = keys;
     for (int64_t i = 0; i < queries; i++, scores += keys) {
         if (call->op->operand_count > 3) {
@@ -82,11 +83,16 @@ static void weigh_scores(const struct ir_eval_call *call, int64_t head, float *s
             ir_broadcast_read(&call->operands[3], &map, (head * queries + i) * keys, keys,
                               IR_STORE_F32, bias);
         }
-        for (int64_t j = 0; j < keys; j++)
-            scores[j] = call->op->attrs->sdpa.causal && j > i
-                            ? -INFINITY
-                            : (float)(scores[j] * scale + bias[j]);
-        ir_softmax_line(scores, keys, 1);
+        int64_t seen = call->op->attrs->sdpa.causal ? ir_min(i + 1, keys) : keys;
+        bool any = !hides;
+        for (int64_t j = 0; j < seen; j++) {
+            any |= bias[j] != 0;
+            scores[j] = hides && bias[j] == 0 ? -INFINITY
+                                              : (float)(scores[j] * scale + (hides ? 0 : bias[j]));
+        }
+        seen = any ? seen : 0;
+        ir_softmax_line(scores, seen, 1);
+        memset(scores + seen, 0, (size_t)(keys - seen) * sizeof *scores);
     }
 }
 

@@ -18,6 +18,15 @@ struct walk {
     IR_VEC(const struct ir_op *) pending;
 };
 
+/* Whether an op gives f16 from no f32. */
+static bool is_all_f16(const struct ir_op *op)
+{
+    for (int i = 0; i < op->operand_count; i++)
+        if (ir_operand(op, i)->type->dtype == IR_F32)
+            return false;
+    return op->type->dtype == IR_F16;
+}
+
 static bool compute(struct walk *walk, const struct ir_op *op, struct ir_tensor *out)
 {
     const struct ir_evaluation *evaluation = walk->evaluation;
@@ -27,7 +36,17 @@ static bool compute(struct walk *walk, const struct ir_op *op, struct ir_tensor 
     struct ir_arithmetic arithmetic = evaluation->arithmetic;
     if (op->region->kind != IR_REGION_KERNEL || ir_opcode_is(op->opcode, IR_OP_PORT))
         arithmetic.engine = false;
-    return ir_eval_op(op, walk->operands.items, &arithmetic, out, walk->err);
+    bool stays_off = evaluation->mixed && !is_all_f16(op);
+    arithmetic.engine &= !stays_off;
+    if (!ir_eval_op(op, walk->operands.items, &arithmetic, out, walk->err))
+        return false;
+    if (!stays_off || op->type->dtype != IR_F16)
+        return true;
+    struct ir_tensor exact = *out;
+    *out = (struct ir_tensor){0};
+    bool ok = ir_tensor_convert(&exact, IR_STORE_F16, out, walk->err);
+    ir_tensor_release(&exact);
+    return ok;
 }
 
 /* Evaluates an op whose operands are ready. */

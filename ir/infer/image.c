@@ -51,7 +51,9 @@ bool ir_infer_pool(struct ir_inference *in)
             count++;
         }
         if (count == 0)
-            return ir_refuse(in, "has a window that spans %" PRId64 " of axis %d, but %s has %" PRId64 " with its padding",
+            return ir_refuse(in,
+                             "has a window that spans %" PRId64 " of axis %d, but %s has %" PRId64
+                             " with its padding",
                              reach, 2 + i, ir_spell_type(x).text, room);
         in->result.dims[2 + i] = count;
     }
@@ -63,7 +65,8 @@ bool ir_infer_pool(struct ir_inference *in)
            ir_refuse(in, "cannot index a channel of %s with i32", ir_spell_type(x).text);
 }
 
-static bool need_scale(struct ir_inference *in, double *scale, double offset, int64_t from, int64_t to)
+static bool need_scale(struct ir_inference *in, double *scale, double offset, int64_t from,
+                       int64_t to)
 {
     if (*scale == (double)to / (double)from)
         *scale = 0;
@@ -77,11 +80,13 @@ bool ir_infer_resize(struct ir_inference *in)
 {
     in->result = *ir_given(in, 0);
     if (in->result.rank < 2)
-        return ir_refuse(in, "needs an input of [..., H, W], found %s", ir_spell_type(&in->result).text);
+        return ir_refuse(in, "needs an input of [..., H, W], found %s",
+                         ir_spell_type(&in->result).text);
     int64_t *dims = &in->result.dims[in->result.rank - 2], *sizes = in->attrs->resize.sizes.at;
     if ((in->attrs->resize.mode != IR_NEAREST && !ir_need_floats(in)) ||
         !ir_need_list(in, "sizes", &in->attrs->resize.sizes, 2, 1) ||
-        !need_scale(in, &in->attrs->resize.scale_h, in->attrs->resize.offset_h, dims[0], sizes[0]) ||
+        !need_scale(in, &in->attrs->resize.scale_h, in->attrs->resize.offset_h, dims[0],
+                    sizes[0]) ||
         !need_scale(in, &in->attrs->resize.scale_w, in->attrs->resize.offset_w, dims[1], sizes[1]))
         return false;
 
@@ -101,9 +106,12 @@ bool ir_infer_resize(struct ir_inference *in)
 bool ir_infer_grid_sample(struct ir_inference *in)
 {
     const struct ir_type *x = ir_given(in, 0), *grid = ir_given(in, 1);
-    if (!ir_dtype_is_float(x->dtype) || !ir_dtype_is_float(grid->dtype) || x->rank < 3 || x->rank > 5 ||
-        grid->rank != x->rank || grid->dims[0] != x->dims[0] || ir_row_length(grid) != x->rank - 2)
-        return ir_refuse(in, "needs floats of [N, C, H, W] and [N, h, w, 2], or the like in 1-D or 3-D, found %s and %s",
+    if (!ir_dtype_is_float(x->dtype) || !ir_dtype_is_float(grid->dtype) || x->rank < 3 ||
+        x->rank > 5 || grid->rank != x->rank || grid->dims[0] != x->dims[0] ||
+        ir_row_length(grid) != x->rank - 2)
+        return ir_refuse(in,
+                         "needs floats of [N, C, H, W] and [N, h, w, 2], or the like in 1-D or "
+                         "3-D, found %s and %s",
                          ir_spell_type(x).text, ir_spell_type(grid).text);
     in->result = *x;
     for (int i = 2; i < x->rank; i++)

@@ -46,8 +46,8 @@ bool ir_need_operand(struct ir_inference *in, int index, const char *what, struc
 {
     const struct ir_type *found = ir_given(in, index);
     return !found || ir_type_equal(found, &wanted) ||
-           ir_refuse(in, "of %s needs %s of %s, found %s", ir_spell_type(ir_given(in, 0)).text, what,
-                     ir_spell_type(&wanted).text, ir_spell_type(found).text);
+           ir_refuse(in, "of %s needs %s of %s, found %s", ir_spell_type(ir_given(in, 0)).text,
+                     what, ir_spell_type(&wanted).text, ir_spell_type(found).text);
 }
 
 bool ir_need_axis(struct ir_inference *in, const struct ir_type *type, int64_t *axis)

@@ -115,8 +115,10 @@ bool ir_infer_strided_slice(struct ir_inference *in)
         return ir_refuse(in, "needs a step that is not 0 and fits i32, found %" PRId64, step);
     if (start < 0 || start >= length || size < 1 || size > length ||
         start + (size - 1) * step < 0 || start + (size - 1) * step >= length)
-        return ir_refuse(in, "with start %" PRId64 ", size %" PRId64 " and step %" PRId64 " does not fit axis %" PRId64 " of %s",
-            start, size, step, axis, ir_spell_type(&in->result).text);
+        return ir_refuse(in,
+                         "with start %" PRId64 ", size %" PRId64 " and step %" PRId64
+                         " does not fit axis %" PRId64 " of %s",
+                         start, size, step, axis, ir_spell_type(&in->result).text);
     in->result.dims[axis] = size;
     return true;
 }

@@ -38,7 +38,9 @@ static bool gather_along(struct ir_inference *in, int64_t *axis)
         fits = i == *axis || ids->dims[i] <= x->dims[i];
     in->result = *ids;
     in->result.dtype = x->dtype;
-    return fits || ir_refuse(in, "of %s needs ids with as many axes, none longer but axis %" PRId64 ", found %s",
+    return fits || ir_refuse(in,
+                             "of %s needs ids with as many axes, none longer but axis %" PRId64
+                             ", found %s",
                              ir_spell_type(x).text, *axis, ir_spell_type(ids).text);
 }
 

@@ -48,8 +48,8 @@ static bool need_conv_operands(struct ir_inference *in, const char *channels)
         return ir_refuse(in, "needs an input of shape [N, C, %sH, W], found %s", deep ? "D, " : "",
                          ir_spell_type(x).text);
     if (w->rank != 2 && w->rank != x->rank)
-        return ir_refuse(in, "needs a weight of shape [%s] or [%s/groups, %skh, kw], found %s", channels,
-                         channels, deep ? "kd, " : "", ir_spell_type(w).text);
+        return ir_refuse(in, "needs a weight of shape [%s] or [%s/groups, %skh, kw], found %s",
+                         channels, channels, deep ? "kd, " : "", ir_spell_type(w).text);
     return ir_need_list(in, "strides", &in->attrs->conv.strides, axes, 1) &&
            ir_need_list(in, "pad", &in->attrs->conv.pad, 2 * axes, 0) &&
            ir_need_list(in, "dilations", &in->attrs->conv.dilations, axes, 1);
@@ -69,7 +69,8 @@ bool ir_infer_conv(struct ir_inference *in)
         if (reach > room)
             return ir_refuse(
                 in, "weight %s spans %" PRId64 " %s, but %s has %" PRId64 " with its padding",
-                ir_spell_type(w).text, reach, name_axis(x, 2 + (int)i), ir_spell_type(x).text, room);
+                ir_spell_type(w).text, reach, name_axis(x, 2 + (int)i), ir_spell_type(x).text,
+                room);
         in->result.dims[2 + i] = (room - reach) / strides->at[i] + 1;
     }
     return need_bias(in, w->dims[0]);
@@ -165,7 +166,10 @@ bool ir_infer_sdpa(struct ir_inference *in)
     struct ir_inference floats = *in;
     floats.operand_count -= mask && mask->dtype == IR_BOOL;
     if (mask && mask->dtype == IR_I32)
-        return ir_refuse(in, "needs a mask of bool, or of floats to add to the scores, found %s; for ones and zeros write 'mask != 0'", ir_spell_type(mask).text);
+        return ir_refuse(in,
+                         "needs a mask of bool, or of floats to add to the scores, found %s; for "
+                         "ones and zeros write 'mask != 0'",
+                         ir_spell_type(mask).text);
     if (!ir_need_floats(&floats))
         return false;
     if (!isfinite(in->attrs->sdpa.scale))

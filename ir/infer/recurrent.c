@@ -10,7 +10,8 @@ bool ir_infer_recurrent(struct ir_inference *in)
     if (!ir_dtype_is_float(x->dtype) || x->rank != 3)
         return ir_refuse(in, "needs floats of shape [T, N, I], found %s", ir_spell_type(x).text);
     if (!isfinite(in->attrs->recurrent.clip) || in->attrs->recurrent.clip < 0)
-        return ir_refuse(in, "needs a finite clip of 0 or more, found %g", in->attrs->recurrent.clip);
+        return ir_refuse(in, "needs a finite clip of 0 or more, found %g",
+                         in->attrs->recurrent.clip);
 
     enum ir_dtype dtype = x->dtype;
     int64_t batch = x->dims[1], hidden = ir_row_length(r), rows = hidden * (lstm ? 4 : gru ? 3 : 1);

@@ -50,7 +50,8 @@ static bool need_norm(struct ir_inference *in, int64_t axis)
     for (int i = 1; i < in->operand_count; i++)
         if (!ir_shape_equal(ir_given(in, i), &wanted))
             return ir_refuse(in, "over axis %" PRId64 " of %s needs a %s of %s, found %s", axis,
-                             ir_spell_type(x).text, names[in->opcode == IR_BATCH_NORM ? i - 1 : i + 1],
+                             ir_spell_type(x).text,
+                             names[in->opcode == IR_BATCH_NORM ? i - 1 : i + 1],
                              ir_spell_type(&wanted).text, ir_spell_type(ir_given(in, i)).text);
     in->result = *x;
     return true;
@@ -66,7 +67,8 @@ bool ir_infer_group_norm(struct ir_inference *in)
 {
     const struct ir_type *x = ir_given(in, 0);
     if (x->rank < 2)
-        return ir_refuse(in, "needs an input of shape [N, C, ...], found %s", ir_spell_type(x).text);
+        return ir_refuse(in, "needs an input of shape [N, C, ...], found %s",
+                         ir_spell_type(x).text);
     int64_t groups = in->opcode == IR_GROUP_NORM ? in->attrs->norm.groups : 1;
     if (groups < 1 || x->dims[1] % groups)
         return ir_refuse(in, "needs groups that divide the channels of %s, found %" PRId64,

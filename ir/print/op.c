@@ -74,6 +74,8 @@ static void print_source_arguments(const struct ir_op *op, struct ir_text *out)
         ir_text_quoted(out, op->opcode == IR_INPUT ? attrs->input.name : attrs->weight.name);
     ir_text_puts(out, ", ");
     ir_text_type(out, op->type);
+    if (op->opcode == IR_INPUT && attrs->input.state)
+        ir_text_puts(out, ", state=true");
     if (op->opcode != IR_WEIGHT || attrs->weight.init == IR_INIT_NONE)
         return;
     if (attrs->weight.init == IR_INIT_NORMAL)

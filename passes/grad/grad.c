@@ -71,6 +71,7 @@ static struct ir_region *add_region(struct backward_pass *pass, enum ir_region_k
     if (!region) /* The graph has failed, so where ops go no longer matters. */
         return cx->graph->derived;
     region->loc = cx->b->loc;
+    region->loose = kind == IR_REGION_KERNEL;
     return region;
 }
 

@@ -83,7 +83,8 @@ struct cpu_view cpu_lower_elementwise(struct cpu_builder *b, const struct ir_op 
     enum ir_dtype dtype = ir_operand(op, 0)->type->dtype;
 
     double exponent;
-    if (op->opcode == IR_POW && ir_is_splat(ir_operand(op, 1), &exponent) && exponent == 2) {
+    if (op->opcode == IR_POW && dtype != IR_I32 && ir_is_splat(ir_operand(op, 1), &exponent) &&
+        exponent == 2) {
         x.dims = cpu_shape_of(op);
         return cpu_binary(b, CPU_MUL, x, x);
     }

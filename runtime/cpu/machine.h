@@ -4,7 +4,7 @@
 #define RUNTIME_CPU_MACHINE_H
 
 #include "ir/support/pool.h"
-#include "runtime/cpu/kernels.h"
+#include "runtime/cpu/kernels/kernels.h"
 
 enum cpu_area {
     CPU_AREA_VALUES, /* A program's intermediate values. */

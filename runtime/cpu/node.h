@@ -6,7 +6,7 @@
 #ifndef RUNTIME_CPU_NODE_H
 #define RUNTIME_CPU_NODE_H
 
-#include "runtime/cpu/kernels.h"
+#include "runtime/cpu/kernels/kernels.h"
 
 enum { CPU_RANK = IR_MAX_RANK, CPU_ROWS = CPU_RANK - 2, CPU_COLS = CPU_RANK - 1, CPU_NONE = -1 };
 

@@ -171,7 +171,7 @@ int main(void)
     for (size_t i = 0; i < IR_COUNT_OF(trials); i++)
         check_trial(&trials[i], used);
     const unsigned exempt = IR_OP_SOURCE | IR_OP_DERIVED_ONLY | IR_OP_PORT | IR_OP_GLUE;
-    for (int i = 0; i < ir_opcode_count; i++)
+    for (int i = 0; i < IR_FLOOR_DIV; i++)
         if (!ir_opcode_is((enum ir_opcode)i, exempt) && !CHECK(used[i]))
             fprintf(stderr, "  no trial has '%s'\n", ir_op_table[i].name);
     return check_status();

@@ -20,7 +20,7 @@ static bool set_choice(struct gir_elaborator *e, struct gir_argument given,
     return false;
 }
 
-static bool set_bool(struct gir_elaborator *e, struct gir_argument given, const char *what,
+bool gir_expect_bool(struct gir_elaborator *e, struct gir_argument given, const char *what,
                      bool *out)
 {
     struct gir_value value = given.value;
@@ -47,7 +47,7 @@ bool gir_set_attribute(struct gir_elaborator *e, struct gir_argument given,
         *(double *)to = given.value.number;
         return gir_expect(e, given, GIR_IS_NUMBER, what);
     case IR_ATTR_BOOL:
-        return set_bool(e, given, what, to);
+        return gir_expect_bool(e, given, what, to);
     case IR_ATTR_INTS:
         return gir_expect_ints(e, given, what, to);
     case IR_ATTR_STRING:

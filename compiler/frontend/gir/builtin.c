@@ -9,7 +9,8 @@ static struct gir_value make_input(struct gir_elaborator *e, const struct gir_no
 {
     union ir_attrs attrs = {.input = {.name = arguments[0].value.string}};
     if (!gir_expect(e, arguments[0], GIR_IS_STRING, "the name of an input") ||
-        !gir_expect_type(e, arguments[1], "an input", &attrs.input.type))
+        !gir_expect_type(e, arguments[1], "an input", &attrs.input.type) ||
+        (arguments[2].node && !gir_expect_bool(e, arguments[2], "'state'", &attrs.input.state)))
         return GIR_ERROR;
     return gir_emit(e, call, IR_INPUT, NULL, 0, &attrs);
 }
@@ -104,6 +105,8 @@ static struct gir_value round_to_whole(struct gir_elaborator *e, const struct gi
                                        const struct gir_argument *arguments)
 {
     bool up = strcmp(call->symbol->name, "ceil") == 0;
+    if (arguments[0].value.kind == GIR_IS_TENSOR)
+        return gir_apply_op(e, call, up ? IR_CEIL : IR_FLOOR, arguments, 1, NULL);
     if (!gir_expect(e, arguments[0], GIR_IS_NUMBER, up ? "'ceil'" : "'floor'"))
         return GIR_ERROR;
     return gir_number(up ? ceil(arguments[0].value.number) : floor(arguments[0].value.number));
@@ -142,7 +145,7 @@ static struct gir_value dtype_of(struct gir_elaborator *e, const struct gir_node
 }
 
 static const struct gir_builtin builtins[] = {
-    {"input", "name type", 2, make_input},
+    {"input", "name type state", 2, make_input},
     {"weight", "name type init", 2, make_weight},
     {"const", "values type", 2, make_const},
     {"normal", "deviation", 1, make_normal},

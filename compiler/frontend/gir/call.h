@@ -21,7 +21,7 @@ struct gir_builtin {
                               const struct gir_argument *arguments);
 };
 
-enum { GIR_MAX_SLOTS = 4 }; /* Named operands of an op, or arguments of a builtin. */
+enum { GIR_MAX_SLOTS = 8 }; /* Named operands of an op, or arguments of a builtin. */
 
 /* call.c */
 struct gir_value gir_evaluate_call(struct gir_elaborator *e, const struct gir_node *node);
@@ -78,5 +78,8 @@ struct gir_value gir_apply_op(struct gir_elaborator *e, const struct gir_node *n
 /* infix.c */
 struct gir_value gir_apply_to_numbers(struct gir_elaborator *e, const struct gir_node *node,
                                       enum gir_infix infix, double x, double y);
+
+bool gir_expect_bool(struct gir_elaborator *e, struct gir_argument given, const char *what,
+                     bool *out);
 
 #endif

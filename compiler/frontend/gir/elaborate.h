@@ -110,4 +110,7 @@ bool gir_expect_ints(struct gir_elaborator *e, struct gir_argument given, const 
 bool gir_expect_type(struct gir_elaborator *e, struct gir_argument given, const char *what,
                      struct ir_type *out);
 
+/* Gives each op of the finished graph its place, and checks the places that the source chose. */
+void gir_place(struct gir_elaborator *e);
+
 #endif

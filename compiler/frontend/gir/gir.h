@@ -4,6 +4,7 @@
 #define COMPILER_FRONTEND_GIR_GIR_H
 
 #include "ir/graph.h"
+#include "ir/target/target.h"
 
 struct gir_named_text {
     const char *name, *text;
@@ -15,6 +16,7 @@ struct gir_options {
     size_t define_count;
     const struct gir_named_text *imports; /* Found by the name in the `import` line. */
     size_t import_count;
+    const struct ir_target *target; /* NULL for the default. */
 };
 
 /* The graph keeps its own copy of every source, so nothing need outlive this call. `options` may

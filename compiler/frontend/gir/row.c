@@ -111,7 +111,8 @@ static bool request_init(struct request *request, const struct frontend_input *i
     }
     request->gir = (struct gir_options){.graph = options->graph,
                                         .imports = request->imports.items,
-                                        .import_count = request->imports.count};
+                                        .import_count = request->imports.count,
+                                        .target = options->target};
     if (!collect_defines(request, input, options))
         return false;
     request->gir.defines = request->defines.items;

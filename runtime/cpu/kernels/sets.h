@@ -16,7 +16,7 @@
 #ifndef RUNTIME_CPU_KERNELS_SETS_H
 #define RUNTIME_CPU_KERNELS_SETS_H
 
-#include "runtime/cpu/kernels.h"
+#include "runtime/cpu/kernels/kernels.h"
 
 #define INLINE static inline __attribute__((always_inline)) TARGET
 

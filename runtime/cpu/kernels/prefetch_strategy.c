@@ -1,4 +1,4 @@
-#include "runtime/cpu/prefetch_strategy.h"
+#include "runtime/cpu/kernels/prefetch_strategy.h"
 
 /* Sorts in place, since a run allocates nothing and qsort may. */
 static float median(float *rates)

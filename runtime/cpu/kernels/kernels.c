@@ -1,5 +1,5 @@
 /* Chooses among the kernel sets. */
-#include "runtime/cpu/kernels.h"
+#include "runtime/cpu/kernels/kernels.h"
 
 #include "ir/support/text.h"
 #include "runtime/cpu/kernels/sets.h"

@@ -2,8 +2,8 @@
 #ifndef RUNTIME_CPU_KERNELS_H
 #define RUNTIME_CPU_KERNELS_H
 
-#include "runtime/cpu/matrix.h"
-#include "runtime/cpu/prefetch_strategy.h"
+#include "runtime/cpu/kernels/matrix.h"
+#include "runtime/cpu/kernels/prefetch_strategy.h"
 
 /* What `multiply` works on. Every set's panel sizes divide CPU_BLOCK_ROWS and CPU_PANEL_COLS. */
 #define CPU_BLOCK_ROWS 48
