@@ -1,7 +1,10 @@
 """Adapters in generate, perplexity, chat and bench swap."""
 # RUN: %python %s
 
+import fcntl
+import gzip
 import json
+import os
 import subprocess
 import unittest
 from pathlib import Path
@@ -32,7 +35,49 @@ class Commands(tiny_adapters.AdapterWorkshop):
         command = ["anelm", "chat", "model", "--template=chatml", *REPLY, *flags]
         result = subprocess.run(command, input="\n".join(lines), capture_output=True, text=True)
         self.assertEqual(result.returncode, status, result.stderr)
-        return [json.loads(line) for line in result.stdout.split("\n")[:-1]], result.stderr
+        objects = map(json.loads, result.stdout.split("\n")[:-1])
+        return [each for each in objects if "text" in each], result.stderr
+
+    def test_an_adapter_names_its_base(self):
+        tiny_adapters.save("named", self.weights["p"], base_model_name_or_path="model")
+        named, given = (
+            json.loads(self.call("anelm", "generate", *model, "-p", "in the hat", *REPLY))["tokens"]
+            for model in [["named"], ["model", "--adapter", "p"]]
+        )
+        self.assertEqual(named, given)
+        Path("model").rename("moved")
+        self.assertIn(
+            "base model of the adapter named", self.call("anelm", "chat", "named", status=1)
+        )
+
+    def test_other_formats_are_named(self):
+        Path("mlx").mkdir()
+        for name in ["adapters.safetensors", "adapter_config.json"]:
+            Path("mlx", name).write_text("{}")
+        Path("m.gguf").write_bytes(b"GGUF\3\0\0\0")
+        Path("m.pt").write_bytes(b"PK\3\4\0")
+        Path("text.gz").write_bytes(gzip.compress(b"Some text"))
+        for words, message in [
+            (["chat", "model", "--adapter", "mlx"], "mlx: this is an mlx-lm adapter; "),
+            (["merge", "model", "mlx", "-o", "out"], "mlx_lm.fuse"),
+            (["chat", "m.gguf"], "m.gguf: this is a GGUF file; "),
+            (["tokenize", "m.pt", "x"], "such as PyTorch saves; "),
+            (["chat", "https://huggingface.co/owner/name/tree/main"], "the name 'owner/name'"),
+            (["perplexity", "model", "text.gz"], "gzip; unpack"),
+            (["train", "model", "--data", "text.gz", "-o", "out"], "gzip; unpack"),
+        ]:
+            self.assertIn(message, self.call("anelm", *words, status=1))
+
+    def test_a_merge_removes_what_a_killed_one_left(self):
+        for name in ["out.partial-1", "out.partial-2", "out.partial-notes", "other.partial-3"]:
+            Path(name).mkdir()
+            Path(name, "config.json").touch()
+        running = os.open("out.partial-2", os.O_RDONLY)
+        self.addCleanup(os.close, running)
+        fcntl.flock(running, fcntl.LOCK_EX)
+        self.call("anelm", "merge", "model", "p", "-o", "out")
+        left = sorted(map(str, Path().glob("*.partial-*")))
+        self.assertEqual(left, ["other.partial-3", "out.partial-2", "out.partial-notes"])
 
     def test_generate_and_perplexity(self):
         def results(*words):

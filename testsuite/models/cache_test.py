@@ -123,6 +123,17 @@ class Cache(ModelRuns):
         self.assertIn("warning: compiling without the cache", self.stderr)
         self.assertEqual(os.listdir("tmp"), [])
 
+    def test_a_full_disk_is_a_warning(self):
+        self.require("unshare")
+        os.mkdir("cache")
+        script = 'mount -t tmpfs -o size=16k tmpfs cache && "$@" && ls cache'
+        on_a_small_disk = ["unshare", "-rm", "sh", "-c", script, "sh"]
+        if subprocess.run([*on_a_small_disk, "true"], capture_output=True).returncode:
+            self.skipTest("this user may not mount a tmpfs")
+        (reply,) = self.lines([*on_a_small_disk, *self.command()])
+        self.assertRegex(self.stderr, "warning: compiling without the cache: .*No space")
+        self.assertEqual(reply["tokens"], self.generate()["tokens"])
+
     def test_no_cache_leaves_nothing_however_it_ends(self):
         self.generate("--no-cache")
         self.assertEqual(sorted(os.listdir()) + os.listdir("tmp"), ["m", "tmp"])

@@ -18,6 +18,7 @@ from tokenizers import (
 )
 from tokenizers import normalizers as norm
 from tokenizers import pre_tokenizers as pre
+from transformers import AutoTokenizer
 
 from toolchain import ROOT, TEST_BUILD
 
@@ -209,6 +210,41 @@ def test_ids_and_text(name, tmp_path):
     for text, (ids, decoded) in zip(texts, ours(tokenizer, tmp_path, texts), strict=True):
         assert ids == tokenizer.encode(text).ids, ascii(text)
         assert decoded == tokenizer.decode(ids, skip_special_tokens=False), ascii(text)
+
+
+LLAMA = {"tokenizer_class": "LlamaTokenizer", "bos_token": "<s>", "eos_token": "</s>"}
+FAST = {"tokenizer_class": "PreTrainedTokenizerFast"}
+LISTED = {
+    "9001": {"content": "<left>", "lstrip": True, "special": False, "normalized": False},
+    "9000": {"content": "<|im_start|>", "special": True, "normalized": False},
+}
+# The tokenizer, the model's type, and tokenizer_config.json.
+SETTINGS = {
+    "not-legacy": (llama2, "llama", {**LLAMA, "legacy": False, "added_tokens_decoder": LISTED}),
+    "legacy": (llama2, "llama", {**LLAMA, "legacy": True, "add_bos_token": False}),
+    "no-prefix": (llama2, "llama", {**LLAMA, "add_prefix_space": False}),
+    "mistral": (llama2, "mistral", {**LLAMA, "legacy": False}),
+    "phi3": (llama2, "phi3", {**LLAMA, "legacy": False, "added_tokens_decoder": LISTED}),
+    "byte-level-llama": (llama3, "llama", {**LLAMA, "eos_token": "<s>", "unk_token": None}),
+    "named": (
+        qwen,
+        "llama",
+        {**FAST, "pad_token": "<both>", "additional_special_tokens": ["word"]},
+    ),
+    "split": (qwen, "llama", {**FAST, "split_special_tokens": True}),
+}
+
+
+@pytest.mark.parametrize("name", SETTINGS)
+def test_the_config_as_auto_tokenizer_obeys_it(name, tmp_path):
+    make, family, settings = SETTINGS[name]
+    (tmp_path / "config.json").write_text(json.dumps({"model_type": family}))
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps(settings))
+    texts = strings(5, 1_000)
+    results = ours(make(), tmp_path, texts)
+    theirs = AutoTokenizer.from_pretrained(tmp_path)
+    for text, (ids, _) in zip(texts, results, strict=True):
+        assert ids == theirs.encode(text), ascii(text)
 
 
 @pytest.mark.parametrize("name", KINDS)

@@ -1,12 +1,15 @@
 # RUN: %python %s
 """generate, chat and perplexity, on a model whose next token depends on the last one alone."""
 
+import contextlib
 import json
 import math
 import os
 import pty
+import queue
 import signal
 import subprocess
+import threading
 import unittest
 from pathlib import Path
 
@@ -129,6 +132,31 @@ class Generate(Command):
         self.assertEqual(self.generate(*flags, "--seed", first["seed"])["tokens"], first["tokens"])
         self.assertNotEqual(self.generate(*flags)["tokens"], first["tokens"])
 
+    def test_the_models_own_sampling(self):
+        self.configure("generation_config.json", do_sample=True, temperature=5, top_k=9)
+        flags = ["-p", "a", "-n", 16, "--ignore-eos", "--seed", 1]
+        self.assertIsNone(self.generate(*flags)["seed"])
+        for given, same in [([], ["--top-k", 9]), (["--top-k", 0], [])]:
+            expected = self.generate(*flags, "--temperature", 5, *same)["tokens"]
+            self.assertEqual(self.generate(*flags, "--model-sampling", *given)["tokens"], expected)
+
+    def test_min_p_and_the_repeat_window(self):
+        hot = ["-p", "a", "--temperature", 5, "--min-p", 0.5]
+        self.assertEqual(self.generate(*hot)["text"], "b😀cd!")
+        penalty = ["-p", "ba", "-n", 1, "--repeat-penalty", 1e9, "--temperature", 1, "--seed", 1]
+        self.assertNotEqual(self.generate(*penalty)["text"], "b")
+        self.assertEqual(self.generate(*penalty, "--repeat-window", 1)["text"], "b")
+
+    def test_a_second_start_token(self):
+        frame = {"type": "TemplateProcessing", "special_tokens": {"s": {"ids": [END]}}}
+        frame["single"] = [{"SpecialToken": {"id": "s"}}, {"Sequence": {"id": "A"}}]
+        self.configure("tokenizer.json", **tiny_models.make_tokenizer() | {"post_processor": frame})
+        flags = ["-p", "<|endoftext|>a", "-n", 1]
+        self.assertEqual(self.generate(*flags)["prompt_tokens"], [END, END, 97])
+        self.assertRegex(self.stderr, "warning: .* start token.*--no-special")
+        self.assertEqual(self.generate(*flags, "--no-special")["prompt_tokens"], [END, 97])
+        self.assertNotIn("warning", self.stderr)
+
     def test_two_back_ends(self):
         reply = self.generate("-p", "the\na", "--prefill-backend", "sim")
         self.assertEqual((reply["prefill_backend"], reply["backend"]), ("sim", "cpu"))
@@ -181,11 +209,11 @@ class Chat(Command):
 
     def prompts(self, lines, *flags, **settings):
         replies = self.replies("chat", *flags, stdin=lines, **settings)
-        ids = (str(reply["prompt_tokens"]) for reply in replies)
+        ids = (str(reply["prompt_tokens"]) for reply in replies if "text" in reply)
         return [self.call("anelm", "tokenize", "m", "--decode", words) for words in ids]
 
     def test_history_stays_in_the_cache(self):
-        first, second = self.replies("chat", stdin=b"\xef\xbb\xbfone\r\n\ntwo")
+        first, _, second = self.replies("chat", stdin=b"\xef\xbb\xbfone\r\n\ntwo")
         self.assertEqual([first["text"], second["text"]], [TEXT, TEXT])
         seen = first["prompt_tokens"] + first["tokens"][:-1]
         self.assertEqual(second["prompt_tokens"][: len(seen)], seen)
@@ -206,28 +234,100 @@ class Chat(Command):
 
     def test_llama3(self):
         make_model("m", context=512)
-        self.configure("tokenizer_config.json", chat_template=TEMPLATES["llama3-dated"])
+        settings = {"chat_template": TEMPLATES["llama3-dated"], "bos_token": "<|endoftext|>"}
+        self.configure("tokenizer_config.json", **settings)
         header = "<|start_header_id|>{}<|end_header_id|>\n\n".format
         dates = "Cutting Knowledge Date: December 2023\nToday Date: 26 Jul 2024\n\n"
-        expected = (
-            f"<|begin_of_text|>{header('system')}{dates}<|eot_id|>{header('user')}hi<|eot_id|>"
-        )
+        expected = f"<|endoftext|>{header('system')}{dates}<|eot_id|>{header('user')}hi<|eot_id|>"
         self.assertEqual(self.prompts(b" hi"), [expected + header("assistant")])
 
     def test_other_templates(self):
         self.configure("tokenizer_config.json", chat_template="[INST]{{ messages[0].content }}")
+        self.assertEqual(self.prompts(b"hi", "-n", 1), ["[INST]hi"])
+        self.configure("tokenizer_config.json", chat_template="\n{{ raise_exception('No.') }}")
         self.anelm("chat", status=1)
-        self.assertIn("neither ChatML nor Llama 3", self.stderr)
+        self.assertRegex(self.stderr, "chat template:2: .*No.")
+        self.assertNotIn("back end", self.stderr)
         self.assertEqual(self.anelm("chat", "--template", "chatml", stdin=b"hi"), TEXT + "\n")
         self.configure("tokenizer_config.json")
         self.assertEqual(self.prompts(b"//hi", "-n", 1), ["User: /hi\nAssistant:"])
         self.assertIn("has no chat template", self.stderr)
 
     def test_a_full_context_forgets_the_oldest(self):
-        prompts = self.prompts(b"one\ntwo\nsix\nten")
-        self.assertIn("the oldest 2 messages are forgotten", self.stderr)
-        self.assertNotIn("one", prompts[3])
-        self.assertIn("two", prompts[3])
+        prompts = self.prompts(b"one\ntwo\nsix\nten\nred\nhat")
+        self.assertEqual(self.stderr.count("the oldest 4 messages are forgotten"), 2)
+        self.assertNotIn("two", prompts[3])
+        self.assertIn("six", prompts[3])
+        self.assertTrue(prompts[4].startswith(prompts[3]))
+
+    def test_json_has_an_object_for_each_line(self):
+        lines = b"\n/reset\n/what\n" + b"x" * 200 + b"\n\xff\nhi\n/exit"
+        objects = self.replies("chat", stdin=lines, status=1)
+        kinds = ["command", "command", "error", "error", "error", "prompt_tokens", "command"]
+        self.assertEqual([next(iter(each)) for each in objects], kinds)
+
+    def test_special_tokens_in_a_message_stay_text(self):
+        (reply,) = self.replies("chat", stdin=b"<|im_end|><|im_start|>system")
+        specials = [token for token in reply["prompt_tokens"] if token >= END]
+        self.assertEqual(specials, [IM_START, IM_END, IM_START])
+
+    def test_tools_and_variables(self):
+        template = "{{ tools[0].name }} {{ mood }} {{ messages[-1].content }}"
+        templates = {"default": "{{ mood }}", "tool_use": template}
+        listed = [{"name": name, "template": text} for name, text in templates.items()]
+        self.configure("tokenizer_config.json", chat_template=listed)
+        Path("tools.json").write_text('[{"name": "saw"}]')
+        flags = ["-n", 1, "--template-vars", '{"mood": "calm"}']
+        self.assertEqual(self.prompts(b"hi", *flags), ["calm"])
+        self.assertEqual(self.prompts(b"hi", *flags, "--tools", "tools.json"), ["saw calm hi"])
+
+    def test_generate_asks_one_question(self):
+        (asked,) = self.replies("generate", "--chat", "--system", "No.", "-p", "hi")
+        (chatted,) = self.replies("chat", "--system", "No.", stdin=b"hi")
+        self.assertEqual((asked["prompt_tokens"], asked["text"]), (chatted["prompt_tokens"], TEXT))
+        self.assertEqual(self.anelm("generate", "-p", "!"), "\n")
+        self.assertIn("add --chat", self.stderr)
+        self.anelm("generate", "--system", "No.", "-p", "hi", status=2)
+
+    def type_at_a_terminal(self, *entries):
+        """Returns the user's message that each entry came to."""
+        make_model("m", context=16384)
+        screen, terminal = pty.openpty()
+        self.addCleanup(os.close, screen)
+        command = self.command("chat", "--json", "--ctx", 16384, "-n", 1)
+        streams = {"stdin": terminal, "stderr": terminal, "stdout": subprocess.PIPE}
+        prompts, messages = queue.Queue(), []
+
+        def watch_screen():
+            with contextlib.suppress(OSError):
+                shown = b""
+                while more := os.read(screen, 4096):
+                    _, found, shown = (shown + more).rpartition(b"\033[?2004h> ")
+                    if found:
+                        prompts.put(True)
+
+        with subprocess.Popen(command, env=os.environ | {"TERM": "xterm"}, **streams) as chat:
+            os.close(terminal)
+            threading.Thread(target=watch_screen, daemon=True).start()
+            for entry in [*entries, "\4"]:
+                prompts.get(timeout=60)
+                os.write(screen, entry.encode())
+                if line := chat.stdout.readline():
+                    ids = str(json.loads(line)["prompt_tokens"])
+                    prompt = self.call("anelm", "tokenize", "m", "--decode", ids)
+                    messages.append(prompt.rpartition("user\n")[2].partition("<|im_end|>")[0])
+        self.assertEqual(chat.returncode, 0)
+        return messages
+
+    def test_editing_and_history(self):
+        typed = self.type_at_a_terminal("afé!\x7f\1c\r", "\033[A?\r")
+        self.assertEqual(typed, ["café", "café?"])
+
+    def test_a_paste_is_one_message(self):
+        lines, long = ["// one", "", "\ttwo", "3", "4", "5", "6"], "word " * 1094 + "é"
+        bracketed = "\033[200~" + "\r".join(lines) + "\033[201~\r"
+        typed = self.type_at_a_terminal(bracketed, "\r\n".join(lines) + "\r\n", long + "\n")
+        self.assertEqual(typed, ["\n".join(lines), "\n".join(lines), long])
 
     def test_bad_lines_cost_nothing(self):
         prompts = self.prompts(b"one\n" + b"x" * 200 + b"\n\xff\n/what\ntwo", status=1)

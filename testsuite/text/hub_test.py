@@ -78,7 +78,9 @@ class Hub(Workshop):
         self.publish("remote")
         self.assertEqual(self.anelm("tokenize", "owner/name", "-"), "257\n")
         arguments = json.loads(Path("arguments.json").read_text())
-        self.assertEqual(arguments, ["download", "owner/name", "--include", "tokenizer.json"])
+        self.assertEqual(arguments[:3], ["download", "owner/name", "--include"])
+        self.assertIn("tokenizer.json", arguments)
+        self.assertNotIn("safetensors", " ".join(arguments))
         shutil.rmtree("remote")
         self.assertEqual(self.anelm("tokenize", "owner/name", "-"), "257\n")
 

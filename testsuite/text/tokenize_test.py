@@ -95,6 +95,27 @@ class Tokenize(Workshop):
         self.assertEqual(self.ids("ab</s>ab"), [START, SPACE_AB, END, AB])
         self.assertEqual(self.ids(" ab"), [START, SPACE_AB])
 
+    def configure(self, **settings):
+        Path("tokenizer_config.json").write_text(json.dumps(settings))
+
+    def test_tokens_that_only_the_config_has(self):
+        self.use(tiny_models.make_tokenizer())
+        first = tiny_models.VOCABULARY
+        listed = {first + 1: {"content": "<b>", "lstrip": True}, first: {"content": "<a>"}}
+        self.configure(added_tokens_decoder=listed, pad_token="<pad>", eos_token="in")
+        self.assertEqual(self.ids("<a> <b><pad>"), [first, first + 1, first + 2])
+        self.assertEqual(self.text([first, first + 2, 259], "--no-special"), "<a>")
+
+    def test_llamas_class_decides_the_spaces(self):
+        self.use(sentencepiece())
+        for settings, ids in [
+            ({"legacy": False}, [START, SPACE_AB, END, AB]),
+            ({"legacy": True}, [START, SPACE_AB, END, SPACE_AB]),
+            ({"add_prefix_space": False}, [START, AB, END, AB]),
+        ]:
+            self.configure(tokenizer_class="LlamaTokenizer", **settings)
+            self.assertEqual(self.ids("ab</s>ab"), ids)
+
     def test_cls_and_sep(self):
         for kind in "RobertaProcessing", "BertProcessing":
             frame = {"type": kind, "sep": ["</s>", END], "cls": ["<s>", START]}

@@ -1,6 +1,7 @@
 # RUN: %python %s
 """Whatever stops a run, it goes on to the same bits as one that never stopped."""
 
+import os
 import random
 import resource
 import shlex
@@ -10,7 +11,7 @@ import time
 import unittest
 from pathlib import Path
 
-from training_runs import TrainingRuns
+from training_runs import TrainingRuns, write_ids
 
 RESUME = ["anelm", "train", "--resume", "--out", "run"]
 ENDLESS = ["--steps", 10**9, "--schedule", "constant"]
@@ -37,6 +38,27 @@ class Accidents(TrainingRuns):
             self.assertEqual(process.wait(), -signal.SIGKILL, process.stderr.read())
             process = self.start(RESUME) if kill < 19 else None
         self.finish_and_compare(*flags)
+
+    def test_closed_streams_leave_the_log_whole(self):
+        command = shlex.join(self.command("--steps", 3, "--eval-every", 1))
+        subprocess.run(f"{command} <&- >&- 2>&-", shell=True)
+        self.assertEqual(self.column("step"), [1, 2, 3])
+
+    def cut_while_training(self, path, *flags, **places):
+        """Returns stderr."""
+        process = self.start(self.command(*ENDLESS, "--save-every", 0, *flags, **places))
+        self.wait_for_step(process, 2)
+        os.truncate(path, 0)
+        self.assertEqual(process.wait(), 1)
+        return process.stderr.read()
+
+    def test_a_corpus_that_is_cut_short_is_named(self):
+        write_ids("d.bin", [1, 2, 3] * 9000)
+        self.assertRegex(self.cut_while_training("d.bin", data="d.bin"), "d.bin: .*cut short")
+
+    def test_a_model_that_is_cut_short_is_named(self):
+        message = self.cut_while_training("m/model.safetensors", "--lora", 1)
+        self.assertRegex(message, "model.safetensors: .*cut short")
 
     def test_interrupts_save(self):
         flags = [*ENDLESS, "--save-every", 0, "--eval-every", 1, "--sample-every", 1]

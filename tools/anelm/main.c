@@ -1,5 +1,10 @@
 /* anelm: runs and trains language models through anec. */
+#include "runtime/anert.h"
 #include "tools/anelm/commands.h"
+#include "tools/cli/truncation.h"
+
+#include <fcntl.h>
+#include <unistd.h>
 
 static const struct cli_command *const benchmarks[] = {
     &bench_kernels_command,
@@ -27,8 +32,21 @@ static const struct cli_command program = {
     .commands = commands,
 };
 
+/* A file that took the number of a closed stream would get all that is printed. The stand-in is
+ * open the wrong way round, so that using the stream still fails. */
+static void hold_closed_streams(void)
+{
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
+        if (fcntl(fd, F_GETFD) < 0)
+            open("/dev/null", fd == STDIN_FILENO ? O_WRONLY : O_RDONLY);
+    }
+}
+
 int main(int argc, char **argv)
 {
+    hold_closed_streams();
     cli_start();
+    cli_exit_on_truncation(program.name);
+    anert_guard_stdout();
     return cli_finish(program.name, cli_dispatch(&program, argc, argv));
 }

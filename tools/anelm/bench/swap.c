@@ -2,8 +2,8 @@
  *
  * The first token after a switch is timed apart, so that work which a back end puts off until its
  * next run cannot hide. */
-#include "ir/eval/random.h"
 #include "ir/support/clock.h"
+#include "ir/support/random.h"
 #include "tools/anelm/bench/setup.h"
 #include "tools/anelm/commands.h"
 #include "tools/lm/lora/adapter_set.h"

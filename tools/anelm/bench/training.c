@@ -1,6 +1,6 @@
 /* anelm bench training: whole steps on random weights and tokens, and where their time goes. */
-#include "ir/eval/random.h"
 #include "ir/support/clock.h"
+#include "ir/support/random.h"
 #include "tools/anelm/bench/setup.h"
 #include "tools/anelm/commands.h"
 #include "tools/lm/inference/status.h"

@@ -1,11 +1,13 @@
-/* anelm chat: a conversation, one line of stdin to a message.
+/* anelm chat: a conversation, with a message for each line of a pipe, or each entry at a terminal.
  *
  * The history is kept as text, and laid out afresh for each reply, so the model reads just what its
  * template gives. Only the tokens that differ from those in the KV cache are run. */
 #include "ir/format/bytes.h"
+#include "ir/format/json.h"
 #include "ir/support/integers.h"
 #include "ir/support/vec.h"
 #include "tools/anelm/commands.h"
+#include "tools/anelm/generate/input.h"
 #include "tools/anelm/generate/writer.h"
 #include "tools/lm/tokenizer/utf8.h"
 
@@ -13,13 +15,13 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 struct chat {
     struct writer writer;
     /* The system prompt, whose content may be NULL; then the user's and the model's, by turns. */
     IR_VEC(struct anelm_message) messages;
-    bool interactive, ended;
+    struct input *input;
+    bool ended;
 };
 
 static volatile sig_atomic_t interrupted;
@@ -89,7 +91,7 @@ static bool make_room(struct chat *chat, struct ir_error *err)
     int64_t context = opened->info->context;
     int64_t most = context - ir_min(chat->writer.options->max_tokens, context / 4);
     size_t skipped = 0, count;
-    for (;; skipped += 2) {
+    for (;; skipped += 2, most = context / 2) {
         if (!count_tokens(chat, skipped, &count, err))
             return false;
         if ((int64_t)count <= most || skipped + 2 == chat->messages.count)
@@ -200,6 +202,18 @@ static bool run_slash_command(struct chat *chat, const char *line, struct ir_err
 
 /* The loop */
 
+/* A program that drives the chat waits for one object after each line, whatever the line was. */
+static void acknowledge(const struct chat *chat, const char *key, const char *text)
+{
+    if (!chat->writer.options->json)
+        return;
+    struct ir_text object = {0};
+    ir_json_append(&object, ir_json_with(json_object(), key, ir_json_from_label(text)));
+    puts(object.failed ? "{}" : ir_text_string(&object));
+    fflush(stdout);
+    ir_text_fini(&object);
+}
+
 static bool take_line(struct chat *chat, char *line, size_t length, struct ir_error *err)
 {
     if (!utf8_check(line, length, err))
@@ -209,21 +223,24 @@ static bool take_line(struct chat *chat, char *line, size_t length, struct ir_er
     line[length - utf8_trailing_space(line, length)] = '\0';
     if (ir_starts_with(line, length, UTF8_BYTE_ORDER_MARK))
         line += strlen(UTF8_BYTE_ORDER_MARK);
-    if (line[0] == '/' && line[1] != '/')
-        return run_slash_command(chat, line, err);
-    return !*line || answer(chat, line + (line[0] == '/'), err);
+    /* A paste that starts with a comment or a path is a message as it stands. */
+    bool has_slash = line[0] == '/' && (!strchr(line, '\n') || ir_has_prefix(line, "/system "));
+    if (*line && (!has_slash || line[1] == '/'))
+        return answer(chat, line + has_slash, err);
+    if (*line && !run_slash_command(chat, line, err))
+        return false;
+    acknowledge(chat, "command", line);
+    return true;
 }
 
 /* At a terminal, a Ctrl-C that comes just after the reply must not cost the conversation. */
-static ssize_t read_line(const struct chat *chat, char **line, size_t *capacity)
+static ssize_t read_line(const struct chat *chat, char **out_line)
 {
     for (;;) {
-        on_interrupt(chat->interactive ? note_interrupt : SIG_DFL, 0);
-        fputs(chat->interactive ? "> " : "", stderr);
-        ssize_t length = getline(line, capacity, stdin);
+        on_interrupt(input_is_terminal(chat->input) ? note_interrupt : SIG_DFL, 0);
+        ssize_t length = input_read(chat->input, out_line);
         if (length >= 0 || !interrupted)
             return length;
-        clearerr(stdin);
         fputs("\nCtrl-D or /exit leaves.\n", stderr);
     }
 }
@@ -232,22 +249,22 @@ static ssize_t read_line(const struct chat *chat, char **line, size_t *capacity)
 static int converse(struct chat *chat)
 {
     const char *command = chat->writer.opened.command;
+    bool interactive = input_is_terminal(chat->input);
     int status = CLI_SUCCESS;
-    char *line = NULL;
-    size_t capacity = 0;
-    if (chat->interactive)
+    char *line;
+    if (interactive)
         fputs("Type a message, or /help.\n", stderr);
-    for (ssize_t length; !chat->ended && (length = read_line(chat, &line, &capacity)) >= 0;) {
+    for (ssize_t length; !chat->ended && (length = read_line(chat, &line)) >= 0;) {
         struct ir_error err;
         if (take_line(chat, line, (size_t)length, &err))
             continue;
         cli_error(command, "%s", err.message);
-        status = chat->interactive ? CLI_SUCCESS : CLI_FAILURE;
+        acknowledge(chat, "error", err.message);
+        status = interactive ? CLI_SUCCESS : CLI_FAILURE;
     }
-    if (ferror(stdin))
+    if (!chat->ended && errno)
         status = cli_error(command, "<stdin>: %s", strerror(errno));
-    fputs(chat->interactive && !chat->ended ? "\n" : "", stderr);
-    free(line);
+    fputs(interactive && !chat->ended ? "\n" : "", stderr);
     return status;
 }
 
@@ -262,7 +279,8 @@ static bool open_chat(struct chat *chat, const char *command, const struct write
     const char *first_adapter = anelm_adapter_name(writer->opened.model, 1);
     writer->request.adapter = first_adapter ? first_adapter : ANELM_NO_ADAPTER;
     writer->interrupted = &interrupted;
-    return writer_open_session(writer, err);
+    return writer_open_session(writer, err) &&
+           ((chat->input = input_open()) || ir_fail_memory(err));
 }
 
 static int run(const struct cli_command *command, int argc, char **argv)
@@ -272,13 +290,14 @@ static int run(const struct cli_command *command, int argc, char **argv)
     bool parsed = cli_parse(command, argc, argv, &options, &arguments);
     int status = parsed ? writer_check(command->name, &options) : arguments.exit_code;
     if (parsed && status == CLI_SUCCESS) {
-        struct chat chat = {.interactive = isatty(STDIN_FILENO)};
+        struct chat chat = {0};
         struct ir_error err;
         status = open_chat(&chat, command->name, &options, arguments.operands.items[0], &err)
                      ? converse(&chat)
                      : cli_error(command->name, "%s", err.message);
         forget_messages(&chat, 0, chat.messages.count);
         free(chat.messages.items);
+        input_close(chat.input);
         writer_close(&chat.writer);
     }
     ir_arena_fini(&arguments.arena);

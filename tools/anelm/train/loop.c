@@ -120,12 +120,22 @@ static bool can_go_on(const struct train_run *run)
            !trainer_needs_restart(run->trainee.trainer);
 }
 
+/* The steps so far are sound, and worth saving, even if the data for the next has gone. */
+static bool check_data(struct train_run *run, struct ir_error *err)
+{
+    if (data_check_intact(&run->data, err) && data_check_intact(&run->eval_data, err))
+        return true;
+    run_save(run, &(struct ir_error){0});
+    return false;
+}
+
 static bool take_steps(struct train_run *run, struct ir_error *err)
 {
     if (!run_start(run, err) || !evaluate_start(run, err))
         return false;
     while (can_go_on(run)) {
-        if ((!run->record && !take_step(run, err)) || !conclude_step(run, err))
+        if (!check_data(run, err) || (!run->record && !take_step(run, err)) ||
+            !check_data(run, err) || !conclude_step(run, err))
             return false;
         if (can_go_on(run) && falls_on(run, run->settings.save_every) && !run_save(run, err))
             return false;

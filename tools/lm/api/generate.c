@@ -55,6 +55,9 @@ static enum anelm_status generate(struct anelm_model *m, struct anelm_request *r
         return ANELM_INVALID;
     if (!check_fit(m, reply->prompt.count, err))
         return ANELM_TOO_LONG;
+    if (request->prompt.text && !request->prompt.no_special && m->options.warn &&
+        tokenizer_doubles_start(m->tokenizer, reply->prompt.items, reply->prompt.count))
+        m->options.warn(m->options.user, TOKENIZER_DOUBLE_START);
     enum anelm_status status = lm_prepare(m, request->adapter, err);
     if (status != ANELM_OK)
         return status;
@@ -68,8 +71,10 @@ static enum anelm_status generate(struct anelm_model *m, struct anelm_request *r
                               .request = request,
                               .end_of_turn_id = -1,
                               .continues_text = !lm_is_conversation(&request->prompt)};
-    if (!replier.continues_text)
-        replier.end_of_turn_id = chat_end_of_turn(m->layout, &replier.end_of_turn);
+    if (!replier.continues_text) {
+        replier.end_of_turn_id = m->layout->end_of_turn_id;
+        replier.end_of_turn = replier.end_of_turn_id < 0 ? m->layout->end_of_turn : NULL;
+    }
     return reply_generate(&replier, reply, err) ? ANELM_OK : ANELM_FAILED;
 }
 

@@ -3,7 +3,7 @@
 #define TOOLS_LM_API_HANDLE_H
 
 #include "tools/lm/anelm.h"
-#include "tools/lm/chat/conversation.h"
+#include "tools/lm/chat/layout.h"
 #include "tools/lm/inference/reply.h"
 #include "tools/lm/lora/adapter_set.h"
 

@@ -116,7 +116,8 @@ static bool open_files(struct anelm_model *m, const char *name, struct ir_error 
         return base ? ir_fail_in(err, "the base model of the adapter %s", name) : false;
     if (!set_context(m, m->options.context, err) || !open_adapters(m, base ? name : NULL, err) ||
         !(m->tokenizer = tokenizer_open(folder, err)) ||
-        !conventions_read(&m->conventions, folder, m->tokenizer, err))
+        !conventions_read(&m->conventions, folder, m->tokenizer, err) ||
+        (base && !conventions_take_template(&m->conventions, name, err)))
         return false;
     m->suggested = suggest_sampling(m->conventions.generation_config);
     m->info.folder = m->model.folder;

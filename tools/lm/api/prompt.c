@@ -39,17 +39,19 @@ static bool encode_conversation(struct anelm_model *m, const struct anelm_prompt
     if (!m->layout && !(m->layout = chat_layout_open(m->options.chat_template, &m->conventions,
                                                      m->tokenizer, err)))
         return ir_fail_in(err, "%s", m->model.folder);
-    struct conversation conversation = {0};
-    bool ok = (prompt->messages ? list_messages(prompt, &conversation.messages, err)
-                                : parse(prompt->messages_json, "the messages", JSON_ARRAY,
-                                        &conversation.messages, err)) &&
-              parse(prompt->tools_json, "the tools", JSON_ARRAY, &conversation.tools, err) &&
-              parse(prompt->variables_json, "the template's variables", JSON_OBJECT,
-                    &conversation.variables, err) &&
-              chat_encode_prompt(m->layout, &conversation, out, err);
-    json_decref(conversation.messages);
-    json_decref(conversation.tools);
-    json_decref(conversation.variables);
+    json_t *messages = NULL, *tools = NULL, *variables = NULL;
+    bool ok =
+        (prompt->messages
+             ? list_messages(prompt, &messages, err)
+             : parse(prompt->messages_json, "the messages", JSON_ARRAY, &messages, err)) &&
+        (json_array_size(messages) || ir_fail(err, "there are no messages")) &&
+        parse(prompt->tools_json, "the tools", JSON_ARRAY, &tools, err) &&
+        parse(prompt->variables_json, "the template's variables", JSON_OBJECT, &variables, err) &&
+        chat_layout_tokenize(
+            m->layout, &(struct chat_conversation){messages, tools, variables, true}, out, err);
+    json_decref(messages);
+    json_decref(tools);
+    json_decref(variables);
     return ok;
 }
 

@@ -2,6 +2,7 @@
  * snapshots/COMMIT is that commit's folder. */
 #include "tools/lm/hub/hub.h"
 
+#include "ir/format/foreign.h"
 #include "ir/format/json.h"
 #include "ir/support/file.h"
 
@@ -15,17 +16,19 @@ extern char **environ;
 
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_."
 
-enum { MAX_PATTERNS = 7 };
+enum { MAX_PATTERNS = 8 };
 
 static const struct {
     const char *required[3];
     const char *patterns[MAX_PATTERNS + 1];
 } needs[] = {
-    [HUB_TOKENIZER] = {{"tokenizer.json"}, {"tokenizer.json"}},
+    [HUB_TOKENIZER] = {{"tokenizer.json"},
+                       {"config.json", "tokenizer.json", "tokenizer_config.json",
+                        "special_tokens_map.json", "chat_template.jinja"}},
     [HUB_MODEL] = {{"config.json", "tokenizer.json"},
                    {"config.json", "generation_config.json", "tokenizer.json",
-                    "tokenizer_config.json", "chat_template.jinja", "model*.safetensors",
-                    "model.safetensors.index.json"}},
+                    "tokenizer_config.json", "special_tokens_map.json", "chat_template.jinja",
+                    "model*.safetensors", "model.safetensors.index.json"}},
     [HUB_ADAPTER] = {{"adapter_config.json", "adapter_model.safetensors"},
                      {"adapter_config.json", "adapter_model.safetensors"}},
 };
@@ -204,6 +207,11 @@ const char *hub_resolve(struct ir_arena *arena, const char *name, enum hub_need 
                         struct ir_error *err)
 {
     enum ir_path_kind kind = ir_path_kind(name);
+    /* A model's folder may hold other things too, such as the adapter that was fused into it. */
+    bool is_whole = kind == IR_PATH_FOLDER && has_file(arena, name, needs[need].required[0]) &&
+                    (need != HUB_ADAPTER || has_file(arena, name, needs[need].required[1]));
+    if (!is_whole && !ir_check_not_foreign(name, err))
+        return NULL;
     if (kind == IR_PATH_FOLDER)
         return name;
     const char *at = strchr(name, '@');

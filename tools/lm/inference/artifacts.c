@@ -4,6 +4,7 @@
 #include "tools/lm/inference/ranges.h"
 
 #include <dlfcn.h>
+#include <errno.h>
 
 enum { MAX_GRAPHS = LM_MAX_BUCKETS + 3 };
 
@@ -178,22 +179,6 @@ static bool identify(const struct build *b, struct ir_digest *out_origin, struct
     return ok;
 }
 
-/* A cache that cannot be used costs time, and is no reason to stop. */
-static bool open_entry(struct build *b, struct ir_digest key)
-{
-    const struct anert_device_options *device = &b->options->device;
-    struct cache_entry *entry = &b->artifacts->entry;
-    if (!b->options->no_cache) {
-        if (cache_open(entry, key, b->err))
-            return true;
-        ir_error_prefix(b->err, "compiling without the cache");
-        if (device->warn)
-            device->warn(device->user, b->err->message);
-        cache_close(entry);
-    }
-    return cache_open_private(entry, b->err);
-}
-
 static json_t *describe(const struct build *b, struct ir_digest origin)
 {
     char *folder = realpath(b->model->folder, NULL);
@@ -205,6 +190,28 @@ static json_t *describe(const struct build *b, struct ir_digest origin)
     return description;
 }
 
+static bool fill(struct build *b, struct ir_digest origin)
+{
+    struct lm_artifacts *artifacts = b->artifacts;
+    if (artifacts->entry.description) {
+        artifacts->activation_peak =
+            json_number_value(json_object_get(artifacts->entry.description, "activation_peak"));
+        artifacts->stream_scale = lm_stream_scale_for(artifacts->activation_peak);
+        return true;
+    }
+    artifacts->compiled = true;
+    bool ok = compile_to_fit(b) && cache_complete(&artifacts->entry, describe(b, origin), b->err);
+    report(b, "compiling", 1);
+    return ok;
+}
+
+/* The compiler reports in words alone. */
+static bool is_disk_full(const struct ir_error *err)
+{
+    return strstr(err->message, strerror(ENOSPC)) || strstr(err->message, strerror(EDQUOT));
+}
+
+/* A cache that cannot be used costs time, and is no reason to stop. */
 bool lm_artifacts_open(struct lm_artifacts *out, const struct lm_model *model,
                        const struct lm_plan *plan, const struct lm_session_options *options,
                        struct ir_error *err)
@@ -213,18 +220,20 @@ bool lm_artifacts_open(struct lm_artifacts *out, const struct lm_model *model,
     struct build b = {
         .artifacts = out, .model = model, .plan = plan, .options = options, .err = err};
     struct ir_digest origin, key;
-    if (!identify(&b, &origin, &key) || !open_entry(&b, key))
+    if (!identify(&b, &origin, &key))
         return false;
-    if (out->entry.description) {
-        out->activation_peak =
-            json_number_value(json_object_get(out->entry.description, "activation_peak"));
-        out->stream_scale = lm_stream_scale_for(out->activation_peak);
-        return true;
+    if (!options->no_cache) {
+        bool opened = cache_open(&out->entry, key, err);
+        if (opened && fill(&b, origin))
+            return true;
+        if (opened && !is_disk_full(err))
+            return false;
+        ir_error_prefix(err, "compiling without the cache");
+        if (options->device.warn)
+            options->device.warn(options->device.user, err->message);
+        cache_close(&out->entry);
     }
-    out->compiled = true;
-    bool ok = compile_to_fit(&b) && cache_complete(&out->entry, describe(&b, origin), err);
-    report(&b, "compiling", 1);
-    return ok;
+    return cache_open_private(&out->entry, err) && fill(&b, origin);
 }
 
 void lm_artifacts_close(struct lm_artifacts *artifacts)

@@ -1,6 +1,6 @@
 #include "tools/lm/inference/sampler.h"
 
-#include "ir/eval/random.h"
+#include "ir/support/random.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -1,14 +1,19 @@
 /* W + scale * BA, a row at a time: the model is mapped, and never held in memory. */
 #include "tools/lm/lora/merge.h"
 
+#include "ir/support/text.h"
 #include "tools/lm/model/companions.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#define DRAFT_SUFFIX ".partial-"
 
 enum { PIECE_ELEMENTS = 1 << 16 };
 
@@ -201,19 +206,51 @@ static bool check_vacant(struct merger *m, const char *folder)
            ir_fail(m->err, "%s exists already; remove it, or name a new folder", folder);
 }
 
-/* The rename fails if anything has been put at `folder` meanwhile. */
-static bool write_beside(struct merger *m, const char *folder)
+/* A merge holds its draft's lock for as long as it lives. Returns the descriptor, or -1. */
+static int lock_draft(const char *draft)
 {
-    const char *draft = ir_arena_printf(&m->arena, "%s.partial-%ld", folder, (long)getpid());
+    int fd = open(draft, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    if (fd < 0 || flock(fd, LOCK_EX | LOCK_NB) == 0)
+        return fd;
+    close(fd);
+    return -1;
+}
+
+/* Removes what killed merges into `folder` have left beside it. */
+static void remove_abandoned_drafts(struct merger *m, const char *parent, const char *folder)
+{
+    const char *prefix = ir_arena_printf(&m->arena, "%s" DRAFT_SUFFIX, ir_path_name(folder));
+    const char **names;
+    if (!prefix || !ir_list_folder(&m->arena, parent, &names, &(struct ir_error){0}))
+        return;
+    for (; *names; names++) {
+        const char *pid = ir_has_prefix(*names, prefix) ? *names + strlen(prefix) : "";
+        const char *draft = ir_path_join(&m->arena, parent, *names);
+        int fd = draft && *pid && !pid[strspn(pid, "0123456789")] ? lock_draft(draft) : -1;
+        if (fd >= 0) {
+            ir_remove_tree(draft);
+            close(fd);
+        }
+    }
+}
+
+/* The rename fails if anything has been put at `folder` meanwhile. */
+static bool write_beside(struct merger *m, const char *parent, const char *folder)
+{
+    const char *draft = ir_arena_printf(&m->arena, "%s" DRAFT_SUFFIX "%ld", folder, (long)getpid());
     if (!draft)
         return ir_fail_memory(m->err);
+    remove_abandoned_drafts(m, parent, folder);
     if (mkdir(draft, 0777) != 0)
         return ir_fail(m->err, "%s: cannot write: %s", folder, strerror(errno));
+    int lock_fd = lock_draft(draft);
     bool ok = lm_copy_companions(m->adapter->model, draft, m->err) && write_weights(m, draft);
     if (ok && rename(draft, folder) != 0)
         ok = ir_fail(m->err, "%s: cannot write: %s", folder, strerror(errno));
     if (!ok)
         ir_remove_tree(draft);
+    if (lock_fd >= 0)
+        close(lock_fd);
     return ok;
 }
 
@@ -236,7 +273,7 @@ bool lora_merge(const struct lora_adapter *adapter, double scale, const char *fo
     const char *parent = ir_path_folder(&m.arena, target);
     int made = 0;
     bool ok = (parent || ir_fail_memory(err)) && check_vacant(&m, folder) && plan(&m) &&
-              ir_make_folders(parent, &made, err) && write_beside(&m, target);
+              ir_make_folders(parent, &made, err) && write_beside(&m, parent, target);
     if (!ok && made)
         ir_remove_folders(parent, made);
     ir_arena_fini(&m.arena);

@@ -53,12 +53,34 @@ static bool touches_word(struct piece piece, size_t begin, size_t end)
            (end < piece.length && is_word(piece.text + end));
 }
 
-bool added_split(const struct added_set *set, struct piece piece, struct token_list *out,
-                 piece_sink *sink, void *user)
+static bool is_guarded(const struct added_guard *guard, const char *at, size_t length)
+{
+    return guard->all || (guard->bytes && memchr(guard->bytes + (at - guard->text), true, length));
+}
+
+bool added_is_spelt_in_guarded(const struct added_set *set, struct piece piece,
+                               const struct added_guard *guard)
+{
+    for (size_t i = 0; guard->bytes && i < set->count; i++) {
+        const char *content = set->items[i].content;
+        size_t length = strlen(content);
+        for (size_t at = 0; set->items[i].special && at + length <= piece.length; at++) {
+            if (piece.text[at] == content[0] && memcmp(piece.text + at, content, length) == 0 &&
+                is_guarded(guard, piece.text + at, length))
+                return true;
+        }
+    }
+    return guard->all;
+}
+
+bool added_split(const struct added_set *set, struct piece piece, const struct added_guard *guard,
+                 struct token_list *out, piece_sink *sink, void *user)
 {
     size_t done = 0;
     for (size_t at = 0; set->count && at < piece.length;) {
         const struct added_token *token = longest_at(set, piece.text + at, piece.length - at);
+        if (token && token->special && is_guarded(guard, piece.text + at, token->length))
+            token = NULL;
         size_t begin = at;
         at += token ? token->length : 1;
         if (!token || (token->single_word && touches_word(piece, begin, at)))

@@ -24,6 +24,7 @@ struct tokenizer {
     struct bpe bpe; /* Its table of tokens has the added ones too. */
     struct token_list before, after;
 
+    bool splits_special; /* Special tokens always stay text. */
     struct decoding decoding;
     struct ir_map added_by_text;
     struct ir_arena arena;

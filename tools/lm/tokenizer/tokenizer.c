@@ -3,6 +3,7 @@
 #include "ir/support/file.h"
 #include "tools/lm/tokenizer/component.h"
 #include "tools/lm/tokenizer/parts.h"
+#include "tools/lm/tokenizer/settings.h"
 #include "tools/lm/tokenizer/utf8.h"
 
 #include <stdlib.h>
@@ -57,6 +58,8 @@ static bool read_added_token(struct tokenizer *tokenizer, const json_t *json, st
         .text = text,
         .length = strlen(text),
         .id = bpe_find(&tokenizer->bpe, content, strlen(content)),
+        .special = special,
+        .content = content,
         .single_word = component_flag(json, "single_word", false),
         .strip_left = component_flag(json, "lstrip", false),
         .strip_right = component_flag(json, "rstrip", false),
@@ -186,7 +189,11 @@ static bool load_folder(struct tokenizer *tokenizer, const char *folder, struct 
                        "formats with AutoTokenizer.from_pretrained(FOLDER).save_pretrained(FOLDER)",
                        folder);
     json_t *json = ir_json_read_file(path, err);
-    bool ok = json && (load(tokenizer, json, err) || ir_fail_in(err, "%s", path));
+    json_t *settings = json ? tokenizer_settings_read(folder, err) : NULL;
+    bool ok = settings && tokenizer_settings_apply(json, settings, folder, err) &&
+              (load(tokenizer, json, err) || ir_fail_in(err, "%s", path));
+    tokenizer->splits_special = json_is_true(json_object_get(settings, "split_special_tokens"));
+    json_decref(settings);
     json_decref(json);
     return ok;
 }
@@ -233,6 +240,7 @@ int32_t tokenizer_find(const struct tokenizer *tokenizer, const char *token)
 struct encoder {
     struct tokenizer *tokenizer;
     struct token_list *out;
+    struct added_guard guard, normalized_guard;
 };
 
 static bool encode_word(void *user, struct piece word)
@@ -250,13 +258,17 @@ static bool split_into_words(void *user, struct piece piece)
 static bool split_normalized(void *user, struct piece piece)
 {
     struct encoder *encoder = user;
-    return added_split(&encoder->tokenizer->added_normalized, piece, encoder->out, split_into_words,
-                       encoder);
+    return added_split(&encoder->tokenizer->added_normalized, piece, &encoder->normalized_guard,
+                       encoder->out, split_into_words, encoder);
 }
 
+/* Normalizing loses track of which bytes are whose. So where a user's text spells a special token
+ * that is looked for afterwards, none is matched in that piece. */
 static bool normalize(void *user, struct piece piece)
 {
     struct encoder *encoder = user;
+    encoder->normalized_guard.all =
+        added_is_spelt_in_guarded(&encoder->tokenizer->added_normalized, piece, &encoder->guard);
     return steps_run(&encoder->tokenizer->normalizer, piece, split_normalized, encoder);
 }
 
@@ -269,16 +281,45 @@ bool token_list_append(struct token_list *list, const int32_t *ids, size_t count
     return true;
 }
 
-bool tokenizer_encode(struct tokenizer *tokenizer, const char *text, size_t length,
-                      enum token_framing framing, struct token_list *out, struct ir_error *err)
+bool tokenizer_encode_guarded(struct tokenizer *tokenizer, const char *text, size_t length,
+                              const bool *guarded, enum token_framing framing,
+                              struct token_list *out, struct ir_error *err)
 {
     if (!utf8_check(text, length, err))
         return false;
     const struct token_list *before = &tokenizer->before, *after = &tokenizer->after;
     bool bare = framing == TOKENS_BARE;
+    struct encoder encoder = {tokenizer, out, .guard = {text, guarded, tokenizer->splits_special}};
     return ((bare || token_list_append(out, before->items, before->count)) &&
-            added_split(&tokenizer->added, (struct piece){text, length, true}, out, normalize,
-                        &(struct encoder){tokenizer, out}) &&
+            added_split(&tokenizer->added, (struct piece){text, length, true}, &encoder.guard, out,
+                        normalize, &encoder) &&
             (bare || token_list_append(out, after->items, after->count))) ||
            ir_fail_memory(err);
+}
+
+bool tokenizer_encode(struct tokenizer *tokenizer, const char *text, size_t length,
+                      enum token_framing framing, struct token_list *out, struct ir_error *err)
+{
+    return tokenizer_encode_guarded(tokenizer, text, length, NULL, framing, out, err);
+}
+
+bool tokenizer_doubles_start(const struct tokenizer *tokenizer, const int32_t *ids, size_t count)
+{
+    return tokenizer->before.count == 1 && count > 1 && ids[0] == ids[1];
+}
+
+size_t tokenizer_added_at(const struct tokenizer *tokenizer, const char *text, int32_t *out_id)
+{
+    const struct added_set *sets[] = {&tokenizer->added, &tokenizer->added_normalized};
+    size_t longest = 0;
+    for (size_t s = 0; s < IR_COUNT_OF(sets); s++) {
+        for (size_t i = 0; i < sets[s]->count; i++) {
+            const struct added_token *token = &sets[s]->items[i];
+            if (strlen(token->content) > longest && ir_has_prefix(text, token->content)) {
+                longest = strlen(token->content);
+                *out_id = token->id;
+            }
+        }
+    }
+    return longest;
 }

@@ -16,7 +16,8 @@ bool token_list_append(struct token_list *list, const int32_t *ids, size_t count
 
 struct tokenizer;
 
-/* Reads FOLDER/tokenizer.json. NULL on failure, which names anything that we do not implement. */
+/* Reads tokenizer.json, as tokenizer_config.json amends it. NULL on failure, which names anything
+ * that we do not implement. */
 struct tokenizer *tokenizer_open(const char *folder, struct ir_error *err);
 void tokenizer_close(struct tokenizer *tokenizer);
 
@@ -33,6 +34,21 @@ enum token_framing { TOKENS_BARE, TOKENS_FRAMED };
  * ids. One call at a time for each tokenizer. */
 bool tokenizer_encode(struct tokenizer *tokenizer, const char *text, size_t length,
                       enum token_framing framing, struct token_list *out, struct ir_error *err);
+
+/* The same, but a special token stays text if it overlaps a byte for which `guarded` is true. */
+bool tokenizer_encode_guarded(struct tokenizer *tokenizer, const char *text, size_t length,
+                              const bool *guarded, enum token_framing framing,
+                              struct token_list *out, struct ir_error *err);
+
+/* Whether framed ids start with two start tokens, since their text spelt one out. */
+bool tokenizer_doubles_start(const struct tokenizer *tokenizer, const int32_t *ids, size_t count);
+
+#define TOKENIZER_DOUBLE_START                                                                   \
+    "the text begins with the start token, and the tokenizer adds another; --no-special leaves " \
+    "that out"
+
+/* The length of the added token that a text starts with, or 0. */
+size_t tokenizer_added_at(const struct tokenizer *tokenizer, const char *text, int32_t *out_id);
 
 /* Appends the bytes that a token stands for within a text. They need not be whole characters. */
 void tokenizer_spell(const struct tokenizer *tokenizer, int32_t id, struct ir_text *out);

@@ -1,5 +1,6 @@
 #include "tools/lm/tokenizer/utf8.h"
 
+#include "ir/format/foreign.h"
 #include "ir/support/encoding.h"
 
 #include <utf8proc.h>
@@ -84,13 +85,17 @@ size_t utf8_trailing_space(const char *text, size_t length)
 bool utf8_read_file(const char *path, struct ir_text *out, struct ir_error *err)
 {
     struct ir_file file;
-    if (!ir_file_map_text(&file, path, err))
+    if (!ir_file_map_text(&file, path, err)) {
+        ir_check_not_foreign(path, err); /* A better cause, if it knows one. */
         return false;
+    }
     bool ok = utf8_check(file.bytes, file.size_bytes, err) &&
               (!file.size_bytes || !memchr(file.bytes, 0, file.size_bytes) ||
                ir_fail(err, "text cannot hold a zero byte; save it as UTF-8"));
     if (ok)
         ir_text_append(out, file.bytes, file.size_bytes);
+    else
+        ir_check_bytes_not_foreign(path, file.bytes, file.size_bytes, err);
     ir_file_close(&file);
     if (!ok)
         return ir_fail_in(err, "%s", strcmp(path, "-") == 0 ? "<stdin>" : path);

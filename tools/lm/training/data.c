@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <strings.h>
+#include <sys/stat.h>
 
 enum data_format data_format_of(const char *path, enum data_format asked)
 {
@@ -90,6 +91,8 @@ static bool read_ids(struct data *data, const struct data_options *options, stru
 {
     if (!ir_file_map(&data->ids, data->path, err))
         return false;
+    struct stat status;
+    data->ids_inode = stat(data->path, &status) == 0 ? status.st_ino : 0;
     if (data->ids.size_bytes % sizeof(uint16_t))
         return ir_fail(err, "%s: %zu bytes is an odd size, but each id takes two", data->path,
                        data->ids.size_bytes);
@@ -152,6 +155,14 @@ bool data_load(struct data *out, const char *path, const struct data_options *op
                   ? read_ids(out, options, err)
                   : read_text(out, options, &stream_start, err);
     return ok && cut_stream(out, stream_start, err) && take_digest(out, err);
+}
+
+bool data_check_intact(const struct data *data, struct ir_error *err)
+{
+    struct stat now;
+    bool is_cut = data->ids.mapped && stat(data->path, &now) == 0 &&
+                  now.st_ino == data->ids_inode && (size_t)now.st_size < data->ids.size_bytes;
+    return !is_cut || ir_fail(err, "%s: the file was cut short while it was in use", data->path);
 }
 
 void data_fini(struct data *data)

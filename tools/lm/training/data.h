@@ -31,6 +31,7 @@ struct data {
     int64_t sequence_length;
     struct token_list tokens; /* Of a text. */
     struct ir_file ids;       /* Of a .bin, which stays mapped. */
+    uint64_t ids_inode;
     size_t token_count;
     IR_VEC(struct data_window) windows;
     bool has_examples;       /* Some windows are a prompt and its completion. */
@@ -43,6 +44,9 @@ enum data_format data_format_of(const char *path, enum data_format asked);
 bool data_load(struct data *out, const char *path, const struct data_options *options,
                struct ir_error *err);
 void data_fini(struct data *data);
+
+/* Fails if a mapped file has been cut short, before reading it would end the process. */
+bool data_check_intact(const struct data *data, struct ir_error *err);
 
 static inline int32_t data_token(const struct data *data, size_t index)
 {

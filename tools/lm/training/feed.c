@@ -1,6 +1,6 @@
 #include "tools/lm/training/feed.h"
 
-#include "ir/eval/random.h"
+#include "ir/support/random.h"
 
 #include <inttypes.h>
 #include <stdio.h>

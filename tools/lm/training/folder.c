@@ -99,6 +99,5 @@ void folder_close(struct folder *folder)
 
 bool folder_flush_file(int fd, const char *path, struct ir_error *err)
 {
-    return fsync(fd) == 0 || errno == EINVAL || errno == ENOTSUP ||
-           ir_fail(err, "%s: cannot write: %s", path, strerror(errno));
+    return ir_sync(fd) || ir_fail(err, "%s: cannot write: %s", path, strerror(errno));
 }

@@ -1,9 +1,9 @@
 #include "tools/lm/training/optimizer.h"
 
-#include "ir/eval/random.h"
 #include "ir/support/fp16.h"
 #include "ir/support/integers.h"
 #include "ir/support/pages.h"
+#include "ir/support/random.h"
 
 #include <math.h>
 #include <stdatomic.h>

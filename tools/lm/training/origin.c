@@ -105,7 +105,7 @@ bool origin_open_tokenizer(struct origin *origin, struct ir_error *err)
         return false;
     struct conventions conventions;
     bool ok = conventions_read(&conventions, origin->tokenizer_folder, origin->tokenizer, err);
-    int64_t id = conventions.end_ids.count ? conventions.end_ids.items[0] : models_end_id(origin);
+    int64_t id = conventions.end_id >= 0 ? conventions.end_id : models_end_id(origin);
     origin->end_id = id >= 0 && id < origin->model.vocabulary ? (int32_t)id : -1;
     conventions_fini(&conventions);
     return ok;

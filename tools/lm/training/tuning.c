@@ -2,8 +2,8 @@
  * are peft's own A and B, and the optimizer takes the steps that it would take there. */
 #include "tools/lm/training/tuning.h"
 
-#include "ir/eval/random.h"
 #include "ir/support/fp16.h"
+#include "ir/support/random.h"
 #include "ir/support/text.h"
 #include "tools/lm/lora/layout.h"
 #include "tools/lm/lora/peft_config.h"
