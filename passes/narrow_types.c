@@ -1,23 +1,137 @@
 /* Makes kernels compute in f16, as the engine does whatever the source says.
  *
- * Each f32 op becomes an f16 op and a cast back, which the next op looks through. The casts that
- * remain are at the kernel's edge, and become part of its ports. */
+ * First, an op whose meaning that would change is rewritten or worked out with the weights, or else
+ * gets a warning. Then each f32 op becomes an f16 op and a cast back, which the next op looks
+ * through. The casts that remain are at the kernel's edge, and become part of its ports. */
+#include "ir/compose/math.h"
 #include "ir/support/fp16.h"
 #include "passes/common/derive.h"
+#include "passes/pass.h"
+#include "passes/precision/precision.h"
 
-/* A very negative number that is added or selected is a mask, and -inf serves as well. */
-static void warn_of_overflow(struct pass_context *cx, const struct ir_op *user, double number)
+/* Fixed ops that an exact one reads are marked as well, so that all move together. */
+static void derive_exact_values(struct pass_context *cx, const struct precision *precision)
 {
-    bool is_mask = number < 0 && user->opcode != IR_MUL && user->opcode != IR_DIV;
-    if (!is_mask)
-        ir_report(cx->options->diags, IR_WARNING, user->loc,
-                  "%g becomes infinite here: a kernel computes in fp16, which ends at 65504; "
-                  "rescale, or move this '%s' to a 'host' block",
-                  number, ir_op_table[user->opcode].name);
+    for (struct ir_region *region = cx->graph->outputs; region; region = region->prev) {
+        ir_for_each_op_reverse (op, region) {
+            const struct precision_fact *fact = precision_of(precision, op);
+            bool exact = fact->need == PRECISION_EXACT && fact->fixed && pass_in_kernel(op);
+            if (exact && !pass_table_get(&cx->notes, op))
+                pass_remark(cx, op->loc, "'%s' is worked out with the weights, in fp32: %s",
+                            ir_op_table[op->opcode].name, precision_explain(fact).text);
+            if (!exact && !pass_table_get(&cx->notes, op))
+                continue;
+            pass_table_set(cx, &cx->notes, op, op);
+            for (int i = 0; i < op->operand_count; i++)
+                if (!ir_is_static(ir_operand(op, i)))
+                    pass_table_set(cx, &cx->notes, ir_operand(op, i), op);
+        }
+    }
+    ir_for_each_region (region, cx->graph)
+        ir_for_each_op (op, region)
+            if (pass_table_get(&cx->notes, op) && pass_reads_only_statics(op) && !ir_is_static(op))
+                pass_move_to_weights(cx, op);
 }
 
-static struct ir_op *narrow_constant(struct pass_context *cx, const struct ir_op *user,
-                                     const struct ir_op *constant)
+static bool is_spoiled(const struct precision *precision, const struct ir_op *op)
+{
+    return precision_of(precision, op)->need == PRECISION_EXACT && pass_in_kernel(op);
+}
+
+/* Of a chain of ops that share a fault, only the first gets the warning. */
+static void warn_of_loss(struct pass_context *cx, const struct precision *precision,
+                         const struct ir_op *op)
+{
+    const char *name = ir_op_table[op->opcode].name;
+    if (precision_blurs_integers(precision, op))
+        ir_report(cx->options->diags, IR_WARNING, op->loc,
+                  "'%s' cannot tell these integers apart, since f16 has rounded those above 2048; "
+                  "keep them as i32 or f32",
+                  name);
+    if (!is_spoiled(precision, op))
+        return;
+    for (int i = 0; i < op->operand_count; i++)
+        if (is_spoiled(precision, ir_operand(op, i)))
+            return;
+    ir_report(cx->options->diags, IR_WARNING, op->loc,
+              "a kernel computes in fp16, which changes this '%s': %s; take it out of the 'kernel' "
+              "block, with the ops that read it",
+              name, precision_explain(precision_of(precision, op)).text);
+}
+
+/* sqrt(sum(x * x)), whose squares would overflow from 256 and vanish below 0.0002. */
+static struct ir_op *safe_length(struct pass_context *cx, const struct ir_op *op)
+{
+    struct ir_op *sum = op->opcode == IR_SQRT ? pass_inner(op, 0, IR_REDUCE_SUM) : NULL;
+    struct ir_op *square = pass_inner(sum, 0, IR_MUL), *power = pass_inner(sum, 0, IR_POW);
+    double exponent;
+    if (power && ir_is_splat(ir_operand(power, 1), &exponent) && exponent == 2 &&
+        ir_operand(power, 0)->type == power->type)
+        square = power;
+    else if (!square || ir_operand(square, 0) != ir_operand(square, 1))
+        return NULL;
+    return ir_reduce_l2_norm(cx->b, ir_operand(square, 0), sum->attrs->reduce.axes,
+                             sum->attrs->reduce.keep_dims);
+}
+
+/* From the back, so that a rewrite finds the ops ahead of it as the analysis did. */
+static void rewrite_kernel(struct pass_context *cx, const struct precision *precision,
+                           struct ir_region *kernel)
+{
+    ir_for_each_op_reverse (op, kernel) {
+        const char *how = "its squares are scaled into range";
+        struct ir_op *safe = NULL;
+        ir_build_before(cx->b, op);
+        if (op->uses && precision_of(precision, op)->rewrite)
+            safe = precision_rewrite(precision, cx->b, op, &how);
+        else if (op->uses && op->type->dtype == IR_F32)
+            safe = safe_length(cx, op);
+        if (safe == cx->graph->poison)
+            return;
+        if (safe) {
+            pass_remark(cx, op->loc, "'%s' stays right in fp16: %s", ir_op_table[op->opcode].name,
+                        how);
+            ir_replace(op, safe);
+            cx->changed = true;
+        }
+        if (!op->uses)
+            ir_op_erase(op);
+    }
+}
+
+/* The rewrites leave ops on weights alone, such as the digits of positions, for fp32. */
+static struct ir_op *derive_new(struct pass_context *cx, struct ir_op *op)
+{
+    bool broadcasts = op->operand_count > 0;
+    for (int i = 0; i < op->operand_count; i++)
+        broadcasts &= ir_type_count(ir_operand(op, i)->type) < ir_type_count(op->type);
+    if (op->id >= cx->first_new_id && !broadcasts && pass_reads_only_statics(op))
+        pass_move_to_weights(cx, op);
+    return NULL;
+}
+
+static void keep_meaning(struct pass_context *cx)
+{
+    struct precision precision;
+    if (!precision_analyze(&precision, cx->graph))
+        pass_out_of_memory(cx);
+    if (!precision.facts)
+        return;
+    derive_exact_values(cx, &precision);
+    ir_for_each_region (region, cx->graph)
+        ir_for_each_op (op, region)
+            if (ir_region_is_program(region) && op->uses)
+                warn_of_loss(cx, &precision, op);
+    for (struct ir_region *region = cx->graph->outputs; region; region = region->prev)
+        if (region->kind == IR_REGION_KERNEL)
+            rewrite_kernel(cx, &precision, region);
+    ir_for_each_region (region, cx->graph)
+        if (region->kind == IR_REGION_KERNEL)
+            pass_rewrite_region(cx, region, derive_new);
+    precision_fini(&precision);
+}
+
+static struct ir_op *narrow_constant(struct pass_context *cx, const struct ir_op *constant)
 {
     struct ir_type type = *constant->type;
     type.dtype = IR_F16;
@@ -25,15 +139,9 @@ static struct ir_op *narrow_constant(struct pass_context *cx, const struct ir_op
     uint16_t *halves = pass_alloc(cx, (size_t)count, sizeof *halves);
     if (!halves)
         return cx->graph->poison;
-    double lost = 0;
-    for (int64_t i = 0; i < count; i++) {
-        double number = ir_load_element(constant->type->dtype, constant->attrs->constant.data, i);
-        halves[i] = ir_f16_from_double(number);
-        if (isfinite(number) && isinf(ir_f16_to_float(halves[i])) && lost <= 0)
-            lost = number;
-    }
-    if (lost != 0)
-        warn_of_overflow(cx, user, lost);
+    for (int64_t i = 0; i < count; i++)
+        halves[i] = ir_f16_from_double(
+            ir_load_element(constant->type->dtype, constant->attrs->constant.data, i));
     return ir_constant(cx->b, &type, halves);
 }
 
@@ -42,7 +150,7 @@ static struct ir_op *as_f16(struct pass_context *cx, const struct ir_op *user, s
     if (value->type->dtype == IR_F16)
         return value;
     if (value->opcode == IR_CONST)
-        return narrow_constant(cx, user, value);
+        return narrow_constant(cx, value);
     if (value->opcode == IR_CAST && value->type->dtype == IR_F32 && value->region == user->region &&
         ir_operand(value, 0)->type->dtype == IR_F16)
         return ir_operand(value, 0);
@@ -65,7 +173,7 @@ static struct ir_op *narrow(struct pass_context *cx, struct ir_op *op)
         return NULL;
     if (op->opcode == IR_CAST)
         return narrow_cast(cx, op);
-    if (ir_operand(op, op->operand_count - 1)->type->dtype != IR_F32)
+    if (op->type->dtype != IR_F32 && ir_operand(op, 0)->type->dtype != IR_F32)
         return NULL;
 
     struct ir_op **operands = pass_alloc_ops(cx, (size_t)op->operand_count);
@@ -81,6 +189,12 @@ static struct ir_op *narrow(struct pass_context *cx, struct ir_op *op)
     return ir_cast(cx->b, narrowed, op->type->dtype);
 }
 
+static void run(struct pass_context *cx)
+{
+    keep_meaning(cx);
+    pass_rewrite(cx, narrow);
+}
+
 const struct pass pass_narrow_types = {"narrow-types",
                                        "Makes kernels compute in f16, with casts at their edges.",
-                                       .required = true, .rewrite = narrow};
+                                       .required = true, .run = run};

@@ -1,0 +1,423 @@
+/* How large each value is, and whether it is made of integers that fp16 would round.
+ *
+ * Nothing is known of float data, so it counts as 1 in size, and only constants change that: a sum
+ * is as large as its larger term, and a product with weights is ordinary again. */
+#include "ir/support/fp16.h"
+#include "passes/precision/facts.h"
+
+struct bounds {
+    double low, high;
+};
+
+static const struct bounds ordinary = {-1, 1}, fraction = {0, 1};
+
+bool precision_compares(enum ir_opcode opcode)
+{
+    return opcode == IR_GREATER || opcode == IR_GREATER_EQUAL || opcode == IR_LESS ||
+           opcode == IR_LESS_EQUAL || opcode == IR_EQUAL || opcode == IR_NOT_EQUAL;
+}
+
+/* Whether each element of the result is one of the operands'. */
+static bool picks(const struct ir_op *op)
+{
+    static const enum ir_opcode opcodes[] = {
+        IR_SELECT,     IR_MAXIMUM,   IR_MINIMUM,           IR_REDUCE_MAX,
+        IR_REDUCE_MIN, IR_MAX_POOL,  IR_STRIDED_SLICE,     IR_PAD_BORDER,
+        IR_GATHER,     IR_GATHER_ND, IR_GATHER_ALONG_AXIS, IR_OUTPUT,
+    };
+    for (size_t i = 0; i < IR_COUNT_OF(opcodes); i++)
+        if (op->opcode == opcodes[i])
+            return true;
+    return ir_opcode_is(op->opcode, IR_OP_MOVES | IR_OP_PORT);
+}
+
+bool precision_carries(const struct ir_op *op)
+{
+    return picks(op) || op->opcode == IR_CAST || op->opcode == IR_REDUCE_MEAN ||
+           op->opcode == IR_AVG_POOL || op->opcode == IR_RESIZE;
+}
+
+/* Conditions and ids choose among the elements of a result, and give it none. */
+static bool gives_elements(const struct ir_op *op, int index)
+{
+    if (op->opcode == IR_SELECT)
+        return index > 0;
+    return index != 1 || ir_opcode_is(op->opcode, IR_OP_ELEMENTWISE | IR_OP_MOVES) ||
+           ir_operand(op, index)->type->dtype != IR_I32;
+}
+
+static bool fits_f16(double number)
+{
+    return ir_f16_to_float(ir_f16_from_double(number)) == number;
+}
+
+static void include(struct precision_fact *fact, double number)
+{
+    if (!isfinite(number))
+        return;
+    fact->low = fmin(fact->low, number);
+    fact->high = fmax(fact->high, number);
+    fact->whole = fact->whole && number == floor(number);
+    fact->fits = fact->fits && fits_f16(number);
+}
+
+static void read_constant(struct precision_fact *fact, const struct ir_op *op)
+{
+    *fact = (struct precision_fact){INFINITY, -INFINITY, .fixed = true, .whole = true, .fits = true};
+    bool all_finite = true;
+    for (int64_t i = 0, count = ir_type_count(op->type); i < count; i++) {
+        double number = ir_load_element(op->type->dtype, op->attrs->constant.data, i);
+        all_finite &= isfinite(number) != 0;
+        include(fact, number);
+    }
+    if (!all_finite) /* It is not one number, whatever the rest are. */
+        include(fact, 0);
+}
+
+double precision_least(const struct precision *precision, const struct ir_op *value)
+{
+    double least = precision_size(&precision->facts[value->id]);
+    for (int64_t i = value->opcode == IR_CONST ? ir_type_count(value->type) : 0; i-- > 0;) {
+        double size = fabs(ir_load_element(value->type->dtype, value->attrs->constant.data, i));
+        least = size > 0 && size < least ? size : least;
+    }
+    return least;
+}
+
+static struct bounds bounds_of(const struct precision_fact *fact)
+{
+    return (struct bounds){fact->low, fact->high};
+}
+
+static struct bounds negated(struct bounds x)
+{
+    return (struct bounds){-x.high, -x.low};
+}
+
+static struct bounds sum(struct bounds x, struct bounds y, bool of_data)
+{
+    if (of_data)
+        return (struct bounds){fmin(x.low, y.low), fmax(x.high, y.high)};
+    return (struct bounds){x.low + y.low, x.high + y.high};
+}
+
+static struct bounds product(struct bounds x, struct bounds y)
+{
+    double a = x.low * y.low, b = x.low * y.high, c = x.high * y.low, d = x.high * y.high;
+    return (struct bounds){fmin(fmin(a, b), fmin(c, d)), fmax(fmax(a, b), fmax(c, d))};
+}
+
+static struct bounds scaled_like(const struct precision_fact *x, double size)
+{
+    return (struct bounds){x->low < 0 ? -size : 0, x->high > 0 || x->low >= 0 ? size : 0};
+}
+
+static struct bounds reciprocal(const struct precision *precision, const struct ir_op *value)
+{
+    const struct precision_fact *x = &precision->facts[value->id];
+    if (precision_is_known(x) && (x->low > 0 || x->high < 0) && !x->guard)
+        return (struct bounds){1 / x->high, 1 / x->low};
+    double least = precision_least(precision, value);
+    return scaled_like(x, least > 0 && (value->opcode == IR_CONST || x->from_data) ? 1 / least : 1);
+}
+
+static struct bounds power(const struct precision_fact *x, const struct precision_fact *y)
+{
+    if (precision_is_known(x) && precision_is_known(y) && x->low > 0 && !x->guard) {
+        struct bounds logs = product((struct bounds){log(x->low), log(x->high)}, bounds_of(y));
+        return (struct bounds){exp(logs.low), exp(logs.high)};
+    }
+    if (!precision_is_number(y) || precision_size(x) == 0)
+        return ordinary;
+    double size = pow(precision_size(x), y->low);
+    return (struct bounds){x->low < 0 && fmod(y->low, 2) != 0 ? -size : 0, size};
+}
+
+static struct bounds root(const struct precision_fact *x, double exponent)
+{
+    return power(x, &(struct precision_fact){exponent, exponent, .fixed = true});
+}
+
+/* m * -1e9, (1 - m) * -1e9 and (m - 1) * 1e9 are masks, if their readers treat them so. */
+static bool find_mask(const struct precision *precision, const struct ir_op *op,
+                      struct bounds *out)
+{
+    for (int i = 0; i < 2; i++) {
+        const struct precision_fact *number = precision_operand(precision, op, i);
+        const struct precision_fact *other = precision_operand(precision, op, 1 - i);
+        const struct ir_op *m = ir_operand(op, 1 - i);
+        if (!precision_is_number(number) || !precision_is_huge(number->low) || other->fixed ||
+            precision_is_huge(precision_size(other)) || other->lost)
+            continue;
+        bool less_one = m->opcode == IR_SUB && precision_operand(precision, m, 1)->low == 1;
+        struct bounds unit = less_one || other->high <= 0 ? negated(fraction) : fraction;
+        *out = product(other->from_data ? unit : bounds_of(other), bounds_of(number));
+        return out->low == 0 || out->high == 0;
+    }
+    return false;
+}
+
+/* Keeps the scale of an operand that is out of range, which no weight is taken to undo. */
+static struct bounds after_product(const struct precision *precision, const struct ir_op *op)
+{
+    const struct precision_fact *x = precision_operand(precision, op, 0);
+    const struct precision_fact *y = precision_operand(precision, op, 1);
+    double size = precision_size(x) * precision_size(y);
+    if (precision_is_known(x) && precision_is_known(y))
+        size *= (double)ir_type_count(ir_operand(op, 0)->type);
+    else if (!precision_is_tiny(size) && !precision_is_huge(size))
+        size = 1;
+    if (op->operand_count > 2)
+        size = fmax(size, precision_size(precision_operand(precision, op, 2)));
+    return (struct bounds){-size, size};
+}
+
+static struct bounds hull(const struct precision *precision, const struct ir_op *op)
+{
+    struct bounds all = {INFINITY, -INFINITY};
+    for (int i = 0; i < op->operand_count; i++)
+        if (gives_elements(op, i))
+            all = sum(all, bounds_of(precision_operand(precision, op, i)), true);
+    return all;
+}
+
+/* A number that bounds data sets its scale only if it is the larger. */
+static struct bounds at_least(struct bounds x, struct bounds y, bool of_data)
+{
+    double high = fmax(x.high, y.high);
+    return (struct bounds){fmax(x.low, y.low), of_data && x.high <= 0 ? fmax(high, 1) : high};
+}
+
+static struct bounds at_most(struct bounds x, struct bounds y, bool of_data)
+{
+    return negated(at_least(negated(x), negated(y), of_data));
+}
+
+static struct bounds of_binary(const struct precision *precision, const struct ir_op *op,
+                               struct precision_fact *fact)
+{
+    const struct precision_fact *x = precision_operand(precision, op, 0);
+    const struct precision_fact *y = precision_operand(precision, op, 1);
+    struct bounds a = bounds_of(x), b = bounds_of(y), mask;
+    enum ir_opcode opcode = op->opcode;
+    if (opcode == IR_ADD || opcode == IR_SUB)
+        return sum(a, opcode == IR_ADD ? b : negated(b), fact->from_data);
+    if (opcode == IR_MUL) {
+        fact->is_mask = find_mask(precision, op, &mask);
+        return fact->is_mask ? mask : product(a, b);
+    }
+    if (opcode == IR_MAXIMUM || opcode == IR_MINIMUM)
+        return (opcode == IR_MAXIMUM ? at_least : at_most)(a, b, false);
+    if (opcode == IR_MOD || opcode == IR_FMOD)
+        return (struct bounds){-precision_size(y), precision_size(y)};
+    if (opcode == IR_POW)
+        return power(x, y);
+    if (opcode == IR_PRELU)
+        return sum(a, product(a, b), true);
+    struct bounds quotient = product(a, reciprocal(precision, ir_operand(op, 1)));
+    return opcode == IR_DIV ? quotient : (struct bounds){floor(quotient.low), ceil(quotient.high)};
+}
+
+static bool rounds(enum ir_opcode opcode)
+{
+    return opcode == IR_FLOOR || opcode == IR_CEIL || opcode == IR_ROUND ||
+           opcode == IR_FLOOR_DIV || opcode == IR_TRUNC_DIV;
+}
+
+static struct bounds of_unary(const struct ir_op *op, const struct precision_fact *x)
+{
+    enum ir_opcode opcode = op->opcode;
+    struct bounds a = bounds_of(x);
+    bool known = precision_is_known(x);
+    if (opcode == IR_NEG)
+        return negated(a);
+    if (opcode == IR_ABS)
+        return (struct bounds){known ? fmax(0, fmax(a.low, -a.high)) : 0, precision_size(x)};
+    if (opcode == IR_SQRT || opcode == IR_RSQRT)
+        return root(x, opcode == IR_SQRT ? 0.5 : -0.5);
+    if (opcode == IR_CLIP) {
+        a = at_least(a, (struct bounds){op->attrs->clip.min, op->attrs->clip.min}, !known);
+        return at_most(a, (struct bounds){op->attrs->clip.max, op->attrs->clip.max}, false);
+    }
+    if (opcode == IR_RELU)
+        return at_least(a, (struct bounds){0, 0}, !known);
+    if (rounds(opcode))
+        return (struct bounds){floor(a.low), ceil(a.high)};
+    if (opcode == IR_EXP)
+        return known ? (struct bounds){exp(a.low), exp(a.high)} : fraction;
+    if (opcode == IR_LOG)
+        return known && a.low > 0 ? (struct bounds){log(a.low), log(a.high)} : ordinary;
+    if (opcode == IR_SIGMOID || opcode == IR_HARD_SIGMOID)
+        return fraction;
+    if (opcode == IR_COS || opcode == IR_ACOS || opcode == IR_COSH || opcode == IR_SIGN)
+        return ordinary;
+    if (opcode == IR_SOFTPLUS)
+        return (struct bounds){0, fmax(1, a.high)};
+    /* The rest are near x around 0. The activations follow it upwards too. */
+    bool levels_off = opcode == IR_TANH || opcode == IR_ERF || opcode == IR_SOFTSIGN ||
+                      ir_opcode_is(opcode, IR_OP_HOST_ONLY);
+    return (struct bounds){opcode == IR_LEAKY_RELU ? a.low : fmax(fmin(a.low, 0), -1),
+                           levels_off ? fmin(fmax(a.high, 0), 1) : fmax(a.high, 0)};
+}
+
+static bool adds_up(const struct ir_op *op)
+{
+    return op->opcode == IR_REDUCE_SUM || op->opcode == IR_CUMSUM;
+}
+
+static bool multiplies_matrices(enum ir_opcode opcode)
+{
+    return opcode == IR_MATMUL || opcode == IR_LINEAR || opcode == IR_CONV ||
+           opcode == IR_CONV_TRANSPOSE;
+}
+
+static struct bounds of_op(const struct precision *precision, const struct ir_op *op,
+                           struct precision_fact *fact)
+{
+    const struct precision_fact *x = precision_operand(precision, op, 0);
+    const struct ir_type *operand = ir_operand(op, 0)->type;
+    bool elementwise = ir_opcode_is(op->opcode, IR_OP_ELEMENTWISE);
+    if (elementwise && op->operand_count == 2)
+        return of_binary(precision, op, fact);
+    if (precision_carries(op))
+        return hull(precision, op);
+    if (elementwise)
+        return of_unary(op, x);
+    if (multiplies_matrices(op->opcode))
+        return after_product(precision, op);
+    if (adds_up(op)) {
+        int64_t terms = op->opcode == IR_CUMSUM ? operand->dims[op->attrs->cumsum.axis]
+                                                : ir_type_count(operand) / ir_type_count(op->type);
+        return product(bounds_of(x), (struct bounds){1, fact->from_data ? 1 : (double)terms});
+    }
+    if (op->opcode == IR_SDPA)
+        return bounds_of(precision_operand(precision, op, 2));
+    if (op->opcode == IR_ARGMAX || op->opcode == IR_ARGMIN) {
+        *fact = (struct precision_fact){.fixed = fact->fixed};
+        return (struct bounds){0, (double)operand->dims[op->attrs->arg.axis] - 1};
+    }
+    fact->from_data = true;
+    return op->opcode == IR_SOFTMAX ? fraction : ordinary;
+}
+
+static bool keeps_whole(const struct ir_op *op)
+{
+    enum ir_opcode opcode = op->opcode;
+    return picks(op) || adds_up(op) || opcode == IR_CAST || opcode == IR_ADD || opcode == IR_SUB ||
+           opcode == IR_MUL || opcode == IR_NEG || opcode == IR_ABS || opcode == IR_RELU ||
+           opcode == IR_MOD || opcode == IR_FMOD || opcode == IR_MATMUL ||
+           (opcode == IR_CLIP && op->attrs->clip.min == floor(op->attrs->clip.min) &&
+            op->attrs->clip.max == floor(op->attrs->clip.max));
+}
+
+static bool is_flag(const struct precision_fact *fact)
+{
+    return precision_is_known(fact) && fact->whole && precision_size(fact) <= 1;
+}
+
+static void inherit(const struct precision *precision, const struct ir_op *op,
+                    struct precision_fact *fact)
+{
+    fact->fixed = true;
+    fact->whole = keeps_whole(op);
+    fact->fits = picks(op) || op->opcode == IR_CAST || op->opcode == IR_NEG ||
+                 (op->opcode == IR_MUL && (is_flag(precision_operand(precision, op, 0)) ||
+                                           is_flag(precision_operand(precision, op, 1))));
+    fact->counted = adds_up(op);
+    for (int i = 0; i < op->operand_count; i++) {
+        const struct precision_fact *x = precision_operand(precision, op, i);
+        fact->fixed &= x->fixed;
+        if (!gives_elements(op, i))
+            continue;
+        fact->from_data |= x->from_data;
+        fact->from_integers |= x->from_integers;
+        fact->counted |= x->counted;
+        fact->whole &= x->whole;
+        fact->fits &= x->fits;
+    }
+    fact->whole |= rounds(op->opcode) || op->opcode == IR_SIGN;
+}
+
+/* Whether adding this to data leaves a position, as opposed to a mask or a bias. */
+static bool is_position(const struct precision_fact *x)
+{
+    return x->index == PRECISION_OFFSET_INDEX ||
+           (x->index && (x->high > PRECISION_WHOLE_LIMIT || (x->whole && x->high == 1)));
+}
+
+static enum precision_index index_of(const struct precision *precision, const struct ir_op *op,
+                                     const struct precision_fact *fact)
+{
+    bool any = false, position = false, scales = op->opcode == IR_MUL || op->opcode == IR_DIV;
+    for (int i = 0; i < op->operand_count; i++) {
+        const struct precision_fact *x = precision_operand(precision, op, i);
+        any |= gives_elements(op, i) && x->index;
+        position |= gives_elements(op, i) && is_position(x);
+        scales &= x->index || precision_is_known(x);
+    }
+    bool shifts = precision_carries(op) || op->opcode == IR_ADD || op->opcode == IR_SUB ||
+                  op->opcode == IR_NEG || op->opcode == IR_ABS;
+    if (fact->from_data)
+        return position && (shifts || scales) ? PRECISION_OFFSET_INDEX : PRECISION_NO_INDEX;
+    if (fact->fits)
+        return PRECISION_NO_INDEX;
+    if (fact->whole)
+        return op->operand_count || op->opcode != IR_CONST || op->type->dtype == IR_I32
+                   ? PRECISION_PURE_INDEX
+                   : PRECISION_NO_INDEX;
+    return any && (shifts || scales || keeps_whole(op) || op->opcode == IR_SQRT)
+               ? PRECISION_PURE_INDEX
+               : PRECISION_NO_INDEX;
+}
+
+static void find_source(const struct ir_op *op, struct precision_fact *fact)
+{
+    if (op->opcode == IR_CONST)
+        read_constant(fact, op);
+    else if (op->opcode == IR_RANGE)
+        *fact = (struct precision_fact){0, (double)op->attrs->range.size - 1, .whole = true};
+    else
+        *fact = (struct precision_fact){ordinary.low, ordinary.high, .from_data = true};
+    fact->fixed = op->opcode != IR_INPUT;
+}
+
+void precision_find_bounds(struct precision *precision, const struct ir_op *op)
+{
+    struct precision_fact *fact = &precision->facts[op->id];
+    enum ir_dtype dtype = op->type->dtype;
+    if (!op->operand_count) {
+        find_source(op, fact);
+    } else {
+        inherit(precision, op, fact);
+        struct bounds bounds = dtype == IR_BOOL ? fraction : of_op(precision, op, fact);
+        /* The bounds of a long chain may pass even those of a double. */
+        fact->low = isnan(bounds.low) ? -1 : fmax(fmin(bounds.low, 0x1p200), -0x1p200);
+        fact->high = isnan(bounds.high) ? 1 : fmax(fmin(bounds.high, 0x1p200), -0x1p200);
+        if (op->opcode == IR_PAD)
+            include(fact, op->attrs->pad.value);
+    }
+
+    if (dtype == IR_BOOL || (dtype == IR_I32 && fact->from_data))
+        *fact = (struct precision_fact){0, 1, .from_integers = dtype == IR_I32,
+                                        .fixed = fact->fixed, .whole = true};
+    if (dtype == IR_I32) {
+        fact->low = trunc(fact->low);
+        fact->high = trunc(fact->high);
+        fact->whole = true;
+    }
+    fact->fits |= fact->whole && precision_is_known(fact) &&
+                  precision_size(fact) <= PRECISION_WHOLE_LIMIT;
+    if (dtype == IR_F16)
+        fact->fits = false; /* Until the index is known, which the source has then rounded. */
+    fact->index = index_of(precision, op, fact);
+    if (dtype != IR_F16)
+        return;
+    fact->fits = true;
+    if (precision_size(fact) <= PRECISION_WHOLE_LIMIT && precision_is_known(fact))
+        fact->index = PRECISION_NO_INDEX;
+    if (precision_is_huge(precision_size(fact)) || precision_is_tiny(precision_size(fact))) {
+        fact->low = ordinary.low;
+        fact->high = ordinary.high;
+        fact->from_data = true;
+    }
+}

@@ -1,0 +1,64 @@
+/* What the files of the precision analysis share. */
+#ifndef PASSES_PRECISION_FACTS_H
+#define PASSES_PRECISION_FACTS_H
+
+#include "passes/precision/precision.h"
+
+#include <math.h>
+
+#define PRECISION_WHOLE_LIMIT 2048.0 /* fp16 holds every whole number up to here. */
+#define PRECISION_NORMAL 0x1p-14     /* Below this it holds ever fewer digits. */
+#define PRECISION_TINY_LIMIT 0x1p-20 /* Below this it may be 3% off. */
+#define PRECISION_HUGE_LIMIT 65520.0 /* This rounds to infinity. */
+
+static inline struct precision_fact *precision_operand(const struct precision *precision,
+                                                       const struct ir_op *op, int index)
+{
+    return &precision->facts[ir_operand(op, index)->id];
+}
+
+static inline double precision_size(const struct precision_fact *fact)
+{
+    return fmax(fabs(fact->low), fabs(fact->high));
+}
+
+static inline bool precision_is_known(const struct precision_fact *fact)
+{
+    return !fact->from_data && !fact->from_integers;
+}
+
+/* Whether every element is `fact->low`. */
+static inline bool precision_is_number(const struct precision_fact *fact)
+{
+    return fact->fixed && precision_is_known(fact) && fact->low == fact->high && fact->low != 0;
+}
+
+static inline bool precision_is_tiny(double number)
+{
+    return number != 0 && fabs(number) < PRECISION_TINY_LIMIT;
+}
+
+static inline bool precision_is_huge(double number)
+{
+    return fabs(number) >= PRECISION_HUGE_LIMIT;
+}
+
+bool precision_compares(enum ir_opcode opcode);
+
+/* Whether each element of the result is one of the operands', or a mean of some. */
+bool precision_carries(const struct ir_op *op);
+
+/* The smallest magnitude in a constant, leaving out 0; for any other value, its size. */
+double precision_least(const struct precision *precision, const struct ir_op *value);
+
+/* The steps of the analysis, in order. Each fills in its part of an op's fact: the first two from
+ * the operands' facts, and the last, which goes backwards, from the readers'. */
+void precision_find_bounds(struct precision *precision, const struct ir_op *op);
+void precision_find_guard(struct precision *precision, const struct ir_op *op);
+void precision_find_need(struct precision *precision, const struct ir_op *op);
+
+/* For a guard itself: the operand that it guards, and its epsilon. NULL for any other op. */
+struct ir_op *precision_guarded(const struct precision *precision, const struct ir_op *op,
+                                double *out_epsilon);
+
+#endif
