@@ -1,20 +1,20 @@
-/* Builds ops, and finds a region for those that stand in no block. */
+/* Builds ops, and leaves those that stand in no block to placement. */
 #include "compiler/frontend/gir/elaborate.h"
+#include "compiler/frontend/place/place.h"
 
-#include <stdio.h>
+static const char *numbered_name(struct ir_graph *graph, enum ir_region_kind kind, int number)
+{
+    return ir_arena_printf(&graph->arena, "%c%d", kind == IR_REGION_HOST ? 'h' : 'k', number);
+}
 
 struct ir_region *gir_add_region(struct gir_elaborator *e, enum ir_region_kind kind,
                                  const char *name)
 {
-    char numbered[32];
+    struct ir_graph *graph = e->builder.graph;
     if (kind != IR_REGION_GLUE) {
-        if (!name)
-            snprintf(numbered, sizeof numbered, "%c%d", kind == IR_REGION_HOST ? 'h' : 'k',
-                     e->program_count);
-        name = name ? name : numbered;
+        name = name ? name : numbered_name(graph, kind, e->program_count);
         e->program_count++;
     }
-    struct ir_graph *graph = e->builder.graph;
     struct ir_region *region = ir_region_create(graph, kind, name, graph->outputs);
     if (region)
         region->loc = e->builder.loc;
@@ -23,25 +23,19 @@ struct ir_region *gir_add_region(struct gir_elaborator *e, enum ir_region_kind k
     return region;
 }
 
-static enum ir_region_kind loose_kind(enum ir_opcode opcode, const union ir_attrs *attrs)
-{
-    if (ir_opcode_is(opcode, IR_OP_GLUE))
-        return IR_REGION_GLUE;
-    if (ir_opcode_is(opcode, IR_OP_HOST_ONLY) || (opcode == IR_CAST && attrs->cast.dtype == IR_I32))
-        return IR_REGION_HOST;
-    return IR_REGION_KERNEL;
-}
-
-static struct ir_region *region_for(struct gir_elaborator *e, enum ir_opcode opcode,
-                                    const union ir_attrs *attrs)
+static struct ir_region *region_for(struct gir_elaborator *e, enum ir_opcode opcode, const union ir_attrs *attrs)
 {
     if (e->block)
         return e->block;
     if (opcode == IR_OUTPUT || ir_opcode_is(opcode, IR_OP_SOURCE | IR_OP_DERIVED_ONLY))
         return e->builder.graph->sources; /* The builder knows where these go. */
-    enum ir_region_kind kind = loose_kind(opcode, attrs);
+    enum ir_region_kind kind = ir_opcode_is(opcode, IR_OP_GLUE) ? IR_REGION_GLUE : IR_REGION_KERNEL;
+    if (ir_opcode_is(opcode, IR_OP_HOST_ONLY) || (opcode == IR_CAST && attrs->cast.dtype == IR_I32))
+        kind = IR_REGION_HOST;
     if (!e->loose || e->loose->kind != kind)
         e->loose = gir_add_region(e, kind, NULL);
+    if (e->loose)
+        e->loose->loose = true;
     return e->loose;
 }
 
@@ -57,4 +51,22 @@ struct gir_value gir_emit(struct gir_elaborator *e, const struct gir_node *node,
     struct ir_op *op = ir_build(b, opcode, operands, operand_count, attrs);
     gir_check_graph(e, node);
     return op == b->graph->poison ? GIR_ERROR : (struct gir_value){GIR_IS_TENSOR, .tensor = op};
+}
+
+void gir_place(struct gir_elaborator *e)
+{
+    struct ir_graph *graph = e->builder.graph;
+    place_graph(graph, e->unit->options->target, e->builder.diags);
+
+    /* The programs that loose ops have become are numbered too. Those of `grad` keep their names. */
+    int count = 0;
+    ir_for_each_region (region, graph) {
+        if (!ir_region_is_program(region))
+            continue;
+        if (region->loose && !strchr(region->name, '_')) {
+            const char *name = numbered_name(graph, region->kind, count);
+            region->name = name ? name : region->name;
+        }
+        count++;
+    }
 }
