@@ -25,27 +25,21 @@ static struct ir_op *decompose(struct pass_context *cx, struct ir_op *op)
 {
     if (!ir_region_is_program(op->region))
         return NULL;
-    switch (op->opcode) {
-    case IR_SDPA:
+    if (op->opcode == IR_SDPA)
         return pass_expand_sdpa(cx, op);
-    case IR_LAYER_NORM:
-    case IR_RMS_NORM: /* Left only when rmsnorm-fuse is turned off. */
+    if (op->opcode == IR_LAYER_NORM || op->opcode == IR_RMS_NORM)
         return pass_lower_norm(cx, op);
-    case IR_CONV:
+    if (op->opcode == IR_CONV)
         return split_conv_bias(cx, op);
-    case IR_CONV_TRANSPOSE:
+    if (op->opcode == IR_CONV_TRANSPOSE)
         return add_bias(cx, op, pass_expand_conv_transpose(cx, op), 1);
-    case IR_LINEAR:
+    if (op->opcode == IR_LINEAR)
         return add_bias(cx, op, ir_matmul(cx->b, ir_operand(op, 0), ir_operand(op, 1), false, true),
                         op->type->rank - 1);
-    case IR_LOG: {
-        struct ir_op *softmax = ir_defined_by(ir_operand(op, 0), IR_SOFTMAX);
-        bool reachable = softmax && (softmax->region == op->region || pass_in_kernel(softmax));
-        return reachable ? pass_lower_log_softmax(cx, softmax) : NULL;
-    }
-    default:
-        return NULL;
-    }
+    struct ir_op *softmax =
+        op->opcode == IR_LOG ? ir_defined_by(ir_operand(op, 0), IR_SOFTMAX) : NULL;
+    bool reachable = softmax && (softmax->region == op->region || pass_in_kernel(softmax));
+    return reachable ? pass_lower_log_softmax(cx, softmax) : NULL;
 }
 
 const struct pass pass_decompose = {

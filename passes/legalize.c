@@ -3,21 +3,23 @@
 #include "passes/common/derive.h"
 #include "passes/common/pieces.h"
 #include "passes/common/rank.h"
+#include "passes/pass.h"
 
 /* slice-offset: up to M3, a slice from inside the last axis turns magnitudes above 4094 into
  * infinity. A slice of any other axis does not. */
 static struct ir_op *legalize_slice(struct pass_context *cx, struct ir_op *op)
 {
     struct ir_builder *b = cx->b;
-    int64_t start = op->attrs->slice.start, size = op->attrs->slice.size;
-    if (op->attrs->slice.axis != op->type->rank - 1 || start == 0 ||
+    union ir_attrs attrs = *op->attrs; /* A strided slice's start with a slice's. */
+    int rank = op->type->rank;
+    if (attrs.slice.axis != rank - 1 || attrs.slice.start == 0 ||
         !pass_obeys(cx, IR_RULE_SLICE_OFFSET))
         return NULL;
     struct ir_op *x = ir_operand(op, 0);
-    if (op->type->rank == 1)
-        return ir_reshape(b, ir_slice(b, ir_reshape(b, x, IR_INTS(-1, 1)), 0, start, size),
-                          IR_INTS(size));
-    return ir_swap_axes(b, ir_slice(b, ir_swap_axes(b, x, -2, -1), -2, start, size), -2, -1);
+    x = rank == 1 ? ir_reshape(b, x, IR_INTS(-1, 1)) : ir_swap_axes(b, x, -2, -1);
+    attrs.slice.axis = x->type->rank - 2;
+    x = ir_build(b, op->opcode, &x, 1, &attrs);
+    return rank == 1 ? ir_reshape(b, x, IR_INTS(attrs.slice.size)) : ir_swap_axes(b, x, -2, -1);
 }
 
 /* pad-axes: only the last two axes can be padded. MIL pads no bools. */
@@ -171,6 +173,21 @@ static struct ir_op *move_scale(struct pass_context *cx, struct ir_op *op, struc
     return ir_swap_axes(cx->b, x, 1, axis);
 }
 
+/* round-scale: floor, ceil and round drop a multiplication by a scalar that follows them. */
+static struct ir_op *widen_scale(struct pass_context *cx, struct ir_op *x, struct ir_op *factor)
+{
+    struct ir_builder *b = cx->b;
+    int axis = x->type->rank - 1;
+    while (axis >= 0 && x->type->dims[axis] == 1)
+        axis--;
+    if (axis < 0 || factor->type->rank > x->type->rank)
+        return ir_binary(b, IR_MUL, ir_binary(b, IR_MAXIMUM, x, x), factor);
+    factor = pass_along_axis(cx, factor, 1, 0);
+    union ir_attrs repeats = {.tile = {IR_INTS(x->type->dims[axis])}};
+    factor = pass_derive(cx, ir_build(b, IR_TILE, &factor, 1, &repeats));
+    return ir_binary(b, IR_MUL, x, pass_along_axis(cx, factor, x->type->rank, axis));
+}
+
 static struct ir_op *legalize_mul(struct pass_context *cx, struct ir_op *op, int index)
 {
     struct ir_op *x = ir_operand(op, index), *factor = ir_operand(op, 1 - index);
@@ -179,6 +196,10 @@ static struct ir_op *legalize_mul(struct pass_context *cx, struct ir_op *op, int
     if (ir_opcode_is(x->opcode, IR_OP_REDUCES) && ir_is_splat(factor, &number) && number == 0 &&
         pass_obeys(cx, IR_RULE_ZERO_SCALE))
         return ir_binary(cx->b, IR_ADD, ir_binary(cx->b, IR_SUB, x, x), factor);
+    if ((x->opcode == IR_FLOOR || x->opcode == IR_CEIL || x->opcode == IR_ROUND) &&
+        ir_is_static(factor) && ir_type_count(factor->type) == 1 && x->region == op->region &&
+        pass_obeys(cx, IR_RULE_ROUND_SCALE))
+        return widen_scale(cx, x, factor);
     return move_scale(cx, op, x, factor);
 }
 
@@ -196,18 +217,14 @@ static struct ir_op *legalize(struct pass_context *cx, struct ir_op *op)
         return legalize_matmul(cx, op);
     if (!pass_in_kernel(op))
         return NULL;
-    switch (op->opcode) {
-    case IR_SLICE:
+    if (op->opcode == IR_SLICE || op->opcode == IR_STRIDED_SLICE)
         return legalize_slice(cx, op);
-    case IR_CONV:
+    if (op->opcode == IR_CONV)
         return legalize_conv(cx, op);
-    case IR_MUL: {
-        struct ir_op *legal = legalize_mul(cx, op, 0);
-        return legal ? legal : legalize_mul(cx, op, 1);
-    }
-    default:
+    if (op->opcode != IR_MUL)
         return NULL;
-    }
+    struct ir_op *legal = legalize_mul(cx, op, 0);
+    return legal ? legal : legalize_mul(cx, op, 1);
 }
 
 const struct pass pass_legalize = {"legalize",

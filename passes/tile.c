@@ -9,6 +9,7 @@
 #include "passes/common/derive.h"
 #include "passes/common/pieces.h"
 #include "passes/common/stable.h"
+#include "passes/pass.h"
 
 #include <inttypes.h>
 
@@ -69,6 +70,14 @@ static struct ir_op *build_tile(struct pass_context *cx, struct ir_op *op,
     return pass_derive(cx, tile);
 }
 
+/* What puts together the tiles' results, where the axis is reduced. */
+static enum ir_opcode joiner_of(enum ir_opcode opcode)
+{
+    if (opcode == IR_REDUCE_MAX || opcode == IR_REDUCE_MIN)
+        return opcode == IR_REDUCE_MAX ? IR_MAXIMUM : IR_MINIMUM;
+    return opcode == IR_REDUCE_PROD ? IR_MUL : IR_ADD;
+}
+
 static struct ir_op *apply_split(struct pass_context *cx, struct ir_op *op, struct split split)
 {
     int64_t step =
@@ -82,8 +91,7 @@ static struct ir_op *apply_split(struct pass_context *cx, struct ir_op *op, stru
     if (split.result_axis != NO_AXIS)
         return ir_concat(cx->b, tiles, count, split.result_axis);
     for (int i = 1; i < count; i++)
-        tiles[0] =
-            ir_binary(cx->b, op->opcode == IR_REDUCE_MAX ? IR_MAXIMUM : IR_ADD, tiles[0], tiles[i]);
+        tiles[0] = ir_binary(cx->b, joiner_of(op->opcode), tiles[0], tiles[i]);
     return tiles[0];
 }
 
@@ -336,25 +344,21 @@ static struct ir_op *split(struct pass_context *cx, struct ir_op *op)
         return split_broadcast(cx, op, axis);
     if (ir_opcode_is(op->opcode, IR_OP_REDUCES))
         return split_reduction(cx, op, long_axis(cx, ir_operand(op, 0)->type));
-    switch (op->opcode) {
-    case IR_MATMUL:
+    if (op->opcode == IR_MATMUL)
         return split_matmul(cx, op);
-    case IR_SOFTMAX:
+    if (op->opcode == IR_SOFTMAX)
         return axis == op->attrs->softmax.axis ? pass_lower_softmax(cx, op)
                                                : split_through(cx, op, axis, axis);
-    case IR_TRANSPOSE:
+    if (op->opcode == IR_TRANSPOSE)
         return split_through(cx, op, (int)op->attrs->transpose.perm.at[axis], axis);
-    case IR_RESHAPE:
+    if (op->opcode == IR_RESHAPE)
         return split_reshape(cx, op);
-    case IR_TILE:
+    if (op->opcode == IR_TILE)
         return split_repeats(cx, op, axis);
-    case IR_PAD:
+    if (op->opcode == IR_PAD)
         return split_pad(cx, op, axis);
-    case IR_SLICE:
-        return split_slice(cx, op);
-    default: /* A concat is looked through by its readers. */
-        return NULL;
-    }
+    /* A concat is looked through by its readers, and decompose leaves no other op a long axis. */
+    return op->opcode == IR_SLICE ? split_slice(cx, op) : NULL;
 }
 
 static struct ir_op *tile(struct pass_context *cx, struct ir_op *op)

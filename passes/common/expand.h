@@ -2,8 +2,9 @@
 #ifndef PASSES_COMMON_EXPAND_H
 #define PASSES_COMMON_EXPAND_H
 
-#include "passes/pass.h"
+#include "passes/common/pass.h"
 
+/* With no target in the context, as for a gradient, it leaves any concat to later passes. */
 struct ir_op *pass_expand_sdpa(struct pass_context *cx, const struct ir_op *op);
 
 /* A conv of the input spread out with zeros, which every other pass then knows how to make legal.

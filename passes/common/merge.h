@@ -2,7 +2,7 @@
 #ifndef PASSES_COMMON_MERGE_H
 #define PASSES_COMMON_MERGE_H
 
-#include "passes/pass.h"
+#include "passes/common/pass.h"
 
 /* Merges each kernel that computes one op of the given kind, and otherwise only moves or converts
  * floats, into the first program that reads it, if that is a kernel. `what` is for remarks. */

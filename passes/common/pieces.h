@@ -2,7 +2,7 @@
 #ifndef PASSES_COMMON_PIECES_H
 #define PASSES_COMMON_PIECES_H
 
-#include "passes/pass.h"
+#include "passes/common/pass.h"
 
 /* Builds a slice of a value that is no concat. */
 typedef struct ir_op *pass_cutter(struct pass_context *cx, struct ir_op *x, int axis, int64_t start,

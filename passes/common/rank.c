@@ -49,18 +49,13 @@ static void remove_axis(struct ir_ints *axes, int axis)
 
 static bool works_along(const struct ir_op *op, int axis)
 {
-    switch (op->opcode) {
-    case IR_SOFTMAX:
-    case IR_CONCAT:
+    if (op->opcode == IR_SOFTMAX || op->opcode == IR_CONCAT)
         return op->attrs->softmax.axis == axis;
-    case IR_SLICE:
+    if (op->opcode == IR_SLICE)
         return op->attrs->slice.axis == axis;
-    case IR_PAD:
-    case IR_TILE:
+    if (op->opcode == IR_PAD || op->opcode == IR_TILE)
         return op->type->dims[axis] != ir_operand(op, 0)->type->dims[axis];
-    default:
-        return position_in(&op->attrs->reduce.axes, axis) >= 0;
-    }
+    return position_in(&op->attrs->reduce.axes, axis) >= 0;
 }
 
 /* Whether an operand of an elementwise op is broadcast along both axes of a pair, or neither. */

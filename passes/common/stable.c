@@ -27,8 +27,8 @@ static struct pass_norm_terms normalize(struct ir_builder *b, struct ir_op *x, i
     struct ir_op *u = ir_binary(b, IR_DIV, x, m);
     struct ir_op *mean = ir_reduce(b, IR_REDUCE_MEAN, ir_binary(b, IR_MUL, u, u), axis);
     struct ir_op *ratio = ir_binary(b, IR_DIV, least, m);
-    struct ir_op *slack =
-        ir_with_number(b, IR_MUL, ir_binary(b, IR_MUL, ratio, ratio), eps / (c * c));
+    double share = eps > 0 ? fmax(eps / (c * c), 0x1p-14) : 0; /* Any less would round to 0. */
+    struct ir_op *slack = ir_with_number(b, IR_MUL, ir_binary(b, IR_MUL, ratio, ratio), share);
     struct ir_op *factor = ir_unary(b, IR_RSQRT, ir_binary(b, IR_ADD, mean, slack));
     return (struct pass_norm_terms){ir_binary(b, IR_MUL, u, factor), factor, m};
 }

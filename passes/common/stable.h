@@ -2,7 +2,7 @@
 #ifndef PASSES_COMMON_STABLE_H
 #define PASSES_COMMON_STABLE_H
 
-#include "passes/pass.h"
+#include "passes/common/pass.h"
 
 /* An rms_norm or layer_norm of x, before gain and bias: unit = v / divisor * factor. For rms_norm v
  * is x, and for layer_norm half of x less its mean. */

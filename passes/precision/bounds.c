@@ -63,7 +63,8 @@ static void include(struct precision_fact *fact, double number)
 
 static void read_constant(struct precision_fact *fact, const struct ir_op *op)
 {
-    *fact = (struct precision_fact){INFINITY, -INFINITY, .fixed = true, .whole = true, .fits = true};
+    *fact =
+        (struct precision_fact){INFINITY, -INFINITY, .fixed = true, .whole = true, .fits = true};
     bool all_finite = true;
     for (int64_t i = 0, count = ir_type_count(op->type); i < count; i++) {
         double number = ir_load_element(op->type->dtype, op->attrs->constant.data, i);
@@ -139,8 +140,7 @@ static struct bounds root(const struct precision_fact *x, double exponent)
 }
 
 /* m * -1e9, (1 - m) * -1e9 and (m - 1) * 1e9 are masks, if their readers treat them so. */
-static bool find_mask(const struct precision *precision, const struct ir_op *op,
-                      struct bounds *out)
+static bool find_mask(const struct precision *precision, const struct ir_op *op, struct bounds *out)
 {
     for (int i = 0; i < 2; i++) {
         const struct precision_fact *number = precision_operand(precision, op, i);
@@ -405,8 +405,8 @@ void precision_find_bounds(struct precision *precision, const struct ir_op *op)
         fact->high = trunc(fact->high);
         fact->whole = true;
     }
-    fact->fits |= fact->whole && precision_is_known(fact) &&
-                  precision_size(fact) <= PRECISION_WHOLE_LIMIT;
+    fact->fits |=
+        fact->whole && precision_is_known(fact) && precision_size(fact) <= PRECISION_WHOLE_LIMIT;
     if (dtype == IR_F16)
         fact->fits = false; /* Until the index is known, which the source has then rounded. */
     fact->index = index_of(precision, op, fact);

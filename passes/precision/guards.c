@@ -1,7 +1,8 @@
 /* Guards against zero, such as x + 1e-8 and maximum(x, 1e-12), and how far each reaches.
  *
  * A guard that fp16 loses is followed through roots, powers and products, until its value at zero
- * is back in range or it meets the data that it protects. The op where that happens is rewritten. */
+ * is back in range or it meets the data that it protects. The op where that happens is rewritten.
+ */
 #include "ir/support/fp16.h"
 #include "passes/precision/facts.h"
 
@@ -120,9 +121,9 @@ static void through_power(const struct precision_fact *x, double exponent,
                           struct precision_fact *fact)
 {
     double size = fabs(exponent);
-    int count = size <= 1 ? factors_in(x) : size == floor(size) && size < MAX_FACTORS
-                                                ? factors_in(x) * (int)size
-                                                : 0;
+    int count = size <= 1                                   ? factors_in(x)
+                : size == floor(size) && size < MAX_FACTORS ? factors_in(x) * (int)size
+                                                            : 0;
     if (x->guard > 0)
         follow(fact, pow(x->guard, exponent), x->lost, count);
 }
@@ -168,8 +169,8 @@ void precision_find_guard(struct precision *precision, const struct ir_op *op)
     const struct ir_op *guarded = precision_guarded(precision, op, &epsilon);
     if (guarded && (fabs(epsilon) < PRECISION_NORMAL || !precision->facts[guarded->id].lost)) {
         const struct precision_fact *inner = &precision->facts[guarded->id];
-        bool plain = guarded->type == op->type && !inner->lost &&
-                     !precision_is_tiny(precision_size(inner));
+        bool plain =
+            guarded->type == op->type && !inner->lost && !precision_is_tiny(precision_size(inner));
         set_guard(fact, epsilon, false, plain ? 1 + (int)(log2(fabs(epsilon)) / -14) : 0);
     } else if (only_rearranges(op)) {
         set_guard(fact, x->guard, x->lost, x->factor_count);

@@ -29,7 +29,9 @@ static struct ir_op *guard_like(struct ir_builder *b, const struct ir_op *guard,
                                 const struct ir_op *guarded, struct ir_op *x, double epsilon)
 {
     if (guard->opcode != IR_SELECT)
-        return ir_with_number(b, guard->opcode == IR_SUB || guard->opcode == IR_ADD ? IR_ADD : IR_MAXIMUM, x, epsilon);
+        return ir_with_number(
+            b, guard->opcode == IR_SUB || guard->opcode == IR_ADD ? IR_ADD : IR_MAXIMUM, x,
+            epsilon);
     bool first = ir_operand(guard, 1) == guarded;
     struct ir_op *number = number_like(b, x, epsilon);
     return ir_select(b, ir_operand(guard, 0), first ? x : number, first ? number : x);
@@ -215,7 +217,8 @@ static struct ir_op *move_threshold(struct ir_builder *b, const struct ir_op *op
 {
     bool up = (op->opcode == IR_LESS || op->opcode == IR_GREATER_EQUAL) == (index == 1);
     struct ir_op *operands[2] = {ir_operand(op, 0), ir_operand(op, 1)};
-    operands[index] = number_like(b, operands[index], (up ? ceil : floor)(number * 0x1p24) * 0x1p-24);
+    operands[index] =
+        number_like(b, operands[index], (up ? ceil : floor)(number * 0x1p24) * 0x1p-24);
     return ir_build_like(b, op, operands);
 }
 
@@ -238,8 +241,8 @@ static struct ir_op *rewrite(const struct precision *precision, struct ir_builde
 {
     const struct precision_fact *fact = &precision->facts[op->id];
     const struct precision_fact *last = precision_operand(precision, op, op->operand_count - 1);
-    int index = precision_is_number(last) &&
-                (precision_is_huge(last->low) || precision_is_tiny(last->low));
+    int index =
+        precision_is_number(last) && (precision_is_huge(last->low) || precision_is_tiny(last->low));
     double number = (index ? last : precision_operand(precision, op, 0))->low;
     switch (fact->rewrite) {
     case PRECISION_AS_IT_IS:

@@ -23,7 +23,8 @@ struct ir_region *gir_add_region(struct gir_elaborator *e, enum ir_region_kind k
     return region;
 }
 
-static struct ir_region *region_for(struct gir_elaborator *e, enum ir_opcode opcode, const union ir_attrs *attrs)
+static struct ir_region *region_for(struct gir_elaborator *e, enum ir_opcode opcode,
+                                    const union ir_attrs *attrs)
 {
     if (e->block)
         return e->block;
@@ -58,7 +59,8 @@ void gir_place(struct gir_elaborator *e)
     struct ir_graph *graph = e->builder.graph;
     place_graph(graph, e->unit->options->target, e->builder.diags);
 
-    /* The programs that loose ops have become are numbered too. Those of `grad` keep their names. */
+    /* The programs that loose ops have become are numbered too. Those of `grad` keep their names.
+     */
     int count = 0;
     ir_for_each_region (region, graph) {
         if (!ir_region_is_program(region))
