@@ -50,6 +50,11 @@ enum ir_margin { IR_MARGIN_CONSTANT, IR_MARGIN_REFLECT, IR_MARGIN_EDGE };
 struct ir_op *ir_pad_with(struct ir_builder *b, struct ir_op *x, struct ir_ints pairs,
                           enum ir_margin margin, double value);
 
+/* Indices that count from the front, for ones of which the negative count from the end. Each row of
+ * `depth` indices is for as many axes, of these `lengths`. Gives a constant for a constant. */
+struct ir_op *ir_wrap_indices(struct ir_builder *b, struct ir_op *ids, const int64_t *lengths,
+                              int64_t depth);
+
 /* How the channels of [N, C, H, W] are numbered when blocks of pixels are moved into them. */
 enum ir_block_order {
     IR_BLOCK_OFFSET_FIRST,  /* ONNX's DCR, and MIL's depth_to_space. */

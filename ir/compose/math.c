@@ -1,6 +1,8 @@
 /* Elementwise functions. */
 #include "ir/compose/math.h"
 
+#include <math.h>
+
 /* From here on every f32 is a whole number, and below it every one fits i32. */
 #define FIRST_WHOLE_F32 0x1p23
 
@@ -53,4 +55,14 @@ struct ir_op *ir_softplus(struct ir_builder *b, struct ir_op *x)
 struct ir_op *ir_softsign(struct ir_builder *b, struct ir_op *x)
 {
     return ir_binary(b, IR_DIV, x, ir_with_number(b, IR_ADD, ir_unary(b, IR_ABS, x), 1));
+}
+
+/* A product past the end of fp16 can be brought back only by a large beta, and halves cannot. */
+struct ir_op *ir_affine(struct ir_builder *b, struct ir_op *x, double alpha, double beta)
+{
+    if (fabs(alpha) > 1 && fabs(beta) >= 16 && ir_dtype_is_float(x->type->dtype)) {
+        x = ir_with_number(b, IR_ADD, ir_with_number(b, IR_MUL, x, alpha / 2), beta / 2);
+        return ir_with_number(b, IR_MUL, x, 2);
+    }
+    return ir_with_number(b, IR_ADD, ir_with_number(b, IR_MUL, x, alpha), beta);
 }

@@ -14,6 +14,9 @@ struct ir_op *ir_sign(struct ir_builder *b, struct ir_op *x);
 struct ir_op *ir_softplus(struct ir_builder *b, struct ir_op *x);
 struct ir_op *ir_softsign(struct ir_builder *b, struct ir_op *x);
 
+/* alpha * x + beta. */
+struct ir_op *ir_affine(struct ir_builder *b, struct ir_op *x, double alpha, double beta);
+
 /* An empty `axes` stands for all of them. */
 struct ir_op *ir_reduce_over(struct ir_builder *b, enum ir_opcode opcode, struct ir_op *x,
                              struct ir_ints axes, bool keep_dims);

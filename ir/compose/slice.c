@@ -1,7 +1,7 @@
 /* Taking parts of a tensor, and putting something around it. */
 #include "ir/compose/layout.h"
 
-#include <inttypes.h>
+#include <stdlib.h>
 
 #define MAX_REVERSED 4096
 
@@ -121,4 +121,36 @@ struct ir_op *ir_pad_with(struct ir_builder *b, struct ir_op *x, struct ir_ints 
         x = ir_concat(b, pieces, count, axis);
     }
     return x;
+}
+
+static struct ir_op *wrap_constant(struct ir_builder *b, struct ir_op *ids, const int64_t *lengths,
+                                   int64_t depth)
+{
+    const int32_t *given = ids->attrs->constant.data;
+    int32_t *settled = malloc(ir_type_bytes(ids->type));
+    if (!settled)
+        return ir_compose_refuse(b, "out of memory");
+    for (int64_t i = 0; i < ir_type_count(ids->type); i++) {
+        int64_t turned = given[i] + lengths[i % depth];
+        settled[i] = given[i] < 0 && turned >= 0 ? (int32_t)turned : given[i];
+    }
+    if (memcmp(settled, given, ir_type_bytes(ids->type)) != 0)
+        ids = ir_constant(b, ids->type, settled);
+    free(settled);
+    return ids;
+}
+
+struct ir_op *ir_wrap_indices(struct ir_builder *b, struct ir_op *ids, const int64_t *lengths,
+                              int64_t depth)
+{
+    if (ids->type->dtype != IR_I32)
+        return ids;
+    if (ids->opcode == IR_CONST)
+        return wrap_constant(b, ids, lengths, depth);
+    int32_t sizes[IR_MAX_RANK];
+    for (int64_t i = 0; i < depth; i++)
+        sizes[i] = (int32_t)lengths[i];
+    struct ir_op *turn = ir_constant(b, &(struct ir_type){IR_I32, depth > 1, {depth}}, sizes);
+    struct ir_op *negative = ir_with_number(b, IR_LESS, ids, 0);
+    return ir_select(b, negative, ir_binary(b, IR_ADD, ids, turn), ids);
 }

@@ -89,14 +89,15 @@ const char *mil_lower_name(struct mil_lowering *l, const char *hint, int64_t num
     return keep(l, name, length);
 }
 
-struct mil_var *mil_emit(struct mil_lowering *l, enum mil_opcode opcode, size_t arg_count,
-                         const struct mil_type *type, const char *hint)
+static struct mil_var *emit(struct mil_lowering *l, enum mil_opcode opcode, size_t arg_count,
+                            uint32_t result_count, const char *hint)
 {
     struct mil_statement *statement = mil_lower_alloc(l, 1, sizeof *statement);
-    struct mil_var *var = mil_lower_alloc(l, 1, sizeof *var);
-    uint32_t id = l->function->var_count++;
-    *var = (struct mil_var){
-        .name = mil_lower_name(l, hint, id), .type = type, .def = statement, .id = id};
+    struct mil_var *var = mil_lower_alloc(l, result_count, sizeof *var);
+    for (uint32_t i = 0; i < result_count; i++) {
+        uint32_t id = l->function->var_count++;
+        var[i] = (struct mil_var){.name = mil_lower_name(l, hint, id), .def = statement, .id = id};
+    }
     l->args.count -= arg_count;
     *statement = (struct mil_statement){
         .opcode = opcode,
@@ -108,7 +109,7 @@ struct mil_var *mil_emit(struct mil_lowering *l, enum mil_opcode opcode, size_t 
         .args = arg_count
                     ? keep(l, l->args.items + l->args.count, arg_count * sizeof(struct mil_arg))
                     : NULL,
-        .result_count = 1,
+        .result_count = result_count,
         .arg_count = (uint32_t)arg_count,
     };
     *l->link = statement;
@@ -116,7 +117,41 @@ struct mil_var *mil_emit(struct mil_lowering *l, enum mil_opcode opcode, size_t 
     return var;
 }
 
-static void mil_add_var(struct mil_lowering *l, const char *name, struct mil_var *var)
+struct mil_var *mil_emit(struct mil_lowering *l, enum mil_opcode opcode, size_t arg_count,
+                         const struct mil_type *type, const char *hint)
+{
+    struct mil_var *var = emit(l, opcode, arg_count, 1, hint);
+    var->type = type;
+    return var;
+}
+
+struct mil_var *mil_emit_results(struct mil_lowering *l, enum mil_opcode opcode, size_t arg_count,
+                                 const struct ir_type *types, uint32_t count, const char *hint)
+{
+    struct mil_var *vars = emit(l, opcode, arg_count, count, hint);
+    for (uint32_t i = 0; i < count; i++)
+        vars[i].type = mil_lower_type(l, &types[i]);
+    return vars;
+}
+
+struct mil_var *mil_emit_binary(struct mil_lowering *l, enum mil_opcode opcode, struct mil_var *x,
+                                struct mil_var *y, const struct ir_type *type)
+{
+    mil_add_var(l, "x", x);
+    mil_add_var(l, "y", y);
+    return mil_emit(l, opcode, 2, mil_lower_type(l, type), mil_op_table[opcode].name);
+}
+
+struct mil_var *mil_emit_reshape(struct mil_lowering *l, struct mil_var *x,
+                                 const struct ir_type *type)
+{
+    struct ir_ints shape = ir_shape_of(type);
+    mil_add_ints(l, "shape", &shape);
+    mil_add_var(l, "x", x);
+    return mil_emit(l, MIL_RESHAPE, 2, mil_lower_type(l, type), "reshape");
+}
+
+void mil_add_var(struct mil_lowering *l, const char *name, struct mil_var *var)
 {
     var->use_count++;
     if (!ir_vec_push(&l->args, (struct mil_arg){name, var}))
@@ -168,12 +203,23 @@ static struct mil_var *small_constant(struct mil_lowering *l, const struct ir_ty
     return entry->value;
 }
 
-void mil_add_scalar(struct mil_lowering *l, const char *name, enum ir_dtype dtype, double number)
+struct mil_var *mil_scalar_var(struct mil_lowering *l, enum ir_dtype dtype, double number,
+                               const char *hint)
 {
     double storage;
     ir_store_element(dtype, &storage, 0, number);
+    return small_constant(l, &(struct ir_type){.dtype = dtype}, &storage, hint);
+}
+
+void mil_add_scalar(struct mil_lowering *l, const char *name, enum ir_dtype dtype, double number)
+{
     const char *hint = dtype != IR_BOOL ? name : number != 0 ? "true" : "false";
-    mil_add_var(l, name, small_constant(l, &(struct ir_type){.dtype = dtype}, &storage, hint));
+    mil_add_var(l, name, mil_scalar_var(l, dtype, number, hint));
+}
+
+void mil_add_bools(struct mil_lowering *l, const char *name, const bool *truths, int count)
+{
+    mil_add_var(l, name, small_constant(l, &(struct ir_type){IR_BOOL, 1, {count}}, truths, name));
 }
 
 void mil_add_ints(struct mil_lowering *l, const char *name, const struct ir_ints *ints)
@@ -227,18 +273,23 @@ static struct mil_var *emit_blob(struct mil_lowering *l, struct ir_op *op,
     return mil_emit(l, MIL_GREATER, 2, mil_lower_type(l, type), "mask");
 }
 
+struct mil_var *mil_inline_var(struct mil_lowering *l, const struct ir_type *type, const void *data,
+                               const char *hint)
+{
+    int64_t count = ir_type_count(type);
+    double *numbers = mil_lower_alloc(l, (size_t)count, sizeof *numbers);
+    for (int64_t i = 0; i < count; i++)
+        numbers[i] = ir_load_element(type->dtype, data, i);
+    return emit_numbers(l, type, numbers, hint);
+}
+
 static struct mil_var *emit_static(struct mil_lowering *l, struct ir_op *op,
                                    const struct ir_type *type)
 {
     /* Blobs of int32 came with ios18. */
-    if (op->opcode != IR_CONST || type->dtype != IR_I32 ||
-        l->options->target->opset != IR_OPSET_IOS16)
+    if (op->opcode != IR_CONST || type->dtype != IR_I32 || mil_lower_opset(l) >= 18)
         return emit_blob(l, op, type);
-    int64_t count = ir_type_count(type);
-    double *numbers = mil_lower_alloc(l, (size_t)count, sizeof *numbers);
-    for (int64_t i = 0; i < count; i++)
-        numbers[i] = ir_load_element(type->dtype, op->attrs->constant.data, i);
-    return emit_numbers(l, type, numbers, op->name ? op->name : "c");
+    return mil_inline_var(l, type, op->attrs->constant.data, op->name ? op->name : "c");
 }
 
 static struct mil_var *static_value(struct mil_lowering *l, struct ir_op *op,
@@ -256,21 +307,29 @@ static struct mil_var *static_value(struct mil_lowering *l, struct ir_op *op,
     return var;
 }
 
+struct mil_var *mil_var_of(struct mil_lowering *l, struct ir_op *value)
+{
+    return ir_is_static(value) ? static_value(l, value, value->type) : l->vars[value->id];
+}
+
 void mil_add_operand(struct mil_lowering *l, const char *name, struct ir_op *value)
 {
-    mil_add_var(l, name,
-                ir_is_static(value) ? static_value(l, value, value->type) : l->vars[value->id]);
+    mil_add_var(l, name, mil_var_of(l, value));
+}
+
+void mil_add_optional(struct mil_lowering *l, const char *name, struct ir_op *value)
+{
+    if (value)
+        mil_add_operand(l, name, value);
 }
 
 void mil_add_operand_as(struct mil_lowering *l, const char *name, struct ir_op *value,
                         const struct ir_type *type)
 {
-    if (ir_is_static(value)) {
+    if (ir_is_static(value))
         mil_add_var(l, name, static_value(l, value, type));
-        return;
-    }
-    struct ir_ints shape = ir_shape_of(type);
-    mil_add_ints(l, "shape", &shape);
-    mil_add_operand(l, "x", value);
-    mil_add_var(l, name, mil_emit(l, MIL_RESHAPE, 2, mil_lower_type(l, type), name));
+    else if (ir_shape_equal(value->type, type))
+        mil_add_operand(l, name, value);
+    else
+        mil_add_var(l, name, mil_emit_reshape(l, l->vars[value->id], type));
 }

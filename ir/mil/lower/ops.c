@@ -1,5 +1,6 @@
 /* Each op of the IR as a MIL statement. Every parameter is written out (rule missing-parameter),
  * in the order of their names, as Apple's compiler does. */
+#include "ir/mil/forms.h"
 #include "ir/mil/lower/lowering.h"
 
 /* Adds the operands of an op that MIL calls x and y. */
@@ -21,134 +22,34 @@ static enum mil_opcode lower_reduce(struct mil_lowering *l, const struct ir_op *
     return with_operands(l, op, opcode);
 }
 
-static void add_optional(struct mil_lowering *l, const char *name, struct ir_op *value)
+static enum mil_opcode lower_activation(struct mil_lowering *l, const struct ir_op *op,
+                                        enum mil_opcode opcode)
 {
-    if (value)
-        mil_add_operand(l, name, value);
+    mil_add_scalar(l, "alpha", op->type->dtype, op->attrs->activation.alpha);
+    if (opcode == MIL_SIGMOID_HARD)
+        mil_add_scalar(l, "beta", op->type->dtype, op->attrs->activation.beta);
+    return with_operands(l, op, opcode);
 }
 
-static enum mil_opcode lower_conv(struct mil_lowering *l, const struct ir_op *op)
+static enum mil_opcode lower_arg(struct mil_lowering *l, const struct ir_op *op)
 {
-    bool padded = false;
-    for (int i = 0; i < op->attrs->conv.pad.count; i++)
-        padded |= op->attrs->conv.pad.at[i] != 0;
-    add_optional(l, "bias", ir_operand(op, 2));
-    mil_add_ints(l, "dilations", &op->attrs->conv.dilations);
-    mil_add_scalar(l, "groups", IR_I32, (double)op->attrs->conv.groups);
-    mil_add_ints(l, "pad", &op->attrs->conv.pad);
-    mil_add_string(l, "pad_type", padded ? "custom" : "valid");
-    mil_add_ints(l, "strides", &op->attrs->conv.strides);
-    struct ir_op *weight = ir_operand(op, 1);
-    const struct ir_type *type = weight->type;
-    if (type->rank == 2)
-        mil_add_operand_as(l, "weight", weight,
-                           &(struct ir_type){type->dtype, 4, {type->dims[0], type->dims[1], 1, 1}});
-    else
-        mil_add_operand(l, "weight", weight);
-    mil_add_operand(l, "x", ir_operand(op, 0));
-    return op->opcode == IR_CONV ? MIL_CONV : MIL_CONV_TRANSPOSE;
+    mil_add_scalar(l, "axis", IR_I32, (double)op->attrs->arg.axis);
+    mil_add_scalar(l, "keep_dims", IR_BOOL, op->attrs->arg.keep_dims);
+    if (mil_lower_opset(l) >= 17)
+        mil_add_string(l, "output_dtype", "int32");
+    return with_operands(l, op, op->opcode == IR_ARGMAX ? MIL_REDUCE_ARGMAX : MIL_REDUCE_ARGMIN);
 }
 
-static enum mil_opcode lower_reshape(struct mil_lowering *l, const struct ir_op *op)
+static enum mil_opcode lower_top_k(struct mil_lowering *l, const struct ir_op *op)
 {
-    if (op->type->rank > 0)
-        mil_add_ints(l, "shape", &op->attrs->reshape.shape);
-    mil_add_operand(l, "x", ir_operand(op, 0));
-    return op->type->rank > 0 ? MIL_RESHAPE : MIL_SQUEEZE;
-}
-
-static enum mil_opcode lower_slice(struct mil_lowering *l, const struct ir_op *op)
-{
-    struct ir_ints size = ir_shape_of(op->type);
-    struct ir_ints begin = {.count = size.count};
-    begin.at[op->attrs->slice.axis] = op->attrs->slice.start;
-    mil_add_ints(l, "begin", &begin);
-    mil_add_ints(l, "size", &size);
-    mil_add_operand(l, "x", ir_operand(op, 0));
-    return MIL_SLICE_BY_SIZE;
-}
-
-static enum mil_opcode lower_concat(struct mil_lowering *l, const struct ir_op *op)
-{
-    mil_add_scalar(l, "axis", IR_I32, (double)op->attrs->concat.axis);
-    mil_add_scalar(l, "interleave", IR_BOOL, false);
-    for (int i = 0; i < op->operand_count; i++)
-        mil_add_operand(l, i == 0 ? "values" : NULL, ir_operand(op, i));
-    return MIL_CONCAT;
-}
-
-static enum mil_opcode lower_gather(struct mil_lowering *l, const struct ir_op *op)
-{
-    mil_add_scalar(l, "axis", IR_I32, (double)op->attrs->gather.axis);
-    mil_add_scalar(l, "batch_dims", IR_I32, 0);
-    mil_add_operand(l, "indices", ir_operand(op, 1));
-    if (l->options->target->opset != IR_OPSET_IOS16)
-        mil_add_scalar(l, "validate_indices", IR_BOOL, false);
-    mil_add_operand(l, "x", ir_operand(op, 0));
-    return MIL_GATHER;
-}
-
-static enum mil_opcode lower_scatter(struct mil_lowering *l, const struct ir_op *op)
-{
-    mil_add_scalar(l, "axis", IR_I32, (double)op->attrs->gather.axis);
-    mil_add_operand(l, "data", ir_operand(op, 0));
-    mil_add_operand(l, "indices", ir_operand(op, 1));
-    mil_add_string(l, "mode", "add");
-    mil_add_operand(l, "updates", ir_operand(op, 2));
-    if (l->options->target->opset != IR_OPSET_IOS16)
-        mil_add_scalar(l, "validate_indices", IR_BOOL, false);
-    return MIL_SCATTER;
-}
-
-/* The standard pipeline leaves none of the next three. MIL's forms take only fixed weights. */
-static void require_static_weights(struct mil_lowering *l, const struct ir_op *op)
-{
-    for (int i = 1; i < op->operand_count; i++) {
-        if (!ir_is_static(ir_operand(op, i)))
-            mil_lower_fail(l,
-                           "MIL's '%s' takes only fixed weights, and no pass that ran has "
-                           "replaced this one [signature]",
-                           ir_op_table[op->opcode].name);
-    }
-}
-
-static enum mil_opcode lower_linear(struct mil_lowering *l, const struct ir_op *op)
-{
-    require_static_weights(l, op);
-    if (ir_operand(op, 2))
-        mil_add_operand(l, "bias", ir_operand(op, 2));
-    else
-        mil_add_zeros(l, "bias", op->type->dtype, ir_operand(op, 1)->type->dims[0]);
-    mil_add_operand(l, "weight", ir_operand(op, 1));
-    mil_add_operand(l, "x", ir_operand(op, 0));
-    return MIL_LINEAR;
-}
-
-static enum mil_opcode lower_layer_norm(struct mil_lowering *l, const struct ir_op *op)
-{
-    require_static_weights(l, op);
-    mil_add_ints(l, "axes", &(struct ir_ints){1, {op->attrs->norm.axis}});
-    add_optional(l, "beta", ir_operand(op, 2));
-    mil_add_scalar(l, "epsilon", op->type->dtype, op->attrs->norm.eps);
-    add_optional(l, "gamma", ir_operand(op, 1));
-    mil_add_operand(l, "x", ir_operand(op, 0));
-    return MIL_LAYER_NORM;
-}
-
-static enum mil_opcode lower_sdpa(struct mil_lowering *l, const struct ir_op *op)
-{
-    if (op->attrs->sdpa.causal)
-        mil_lower_fail(l, "the engine's attention cannot be causal, and no pass that ran has "
-                          "replaced this 'sdpa' [sdpa-mask]");
-    if (l->options->target->opset == IR_OPSET_IOS16 ||
-        ir_operand(op, 0)->type->dims[1] != ir_operand(op, 1)->type->dims[1])
-        mil_lower_fail(l, "MIL's attention needs ios18 and equal numbers of heads, and no pass "
-                          "that ran has replaced this 'sdpa' [signature]");
-    add_optional(l, "attn_mask", ir_operand(op, 3));
-    mil_add_operand(l, "key", ir_operand(op, 1));
-    mil_add_operand(l, "query", ir_operand(op, 0));
-    mil_add_operand(l, "value", ir_operand(op, 2));
-    return MIL_SDPA;
+    mil_add_scalar(l, "ascending", IR_BOOL, !op->attrs->top_k.largest);
+    mil_add_scalar(l, "axis", IR_I32, (double)op->attrs->top_k.axis);
+    mil_add_scalar(l, "k", IR_I32, (double)op->attrs->top_k.k);
+    if (mil_lower_opset(l) >= 17)
+        mil_add_string(l, "output_indices_dtype", "int32");
+    mil_add_scalar(l, "return_indices", IR_BOOL, true);
+    mil_add_scalar(l, "sort", IR_BOOL, true);
+    return with_operands(l, op, MIL_TOPK);
 }
 
 /* Adds the arguments, and says which op takes them. */
@@ -183,6 +84,10 @@ static enum mil_opcode add_args(struct mil_lowering *l, const struct ir_op *op)
         return lower_reduce(l, op, MIL_REDUCE_MEAN);
     case IR_REDUCE_MAX:
         return lower_reduce(l, op, MIL_REDUCE_MAX);
+    case IR_REDUCE_MIN:
+        return lower_reduce(l, op, MIL_REDUCE_MIN);
+    case IR_REDUCE_PROD:
+        return lower_reduce(l, op, MIL_REDUCE_PROD);
     case IR_SOFTMAX:
         mil_add_scalar(l, "axis", IR_I32, (double)attrs->softmax.axis);
         return with_operands(l, op, MIL_SOFTMAX);
@@ -210,29 +115,87 @@ static enum mil_opcode add_args(struct mil_lowering *l, const struct ir_op *op)
         mil_add_operand(l, "b", ir_operand(op, 2));
         mil_add_operand(l, "cond", ir_operand(op, 0));
         return MIL_SELECT;
+    case IR_EQUAL:
+    case IR_NOT_EQUAL:
+        return mil_lower_equality(l, op);
+    case IR_MOD:
+        return mil_lower_mod(l, op);
+    case IR_PRELU:
+        return mil_lower_prelu(l, op);
+    case IR_LEAKY_RELU:
+        return lower_activation(l, op, MIL_LEAKY_RELU);
+    case IR_ELU:
+        return lower_activation(l, op, MIL_ELU);
+    case IR_THRESHOLDED_RELU:
+        return lower_activation(l, op, MIL_THRESHOLDED_RELU);
+    case IR_HARD_SIGMOID:
+        return lower_activation(l, op, MIL_SIGMOID_HARD);
+    case IR_ARGMAX:
+    case IR_ARGMIN:
+        return lower_arg(l, op);
+    case IR_ARG_TOP_K:
+        return lower_top_k(l, op);
+    case IR_CUMSUM:
+        mil_add_scalar(l, "axis", IR_I32, (double)attrs->cumsum.axis);
+        mil_add_scalar(l, "exclusive", IR_BOOL, attrs->cumsum.exclusive);
+        mil_add_scalar(l, "reverse", IR_BOOL, attrs->cumsum.reverse);
+        return with_operands(l, op, MIL_CUMSUM);
+    case IR_BATCH_NORM:
+    case IR_INSTANCE_NORM:
+        return mil_lower_channel_norm(l, op);
+    case IR_MAX_POOL:
+    case IR_AVG_POOL:
+        return mil_lower_pool(l, op);
+    case IR_RESIZE:
+        return mil_lower_resize(l, op);
+    case IR_GRID_SAMPLE:
+        return mil_lower_grid_sample(l, op);
+    case IR_LSTM:
+    case IR_GRU:
+    case IR_RNN:
+        return mil_lower_recurrent(l, op);
+    case IR_STRIDED_SLICE:
+        return mil_lower_strided_slice(l, op);
+    case IR_PAD_BORDER:
+        return mil_lower_pad_border(l, op);
+    case IR_CONV3D:
+    case IR_CONV3D_TRANSPOSE:
     case IR_CONV:
     case IR_CONV_TRANSPOSE:
-        return lower_conv(l, op);
+        return mil_lower_conv(l, op);
     case IR_RESHAPE:
-        return lower_reshape(l, op);
+        return mil_lower_reshape(l, op);
     case IR_SLICE:
-        return lower_slice(l, op);
+        return mil_lower_slice(l, op);
     case IR_CONCAT:
-        return lower_concat(l, op);
+        return mil_lower_concat(l, op);
     case IR_GATHER:
-        return lower_gather(l, op);
+    case IR_GATHER_ALONG_AXIS:
+    case IR_GATHER_ND:
+        return mil_lower_gather(l, op);
     case IR_SCATTER_ADD:
-        return lower_scatter(l, op);
+    case IR_SCATTER:
+    case IR_SCATTER_ALONG_AXIS:
+    case IR_SCATTER_ND:
+        return mil_lower_scatter(l, op);
     case IR_LINEAR:
-        return lower_linear(l, op);
+        return mil_lower_linear(l, op);
     case IR_LAYER_NORM:
-        return lower_layer_norm(l, op);
+        return mil_lower_layer_norm(l, op);
     case IR_SDPA:
-        return lower_sdpa(l, op);
+        return mil_lower_sdpa(l, op);
     case IR_INPUT:
     case IR_WEIGHT:
     case IR_CONST:
     case IR_OUTPUT:
+    case IR_TRUNC_DIV:
+    case IR_FMOD:
+    case IR_ASINH:
+    case IR_ACOSH:
+    case IR_HARD_SWISH:
+    case IR_LOG_SOFTMAX:
+    case IR_GROUP_NORM:
+    case IR_ARGMAX_POOL:
     case IR_RMS_NORM:
     case IR_RANGE:
     case IR_PORT_IN:
@@ -241,13 +204,20 @@ static enum mil_opcode add_args(struct mil_lowering *l, const struct ir_op *op)
     case IR_PART:
         break;
     }
-    mil_lower_fail(l, "MIL has no '%s', and no pass that ran has replaced it [signature]",
-                   ir_op_table[op->opcode].name);
+    return MIL_UNKNOWN_OP;
 }
 
 struct mil_var *mil_lower_op(struct mil_lowering *l, struct ir_op *op)
 {
-    enum mil_opcode opcode = add_args(l, op);
-    return mil_emit(l, opcode, l->args.count, mil_lower_type(l, op->type),
-                    op->name ? op->name : ir_op_table[op->opcode].name);
+    const char *name = ir_op_table[op->opcode].name, *hint = op->name ? op->name : name;
+    bool has_form = mil_has_form(op, l->options->target);
+    enum mil_opcode opcode = has_form ? add_args(l, op) : MIL_UNKNOWN_OP;
+    if (opcode == MIL_UNKNOWN_OP)
+        mil_lower_fail(l, "MIL has no %s'%s', and no pass that ran has replaced it [signature]",
+                       has_form ? "" : "such ", name);
+    if (opcode != MIL_TOPK)
+        return mil_emit(l, opcode, l->args.count, mil_lower_type(l, op->type), hint);
+    struct ir_type values_and_indices[] = {*op->type, *op->type};
+    values_and_indices[0].dtype = ir_operand(op, 0)->type->dtype;
+    return &mil_emit_results(l, opcode, l->args.count, values_and_indices, 2, hint)[1];
 }

@@ -21,7 +21,7 @@ static void add_build_info(struct mil_lowering *l)
     l->program->attrs[l->program->attr_count++] = (struct mil_arg){"buildInfo", var};
 }
 
-static bool is_reserved(const char *name)
+bool mil_is_reserved(const char *name)
 {
     static const char *const words[] = {"any",  "dict",  "false",  "func",  "list",
                                         "true", "state", "tensor", "tuple", "program"};
@@ -38,7 +38,7 @@ static const char *claim_function_name(struct mil_lowering *l, const char *hint)
 {
     const char *name = mil_lower_name(l, hint, -1);
     for (size_t number = l->function_names.count;
-         is_reserved(name) || ir_map_get(&l->function_names, name); number++)
+         mil_is_reserved(name) || ir_map_get(&l->function_names, name); number++)
         name = mil_lower_name(l, hint, (int64_t)number);
     mil_lower_entry(l, &l->function_names, name, strlen(name))->value = (void *)name;
     return name;
@@ -122,7 +122,7 @@ static bool try_lower(struct mil_lowering *l, const struct ir_graph *graph)
     l->vars = (struct mil_var **)calloc((size_t)graph->op_id_limit + 1, sizeof(void *));
     if (!l->program || !l->vars)
         mil_lower_fail(l, "out of memory");
-    l->program->version = l->options->target->opset == IR_OPSET_IOS16 ? "1.0" : "1.3";
+    l->program->version = mil_lower_opset(l) < 18 ? "1.0" : "1.3";
     l->program->loc = graph->loc;
     add_build_info(l);
 
