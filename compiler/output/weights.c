@@ -1,10 +1,11 @@
 #include "compiler/output/weights.h"
 
+#include "ir/limits.h"
 #include "ir/support/vec.h"
 
 #include <stdlib.h>
 
-enum { MAX_REPORTED = 8, MAX_LISTED = 64, MAX_COMPARISONS = 1 << 22 };
+enum { MAX_REPORTED = 8, MAX_LISTED = 64, MAX_COMPARISONS = 1 << 22, PAGE_OUT_BYTES = 16 << 20 };
 
 struct review {
     const struct output_options *options;
@@ -146,4 +147,20 @@ bool output_check_weights(const struct output_model *models, size_t count,
     free((void *)r.weights.items);
     free((void *)r.unused.items);
     return options->diags->error_count == errors_before;
+}
+
+bool output_check_total_size(double total_bytes, struct ir_error *err)
+{
+    return total_bytes <= IR_MAX_BLOB_BYTES ||
+           ir_fail(err, "the weights take %.0f GiB, which is more than the limit of %d GiB",
+                   total_bytes / (1 << 30), (int)(IR_MAX_BLOB_BYTES >> 30));
+}
+
+void output_page_out(const struct output_options *options, uint64_t *count, uint64_t more_bytes)
+{
+    *count += more_bytes;
+    if (options->weights && *count >= PAGE_OUT_BYTES) {
+        ir_checkpoint_page_out(options->weights);
+        *count = 0;
+    }
 }

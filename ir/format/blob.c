@@ -173,6 +173,13 @@ bool ir_blob_append(struct ir_blob_writer *writer, const void *bytes, size_t siz
 {
     writer->size_bytes += size_bytes;
     writer->has_holes |= !bytes;
+    if (writer->memory) {
+        for (size_t i = 0; !bytes && i < size_bytes; i++)
+            ir_text_putc(writer->memory, 0);
+        if (bytes)
+            ir_text_append(writer->memory, bytes, size_bytes);
+        return !writer->memory->failed || ir_fail_memory(err);
+    }
     if (!bytes)
         return !writer->file || ir_writer_skip(writer->file, size_bytes, err);
     ir_digester_add(writer->digester, bytes, size_bytes);

@@ -6,6 +6,7 @@
 #include "ir/encoding.h"
 #include "ir/support/digest.h"
 #include "ir/support/file.h"
+#include "ir/support/text.h"
 
 #define IR_BLOB_HEADER_BYTES 64
 #define IR_BLOB_RECORD_BYTES 64
@@ -46,6 +47,7 @@ size_t ir_blob_put_record(void *image, uint64_t offset, enum ir_storage storage,
 /* Writes a file front to back, and digests it on the way. Zeroed, it is safe to finalize. */
 struct ir_blob_writer {
     struct ir_writer *file; /* Borrowed. NULL only digests. */
+    struct ir_text *memory; /* Set alone in a zeroed writer, it collects what is appended. */
     struct ir_digester *digester;
     uint64_t size_bytes;
     bool has_holes; /* Which the digest leaves out. */

@@ -16,8 +16,7 @@
 #include <unistd.h>
 
 #define MAX_PIPE_BYTES (256 << 20)
-#define MAX_DEVICE_BYTES (16 << 20) /* Such as a terminal. */
-#define TEMPORARY_PREFIX ".anec-tmp-"
+#define MAX_DEVICE_BYTES (16 << 20)          /* Such as a terminal. */
 #define MAX_TRANSFER_BYTES ((size_t)1 << 30) /* macOS refuses to move 2 GiB in one call. */
 
 enum { PIPE_TRIES = 10, TRY_MICROSECONDS = 100000 };
@@ -154,7 +153,7 @@ static void open_temporary(struct ir_writer *writer)
     size_t size = (size_t)folder_length + 64;
     writer->temporary = malloc(size);
     for (int attempt = 0; writer->temporary; attempt++) {
-        (void)snprintf(writer->temporary, size, "%.*s" TEMPORARY_PREFIX "%ld-%d", folder_length,
+        (void)snprintf(writer->temporary, size, "%.*s" IR_TEMPORARY_PREFIX "%ld-%d", folder_length,
                        writer->path, (long)getpid(), attempt);
         writer->fd = open(writer->temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
         if (writer->fd >= 0)
@@ -169,16 +168,31 @@ static void open_temporary(struct ir_writer *writer)
 bool ir_is_abandoned_temporary(const char *path)
 {
     const char *name = ir_path_name(path);
-    if (strncmp(name, TEMPORARY_PREFIX, strlen(TEMPORARY_PREFIX)) != 0)
+    if (strncmp(name, IR_TEMPORARY_PREFIX, strlen(IR_TEMPORARY_PREFIX)) != 0)
         return false;
-    long owner = strtol(name + strlen(TEMPORARY_PREFIX), NULL, 10);
+    long owner = strtol(name + strlen(IR_TEMPORARY_PREFIX), NULL, 10);
     if (owner <= 0 || owner > INT32_MAX || kill((pid_t)owner, 0) == 0 || errno != ESRCH)
         return false;
-    int fd = open(path, O_WRONLY | O_NONBLOCK | O_CLOEXEC);
+    int fd = open(path, (ir_path_kind(path) == IR_PATH_FOLDER ? O_RDONLY : O_WRONLY) | O_NONBLOCK |
+                            O_CLOEXEC);
     bool abandoned = fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0;
     if (fd >= 0)
         close(fd);
     return abandoned;
+}
+
+const char **ir_remove_abandoned(struct ir_arena *arena, const char *folder)
+{
+    const char **names;
+    if (!folder || !ir_list_folder(arena, folder, &names, &(struct ir_error){0}))
+        return NULL;
+    for (const char **name = names; *name; name++) {
+        const char *path =
+            ir_has_prefix(*name, IR_TEMPORARY_PREFIX) ? ir_path_join(arena, folder, *name) : NULL;
+        if (path && ir_is_abandoned_temporary(path))
+            ir_remove_tree(path);
+    }
+    return names;
 }
 
 char *ir_path_behind_link(const char *path)

@@ -71,8 +71,13 @@ enum ir_lock { IR_LOCK_SHARED, IR_LOCK_EXCLUSIVE };
 int ir_lock_folder(const char *path, enum ir_lock kind);
 void ir_unlock_folder(int lock);
 
-/* Whether a file is a writer's temporary whose process has died. */
+#define IR_TEMPORARY_PREFIX ".anec-tmp-" /* Then the writer's process id, a dash and a number. */
+
+/* Whether a file or a folder is a writer's temporary whose process has died. */
 bool ir_is_abandoned_temporary(const char *path);
+
+/* Removes those from a folder. Returns the names that it had, or NULL if it cannot be read. */
+const char **ir_remove_abandoned(struct ir_arena *arena, const char *folder);
 
 enum ir_path_kind { IR_PATH_MISSING, IR_PATH_FILE, IR_PATH_FOLDER, IR_PATH_SPECIAL };
 

@@ -8,6 +8,8 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+import packages
+import template_cases
 import tiny_models
 
 HERE = Path(__file__).resolve().parent
@@ -26,6 +28,8 @@ PARSERS = {
     "npy": ["ir/format/npy.c"],
     "tokenizer": ["tools/lm/tokenizer/*"],
     "checkpoint": ["tools/anelm/train/s*.c", "tools/lm/model/*.c"],
+    "template": ["tools/lm/jinja/*.c"],
+    "package": ["ir/mil/ops.def", "ir/mil/package/*.c"],
 }
 
 # Between them: every kind of step, port and blob file, and a derivation.
@@ -39,6 +43,10 @@ MODELS = [
     "  v = pad(transpose(w) * const([1, 2, 3], f16[3]), pad=[1, 1, 0, 0]) }\n"
     "  return y = x + v, v }",
 ]
+STATEFUL = """param S = 1
+graph main(x: f16[S, 2]) { s = input("s", f16[2], state=true)
+  output "s" = s + 1
+  return y = x * s * weight(W, f16[2], init=ones) }"""
 
 
 def test_cases(suffix: str) -> Iterator[bytes]:
@@ -83,6 +91,7 @@ def manifest() -> Iterator[bytes]:
             parts = compile_model(model.replace("W", '"w"').encode(), *flags)
             assert parts, f"anec refuses {model}"
             yield SEPARATOR.join(parts)
+    yield SEPARATOR.join(compile_model(STATEFUL.replace("W", '"w"').encode(), "--sizes", "S=1,2"))
 
 
 def blob() -> Iterator[bytes]:
@@ -200,6 +209,28 @@ def checkpoint() -> Iterator[bytes]:
             yield SEPARATOR.join([first, config, log, file[end + 32 : -32]])
 
 
+def template() -> Iterator[bytes]:
+    for text, _ in template_cases.TEMPLATES + template_cases.ERRORS + template_cases.UNSUPPORTED:
+        yield text.encode()
+
+
+def package() -> Iterator[bytes]:
+    yield packages.classifier()
+    pair = packages.tensor_type("fp16", [2])
+    branches = [packages.block([packages.op(k, {k: pair}, x="x")], [k]) for k in ("exp", "abs")]
+    choice = packages.op("cond", {"y": pair}, branches, pred=packages.value("bool", [], [1]))
+    yield packages.model({"x": pair}, [choice], ["y"])
+    for source in (*MODELS, STATEFUL):
+        with tempfile.TemporaryDirectory(suffix=".mlpackage") as name:
+            command = ["anec", "-", "-o", name]
+            subprocess.run(
+                command, input=source.replace("W", '"w"').encode(), capture_output=True, check=True
+            )
+            yield SEPARATOR.join(
+                Path(name, part).read_bytes() for part in (packages.MODEL, packages.WEIGHTS)
+            )
+
+
 def dictionary(target: str) -> str:
     words = {"null", "true", "false"}
     for pattern in PARSERS[target]:
@@ -210,7 +241,7 @@ def dictionary(target: str) -> str:
 
 def write(target: str, folder: Path) -> None:
     """Fills FOLDER/seeds and FOLDER/dictionary. Earlier findings are seeds too."""
-    makers = (gir, mil, blob, manifest, safetensors, npy, tokenizer, checkpoint)
+    makers = (gir, mil, blob, manifest, safetensors, npy, tokenizer, checkpoint, template, package)
     made = next(maker for maker in makers if maker.__name__ == target)()
     seeds = [seed for seed in dict.fromkeys(made) if 0 < len(seed) <= MAX_BYTES]
     seeds += [path.read_bytes() for path in sorted(HERE.glob(f"Inputs/{target}-*"))]

@@ -35,10 +35,11 @@ static void compile(uint64_t blob_limit_bytes)
 {
     struct ir_graph *prefill = prepare("prefill");
     struct ir_graph *decode = prepare("decode");
-    struct artifact_model models[] = {{prefill, "lm/prefill.mil"}, {decode, "lm/decode.mil"}};
-    struct artifact_options options = {
+    struct output_model models[] = {{prefill, "lm/prefill.mil", NULL},
+                                    {decode, "lm/decode.mil", NULL}};
+    struct output_options options = {
         .target = &target, .blob_limit_bytes = blob_limit_bytes, .diags = &diags};
-    REQUIRE(artifact_write(models, 2, &options));
+    REQUIRE(output_artifact.write(models, 2, &options));
     ir_graph_destroy(prefill);
     ir_graph_destroy(decode);
 }

@@ -251,7 +251,7 @@ static bool write_models(const struct output_model *models, size_t count,
 
 static const struct pass *const last_passes[] = {&pass_dce, &pass_assign_ports};
 
-__attribute__((weak)) const struct output_form output_artifact = {
+const struct output_form output_artifact = {
     .suffix = ".mil",
     .route = IR_ROUTE_PRIVATE,
     .pipeline = &pass_standard_pipeline,

@@ -1,9 +1,6 @@
 /* Streams the entries into their files. */
 #include "compiler/output/artifact/internal.h"
 
-/* The checkpoint is paged out after this much is written, so it is never resident as a whole. */
-enum { PAGE_OUT_BYTES = 16 << 20 };
-
 struct stream {
     struct ir_blob_writer writer;
     bool failed;
@@ -55,13 +52,10 @@ bool artifact_write_blob(struct artifact *a, struct artifact_file *file)
     struct stream stream = {0};
     struct ir_writer *writer = file->writer.path ? &file->writer : NULL;
     bool ok = ir_blob_writer_init(&stream.writer, writer, (uint32_t)file->slots.count, &a->err);
-    uint64_t paged_out_at = 0;
+    uint64_t unpaged_bytes = 0;
     for (size_t i = 0; ok && i < file->slots.count; i++) {
         ok = write_slot(a, file->slots.items[i], &stream);
-        if (a->options->weights && stream.writer.size_bytes - paged_out_at >= PAGE_OUT_BYTES) {
-            ir_checkpoint_page_out(a->options->weights);
-            paged_out_at = stream.writer.size_bytes;
-        }
+        output_page_out(a->options, &unpaged_bytes, ir_type_bytes(&file->slots.items[i]->type));
     }
     if (ok)
         name_file(file, &stream.writer);

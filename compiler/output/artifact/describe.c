@@ -171,8 +171,8 @@ static void describe_op(struct describer *d, const struct ir_op *op)
 {
     struct ir_manifest *m = &d->m;
     if (op->opcode == IR_INPUT)
-        m->inputs[m->input_count++] =
-            (struct ir_manifest_value){op->attrs->input.name, tensor_of(d, op), false};
+        m->inputs[m->input_count++] = (struct ir_manifest_value){
+            op->attrs->input.name, tensor_of(d, op), op->attrs->input.state};
     else if (op->opcode == IR_OUTPUT)
         m->outputs[m->output_count++] = (struct ir_manifest_value){
             op->attrs->output.name, tensor_of(d, ir_operand(op, 0)), false};

@@ -1,11 +1,7 @@
-/* Decides which entries the blob files hold, and where.
- *
- * Two values share an entry when they are derived alike: by the same ops, from the same named
- * weights and from equal constants. Weights that merely have equal values stay apart, since either
- * can be replaced later. No value is looked at, so the layout is the same under any weights. */
+/* Decides which entries the blob files hold, and where. Values with one key share an entry, so the
+ * layout is the same under any weights. */
 #include "compiler/output/artifact/internal.h"
-
-#include "ir/limits.h"
+#include "compiler/output/keys.h"
 
 #include <stdlib.h>
 
@@ -15,8 +11,6 @@
 
 /* What is known of a static op. */
 struct facts {
-    struct ir_digest key;
-    bool has_weights;
     bool charged;   /* The work of deriving it has been counted. */
     size_t kept_in; /* The last batch that has a copy of this weight. */
 };
@@ -32,105 +26,17 @@ struct item {
 struct layout {
     struct artifact *a;
     struct artifact_unit *unit;
-    struct facts *facts; /* By op id. */
-    struct ir_text scratch;
+    struct output_derivation *derivations;
+    struct facts *facts;       /* By op id. */
     IR_VEC(struct item) items; /* Those that go into one file together. */
     size_t batch;              /* Counts such sets of items, from 1. */
 };
 
-static void add_int(struct ir_text *text, int64_t value)
-{
-    ir_text_append(text, (const char *)&value, sizeof value);
-}
-
-static void add_ints(struct ir_text *text, const int64_t *items, int count)
-{
-    add_int(text, count);
-    ir_text_append(text, (const char *)items, (size_t)count * sizeof *items);
-}
-
-static void add_digest(struct ir_text *text, struct ir_digest digest)
-{
-    ir_text_append(text, digest.hex, sizeof digest.hex);
-}
-
-static struct ir_digest take_digest(struct ir_text *text)
-{
-    struct ir_digest digest = ir_digest_of(ir_text_string(text), text->length);
-    text->length = 0;
-    return digest;
-}
-
-static struct ir_digest digest_constant(const struct ir_op *constant)
-{
-    return ir_digest_of(constant->attrs->constant.data, ir_type_bytes(constant->type));
-}
-
-static void add_attr(struct ir_text *text, const struct ir_op *op, const struct ir_attr_info *field)
-{
-    const void *at = ir_attr_field(op->attrs, field);
-    switch (field->kind) {
-    case IR_ATTR_INT:
-    case IR_ATTR_REAL:
-        ir_text_append(text, at, sizeof(int64_t));
-        break;
-    case IR_ATTR_BOOL:
-        add_int(text, *(const bool *)at);
-        break;
-    case IR_ATTR_INTS:
-        add_ints(text, ((const struct ir_ints *)at)->at, ((const struct ir_ints *)at)->count);
-        break;
-    case IR_ATTR_STRING:
-        ir_text_append(text, *(const char *const *)at, strlen(*(const char *const *)at) + 1);
-        break;
-    case IR_ATTR_CHOICE:
-        add_int(text, *(const int *)at);
-        break;
-    case IR_ATTR_DTYPE:
-    case IR_ATTR_TYPE:
-        break; /* The result's type says the same. */
-    case IR_ATTR_DATA:
-        add_digest(text, digest_constant(op));
-        break;
-    }
-}
-
-static void learn_facts(struct layout *l, const struct ir_region *region)
-{
-    ir_for_each_op (op, region) {
-        const struct ir_op_info *info = &ir_op_table[op->opcode];
-        struct facts *facts = &l->facts[op->id];
-        facts->has_weights = op->opcode == IR_WEIGHT;
-        ir_text_puts(&l->scratch, info->name);
-        add_int(&l->scratch, op->type->dtype);
-        add_ints(&l->scratch, op->type->dims, op->type->rank);
-        for (int i = 0; i < info->attrs->count; i++)
-            add_attr(&l->scratch, op, &info->attrs->fields[i]);
-        for (int i = 0; i < op->operand_count; i++) {
-            const struct facts *operand = &l->facts[ir_operand(op, i)->id];
-            add_digest(&l->scratch, operand->key);
-            facts->has_weights |= operand->has_weights;
-        }
-        facts->key = take_digest(&l->scratch);
-    }
-}
-
-/* An entry has no shape, and storing it converts it. */
-static const struct ir_op *strip(const struct ir_op *op, enum ir_dtype dtype)
-{
-    while (op->opcode == IR_RESHAPE ||
-           (op->opcode == IR_CAST && op->type->dtype == dtype && ir_dtype_is_float(dtype)))
-        op = ir_operand(op, 0);
-    return op;
-}
-
 static bool add_item(struct layout *l, struct artifact_need need)
 {
-    const struct ir_op *op = strip(need.value, need.dtype);
-    add_digest(&l->scratch, op->opcode == IR_CONST ? digest_constant(op) : l->facts[op->id].key);
-    add_int(&l->scratch, op->type->dtype);
-    add_int(&l->scratch, need.dtype);
-    return ir_vec_push(&l->items, (struct item){need, op, take_digest(&l->scratch), NULL});
+    const struct ir_op *op = output_stored_op(need.value, need.dtype);
+    struct ir_digest key = output_stored_key(l->derivations, op, need.dtype);
+    return ir_vec_push(&l->items, (struct item){need, op, key, NULL});
 }
 
 static bool is_small_vector(const struct ir_type *type)
@@ -275,7 +181,7 @@ static bool place_item(struct layout *l, struct artifact_file *file, struct item
     slot->last_user = l->unit;
     return ir_vec_push(
         &l->unit->uses,
-        (struct artifact_use){slot, l->facts[item->op->id].has_weights ? item->op : NULL});
+        (struct artifact_use){slot, l->derivations[item->op->id].has_weights ? item->op : NULL});
 }
 
 static bool place_items(struct layout *l, bool for_ports)
@@ -328,7 +234,7 @@ static bool place_loaded(struct layout *l, bool with_weights)
     l->items.count = 0;
     for (size_t i = 0; i < IR_COUNT_OF(regions); i++) {
         ir_for_each_op (op, regions[i]) {
-            if (l->facts[op->id].has_weights == with_weights && is_loaded(op) &&
+            if (l->derivations[op->id].has_weights == with_weights && is_loaded(op) &&
                 !add_item(l, (struct artifact_need){op, op->type->dtype, NULL}))
                 return false;
         }
@@ -346,11 +252,10 @@ static bool check_total_size(struct artifact *a, const struct ir_graph *graph)
     double total_bytes = 0;
     for (size_t i = 0; i < a->files.count; i++)
         total_bytes += (double)a->files.items[i]->size_bytes;
-    if (total_bytes <= IR_MAX_BLOB_BYTES)
+    if (output_check_total_size(total_bytes, &a->err))
         return true;
     a->err_loc = graph->loc;
-    return ir_fail(&a->err, "the weights take %.0f GiB, which is more than the limit of %d GiB",
-                   total_bytes / (1 << 30), (int)(IR_MAX_BLOB_BYTES >> 30));
+    return false;
 }
 
 bool artifact_lay_out(struct artifact *a, struct artifact_unit *unit)
@@ -359,17 +264,14 @@ bool artifact_lay_out(struct artifact *a, struct artifact_unit *unit)
     struct layout l = {.a = a, .unit = unit, .facts = calloc(op_count, sizeof *l.facts)};
     unit->loaded = calloc(op_count, sizeof(struct artifact_slot *));
     unit->deriver = ir_deriver_create(unit->graph, a->options->weights);
-    bool ok = l.facts && unit->loaded && unit->deriver;
-    if (ok) {
-        learn_facts(&l, unit->graph->sources);
-        learn_facts(&l, unit->graph->derived);
-    }
+    l.derivations = output_derivations(unit->graph);
+    bool ok = l.facts && l.derivations && unit->loaded && unit->deriver;
     mil_for_each_function (function, unit->mil)
         ok = ok && place_function(&l, function);
-    ok = ok && place_loaded(&l, false) && place_loaded(&l, true) && !l.scratch.failed;
+    ok = ok && place_loaded(&l, false) && place_loaded(&l, true);
     free(l.facts);
     free(l.items.items);
-    ir_text_fini(&l.scratch);
+    free(l.derivations);
     if (!ok && !a->err.message[0])
         return ir_fail_memory(&a->err);
     return ok && check_total_size(a, unit->graph);

@@ -167,29 +167,14 @@ static void clear_mentioned(struct sweep *sweep, const char *path)
     ir_file_close(&file);
 }
 
-/* Removes what killed compiles left, and returns the folder's names; NULL if it cannot be read. */
-static const char **tidy_folder(struct artifact *a, const char *folder)
-{
-    const char **names;
-    struct ir_error ignored;
-    if (!folder || !ir_list_folder(&a->arena, folder, &names, &ignored))
-        return NULL;
-    for (const char **name = names; *name; name++) {
-        const char *path = ir_path_join(&a->arena, folder, *name);
-        if (path && ir_is_abandoned_temporary(path))
-            unlink(path);
-    }
-    return names;
-}
-
 static void remove_unused(struct sweep *sweep, bool committed)
 {
     struct artifact *a = sweep->a;
-    suspect_namesakes(sweep,
-                      tidy_folder(a, ir_path_join(&a->arena, a->folder, ARTIFACT_BLOB_FOLDER)));
+    suspect_namesakes(sweep, ir_remove_abandoned(&a->arena, ir_path_join(&a->arena, a->folder,
+                                                                         ARTIFACT_BLOB_FOLDER)));
     if (committed)
         clear_own(sweep);
-    const char **names = tidy_folder(a, a->folder);
+    const char **names = ir_remove_abandoned(&a->arena, a->folder);
     if (!names)
         return;
     for (; *names && sweep->suspects.count; names++) {

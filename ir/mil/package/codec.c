@@ -1,6 +1,7 @@
 #include "ir/mil/package/codec.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 
 /* An empty message takes two bytes in a file, and about this much more when it is unpacked. */
 enum { MAX_GROWTH = 128, SLACK_BYTES = 4096 };
@@ -110,4 +111,29 @@ void package_index_features(struct package_codec *codec, struct ir_map *out,
         if (features[i]->type && !ir_map_put(out, features[i]->name, features[i]))
             package_fail(codec, "out of memory");
     }
+}
+
+/* The order of a map means nothing in protobuf, and differs from one save to the next. The key is
+ * at the same place in every kind of entry. */
+static int compare_entries(const void *a, const void *b)
+{
+    size_t offset = offsetof(Coreml__ValueEntry, key);
+    return strcmp(*(char *const *)(*(const char *const *)a + offset),
+                  *(char *const *)(*(const char *const *)b + offset));
+}
+
+void package_sort_map(void *entries, size_t count)
+{
+    if (count)
+        qsort(entries, count, sizeof(void *), compare_entries);
+}
+
+Coreml__Operand *package_sole_operand(const Coreml__Operation *op, const char *key)
+{
+    for (size_t i = 0; i < op->n_inputs; i++) {
+        const Coreml__Argument *argument = op->inputs[i]->value;
+        if (strcmp(op->inputs[i]->key, key) == 0 && argument && argument->n_operands == 1)
+            return argument->operands[0];
+    }
+    return NULL;
 }

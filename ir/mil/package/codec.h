@@ -43,6 +43,12 @@ void *package_unpack(struct package_codec *codec, struct ir_arena *arena,
 ProtobufCBinaryData package_pack(struct package_codec *codec, struct ir_arena *arena,
                                  const void *message);
 
+/* Sorts the entries of any map by their keys. */
+void package_sort_map(void *entries, size_t count);
+
+/* The operand of a parameter that has just one, or NULL. */
+Coreml__Operand *package_sole_operand(const Coreml__Operation *op, const char *key);
+
 /* Fails unless MIL allows the name, and returns it. */
 const char *package_identifier(struct package_codec *codec, const char *name);
 

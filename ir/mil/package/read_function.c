@@ -66,21 +66,6 @@ static struct mil_var *literal(struct package_reader *r, const struct mil_value 
     return new_var(r, (struct mil_var){.type = value->type, .value = value, .use_count = 1});
 }
 
-/* The order of a map means nothing in protobuf, and differs from one save to the next. The key is
- * at the same place in every kind of entry. */
-static int compare_entries(const void *a, const void *b)
-{
-    size_t offset = offsetof(Coreml__ValueEntry, key);
-    return strcmp(*(char *const *)(*(const char *const *)a + offset),
-                  *(char *const *)(*(const char *const *)b + offset));
-}
-
-void package_sort_map(void *entries, size_t count)
-{
-    if (count)
-        qsort(entries, count, sizeof(void *), compare_entries);
-}
-
 static void read_args(struct package_reader *r, const Coreml__Operation *op,
                       struct mil_statement *statement)
 {
@@ -118,16 +103,6 @@ static void read_attrs(struct package_reader *r, const Coreml__Operation *op,
     }
 }
 
-static const Coreml__Operand *sole_operand(const Coreml__Operation *op, const char *key)
-{
-    for (size_t i = 0; i < op->n_inputs; i++) {
-        const Coreml__Argument *argument = op->inputs[i]->value;
-        if (strcmp(op->inputs[i]->key, key) == 0 && argument && argument->n_operands == 1)
-            return argument->operands[0];
-    }
-    return NULL;
-}
-
 /* `classify` gives a label and a dictionary, which are no tensors. It is set aside, and an identity
  * hands out the scores under the dictionary's name. */
 static bool set_aside_classify(struct package_reader *r, const Coreml__Operation *op,
@@ -135,8 +110,8 @@ static bool set_aside_classify(struct package_reader *r, const Coreml__Operation
 {
     if (strcmp(op->type, "classify") != 0 || op->n_outputs != 2 || r->depth || r->classify)
         return false;
-    const Coreml__Operand *scores = sole_operand(op, "probabilities");
-    const Coreml__Operand *labels = sole_operand(op, "classes");
+    const Coreml__Operand *scores = package_sole_operand(op, "probabilities");
+    const Coreml__Operand *labels = package_sole_operand(op, "classes");
     if (!scores || !ir_map_get(&r->scope, scores->name) || !labels || !labels->value)
         return false;
     r->classify = package_unpack(&r->codec, &r->model, &coreml__operation__descriptor, bytes);

@@ -33,7 +33,6 @@ const struct mil_type *package_read_type(struct package_reader *r, const Coreml_
 const struct mil_value *package_read_value(struct package_reader *r, const Coreml__Value *value);
 
 /* read_function.c */
-void package_sort_map(void *entries, size_t count);
 struct mil_function *package_read_function(struct package_reader *r,
                                            const Coreml__FunctionEntry *entry);
 

@@ -74,8 +74,9 @@ static bool emit(struct anec_model *model, struct fuzz_input source)
 {
     struct anec_compiler *compiler = model->compiler;
     if (static_work(model->graph) > MAX_STATIC_WORK) {
-        struct artifact_options options = {&compiler->target, .diags = &compiler->diags};
-        return artifact_render(&(struct artifact_model){model->graph, NULL}, &options, NULL, NULL);
+        struct output_options options = {.target = &compiler->target, .diags = &compiler->diags};
+        return artifact_print(&(struct output_model){.graph = model->graph}, 1, &options, NULL,
+                              NULL);
     }
     enum anec_format format = fuzz_choose(source, "format", ANEC_COST_REPORT + 1);
     if (format == ANEC_MIL || format == ANEC_GIR)

@@ -16,7 +16,9 @@ struct fuzz_input {
 
 /* One for each file of targets/. */
 #define FUZZ_TARGETS(X) \
-    X(gir) X(mil) X(blob) X(manifest) X(safetensors) X(npy) X(tokenizer) X(checkpoint)
+    X(gir)              \
+    X(mil)              \
+    X(blob) X(manifest) X(safetensors) X(npy) X(tokenizer) X(checkpoint) X(template) X(package)
 #define FUZZ_DECLARE(name) void fuzz_##name(struct fuzz_input input);
 FUZZ_TARGETS(FUZZ_DECLARE)
 

@@ -1,0 +1,182 @@
+"""Opens a package with coremltools, which checks the types, and evaluates it an op at a time."""
+
+import coremltools as ct
+import numpy as np
+import torch
+import torch.nn.functional as F
+from coremltools.converters.mil import Builder
+from coremltools.converters.mil.frontend.milproto.load import load
+from coremltools.converters.mil.mil import Function, types
+
+
+def padding(x, pad_type, pad, window, strides, dilations=None):
+    """For F.pad: the last axis first."""
+    pairs = []
+    for i, size in enumerate(x.shape[2:]):
+        span = (window[i] - 1) * (dilations[i] if dilations else 1) + 1
+        total = max((-(-size // strides[i]) - 1) * strides[i] + span - size, 0)
+        same = [total // 2, total - total // 2]
+        choices = {"valid": [0, 0], "same": same, "same_lower": same[::-1]}
+        pairs = choices.get(pad_type, pad[2 * i : 2 * i + 2]) + pairs
+    return pairs
+
+
+def conv(x, weight, strides, pad_type, pad, dilations, groups, bias=None):
+    x = F.pad(x, padding(x, pad_type, pad, weight.shape[2:], strides, dilations))
+    return getattr(F, f"conv{x.dim() - 2}d")(x, weight, bias, strides, 0, dilations, groups)
+
+
+def conv_transpose(x, weight, strides, pad_type, pad, dilations, groups, bias=None):
+    run = getattr(F, f"conv_transpose{x.dim() - 2}d")
+    y = run(x, weight, bias, strides, 0, 0, groups, dilations)
+    assert pad_type in ("valid", "custom")
+    return F.pad(y, [-size for size in padding(y, pad_type, pad, weight.shape[2:], strides)])
+
+
+def max_pool(x, kernel_sizes, strides, pad_type, pad, ceil_mode):
+    x = F.pad(x, padding(x, pad_type, pad, kernel_sizes, strides), value=-torch.inf)
+    return getattr(F, f"max_pool{x.dim() - 2}d")(x, kernel_sizes, strides, ceil_mode=ceil_mode)
+
+
+def avg_pool(x, kernel_sizes, strides, pad_type, pad, ceil_mode, exclude_padding_from_average):
+    assert not ceil_mode, "Core ML counts the overhang, and PyTorch does not"
+    pairs = padding(x, pad_type, pad, kernel_sizes, strides)
+    pool = getattr(F, f"avg_pool{x.dim() - 2}d")
+    mean, share = (pool(F.pad(t, pairs), kernel_sizes, strides) for t in (x, torch.ones_like(x)))
+    return mean / share if exclude_padding_from_average else mean
+
+
+def batch_norm(x, mean, variance, epsilon, gamma=None, beta=None):
+    return F.batch_norm(x, mean, variance, gamma, beta, eps=float(epsilon))
+
+
+def layer_norm(x, axes, epsilon, gamma=None, beta=None):
+    last = list(range(-len(axes), 0))
+    x = x.movedim(axes, last)
+    return F.layer_norm(x, x.shape[last[0] :], gamma, beta, float(epsilon)).movedim(last, axes)
+
+
+def scatter(data, indices, updates, axis, mode, validate_indices=False):
+    ids, axis = torch.tensor(indices), axis % data.dim()
+    updates = updates.flatten(axis, axis + ids.dim() - 1)
+    return {"add": data.index_add, "update": data.index_copy}[mode](axis, ids.flatten(), updates)
+
+
+def upsample_nearest(x, scale_factor_height, scale_factor_width):
+    return F.interpolate(x, scale_factor=(float(scale_factor_height), float(scale_factor_width)))
+
+
+def upsample_bilinear(x, scale_factor_height, scale_factor_width, align_corners, **more):
+    assert more.get("half_pixel_centers", not align_corners) != align_corners
+    scales = float(scale_factor_height), float(scale_factor_width)
+    return F.interpolate(x, scale_factor=scales, mode="bilinear", align_corners=align_corners)
+
+
+def matmul(x, y, transpose_x, transpose_y):
+    return (x.mT if transpose_x else x) @ (y.mT if transpose_y else y)
+
+
+def attention(query, key, value, attn_mask=None):
+    mask = attn_mask if attn_mask is None else torch.as_tensor(attn_mask)
+    return F.scaled_dot_product_attention(query, key, value, mask)
+
+
+# The Builder has no values for these, or sums in fp16, or takes minutes. Its concat has been seen
+# to give wrong values.
+FROM_TORCH = {
+    "conv": conv,
+    "conv_transpose": conv_transpose,
+    "max_pool": max_pool,
+    "avg_pool": avg_pool,
+    "batch_norm": batch_norm,
+    "instance_norm": lambda x, epsilon, gamma=None, beta=None: F.instance_norm(
+        x, weight=gamma, bias=beta, eps=float(epsilon)
+    ),
+    "layer_norm": layer_norm,
+    "scatter": scatter,
+    "upsample_nearest_neighbor": upsample_nearest,
+    "upsample_bilinear": upsample_bilinear,
+    "matmul": matmul,
+    "linear": lambda x, weight, bias: F.linear(x, weight, bias),
+    "scaled_dot_product_attention": attention,
+    "softmax": lambda x, axis: x.softmax(axis),
+    "reduce_sum": lambda x, keep_dims, axes=None: x.sum(axes, keep_dims),
+    "reduce_mean": lambda x, keep_dims, axes=None: x.mean(axes, keep_dims),
+    "silu": lambda x: F.silu(x),
+    "erf": lambda x: torch.erf(x),
+    "gelu": lambda x, mode: F.gelu(x, approximate="none" if mode == "EXACT" else "tanh"),
+}
+
+
+def to_torch(value):
+    value = np.asarray(value)
+    return torch.from_numpy(value.astype(np.float32)) if value.dtype.kind == "f" else value.tolist()
+
+
+def evaluate(op, arguments):
+    """Returns the values of an op's results."""
+    is_float = types.is_float(op.outputs[0].dtype)
+    if op.op_type in FROM_TORCH and is_float:
+        return [FROM_TORCH[op.op_type](**{k: to_torch(v) for k, v in arguments.items()}).numpy()]
+    if op.op_type == "concat" and not arguments["interleave"]:
+        return [np.concatenate(arguments["values"], arguments["axis"])]
+    if op.op_type == "squeeze":  # The Builder fails to evaluate one that gives a scalar.
+        return [np.reshape(arguments["x"], op.outputs[0].shape)]
+    with Function({}, opset_version=op.enclosing_block.opset_version):
+        results = getattr(Builder, op.op_type)(**arguments)
+    values = [var.val for var in (results if isinstance(results, (list, tuple)) else [results])]
+    if any(value is None for value in values):
+        raise NotImplementedError(f"no values for {op.op_type}")
+    return values
+
+
+class Package:
+    def __init__(self, path):
+        self.model = ct.models.MLModel(str(path), skip_model_load=True)
+        self.spec = self.model.get_spec()
+        self.program = load(self.spec, self.spec.specificationVersion, self.model.weights_dir)
+        self.states = {}
+        for name, function in self.spec.mlProgram.functions.items():
+            self.check_function(function, self.program.functions[name])
+
+    @staticmethod
+    def check_function(stored, loaded):
+        """The loader fills in defaults and lets a name be used twice. Core ML does neither."""
+        ops = stored.block_specializations[stored.opset].operations
+        names = [v.name for v in stored.inputs] + [v.name for op in ops for v in op.outputs]
+        assert len(set(names)) == len(names)
+        written = {op.outputs[0].name: set(op.inputs) for op in ops if op.outputs}
+        for op in loaded.operations:
+            if op.op_type not in ("const", "coreml_update_state"):
+                assert set(op.inputs) == written[op.outputs[0].name], op
+
+    def run(self, function="main", **inputs):
+        """Returns the outputs by name, and carries the states."""
+        function = self.program.functions[function]
+        values = {}
+
+        def store(var, value):
+            value = np.asarray(value)
+            assert value.shape == tuple(var.shape), var
+            values[var] = value.astype(types.nptype_from_builtin(var.dtype))[()]
+
+        def fetch(var):
+            if isinstance(var, (list, tuple)):
+                return [fetch(item) for item in var]
+            return values.get(var, var.val)
+
+        for name, var in function.inputs.items():
+            if types.is_state(var.sym_type):
+                self.states.setdefault(name, np.zeros(var.shape, np.float16))
+            else:
+                store(var, inputs[name])
+        for op in function.operations:
+            if op.op_type == "read_state":
+                store(op.outputs[0], self.states[op.input.name])
+            elif op.op_type == "coreml_update_state":
+                self.states[op.state.name] = fetch(op.value)
+            elif op.op_type != "const":
+                arguments = {key: fetch(var) for key, var in op.inputs.items()}
+                for var, value in zip(op.outputs, evaluate(op, arguments), strict=True):
+                    store(var, value)
+        return {var.name: torch.from_numpy(np.array(fetch(var))) for var in function.outputs}
