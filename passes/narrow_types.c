@@ -59,6 +59,14 @@ static void warn_of_loss(struct pass_context *cx, const struct precision *precis
               name, precision_explain(precision_of(precision, op)).text);
 }
 
+/* Whether a value has been divided by its largest magnitude already, as importers do. */
+static bool is_scaled_to_unit(const struct ir_op *x)
+{
+    const struct ir_op *quotient = x->opcode == IR_MUL ? pass_inner(x, 0, IR_DIV) : x;
+    return quotient && quotient->opcode == IR_DIV &&
+           pass_inner(pass_inner(quotient, 1, IR_MAXIMUM), 0, IR_REDUCE_MAX);
+}
+
 /* sqrt(sum(x * x)), whose squares would overflow from 256 and vanish below 0.0002. */
 static struct ir_op *safe_length(struct pass_context *cx, const struct ir_op *op)
 {
@@ -69,6 +77,8 @@ static struct ir_op *safe_length(struct pass_context *cx, const struct ir_op *op
         ir_operand(power, 0)->type == power->type)
         square = power;
     else if (!square || ir_operand(square, 0) != ir_operand(square, 1))
+        return NULL;
+    if (is_scaled_to_unit(ir_operand(square, 0)))
         return NULL;
     return ir_reduce_l2_norm(cx->b, ir_operand(square, 0), sum->attrs->reduce.axes,
                              sum->attrs->reduce.keep_dims);
@@ -120,7 +130,7 @@ static void keep_meaning(struct pass_context *cx)
     derive_exact_values(cx, &precision);
     ir_for_each_region (region, cx->graph)
         ir_for_each_op (op, region)
-            if (ir_region_is_program(region) && op->uses)
+            if (op->uses)
                 warn_of_loss(cx, &precision, op);
     for (struct ir_region *region = cx->graph->outputs; region; region = region->prev)
         if (region->kind == IR_REGION_KERNEL)

@@ -129,9 +129,9 @@ static bool before_pass(void *user, const struct pass_event *event)
 static bool after_pass(void *user, const struct pass_event *event)
 {
     struct session *s = user;
-    if (event->position == s->check->seed % s->check->passes.count)
+    if (!s->check->ends_only && event->position == s->check->seed % s->check->passes.count)
         ir_print(s->graph, &s->halfway);
-    return !event->changed ||
+    return !event->changed || s->check->ends_only ||
            (numerics_check_graph(&s->numerics, s->graph, s->err) && check_round_trip(s));
 }
 
@@ -141,7 +141,7 @@ static struct pass_options options_of(struct session *s)
         .target = &s->check->target,
         .diags = &s->diags,
         .optimize = !s->check->no_optimization,
-        .verify_each = true,
+        .verify_each = !s->check->ends_only,
     };
 }
 
@@ -157,7 +157,7 @@ static bool run_passes(struct session *s)
 static bool recompile(struct session *s, struct ir_text *dump, bool is_final)
 {
     struct pass_options options = options_of(s);
-    struct artifact_options emission = {.target = &s->check->target, .diags = &s->diags};
+    struct output_options emission = {.target = &s->check->target, .diags = &s->diags};
     struct ir_graph *copy = load_dump(s, dump);
     if (!copy)
         return false;
@@ -165,7 +165,7 @@ static bool recompile(struct session *s, struct ir_text *dump, bool is_final)
               (!is_final || prints_as(s, copy, dump)) &&
               pass_prepare_for_emission(copy, &options) &&
               numerics_check_graph(&s->numerics, copy, s->err) &&
-              artifact_render(&(struct artifact_model){copy, "model.mil"}, &emission, NULL, NULL);
+              artifact_print(&(struct output_model){.graph = copy}, 1, &emission, NULL, NULL);
     ir_graph_destroy(copy);
     return ok;
 }
@@ -187,6 +187,7 @@ static bool run_pipeline_again(struct session *s)
 static void log_warning(void *user, const char *message)
 {
     const struct session *s = user;
+    s->check->backend_warned = true;
     if (s->check->log)
         ir_text_printf(s->check->log, "%s: warning: %s\n", s->stage, message);
 }
@@ -271,7 +272,7 @@ static bool emit_and_run(struct session *s)
     struct artifact_model model = {s->graph, ir_path_join(&s->arena, folder, "model.mil")};
     struct artifact_options emission = {&s->check->target, &s->weights, .diags = &s->diags};
     bool ok = pass_prepare_for_emission(s->graph, &options) &&
-              numerics_check_graph(&s->numerics, s->graph, s->err) &&
+              (s->check->ends_only || numerics_check_graph(&s->numerics, s->graph, s->err)) &&
               artifact_write(&model, 1, &emission);
     for (size_t i = 0; ok && i < s->check->backend_count; i++)
         ok = run_backend(s, s->check->backends[i], model.mil_path);
@@ -284,11 +285,14 @@ bool crosscheck_run(struct crosscheck *check, const char *path, const char *text
 {
     struct session s = {check, err, ir_diags_into_error(err), .numerics.seed = check->seed,
                         .stage = "source"};
+    check->gir.target = &check->target;
+    check->backend_warned = false;
     s.graph = gir_load_text(path, text, strlen(text), &check->gir, &s.diags);
     bool ok = s.graph && annotations_read(&s.annotations, text, err) && record_source(&s) &&
-              check_round_trip(&s) && run_passes(&s) &&
-              (!check->whole_pipeline || run_pipeline_again(&s)) &&
+              (check->ends_only || check_round_trip(&s)) && run_passes(&s) &&
+              (!check->whole_pipeline || check->ends_only || run_pipeline_again(&s)) &&
               (!check->backend_count || emit_and_run(&s));
+    check->compiler_warned = s.diags.warning_count > 0;
     if (!ok)
         ir_error_prefix(err, "%s", s.stage);
     ir_checkpoint_fini(&s.weights);

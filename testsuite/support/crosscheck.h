@@ -15,6 +15,7 @@ struct crosscheck {
     /* The passes are a whole pipeline: running it again changes nothing, and it also compiles a
      * dump from halfway. */
     bool whole_pipeline;
+    bool ends_only; /* Checks what the back ends give, and no stage before. */
     const char *const *backends;
     size_t backend_count;
     uint64_t seed;
@@ -25,6 +26,7 @@ struct crosscheck {
     /* Running totals of output elements, and of those that rounding leaves stable enough to check.
      */
     int64_t element_count, checked_count;
+    bool compiler_warned, backend_warned; /* In the last run. */
 };
 
 /* The error starts with the stage that failed. */

@@ -224,7 +224,7 @@ bool place_graph(struct ir_graph *graph, const struct ir_target *target, struct 
 {
     static const struct ir_target default_target;
     struct placer p = {graph, target ? target : &default_target, diags,
-                       calloc(graph->op_id_limit, sizeof *p.seats)};
+                       .seats = calloc(graph->op_id_limit, sizeof *p.seats)};
     struct ir_builder b = {.graph = graph, .diags = diags};
     graph->arena.failed |= !p.seats || !precision_analyze(&p.precision, graph);
     for (struct ir_region *region = graph->derived; region && !graph->arena.failed;
