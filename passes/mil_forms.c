@@ -1,6 +1,7 @@
 /* Rewrites each op that MIL cannot say, as ir/mil/forms.h decides, into ops that it can. Every
  * rewrite is the op's definition written out, so only rounding can differ. */
 #include "ir/mil/forms.h"
+#include "ir/target/takes.h"
 #include "passes/mil_forms/forms.h"
 #include "passes/pass.h"
 
@@ -29,6 +30,15 @@ static pass_form *const forms[] = {
     [IR_SCATTER_ALONG_AXIS] = pass_index_a_corner,
 };
 
+/* The same rewrites serve for forms that MIL has, but the target's engine has not. */
+static bool engine_lacks(const struct pass_context *cx, const struct ir_op *op)
+{
+    return pass_in_kernel(op) &&
+           (op->opcode == IR_RESIZE || op->opcode == IR_PAD_BORDER || op->opcode == IR_BATCH_NORM ||
+            op->opcode == IR_INSTANCE_NORM) &&
+           !ir_target_has(cx->target, op);
+}
+
 static struct ir_op *rewrite(struct pass_context *cx, struct ir_op *op)
 {
     if (!ir_region_is_program(op->region))
@@ -37,7 +47,7 @@ static struct ir_op *rewrite(struct pass_context *cx, struct ir_op *op)
     bool loses_weights = cx->options->weight_input_count > 0 && op->operand_count > 1 &&
                          (op->opcode == IR_BATCH_NORM || op->opcode == IR_INSTANCE_NORM);
     if (op->opcode < IR_COUNT_OF(forms) && forms[op->opcode] &&
-        (loses_weights || !mil_has_form(op, cx->target)))
+        (loses_weights || !mil_has_form(op, cx->target) || engine_lacks(cx, op)))
         return forms[op->opcode](cx, op);
     return pass_in_kernel(op) ? NULL : pass_fit_operands(cx, op);
 }

@@ -29,6 +29,12 @@ struct mil_weight {
     struct mil_blob blob;
 };
 
+/* Whether a variable is such a constant, and the name of its weight. A value that is written in
+ * place is named after its statement. The name is NULL when memory runs out. */
+bool mil_is_weight(const struct mil_var *var, struct ir_type *out_type);
+const char *mil_weight_name(struct ir_arena *arena, const struct mil_statement *statement,
+                            const struct mil_var *var);
+
 /* The graph has an `input` for each parameter and an `output` for each result, in their order and
  * with their names; then an `output` for each state, with that input's name. It has all its other
  * ops in one region: a host block if the function is `on_host`, else a kernel. Each statement that

@@ -14,21 +14,36 @@ bool foreign_is_mil(const struct foreign_input *input)
             mil_starts_with_program(input->text, input->size_bytes));
 }
 
+static bool open_package(struct foreign_file *file, const char *path, struct ir_diags *diags)
+{
+    struct ir_error err;
+    if (!mil_package_read(&file->package, path, &err)) {
+        ir_report(diags, IR_ERROR, (struct ir_loc){0}, "%s", err.message);
+        return false;
+    }
+    file->program = file->package.program;
+    file->path = file->package.model_path;
+    return true;
+}
+
 bool foreign_open(struct foreign_file *file, const struct foreign_input *input,
                   struct ir_diags *diags)
 {
-    *file = (struct foreign_file){0};
+    *file = (struct foreign_file){.path = input->path};
+    if (!input->text)
+        return open_package(file, input->path, diags);
     if (input->size_bytes > IR_MAX_MIL_BYTES) {
         ir_report(diags, IR_ERROR, (struct ir_loc){0},
                   "%s: this is larger than the limit of %d MiB", input->path,
                   IR_MAX_MIL_BYTES >> 20);
         return false;
     }
-    file->source = ir_source_create(&file->arena, input->path, input->text, input->size_bytes);
+    const struct ir_source *source =
+        ir_source_create(&file->arena, input->path, input->text, input->size_bytes);
     if (file->arena.failed)
         ir_report(diags, IR_ERROR, (struct ir_loc){0}, "out of memory");
     else
-        file->program = mil_parse(file->source, diags);
+        file->program = mil_parse(source, diags);
     return file->program != NULL;
 }
 
@@ -37,7 +52,10 @@ void foreign_close(struct foreign_file *file)
     for (size_t i = 0; i < file->mappings.count; i++)
         ir_file_close(&file->mappings.items[i]);
     free(file->mappings.items);
-    mil_program_destroy(file->program);
+    if (file->package.program)
+        mil_package_fini(&file->package);
+    else
+        mil_program_destroy(file->program);
     ir_map_fini(&file->blob_index);
     ir_arena_fini(&file->arena);
 }
@@ -52,22 +70,25 @@ bool foreign_parse(const struct foreign_input *input, struct ir_diags *diags)
 
 void foreign_mark_host_functions(struct foreign_file *file)
 {
-    const char *path = ir_manifest_path(&file->arena, file->source->path);
-    struct ir_manifest manifest;
+    const char *path = ir_manifest_path(&file->arena, file->path);
+    struct ir_manifest *manifests;
+    size_t count;
     struct ir_error ignored; /* Then it is some other JSON, or was written for another text. */
-    if (!path || ir_path_kind(path) != IR_PATH_FILE || !ir_manifest_read(&manifest, path, &ignored))
+    if (file->package.program || !path || ir_path_kind(path) != IR_PATH_FILE ||
+        !ir_manifest_read_sizes(&manifests, &count, path, &ignored))
         return;
     struct ir_map on_host = {0};
-    if (ir_manifest_check_mil(&manifest, file->program, &ignored)) {
-        for (size_t i = 0; i < manifest.program_count; i++) {
-            if (!manifest.programs[i].on_engine)
-                ir_map_put(&on_host, manifest.programs[i].function, &manifest);
+    bool matches = ir_manifest_check_mil(manifests, file->program, &ignored);
+    for (struct ir_manifest *size = manifests; matches && size < manifests + count; size++) {
+        for (size_t i = 0; i < size->program_count; i++) {
+            if (!size->programs[i].on_engine)
+                ir_map_put(&on_host, size->programs[i].function, size);
         }
     }
     mil_for_each_function (function, file->program)
         function->on_host = ir_map_get(&on_host, function->name) != NULL;
     ir_map_fini(&on_host);
-    ir_manifest_fini(&manifest);
+    ir_manifests_destroy(manifests, count);
 }
 
 /* The image of a file that is absent has no path. */
@@ -78,7 +99,7 @@ static const struct ir_blob_image *find_image(struct foreign_file *file, const c
     const char *relative;
     if (image || !ir_blob_relative_path(mil_path, &relative, err))
         return image;
-    const char *path = ir_path_of_part(&file->arena, file->source->path, relative, err);
+    const char *path = ir_path_of_part(&file->arena, file->path, relative, err);
     if (!path)
         return NULL;
     struct ir_file mapping = {0};

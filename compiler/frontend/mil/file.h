@@ -1,14 +1,16 @@
-/* A MIL file that has been parsed, with the blob files that it refers to. */
+/* A MIL file or a package that has been read, with the blob files that it refers to. */
 #ifndef COMPILER_FRONTEND_MIL_FILE_H
 #define COMPILER_FRONTEND_MIL_FILE_H
 
 #include "compiler/frontend/mil/foreign.h"
 #include "ir/mil/import.h"
+#include "ir/mil/package.h"
 
 struct foreign_file {
-    struct ir_source *source; /* Borrows the input's text. */
-    struct mil_program *program;
-    struct ir_map blob_index; /* From a path in the text to its struct ir_blob_image. */
+    struct mil_program *program; /* Its locations borrow the input's text. */
+    struct mil_package package;  /* Which owns the program, if it is from one. */
+    const char *path;            /* Of the text or the protobuf, in the folder "@model_path/". */
+    struct ir_map blob_index;    /* From a path in the text to its struct ir_blob_image. */
     IR_VEC(struct ir_file) mappings;
     struct ir_arena arena;
 };
@@ -24,7 +26,19 @@ void foreign_mark_host_functions(struct foreign_file *file);
 /* Its data lasts as long as `mappings`. */
 struct mil_blob_reader foreign_blob_reader(struct foreign_file *file);
 
-/* Divides the one region of an imported graph into kernels and host blocks. */
+/* To be removed, with place.c. */
 void foreign_place_ops(const struct mil_import *import);
+
+/* The function of that name; without one `main`, the only one, or a package's default. NULL after
+ * reporting an error. */
+struct mil_function *foreign_choose_function(const struct foreign_file *file, const char *name,
+                                             struct ir_diags *diags);
+
+/* For a review: where --shape is given, makes every shape of the chosen function static. */
+bool foreign_apply_shapes(struct foreign_file *file, const struct frontend_options *options);
+
+/* Gives each flexible input the shape that the flags or its default say. */
+bool foreign_fix_inputs(struct foreign_file *file, struct mil_function *function,
+                        const struct frontend_options *options);
 
 #endif

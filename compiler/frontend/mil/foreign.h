@@ -2,14 +2,14 @@
 #ifndef COMPILER_FRONTEND_MIL_FOREIGN_H
 #define COMPILER_FRONTEND_MIL_FOREIGN_H
 
-#include "ir/format/safetensors.h"
-#include "ir/graph.h"
-#include "ir/target/target.h"
+#include "compiler/frontend/frontend.h"
 
-/* Blob files, and a manifest if there is one, are looked for beside `path`. */
+/* MIL text, whose blob files and manifest are looked for beside `path`; or with no text, the
+ * package that `path` is. */
 struct foreign_input {
     const char *path, *text;
     size_t size_bytes;
+    const struct frontend_options *options; /* For --graph and --shape; may be NULL. */
 };
 
 /* Whether an input is MIL rather than GIR, by its suffix or else by its first word. */
@@ -24,15 +24,14 @@ bool foreign_check(const struct foreign_input *input, const struct ir_target *ta
 bool foreign_check_graph(const struct ir_graph *graph, const struct ir_target *target,
                          bool name_chips, struct ir_diags *diags);
 
-/* Imports a function: the one named, else `main` or the only one. Each BLOBFILE constant becomes a
- * weight of its own name. Its values are added to `weights`, unless that has the name already or
- * the file is absent, which gets a warning. Where any are added, the graph's `weights_path` is the
- * MIL file. The graph owns its source. NULL after reporting an error. */
-struct ir_graph *foreign_load(const struct foreign_input *input, const char *function_name,
-                              struct ir_checkpoint *weights, struct ir_diags *diags);
+/* Imports a function: the one that the options name, else the default. Each BLOBFILE constant
+ * becomes a weight of its own name. Its values are added to `weights`, unless that has the name
+ * already or the file is absent, which gets a warning. Where any are added, the graph's
+ * `weights_path` is the input. The graph owns its sources. NULL after reporting an error. */
+struct ir_graph *foreign_load(const struct foreign_input *input, struct ir_checkpoint *weights);
 
-/* As ir_checkpoint_add_path, but also takes a .mil file, for the constants of its function. So the
- * GIR that is printed for a foreign program finds its weights. */
+/* Adds the constants of a function of a .mil file or a package. So the GIR that is printed for a
+ * foreign program finds its weights. */
 bool foreign_add_weights(struct ir_checkpoint *weights, const char *path, const char *function_name,
                          struct ir_error *err);
 

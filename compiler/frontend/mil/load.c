@@ -1,43 +1,36 @@
 /* A foreign program as a graph for the passes, and its blobs as a checkpoint. */
 #include "compiler/frontend/mil/file.h"
+#include "compiler/frontend/place/place.h"
 #include "ir/diag/error.h"
 #include "ir/limits.h"
 #include "ir/mil/check.h"
 #include "ir/support/encoding.h"
-#include "ir/verify.h"
-
-static const struct mil_function *choose_function(const struct mil_program *program,
-                                                  const char *name, struct ir_diags *diags)
-{
-    const struct mil_function *chosen = mil_find_function(program, name ? name : "main");
-    if (chosen || (!name && !program->functions->next))
-        return chosen ? chosen : program->functions;
-    struct ir_text names = {0};
-    mil_for_each_function (function, program)
-        ir_text_printf(&names, "%s'%s'", names.length ? ", " : "", function->name);
-    ir_report(diags, IR_ERROR, (struct ir_loc){.source = program->loc.source},
-              "there is no function '%s'; choose one of %s with --graph", name ? name : "main",
-              ir_text_string(&names));
-    ir_text_fini(&names);
-    return NULL;
-}
 
 /* Adds a constant's values, if its file is present and the checkpoint has none of that name. */
-static bool add_constant(struct foreign_file *file, struct ir_checkpoint *weights,
-                         const struct mil_weight *weight, struct ir_error *err)
+static bool add_constant(struct foreign_file *file, struct ir_checkpoint *weights, const char *name,
+                         const struct ir_type *type, const struct mil_blob *blob,
+                         struct ir_error *err)
 {
-    const char *name = weight->op->attrs->weight.name;
-    const struct ir_type *type = weight->op->type;
     struct mil_type declared = {MIL_TENSOR, ir_storage_of(type->dtype), type->rank,
                                 .dims = type->dims};
     struct mil_blob_reader reader = foreign_blob_reader(file);
     const void *data;
     if (ir_checkpoint_find(weights, name))
         return true;
-    if (!reader.read(reader.user, &weight->blob, &declared, &data, err))
+    if (!reader.read(reader.user, blob, &declared, &data, err))
         return ir_fail_in(err, "constant '%s'", name);
     struct ir_tensor tensor = ir_tensor_borrow(type, ir_storage_of(type->dtype), data);
     return !data || ir_checkpoint_add_tensor(weights, name, &tensor, err);
+}
+
+/* The checkpoint borrows from the mappings, so it takes them over, also after a failure. */
+static bool hand_over_mappings(struct foreign_file *file, struct ir_checkpoint *weights)
+{
+    for (; file->mappings.count > 0; file->mappings.count--) {
+        if (!ir_vec_push(&weights->files, file->mappings.items[file->mappings.count - 1]))
+            return false;
+    }
+    return true;
 }
 
 static bool add_constants(struct foreign_file *file, const struct mil_import *import,
@@ -46,16 +39,13 @@ static bool add_constants(struct foreign_file *file, const struct mil_import *im
     struct ir_error err;
     bool ok = true;
     for (size_t i = 0; ok && i < import->weight_count; i++) {
-        ok = add_constant(file, weights, &import->weights[i], &err);
+        const struct ir_op *op = import->weights[i].op;
+        ok = add_constant(file, weights, op->attrs->weight.name, op->type, &import->weights[i].blob,
+                          &err);
         if (!ok)
-            ir_report(diags, IR_ERROR, import->weights[i].op->loc, "%s", err.message);
+            ir_report(diags, IR_ERROR, op->loc, "%s", err.message);
     }
-    /* The checkpoint borrows from the mappings, so it takes them over. */
-    for (; ok && file->mappings.count > 0; file->mappings.count -= ok) {
-        ok = ir_vec_push(&weights->files, file->mappings.items[file->mappings.count - 1]);
-        if (!ok)
-            ir_report(diags, IR_ERROR, import->graph->loc, "out of memory");
-    }
+    import->graph->arena.failed |= !hand_over_mappings(file, weights);
     return ok;
 }
 
@@ -72,38 +62,78 @@ static void drop_repeated_outputs(struct ir_graph *graph)
     ir_map_fini(&names);
 }
 
-static struct ir_graph *import_function(struct foreign_file *file, const char *name,
-                                        struct ir_checkpoint *weights, struct ir_diags *diags)
+/* Says where the graph's signature is not the model's own. */
+static void note_signature(const struct foreign_file *file, const struct mil_function *function,
+                           struct ir_diags *diags)
 {
-    const struct mil_function *function = choose_function(file->program, name, diags);
+    diags->dropped_last = false; /* These notes follow no remark. */
+    for (uint32_t i = 0; i < function->body.input_count; i++) {
+        const struct mil_port *input = &function->body.inputs[i];
+        if (input->image)
+            ir_report(
+                diags, IR_NOTE, input->loc,
+                "input '%s' is an image, and becomes %s: %s pixels, channels first, not scaled",
+                input->var->name, mil_spell_type(input->var->type).text, input->image);
+    }
+    if (file->package.label_count > 0)
+        ir_report(diags, IR_NOTE, function->loc,
+                  "this is a classifier; the scores of its %zu labels become a tensor",
+                  file->package.label_count);
+}
+
+static struct ir_graph *import_function(struct foreign_file *file,
+                                        const struct frontend_options *options,
+                                        struct ir_checkpoint *weights)
+{
+    struct ir_diags *diags = options->diags;
+    struct mil_function *function = foreign_choose_function(file, options->graph, diags);
     struct mil_check_options validity = {MIL_CHECK_VALIDITY, &(struct ir_target){0},
                                          .diags = diags};
-    struct mil_import_options options = {diags, foreign_blob_reader(file),
+    struct mil_import_options reading = {diags, foreign_blob_reader(file),
                                          .allow_absent_blobs = true};
     struct mil_import import;
     if (!function || !mil_check_function(function, &validity) ||
-        !mil_import(function, &options, &import))
+        !foreign_fix_inputs(file, function, options) || !mil_import(function, &reading, &import))
         return NULL;
+    note_signature(file, function, diags);
     drop_repeated_outputs(import.graph);
-    if (!function->on_host)
-        foreign_place_ops(&import);
+    import.body->loose = !function->on_host;
     if (add_constants(file, &import, weights, diags))
         return import.graph;
     ir_graph_destroy(import.graph);
     return NULL;
 }
 
-/* Gives the graph its own copy of the source, which every location in it refers to. */
-static void adopt_source(struct ir_graph *graph, const struct foreign_input *input)
+/* `copies` maps a path to the graph's own source of that path. */
+static void adopt_source(struct ir_graph *graph, struct ir_map *copies, struct ir_loc *loc)
 {
-    const char *text = ir_arena_strndup(&graph->arena, input->text, input->size_bytes);
-    const struct ir_source *source =
-        text ? ir_source_create(&graph->arena, input->path, text, input->size_bytes) : NULL;
-    graph->loc.source = source;
+    const struct ir_source *source = loc->source;
+    struct ir_source *copy = source ? ir_map_get(copies, source->path) : NULL;
+    if (source && !copy) {
+        const char *text =
+            source->text ? ir_arena_strndup(&graph->arena, source->text, source->size_bytes) : NULL;
+        copy = ir_source_create(&graph->arena, source->path, text, text ? source->size_bytes : 0);
+        graph->arena.failed |= !copy || !ir_map_put(copies, source->path, copy);
+    }
+    loc->source = copy;
+}
+
+/* Gives the graph its own copies of all that it has borrowed from the file. */
+static void adopt(struct ir_graph *graph, const struct foreign_file *file)
+{
+    struct ir_map copies = {0};
+    adopt_source(graph, &copies, &graph->loc);
     ir_for_each_region (region, graph) {
-        region->loc.source = region->loc.source ? source : NULL;
+        adopt_source(graph, &copies, &region->loc);
         ir_for_each_op (op, region)
-            op->loc.source = source;
+            adopt_source(graph, &copies, &op->loc);
+    }
+    ir_map_fini(&copies);
+    const struct mil_description *description = &file->package.description;
+    if (description->size_bytes > 0) {
+        graph->description =
+            ir_arena_copy(&graph->arena, description->bytes, description->size_bytes);
+        graph->description_bytes = description->size_bytes;
     }
 }
 
@@ -128,26 +158,27 @@ static void warn_of_absent(const struct ir_graph *graph, const struct ir_checkpo
     ir_report(diags, IR_NOTE, (struct ir_loc){0}, "give values with --weights, here or to anert");
 }
 
-struct ir_graph *foreign_load(const struct foreign_input *input, const char *function_name,
-                              struct ir_checkpoint *weights, struct ir_diags *diags)
+struct ir_graph *foreign_load(const struct foreign_input *input, struct ir_checkpoint *weights)
 {
+    struct ir_diags *diags = input->options->diags;
     struct foreign_file file;
     struct ir_graph *graph = NULL;
     size_t given = weights->tensors.count;
     int errors_before = diags->error_count;
     if (foreign_open(&file, input, diags)) {
         foreign_mark_host_functions(&file);
-        graph = import_function(&file, function_name, weights, diags);
+        graph = import_function(&file, input->options, weights);
     }
     if (graph) {
-        adopt_source(graph, input);
-        if (weights->tensors.count > given && ir_path_kind(input->path) == IR_PATH_FILE)
+        adopt(graph, &file);
+        if (weights->tensors.count > given &&
+            ir_path_kind(input->path) == (input->text ? IR_PATH_FILE : IR_PATH_FOLDER))
             graph->weights_path = ir_path_absolute(&graph->arena, input->path);
         warn_of_absent(graph, weights, diags);
         if (graph->arena.failed)
             ir_report(diags, IR_ERROR, (struct ir_loc){0}, "out of memory");
         else
-            ir_verify_placement(graph, diags);
+            place_graph(graph, input->options->target, diags);
     }
     foreign_close(&file);
     if (diags->error_count == errors_before)
@@ -156,23 +187,57 @@ struct ir_graph *foreign_load(const struct foreign_input *input, const char *fun
     return NULL;
 }
 
+static bool add_variable(struct foreign_file *file, struct ir_checkpoint *weights,
+                         const struct mil_statement *statement, const struct mil_var *var,
+                         struct ir_error *err)
+{
+    struct ir_type type;
+    if (!mil_is_weight(var, &type))
+        return true;
+    const char *name = mil_weight_name(&file->arena, statement, var);
+    return name ? add_constant(file, weights, name, &type, &var->value->blob, err)
+                : ir_fail_memory(err);
+}
+
+/* This needs no shapes, as an import would. */
+static bool add_blocks(struct foreign_file *file, struct ir_checkpoint *weights,
+                       const struct mil_block *block, struct ir_error *err)
+{
+    bool ok = true;
+    for (; block; block = block->next) {
+        mil_for_each_statement (statement, block) {
+            if (statement->result_count > 0)
+                ok = ok && add_variable(file, weights, statement, statement->results, err);
+            for (uint32_t i = 0; ok && i < statement->arg_count + statement->attr_count; i++)
+                ok = add_variable(file, weights, statement, statement->args[i].var, err);
+            ok = ok && add_blocks(file, weights, statement->blocks, err);
+        }
+    }
+    return ok;
+}
+
 bool foreign_add_weights(struct ir_checkpoint *weights, const char *path, const char *function_name,
                          struct ir_error *err)
 {
-    if (!ir_path_has_suffix(path, ".mil"))
-        return ir_checkpoint_add_path(weights, path, err);
-    struct ir_file text;
-    if (!ir_file_check_size(path, IR_MAX_MIL_BYTES, err) || !ir_file_read_text(&text, path, err))
-        return false;
+    struct foreign_input input = {.path = path};
+    struct ir_file text = {0};
+    if (ir_path_kind(path) != IR_PATH_FOLDER) {
+        if (!ir_file_check_size(path, IR_MAX_MIL_BYTES, err) ||
+            !ir_file_read_text(&text, path, err))
+            return false;
+        input.text = text.bytes ? text.bytes : "";
+        input.size_bytes = text.size_bytes;
+    }
     struct ir_diags diags = ir_diags_into_error(err);
     struct foreign_file file;
-    struct ir_graph *graph = NULL;
-    if (foreign_open(&file, &(struct foreign_input){path, text.bytes, text.size_bytes}, &diags)) {
+    bool ok = foreign_open(&file, &input, &diags);
+    if (ok) {
         bool named = function_name && mil_find_function(file.program, function_name);
-        graph = import_function(&file, named ? function_name : NULL, weights, &diags);
+        const struct mil_function *function =
+            foreign_choose_function(&file, named ? function_name : NULL, &diags);
+        ok = function && add_blocks(&file, weights, &function->body, err);
+        ok = (hand_over_mappings(&file, weights) || ir_fail_memory(err)) && ok;
     }
-    bool ok = graph != NULL;
-    ir_graph_destroy(graph);
     foreign_close(&file);
     ir_file_close(&text);
     return ok;

@@ -132,11 +132,25 @@ double mil_element(const struct mil_elements *elements, int64_t index)
     return ir_storage_load(elements->stored_as, elements->bytes, index);
 }
 
+bool mil_is_weight(const struct mil_var *var, struct ir_type *out_type)
+{
+    struct ir_error ignored;
+    return var->value && var->value->kind == MIL_BLOB &&
+           mil_type_to_ir(var->type, out_type, &ignored) &&
+           var->type->scalar == ir_storage_of(out_type->dtype);
+}
+
+/* No name in MIL has a '#'. */
+const char *mil_weight_name(struct ir_arena *arena, const struct mil_statement *statement,
+                            const struct mil_var *var)
+{
+    const char *owner = statement->result_count ? statement->results[0].name : "constant";
+    return var->name ? var->name : ir_arena_printf(arena, "%s#%u", owner, var->id);
+}
+
 static struct ir_op *new_weight(struct mil_importer *im, const struct mil_var *var)
 {
-    /* No name in MIL has a '#'. */
-    const char *name =
-        var->name ? var->name : ir_arena_printf(&im->scratch, "%s#%u", name_of(im, var), var->id);
+    const char *name = mil_weight_name(&im->scratch, im->statement, var);
     union ir_attrs attrs = {.weight = {.name = name, .type = convert_type(im, var->type)}};
     return mil_built(im, ir_build(&im->b, IR_WEIGHT, NULL, 0, &attrs));
 }
@@ -153,7 +167,7 @@ static struct ir_op *import_constant(struct mil_importer *im, const struct mil_v
 {
     check_constant(im, var);
     struct ir_type type = convert_type(im, var->type);
-    if (var->value->kind == MIL_BLOB && var->type->scalar == ir_storage_of(type.dtype)) {
+    if (mil_is_weight(var, &type)) {
         struct mil_weight weight = {new_weight(im, var), var->value->blob};
         if (!ir_vec_push(&im->weights, weight))
             mil_reject(im, MIL_UNSUPPORTED, "out of memory");
