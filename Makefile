@@ -87,7 +87,7 @@ endif
 
 # What is built from what
 
-under = $(sort $(wildcard $(foreach d,$1,$d/*.$2 $d/*/*.$2 $d/*/*/*.$2)))
+under = $(sort $(wildcard $(foreach d,$1,$d/*.$2 $d/*/*.$2 $d/*/*/*.$2 $d/*/*/*/*.$2)))
 generated = $(patsubst %.y,$(OUT)/%.tab,$(call under,$1,y)) \
 	$(patsubst %.l,$(OUT)/%.lex,$(call under,$1,l)) \
 	$(patsubst %.proto,$(OUT)/%.pb-c,$(call under,$1,proto))

@@ -1,5 +1,6 @@
 /* The formats that anec reads and writes, and the choice among them. */
 #include "compiler/driver/driver.h"
+#include "compiler/output/package/package.h"
 #include "ir/format/foreign.h"
 #include "ir/limits.h"
 #include "ir/support/encoding.h"
@@ -10,13 +11,13 @@
 static const struct frontend *const frontends[] = {&frontend_gir, &frontend_mil};
 
 /* Likewise for an output with some other suffix. */
-static const struct output_form *const forms[] = {&output_artifact};
+static const struct output_form *const forms[] = {&output_artifact, &output_package};
 
 /* MIL text under such a name would only fail later, in someone else's tool. */
 static const char *const unwritten_suffixes[] = {
-    ".mlpackage", ".mlmodelc", ".mlmodel", ".aimodel", ".hwx", ".onnx", ".ort", ".gguf",
-    ".pt",        ".pth",      ".pt2",     ".pte",     ".pb",  ".h5",   ".npz", ".safetensors",
-    ".tflite",    ".keras",    ".engine",  ".mlir",    ".zip", ".gz"};
+    ".mlmodelc",    ".mlmodel", ".aimodel", ".hwx",    ".onnx", ".ort", ".gguf",
+    ".pt",          ".pth",     ".pt2",     ".pte",    ".pb",   ".h5",  ".npz",
+    ".safetensors", ".tflite",  ".keras",   ".engine", ".mlir", ".zip", ".gz"};
 
 /* A folder's name may come with a slash, as a shell completes it. */
 static bool has_suffix(const char *path, const char *suffix)

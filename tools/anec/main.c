@@ -169,11 +169,12 @@ static int process_input(struct session *s)
 static bool is_same_file(const char *first, const char *second)
 {
     struct stat a, b;
-    return stat(first, &a) == 0 && stat(second, &b) == 0 && S_ISREG(a.st_mode) &&
-           a.st_dev == b.st_dev && a.st_ino == b.st_ino;
+    return stat(first, &a) == 0 && stat(second, &b) == 0 &&
+           (S_ISREG(a.st_mode) || S_ISDIR(a.st_mode)) && a.st_dev == b.st_dev &&
+           a.st_ino == b.st_ino;
 }
 
-/* A folder as the output stands for model.mil in it. */
+/* A folder as the output, unless it is a package, stands for model.mil in it. */
 static int settle_output(struct options *o, struct ir_arena *arena)
 {
     static const char *const names[] = {[ANEC_MIL] = "model.mil",
@@ -182,7 +183,12 @@ static int settle_output(struct options *o, struct ir_arena *arena)
                                         [ANEC_DOT] = "model.dot"};
     if (!o->output)
         return CLI_SUCCESS;
-    if (ir_path_has_suffix(o->output, "/") || ir_path_kind(o->output) == IR_PATH_FOLDER)
+    bool is_package =
+        ir_path_has_suffix(o->output, ".mlpackage") || ir_path_has_suffix(o->output, ".mlpackage/");
+    if (is_package && !writes_model(o))
+        return cli_usage_error(PROGRAM, "--emit makes a text, which cannot be a .mlpackage");
+    if (!is_package &&
+        (ir_path_has_suffix(o->output, "/") || ir_path_kind(o->output) == IR_PATH_FOLDER))
         o->output = ir_path_join(arena, o->output, names[o->emit]);
     const char *inner = ir_path_join(arena, o->input, "model.mil");
     if (!o->output || !inner)
