@@ -62,6 +62,6 @@ struct frontend {
                         struct ir_error *err);
 };
 
-extern const struct frontend frontend_gir, frontend_mil;
+extern const struct frontend frontend_gir, frontend_mil, frontend_package;
 
 #endif
