@@ -269,13 +269,15 @@ static bool emit_and_run(struct session *s)
     if (!folder || !mkdtemp(folder))
         return ir_fail(s->err, "cannot make a temporary folder");
     struct pass_options options = options_of(s);
-    struct artifact_model model = {s->graph, ir_path_join(&s->arena, folder, "model.mil")};
-    struct artifact_options emission = {&s->check->target, &s->weights, .diags = &s->diags};
+    struct output_model model = {.graph = s->graph,
+                                 .path = ir_path_join(&s->arena, folder, "model.mil")};
+    struct output_options emission = {
+        .target = &s->check->target, .weights = &s->weights, .diags = &s->diags};
     bool ok = pass_prepare_for_emission(s->graph, &options) &&
               (s->check->ends_only || numerics_check_graph(&s->numerics, s->graph, s->err)) &&
-              artifact_write(&model, 1, &emission);
+              output_artifact.write(&model, 1, &emission);
     for (size_t i = 0; ok && i < s->check->backend_count; i++)
-        ok = run_backend(s, s->check->backends[i], model.mil_path);
+        ok = run_backend(s, s->check->backends[i], model.path);
     remove_tree(&s->arena, folder);
     return ok;
 }
