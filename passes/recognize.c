@@ -55,7 +55,8 @@ static void multiply(struct pass_product *product, struct ir_op *op, double powe
         multiply(product, ir_operand(op, 0), power, depth + 1);
         multiply(product, ir_operand(op, 1), op->opcode == IR_MUL ? power : -power, depth + 1);
     } else if (opens && (op->opcode == IR_SQRT || op->opcode == IR_RSQRT)) {
-        multiply(product, ir_operand(op, 0), power * (op->opcode == IR_SQRT ? 0.5 : -0.5), depth + 1);
+        multiply(product, ir_operand(op, 0), power * (op->opcode == IR_SQRT ? 0.5 : -0.5),
+                 depth + 1);
     } else if (opens && pass_beside_number(op, IR_POW, &number)) {
         multiply(product, ir_operand(op, 0), power * number, depth + 1);
     } else {

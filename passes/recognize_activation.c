@@ -60,7 +60,8 @@ static struct ir_op *recognize_gelu(struct pass_context *cx, struct ir_op *x, st
     const struct ir_op *function = curve.factors[0].base;
     bool by_tanh = function->opcode == IR_TANH;
     struct cubic inner;
-    if ((!by_tanh && function->opcode != IR_ERF) || !as_cubic(ir_operand(function, 0), x, 0, &inner))
+    if ((!by_tanh && function->opcode != IR_ERF) ||
+        !as_cubic(ir_operand(function, 0), x, 0, &inner))
         return NULL;
     if (scale * offset != 0.5 || scale * curve.coefficient != 0.5 || inner.at[0] != 0 ||
         inner.at[2] != 0 || !pass_is_about(inner.at[1], by_tanh ? PASS_GELU_LINEAR : sqrt(0.5)) ||

@@ -30,7 +30,8 @@ static int count_uses(const struct ir_op *op)
 static bool same_matrices(const struct ir_type *a, const struct ir_type *b)
 {
     return a->rank >= 2 && b->rank >= 2 && ir_type_count(a) == ir_type_count(b) &&
-           a->dims[a->rank - 1] == b->dims[b->rank - 1] && a->dims[a->rank - 2] == b->dims[b->rank - 2];
+           a->dims[a->rank - 1] == b->dims[b->rank - 1] &&
+           a->dims[a->rank - 2] == b->dims[b->rank - 2];
 }
 
 static bool only_restates(const struct ir_op *op)
@@ -101,7 +102,8 @@ static struct ir_op *unguarded(struct ir_op *op, const struct ir_op **out_scores
         return op;
     const struct ir_op *test = ir_operand(op, 0);
     test = test->opcode == IR_TILE ? ir_operand(test, 0) : test;
-    if (test->opcode != IR_EQUAL || !pass_is_number(ir_operand(test, 1), &lowest) || lowest != -INFINITY)
+    if (test->opcode != IR_EQUAL || !pass_is_number(ir_operand(test, 1), &lowest) ||
+        lowest != -INFINITY)
         return op;
     const struct ir_op *top = ir_defined_by(ir_operand(test, 0), IR_REDUCE_MAX);
     if (!top || !top->attrs->reduce.keep_dims || top->attrs->reduce.axes.count != 1 ||
@@ -116,8 +118,8 @@ static bool match(const struct ir_op *op, struct attention *a)
 {
     const struct ir_op *guarded = NULL;
     struct ir_op *softmax = look_through(unguarded(look_through(ir_operand(op, 0)), &guarded));
-    if (op->attrs->matmul.transpose_x || softmax->opcode != IR_SOFTMAX || !ir_has_one_use(softmax) ||
-        softmax->attrs->softmax.axis != softmax->type->rank - 1)
+    if (op->attrs->matmul.transpose_x || softmax->opcode != IR_SOFTMAX ||
+        !ir_has_one_use(softmax) || softmax->attrs->softmax.axis != softmax->type->rank - 1)
         return false;
     struct ir_op *scores = ir_operand(softmax, 0);
     *a = (struct attention){.scale = 1, .zeroes_rows = guarded != NULL};
@@ -142,8 +144,8 @@ static bool match(const struct ir_op *op, struct attention *a)
 static struct ir_ints four_axes(const struct ir_type *batch, int64_t rows, int64_t columns)
 {
     int lead = batch->rank - 2;
-    return IR_INTS(lead > 1 ? ir_type_span(batch, 0, lead - 1) : 1, lead ? batch->dims[lead - 1] : 1,
-                   rows, columns);
+    return IR_INTS(lead > 1 ? ir_type_span(batch, 0, lead - 1) : 1,
+                   lead ? batch->dims[lead - 1] : 1, rows, columns);
 }
 
 static struct ir_op *as_heads(struct ir_builder *b, struct ir_op *x)
@@ -180,7 +182,8 @@ static struct ir_op *swapped(struct ir_builder *b, struct ir_op *x)
 static struct ir_op *shared_heads(struct ir_op *x)
 {
     struct ir_op *tile = x->opcode == IR_RESHAPE ? ir_defined_by(ir_operand(x, 0), IR_TILE) : NULL;
-    if (!tile || tile->type->rank != 5 || !only_restates(x) || tile->type->dims[0] != x->type->dims[0])
+    if (!tile || tile->type->rank != 5 || !only_restates(x) ||
+        tile->type->dims[0] != x->type->dims[0])
         return NULL;
     struct ir_op *once = ir_operand(tile, 0);
     bool fits = once->type->dims[2] == 1 &&
@@ -200,7 +203,8 @@ static void share_heads(struct ir_builder *b, struct ir_op **k, struct ir_op **v
 }
 
 /* What a mask adds, in a shape that broadcasts to the scores as four axes. */
-static struct ir_op *addend(struct ir_builder *b, const struct mask *mask, const struct ir_type *scores)
+static struct ir_op *addend(struct ir_builder *b, const struct mask *mask,
+                            const struct ir_type *scores)
 {
     const struct ir_op *op = mask->op;
     struct ir_op *x = ir_operand(op, op->opcode == IR_ADD ? 1 - mask->scores : 3 - mask->scores);
@@ -237,7 +241,8 @@ static bool leaves_each_row(const struct ir_op *mask, int step)
         return pass_is_number(ir_operand(mask, 1), &first) && isfinite(first) &&
                pass_is_number(ir_operand(mask, 2), &second) && isfinite(second);
     bool keeps_rows = mask->opcode == IR_TILE ||
-                      (mask->opcode == IR_RESHAPE && ir_row_length(mask->type) == ir_row_length(ir_operand(mask, 0)->type));
+                      (mask->opcode == IR_RESHAPE &&
+                       ir_row_length(mask->type) == ir_row_length(ir_operand(mask, 0)->type));
     return keeps_rows && step < MAX_STEPS && leaves_each_row(ir_operand(mask, 0), step + 1);
 }
 
@@ -261,7 +266,8 @@ struct ir_op *pass_recognize_attention(struct pass_context *cx, struct ir_op *op
         struct ir_op *next = ir_cast(b, addend(b, &a.masks[i], a.product->type), op->type->dtype);
         mask = mask ? ir_binary(b, IR_ADD, mask, next) : next;
     }
-    pass_remark(cx, op->loc, "recognised attention with scale %g and %s mask", a.scale, mask ? "a" : "no");
+    pass_remark(cx, op->loc, "recognised attention with scale %g and %s mask", a.scale,
+                mask ? "a" : "no");
     bool is_usual = fabs(a.scale * sqrt((double)ir_row_length(q->type)) - 1) < 0x1p-20;
     union ir_attrs attrs = {.sdpa = {.scale = is_usual ? 0 : a.scale}};
     struct ir_op *y = ir_build(b, IR_SDPA, (struct ir_op *[]){q, k, v, mask}, mask ? 4 : 3, &attrs);

@@ -74,7 +74,8 @@ static struct ir_op *recognize_scaling(struct pass_context *cx, struct ir_op *op
 }
 
 /* A weight or a constant with one entry for each index of the norm's axis, as a vector; or NULL. */
-static struct ir_op *as_vector(struct pass_context *cx, struct ir_op *value, const struct ir_op *norm)
+static struct ir_op *as_vector(struct pass_context *cx, struct ir_op *value,
+                               const struct ir_op *norm)
 {
     const struct ir_type *own = value->type, *x = norm->type;
     int64_t size = x->dims[norm->attrs->norm.axis];

@@ -25,7 +25,8 @@ struct pass_product pass_product_of(struct ir_op *op);
 /* Whether a value is one number throughout, also when that was tiled or converted. */
 bool pass_is_number(const struct ir_op *value, double *out_number);
 
-/* The other operand, if `op` is an `opcode` of one value and a number that it does not broadcast. */
+/* The other operand, if `op` is an `opcode` of one value and a number that it does not broadcast.
+ */
 struct ir_op *pass_beside_number(struct ir_op *op, enum ir_opcode opcode, double *out_number);
 
 /* Allows for a constant that has been rounded to fp16. */

@@ -1,0 +1,152 @@
+/* Quantized tensors, and the products on them. All of it is computed in floats: a quantized weight
+ * is a weight of integers, and what it stands for is worked out when weights are bound. */
+#include "compiler/frontend/onnx/importer.h"
+#include "ir/compose/layout.h"
+
+/* A scale or a zero point as f32, shaped to broadcast along an axis; NULL if it is left out. */
+static struct ir_op *spread(struct onnx_node *n, int index, const struct ir_type *x, int64_t given)
+{
+    struct ir_builder *b = n->b;
+    if (!onnx_has(n, index))
+        return NULL;
+    struct ir_op *p = onnx_checked(n, ir_cast(b, onnx_operand(n, index), IR_F32));
+    int64_t block = onnx_int(n, "block_size", 0);
+    if (ir_type_count(p->type) == 1)
+        return ir_reshape(b, p, (struct ir_ints){0});
+    if (block == 0 && p->type->rank > 1)
+        return p;
+    int axis = onnx_axis(n, given, x->rank);
+    if (block == 0)
+        return ir_along_axis(b, p, axis, x->rank);
+    block = onnx_size(n, "block_size");
+    struct ir_ints shape = ir_shape_of(onnx_ranked(n, index, x->rank, x->rank));
+    p = onnx_checked(n, ir_expand_dims(b, p, IR_INTS(axis + 1)));
+    struct ir_ints repeated = ir_shape_of(p->type);
+    repeated.at[axis + 1] = block;
+    shape.at[axis] *= block;
+    return ir_slice(b, ir_reshape(b, ir_broadcast_to(b, p, repeated), shape), axis, 0,
+                    x->dims[axis]);
+}
+
+/* What was quantized here is a float of whole numbers already, and need not pass through i32. */
+static struct ir_op *as_floats(struct onnx_node *n, int index)
+{
+    struct ir_op *x = onnx_operand(n, index);
+    struct ir_op *clip = x->opcode == IR_CAST ? ir_defined_by(ir_operand(x, 0), IR_CLIP) : NULL;
+    bool is_whole = clip && ir_defined_by(ir_operand(clip, 0), IR_ROUND) &&
+                    clip->attrs->clip.min == trunc(clip->attrs->clip.min) &&
+                    clip->attrs->clip.max == trunc(clip->attrs->clip.max);
+    return ir_cast(n->b, is_whole ? clip : x, IR_F32);
+}
+
+static struct ir_op *centred(struct onnx_node *n, int index, int zero_index, int64_t axis)
+{
+    struct ir_op *x = as_floats(n, index), *zero = spread(n, zero_index, onnx_type(n, index), axis);
+    return zero ? ir_binary(n->b, IR_SUB, x, zero) : x;
+}
+
+/* The scale and the zero point are the two inputs after `index`. */
+static struct ir_op *dequantize(struct onnx_node *n, int index, int64_t axis)
+{
+    struct ir_op *x = centred(n, index, index + 2, axis);
+    struct ir_op *scale = spread(n, index + 1, onnx_type(n, index), axis);
+    if (!scale)
+        onnx_refuse(n, "a scale is empty");
+    return onnx_checked(n, ir_binary(n->b, IR_MUL, x, scale));
+}
+
+/* The zero point is added after rounding, since a half goes to the even neighbour. The second
+ * rounding changes nothing, and tells as_floats that the numbers are whole. */
+static struct onnx_value *quantize(struct onnx_node *n, struct ir_op *x, struct ir_op *scale,
+                                   struct ir_op *zero, enum ir_storage element)
+{
+    struct ir_builder *b = n->b;
+    int bits = ir_encodings[element].bits;
+    if (ir_storage_dtype(element) != IR_I32 || bits > 16)
+        onnx_refuse(n, "quantizing to %s is not supported", onnx_element_name(element));
+    if (!scale)
+        onnx_refuse(n, "a scale is empty");
+    double least = ir_encodings[element].kind == IR_NUMBER_SIGNED ? -ldexp(1, bits - 1) : 0;
+    x = ir_unary(b, IR_ROUND, ir_binary(b, IR_DIV, x, scale));
+    if (zero)
+        x = ir_unary(b, IR_ROUND, ir_binary(b, IR_ADD, x, zero));
+    return onnx_value_of(n, ir_clip(b, x, least, least + ldexp(1, bits) - 1), element);
+}
+
+static void return_quantized(struct onnx_node *n, struct ir_op *x, int scale_index, int64_t axis)
+{
+    const struct ir_type *type = onnx_checked(n, x)->type;
+    enum ir_storage element = onnx_has(n, scale_index + 1)
+                                  ? onnx_input(n, scale_index + 1)->element
+                                  : onnx_element(n, "output_dtype", IR_STORE_U8);
+    struct ir_op *scale = spread(n, scale_index, type, axis);
+    onnx_return_value(n, 0, quantize(n, x, scale, spread(n, scale_index + 1, type, axis), element));
+}
+
+static void import_quantize(struct onnx_node *n)
+{
+    return_quantized(n, ir_cast(n->b, onnx_operand(n, 0), IR_F32), 1, onnx_int(n, "axis", 1));
+}
+
+static void import_dequantize(struct onnx_node *n)
+{
+    enum ir_storage element = onnx_element(n, "output_dtype", onnx_input(n, 1)->element);
+    onnx_return_value(n, 0, onnx_value_of(n, dequantize(n, 0, onnx_int(n, "axis", 1)), element));
+}
+
+static void import_dynamic_quantize(struct onnx_node *n)
+{
+    struct ir_builder *b = n->b;
+    struct ir_op *x = onnx_operand(n, 0);
+    union ir_attrs all = {.reduce = {.keep_dims = false}};
+    struct ir_op *low = ir_with_number(b, IR_MINIMUM, onnx_build(n, IR_REDUCE_MIN, &all, x), 0);
+    struct ir_op *high = ir_with_number(b, IR_MAXIMUM, onnx_build(n, IR_REDUCE_MAX, &all, x), 0);
+    struct ir_op *range = ir_binary(b, IR_SUB, high, low),
+                 *is_zero = ir_with_number(b, IR_EQUAL, range, 0);
+    range = ir_select(b, is_zero, ir_scalar(b, x->type->dtype, 1), range);
+    struct ir_op *scale = ir_with_number(b, IR_DIV, range, 255);
+    struct onnx_value *zero = quantize(n, ir_unary(b, IR_NEG, low), scale, NULL, IR_STORE_U8);
+    onnx_return_value(n, 0, quantize(n, x, scale, ir_operand(zero->op, 0), IR_STORE_U8));
+    onnx_return_at(n, 1, scale);
+    onnx_return_value(n, 2, zero);
+}
+
+static void import_qlinear_matmul(struct onnx_node *n)
+{
+    struct ir_op *x = dequantize(n, 0, -2);
+    return_quantized(n, onnx_product(n, x, dequantize(n, 3, -1)), 6, -2);
+}
+
+static void import_qlinear_conv(struct onnx_node *n)
+{
+    struct ir_op *x = dequantize(n, 0, 1), *weight = dequantize(n, 3, 0),
+                 *bias = onnx_optional(n, 8);
+    if (bias) {
+        bias = ir_cast(n->b, bias, IR_F32);
+        for (int scale = 1; scale <= 4; scale += 3)
+            bias = ir_binary(n->b, IR_MUL, bias, ir_cast(n->b, onnx_operand(n, scale), IR_F32));
+    }
+    return_quantized(n, onnx_convolve(n, x, weight, bias), 6, 1);
+}
+
+static void import_integer_product(struct onnx_node *n)
+{
+    bool is_conv = n->op->variant == IR_CONV;
+    struct ir_op *x = centred(n, 0, 2, is_conv ? 1 : -2), *y = centred(n, 1, 3, is_conv ? 0 : -1);
+    x = is_conv ? onnx_convolve(n, x, y, NULL) : onnx_product(n, x, y);
+    onnx_return_value(n, 0, onnx_value_of(n, x, IR_STORE_I32));
+}
+
+const struct onnx_op onnx_quantized_ops[] = {
+    {"ConvInteger", import_integer_product, .inputs = {2, 4}, ONNX_WINDOW " group", IR_CONV,
+     .note = "Sums are exact up to 2^24."},
+    {"DequantizeLinear", import_dequantize, .inputs = {2, 3}, "axis block_size output_dtype"},
+    {"DynamicQuantizeLinear", import_dynamic_quantize, .inputs = {1, 1}},
+    {"MatMulInteger", import_integer_product, .inputs = {2, 4}, .variant = IR_MATMUL,
+     .note = "Sums are exact up to 2^24."},
+    {"QLinearConv", import_qlinear_conv, .inputs = {8, 9}, ONNX_WINDOW " group"},
+    {"QLinearMatMul", import_qlinear_matmul, .inputs = {8, 8}},
+    {"QuantizeLinear", import_quantize, .inputs = {2, 3},
+     "axis block_size output_dtype precision saturate", .note = "To integers of up to 16 bits."},
+    {0},
+};

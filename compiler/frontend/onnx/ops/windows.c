@@ -1,0 +1,287 @@
+/* Convolutions, pools and padding. */
+#include "compiler/frontend/onnx/importer.h"
+#include "ir/compose/layout.h"
+
+enum auto_pad { AS_GIVEN, VALID, SAME_UPPER, SAME_LOWER };
+
+/* As the IR takes them: `pad` has a before and an after for each axis in turn. */
+struct window {
+    struct ir_ints size, strides, dilations, pad;
+};
+
+static struct ir_ints read_list(struct onnx_node *n, const char *name, int count, int64_t usual)
+{
+    struct onnx_list given = onnx_list(n, -1, name);
+    struct ir_ints list = {.count = count};
+    if (given.count && given.count != count)
+        onnx_refuse(n, "'%s' has %" PRId64 " entries, and needs %d", name, given.count, count);
+    for (int i = 0; i < count; i++) {
+        list.at[i] = given.count ? given.at[i] : usual;
+        if (list.at[i] < usual || list.at[i] > IR_MAX_DIM)
+            onnx_refuse(n, "'%s' needs entries from %" PRId64 " to %d", name, usual, IR_MAX_DIM);
+    }
+    return list;
+}
+
+/* `weight` is NULL for a pool. */
+static struct window read_window(struct onnx_node *n, const struct ir_type *x,
+                                 const struct ir_type *weight)
+{
+    int axes = x->rank - 2;
+    if (axes < 1 || axes > 3 || (weight && weight->rank != x->rank))
+        onnx_refuse(n, "it needs [N, C] and 1 to 3 more axes, in a weight too, but has %s",
+                    ir_spell_type(axes < 1 || axes > 3 ? x : weight).text);
+    bool has_size = onnx_list(n, -1, "kernel_shape").count > 0;
+    if (!has_size && !weight)
+        onnx_refuse(n, "it has no kernel_shape");
+    struct window window = {read_list(n, "kernel_shape", axes, 1),
+                            read_list(n, "strides", axes, 1),
+                            read_list(n, "dilations", axes, 1),
+                            {.count = 2 * axes}};
+    struct ir_ints pads = read_list(n, "pads", 2 * axes, 0);
+    for (int i = 0; i < 2 * axes; i++) {
+        window.pad.at[i] = pads.at[i / 2 + i % 2 * axes];
+        if (pads.at[i] && onnx_mode(n, "auto_pad") != AS_GIVEN)
+            onnx_refuse(n, "it has both pads and auto_pad");
+    }
+    for (int i = 0; weight && i < axes; i++) {
+        if (has_size && window.size.at[i] != weight->dims[2 + i])
+            onnx_refuse(n, "its kernel_shape is not that of %s", ir_spell_type(weight).text);
+        window.size.at[i] = weight->dims[2 + i];
+    }
+    return window;
+}
+
+static int64_t reach(const struct window *window, int axis)
+{
+    return (window->size.at[axis] - 1) * window->dilations.at[axis] + 1;
+}
+
+static void share_padding(struct window *window, int axis, int64_t total, bool odd_one_after)
+{
+    window->pad.at[2 * axis] = (total + !odd_one_after) / 2;
+    window->pad.at[2 * axis + 1] = total - window->pad.at[2 * axis];
+}
+
+static struct window sliding_window(struct onnx_node *n, const struct ir_type *x,
+                                    const struct ir_type *weight)
+{
+    struct window window = read_window(n, x, weight);
+    enum auto_pad mode = onnx_mode(n, "auto_pad");
+    for (int i = 0; mode >= SAME_UPPER && i < window.size.count; i++) {
+        int64_t length = x->dims[2 + i], stride = window.strides.at[i];
+        int64_t total = (ir_div_up(length, stride) - 1) * stride + reach(&window, i) - length;
+        share_padding(&window, i, ir_max(total, 0), mode == SAME_UPPER);
+    }
+    return window;
+}
+
+struct ir_op *onnx_convolve(struct onnx_node *n, struct ir_op *x, struct ir_op *weight,
+                            struct ir_op *bias)
+{
+    struct window w = sliding_window(n, onnx_checked(n, x)->type, onnx_checked(n, weight)->type);
+    struct ir_conv_options options = {false, w.strides, w.pad, w.dilations,
+                                      .groups = onnx_int(n, "group", 1)};
+    return onnx_checked(n, ir_conv(n->b, x, weight, bias, &options));
+}
+
+static void import_conv(struct onnx_node *n)
+{
+    struct ir_op *x = onnx_operand(n, 0), *weight = onnx_parameter(n, 1);
+    onnx_return(n, onnx_convolve(n, x, weight, onnx_parameter(n, 2)));
+}
+
+static void import_conv_transpose(struct onnx_node *n)
+{
+    const struct ir_type *x = onnx_type(n, 0);
+    struct window w = read_window(n, x, onnx_type(n, 1));
+    struct ir_ints extra = read_list(n, "output_padding", w.size.count, 0);
+    struct ir_ints wanted = read_list(n, "output_shape", w.size.count, 0);
+    enum auto_pad mode = onnx_mode(n, "auto_pad");
+    for (int i = 0; i < w.size.count; i++) {
+        int64_t length = x->dims[2 + i], stride = w.strides.at[i];
+        int64_t full = (length - 1) * stride + reach(&w, i) + extra.at[i];
+        if (!wanted.at[i] && mode < SAME_UPPER)
+            continue;
+        /* A result that is longer than the full one gains at its end. */
+        int64_t total = full - (wanted.at[i] ? wanted.at[i] : length * stride);
+        share_padding(&w, i, ir_max(total, 0), mode == SAME_UPPER);
+        extra.at[i] += ir_max(-total, 0);
+    }
+    struct ir_conv_options options = {true,        w.strides, w.pad,
+                                      w.dilations, extra,     onnx_int(n, "group", 1)};
+    struct ir_op *input = onnx_operand(n, 0), *weight = onnx_parameter(n, 1);
+    onnx_return(n, ir_conv(n->b, input, weight, onnx_parameter(n, 2), &options));
+}
+
+/* A global pool has no attributes, and in the IR no window. */
+static union ir_attrs pool_attrs(struct onnx_node *n)
+{
+    if (ir_has_prefix(n->op->name, "Global"))
+        return (union ir_attrs){.pool = {.count_pad = true}};
+    struct window w = sliding_window(n, onnx_type(n, 0), NULL);
+    bool ceil_mode = onnx_int(n, "ceil_mode", 0) && onnx_mode(n, "auto_pad") < SAME_UPPER;
+    return (union ir_attrs){.pool = {w.size, w.strides, w.pad, w.dilations, ceil_mode,
+                                     onnx_int(n, "count_include_pad", 0)}};
+}
+
+/* ONNX counts through the whole tensor, and with `storage_order` 1 takes the first axis fastest. */
+static struct ir_op *flat_indices(struct onnx_node *n, struct ir_op *within)
+{
+    struct ir_builder *b = n->b;
+    const struct ir_type *x = onnx_type(n, 0);
+    if (ir_type_count(x) > INT32_MAX)
+        onnx_refuse(n, "its indices do not fit i32");
+    if (onnx_int(n, "storage_order", 0)) {
+        struct ir_op *rest = within;
+        within = ir_scalar(b, IR_I32, 0);
+        for (int axis = x->rank - 1; axis >= 2; axis--) {
+            double size = (double)x->dims[axis];
+            within = ir_with_number(b, IR_MUL, within, size);
+            within = ir_binary(b, IR_ADD, within, ir_with_number(b, IR_MOD, rest, size));
+            rest = ir_with_number(b, IR_FLOOR_DIV, rest, size);
+        }
+    }
+    struct ir_ints shape = ir_shape_of(x);
+    for (int axis = 2; axis < x->rank; axis++)
+        shape.at[axis] = 1;
+    struct ir_op *channels = ir_reshape(b, onnx_positions(n, x->dims[0] * x->dims[1], 0, 1), shape);
+    channels = ir_with_number(b, IR_MUL, channels, (double)ir_type_span(x, 2, x->rank));
+    return ir_binary(b, IR_ADD, within, channels);
+}
+
+static void import_pool(struct onnx_node *n)
+{
+    union ir_attrs attrs = pool_attrs(n);
+    struct ir_op *x = onnx_operand(n, 0);
+    enum ir_dtype dtype = x->type->dtype;
+    if (ir_encodings[onnx_input(n, 0)->element].bits == 8)
+        x = ir_cast(n->b, x, IR_F32);
+    onnx_return(n, ir_cast(n->b, onnx_build(n, n->op->variant, &attrs, x), dtype));
+    if (n->op->variant == IR_MAX_POOL && onnx_wants(n, 1)) {
+        struct ir_op *indices = flat_indices(n, onnx_build(n, IR_ARGMAX_POOL, &attrs, x));
+        onnx_return_value(n, 1, onnx_value_of(n, indices, IR_STORE_I64));
+    }
+}
+
+/* Each channel is divided by its largest element, so that no power overflows in fp16. An overhang
+ * becomes padding, so that every mean is over a whole window. */
+static void import_lp_pool(struct onnx_node *n)
+{
+    struct ir_builder *b = n->b;
+    union ir_attrs attrs = pool_attrs(n);
+    double p = (double)onnx_int(n, "p", 2), count = 1;
+    struct ir_op *x = ir_unary(b, IR_ABS, onnx_operand(n, 0));
+    const struct ir_op *plain = onnx_build(n, IR_AVG_POOL, &attrs, x);
+    attrs = *plain->attrs;
+    struct window w = {attrs.pool.window, attrs.pool.strides, attrs.pool.dilations, attrs.pool.pad};
+    for (int i = 0; i < w.size.count; i++) {
+        int64_t end = (plain->type->dims[2 + i] - 1) * w.strides.at[i] + reach(&w, i);
+        attrs.pool.pad.at[2 * i + 1] =
+            ir_max(end - attrs.pool.pad.at[2 * i] - x->type->dims[2 + i], 0);
+        count *= (double)w.size.at[i];
+    }
+    attrs.pool.ceil_mode = false;
+    attrs.pool.count_pad = true;
+    struct ir_op *top = ir_with_number(b, IR_MAXIMUM, onnx_build(n, IR_MAX_POOL, NULL, x), 0x1p-14);
+    x = ir_with_number(b, IR_POW, ir_binary(b, IR_DIV, x, top), p);
+    x = ir_with_number(b, IR_POW, onnx_build(n, IR_AVG_POOL, &attrs, x), 1 / p);
+    onnx_return(n, ir_binary(b, IR_MUL, ir_with_number(b, IR_MUL, x, pow(count, 1 / p)), top));
+}
+
+static void import_max_unpool(struct onnx_node *n)
+{
+    struct ir_builder *b = n->b;
+    struct ir_type full = *onnx_type(n, 0);
+    struct window w = read_window(n, &full, NULL);
+    for (int i = 0; i < w.size.count; i++)
+        full.dims[2 + i] = (full.dims[2 + i] - 1) * w.strides.at[i] + w.size.at[i] -
+                           w.pad.at[2 * i] - w.pad.at[2 * i + 1];
+    enum ir_storage element = onnx_input(n, 0)->element;
+    full =
+        onnx_make_type(n, element, onnx_has(n, 2) ? onnx_list(n, 2, NULL) : onnx_shape_of(&full));
+    struct ir_op *zeros = ir_filled(b, full.dtype, IR_INTS(ir_type_count(&full)), 0);
+    struct ir_op *values = ir_reshape(b, onnx_operand(n, 0), IR_INTS(-1));
+    struct ir_op *ids = ir_reshape(b, onnx_operand(n, 1), IR_INTS(-1));
+    onnx_return(
+        n, ir_reshape(b, onnx_build(n, IR_SCATTER, NULL, zeros, ids, values), ir_shape_of(&full)));
+}
+
+static struct ir_op *pad_with_constant(struct onnx_node *n, struct ir_op *x, struct ir_ints pairs)
+{
+    if (!onnx_has(n, 2) || onnx_input(n, 2)->is_constant) {
+        double value = onnx_known_real(n, 2, onnx_real(n, "value", 0));
+        if (x->type->dtype == IR_I32 && value != fmax(fmin(value, INT32_MAX), INT32_MIN))
+            onnx_refuse(n, "its value, %g, does not fit i32", value);
+        return onnx_build(n, IR_PAD, (&(union ir_attrs){.pad = {pairs, value}}), x);
+    }
+    union ir_attrs zeros = {.pad = {pairs, 0}};
+    struct ir_op *inside = ir_filled(n->b, IR_BOOL, ir_shape_of(x->type), 1);
+    inside = onnx_build(n, IR_PAD, &zeros, inside);
+    struct ir_op *value = ir_reshape(n->b, onnx_operand(n, 2), (struct ir_ints){0});
+    return ir_select(n->b, inside, onnx_build(n, IR_PAD, &zeros, x), value);
+}
+
+/* A negative amount cuts. */
+static void import_pad(struct onnx_node *n)
+{
+    struct ir_op *x = onnx_operand(n, 0);
+    int rank = x->type->rank, mode = onnx_mode(n, "mode");
+    struct onnx_list pads = onnx_list(n, 1, "pads");
+    struct ir_ints axes = onnx_axes(n, onnx_list(n, 3, NULL), rank), pairs = {.count = 2 * rank};
+    int count = axes.count ? axes.count : rank;
+    if (pads.count != 2 * (int64_t)count)
+        onnx_refuse(n, "it has %" PRId64 " pads, and needs %d", pads.count, 2 * count);
+    bool grows = false;
+    for (int i = 0; i < count; i++) {
+        int axis = axes.count ? (int)axes.at[i] : i;
+        int64_t before = pads.at[i], after = pads.at[count + i];
+        if (before < -IR_MAX_DIM || after < -IR_MAX_DIM)
+            onnx_refuse(n, "its pads cut more than there is");
+        int64_t kept = x->type->dims[axis] + ir_min(before, 0) + ir_min(after, 0);
+        x = onnx_checked(n, ir_slice(n->b, x, axis, -ir_min(before, 0), kept));
+        pairs.at[2 * axis] = ir_max(before, 0);
+        pairs.at[2 * axis + 1] = ir_max(after, 0);
+        grows |= before > 0 || after > 0;
+    }
+    static const enum ir_border borders[] = {IR_BORDER_REFLECT, IR_BORDER_EDGE, IR_BORDER_WRAP};
+    if (grows && mode)
+        x = onnx_build(n, IR_PAD_BORDER,
+                       (&(union ir_attrs){.pad_border = {pairs, borders[mode - 1]}}), x);
+    onnx_return(n, grows && !mode ? pad_with_constant(n, x, pairs) : x);
+}
+
+static void import_center_crop_pad(struct onnx_node *n)
+{
+    struct ir_op *x = onnx_operand(n, 0);
+    struct ir_type wanted = onnx_make_type(n, IR_STORE_F32, onnx_list(n, 1, NULL));
+    struct ir_ints axes = onnx_axes(n, onnx_list(n, -1, "axes"), x->type->rank);
+    if (wanted.rank != (axes.count ? axes.count : x->type->rank))
+        onnx_refuse(n, "it needs a size for each axis");
+    for (int i = 0; i < wanted.rank; i++) {
+        int axis = axes.count ? (int)axes.at[i] : i;
+        int64_t extra = wanted.dims[i] - x->type->dims[axis];
+        x = onnx_checked(n, extra < 0 ? ir_slice(n->b, x, axis, -extra / 2, wanted.dims[i])
+                                      : ir_pad(n->b, x, axis, extra / 2, extra - extra / 2, 0));
+    }
+    onnx_return(n, x);
+}
+
+const struct onnx_op onnx_window_ops[] = {
+    {"AveragePool", import_pool, .inputs = {1, 1}, ONNX_WINDOW " ceil_mode count_include_pad",
+     IR_AVG_POOL},
+    {"CenterCropPad", import_center_crop_pad, .inputs = {2, 2}, "axes", .known = "shape"},
+    {"Conv", import_conv, .inputs = {2, 3}, ONNX_WINDOW " group"},
+    {"ConvTranspose", import_conv_transpose, .inputs = {2, 3},
+     ONNX_WINDOW " group output_padding output_shape"},
+    {"GlobalAveragePool", import_pool, .inputs = {1, 1}, .variant = IR_AVG_POOL},
+    {"GlobalLpPool", import_lp_pool, .inputs = {1, 1}, "p"},
+    {"GlobalMaxPool", import_pool, .inputs = {1, 1}, .variant = IR_MAX_POOL},
+    {"LpPool", import_lp_pool, .inputs = {1, 1}, ONNX_WINDOW " ceil_mode p"},
+    {"MaxPool", import_pool, .inputs = {1, 1}, ONNX_WINDOW " ceil_mode storage_order", IR_MAX_POOL},
+    {"MaxUnpool", import_max_unpool, .inputs = {2, 3}, "kernel_shape pads strides",
+     .known = "output_shape"},
+    {"Pad", import_pad, .inputs = {1, 4}, "pads value mode=constant|reflect|edge|wrap",
+     .known = "pads axes"},
+    {0},
+};
