@@ -194,6 +194,17 @@ bool ir_infer(struct ir_inference *in)
     return check_operand_count(in, info) && info->infer(in) && ir_type_check(&in->result, in->err);
 }
 
+int64_t ir_border_source(const union ir_attrs *attrs, int axis, int64_t size, int64_t index)
+{
+    int mode = attrs->pad_border.mode;
+    index -= attrs->pad_border.pad.at[2 * (ptrdiff_t)axis];
+    if (mode == IR_BORDER_EDGE || size == 1)
+        return index < 0 ? 0 : index < size ? index : size - 1;
+    int64_t period = mode == IR_BORDER_WRAP ? size : 2 * size - (mode == IR_BORDER_REFLECT ? 2 : 0);
+    index = (index % period + period) % period;
+    return index < size ? index : period - index - (mode == IR_BORDER_SYMMETRIC);
+}
+
 double ir_sdpa_scale(const union ir_attrs *attrs, const struct ir_type *q)
 {
     return attrs->sdpa.scale != 0 ? attrs->sdpa.scale : 1 / sqrt((double)ir_row_length(q));

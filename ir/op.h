@@ -7,6 +7,7 @@
 #include <limits.h>
 
 #define IR_ANY_COUNT INT_MAX
+#define IR_MAX_NAMED_OPERANDS 8 /* Of any op but those that take any count. */
 
 enum ir_opcode {
 #define OP(id, ...) IR_##id,
@@ -275,6 +276,9 @@ bool ir_attr_equal(const union ir_attrs *a, const union ir_attrs *b,
 
 /* Checks the number of operands, then runs the op's type rule. */
 bool ir_infer(struct ir_inference *inference);
+
+/* The index that pad_border copies to `index` of an axis, which had `size` indices before. */
+int64_t ir_border_source(const union ir_attrs *attrs, int axis, int64_t size, int64_t index);
 
 /* What sdpa multiplies its scores by. */
 double ir_sdpa_scale(const union ir_attrs *attrs, const struct ir_type *q);

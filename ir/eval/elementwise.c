@@ -13,11 +13,17 @@ union block {
     int32_t whole[BLOCK_COUNT];
 };
 
-/* Sets each x[i] to the expression. Running on to a multiple of LANES lets the loop vectorise. */
-#define EACH(expression)                                         \
-    for (int group = 0; group < count; group += LANES)           \
-        for (int i = group, lane = 0; lane < LANES; lane++, i++) \
-    x[i] = (expression)
+/* The attributes of any op, as its expression reads them. */
+struct constants {
+    float alpha, beta, min, max, log_of_zero;
+    int mode;
+};
+
+/* Running on to a multiple of LANES lets the loop vectorise. */
+#define FOR_EACH_ELEMENT(i)                            \
+    for (int group = 0; group < count; group += LANES) \
+        for (int i = group, lane = 0; lane < LANES;    \
+             lane++, (i)++) /* NOLINT(bugprone-macro-parentheses) */
 
 /* Several times as fast as glibc's tanhf, and as accurate. */
 static float hyperbolic_tangent(float x)
@@ -38,89 +44,104 @@ static float gelu(double x, int mode)
     return (float)(x / (1 + exp(-2 * inner))); /* x/2 (1 + tanh(inner)), without cancelling. */
 }
 
-static void apply_unary(const struct ir_eval_call *call, float *x, int count)
+static float clip(float x, float min, float max)
+{
+    x = x < min ? min : x;
+    return x > max ? max : x;
+}
+
+static float follow_divisor(float rest, float divisor)
+{
+    return rest != 0 && (rest < 0) != (divisor < 0) ? rest + divisor : rest;
+}
+
+static int64_t modulo(int64_t x, int64_t y)
+{
+    return (x % y + y) % y;
+}
+
+/* A negative power is rounded towards zero. */
+static int64_t power(int64_t base, int64_t exponent)
+{
+    if (exponent < 0 && base * base != 1)
+        return 0;
+    uint32_t result = 1, square = (uint32_t)base;
+    for (int64_t left = exponent < 0 ? -exponent : exponent; left; left /= 2, square *= square)
+        result *= left % 2 ? square : 1;
+    return result;
+}
+
+/* Each leaves its results in the first block. */
+typedef void block_function(union block *restrict a, const union block *restrict b, int count,
+                            struct constants c);
+
+#define DEFINE(name, type, member, expression)                                          \
+    static void name(union block *restrict a, const union block *restrict b, int count, \
+                     struct constants c)                                                \
+    {                                                                                   \
+        FOR_EACH_ELEMENT(i)                                                             \
+        {                                                                               \
+            const type x = a->member[i], y = b->member[i];                              \
+            (void)y, (void)c;                                                           \
+            a->member[i] = (expression);                                                \
+        }                                                                               \
+    }
+#define REAL(id, expression) DEFINE(real_##id, float, real, (float)(expression))
+#define INTEGER(id, expression) \
+    DEFINE(integer_##id, int64_t, whole, (int32_t)(uint32_t)(expression))
+#include "ir/eval/elementwise.def"
+#undef REAL
+#undef INTEGER
+
+static block_function *function_for(enum ir_opcode opcode, bool is_float)
+{
+    static block_function *const functions[][2] = {
+#define REAL(id, expression) [IR_##id][true] = real_##id,
+#define INTEGER(id, expression) [IR_##id][false] = integer_##id,
+#include "ir/eval/elementwise.def"
+    };
+    return opcode < IR_COUNT_OF(functions) ? functions[opcode][is_float] : NULL;
+}
+
+static struct constants constants_of(const struct ir_eval_call *call)
 {
     const union ir_attrs *attrs = call->op->attrs;
-    float log_of_zero = call->arithmetic->engine ? IR_ENGINE_LOG_OF_ZERO : -INFINITY;
-    // clang-format off
-    switch (call->op->opcode) {
-    case IR_NEG:     EACH(-x[i]); break;
-    case IR_ABS:     EACH(fabsf(x[i])); break;
-    case IR_EXP:     EACH(expf(x[i])); break;
-    case IR_LOG:     EACH(x[i] == 0 ? log_of_zero : logf(x[i])); break;
-    case IR_SQRT:    EACH(sqrtf(x[i])); break;
-    case IR_RSQRT:   EACH(1 / sqrtf(x[i])); break;
-    case IR_TANH:    EACH(hyperbolic_tangent(x[i])); break;
-    case IR_SIGMOID: EACH(1 / (1 + expf(-x[i]))); break;
-    case IR_RELU:    EACH(x[i] < 0 ? 0 : x[i]); break;
-    case IR_SILU:    EACH(x[i] / (1 + expf(-x[i]))); break;
-    case IR_ERF:     EACH(erff(x[i])); break;
-    case IR_GELU:    EACH(gelu(x[i], attrs->gelu.mode)); break;
-    case IR_SIN:     EACH(sinf(x[i])); break;
-    case IR_COS:     EACH(cosf(x[i])); break;
-    default:         break;
-    }
-    // clang-format on
+    enum ir_opcode opcode = call->op->opcode;
+    if (opcode == IR_LOG)
+        return (struct constants){.log_of_zero =
+                                      call->arithmetic->engine ? IR_ENGINE_LOG_OF_ZERO : -INFINITY};
+    if (opcode == IR_GELU)
+        return (struct constants){.mode = attrs->gelu.mode};
+    if (opcode == IR_CLIP)
+        return (struct constants){.min = (float)attrs->clip.min, .max = (float)attrs->clip.max};
+    if (ir_op_table[opcode].attrs->count)
+        return (struct constants){(float)attrs->activation.alpha,
+                                  .beta = (float)attrs->activation.beta};
+    return (struct constants){0};
 }
 
-static void apply_clip(float *x, int count, float min, float max)
+/* No i32 can stand for the result of a division by zero. */
+static bool check_divisor(const struct ir_eval_call *call)
 {
-    EACH(x[i] < min ? min : x[i]);
-    EACH(x[i] > max ? max : x[i]);
-}
-
-static void apply_to_reals(const struct ir_eval_call *call, float *restrict x,
-                           const float *restrict y, int count)
-{
-    const union ir_attrs *attrs = call->op->attrs;
-    // clang-format off
-    switch (call->op->opcode) {
-    case IR_ADD:     EACH(x[i] + y[i]); break;
-    case IR_SUB:     EACH(x[i] - y[i]); break;
-    case IR_MUL:     EACH(x[i] * y[i]); break;
-    case IR_DIV:     EACH(x[i] / y[i]); break;
-    case IR_POW:     EACH(powf(x[i], y[i])); break;
-    case IR_MAXIMUM: EACH(x[i] > y[i] || isnan(x[i]) ? x[i] : y[i]); break;
-    case IR_MINIMUM: EACH(x[i] < y[i] || isnan(x[i]) ? x[i] : y[i]); break;
-    case IR_GREATER: EACH(x[i] > y[i]); break;
-    case IR_LESS:    EACH(x[i] < y[i]); break;
-    case IR_EQUAL:   EACH(x[i] == y[i]); break;
-    case IR_CLIP:    apply_clip(x, count, (float)attrs->clip.min, (float)attrs->clip.max); break;
-    default:         apply_unary(call, x, count); break;
-    }
-    // clang-format on
-}
-
-static int32_t wrap(int64_t value)
-{
-    return (int32_t)(uint32_t)value;
-}
-
-static void apply_to_integers(enum ir_opcode opcode, int32_t *restrict x, const int32_t *restrict y,
-                              int count)
-{
-    // clang-format off
-    switch (opcode) {
-    case IR_ADD:     EACH(wrap((int64_t)x[i] + y[i])); break;
-    case IR_SUB:     EACH(wrap((int64_t)x[i] - y[i])); break;
-    case IR_MUL:     EACH(wrap((int64_t)x[i] * y[i])); break;
-    case IR_NEG:     EACH(wrap(-(int64_t)x[i])); break;
-    case IR_ABS:     EACH(x[i] < 0 ? wrap(-(int64_t)x[i]) : x[i]); break;
-    case IR_MAXIMUM: EACH(x[i] > y[i] ? x[i] : y[i]); break;
-    case IR_MINIMUM: EACH(x[i] < y[i] ? x[i] : y[i]); break;
-    case IR_GREATER: EACH(x[i] > y[i]); break;
-    case IR_LESS:    EACH(x[i] < y[i]); break;
-    case IR_EQUAL:   EACH(x[i] == y[i]); break;
-    default:         break;
-    }
-    // clang-format on
+    enum ir_opcode opcode = call->op->opcode;
+    if (opcode != IR_FLOOR_DIV && opcode != IR_TRUNC_DIV && opcode != IR_MOD && opcode != IR_FMOD)
+        return true;
+    const struct ir_tensor *y = &call->operands[1];
+    for (int64_t i = 0, count = ir_tensor_count(y); i < count; i++)
+        if (ir_tensor_get(y, i) == 0)
+            return ir_fail(call->err, "%s: the i32 divisor is 0 at %s", ir_op_table[opcode].name,
+                           ir_spell_index(&y->type, i).text);
+    return true;
 }
 
 /* Chooses between bit patterns, so it serves both kinds of block. */
 static void apply_select(int32_t *restrict x, const int32_t *restrict a, const int32_t *restrict b,
                          int count)
 {
-    EACH(x[i] ? a[i] : b[i]);
+    FOR_EACH_ELEMENT(i)
+    {
+        x[i] = x[i] ? a[i] : b[i];
+    }
 }
 
 static void store(const struct ir_eval_call *call, int64_t first, const union block *block,
@@ -133,37 +154,52 @@ static void store(const struct ir_eval_call *call, int64_t first, const union bl
         ir_convert(call->out->storage, to, storage, block, (size_t)count);
 }
 
+struct job {
+    const struct ir_eval_call *call;
+    block_function *function; /* NULL for select. */
+    struct constants constants;
+    enum ir_storage storage;
+    struct ir_broadcast_map maps[MAX_OPERANDS];
+    int64_t total;
+};
+
+static void run_block(const void *user, int64_t index, int thread)
+{
+    (void)thread;
+    const struct job *job = user;
+    const struct ir_eval_call *call = job->call;
+    union block blocks[MAX_OPERANDS];
+    int64_t first = index * BLOCK_COUNT;
+    int count = (int)ir_min(job->total - first, BLOCK_COUNT);
+    for (int k = 0; k < MAX_OPERANDS; k++) {
+        memset(&blocks[k].whole[(count - 1) & -LANES], 0, LANES * sizeof(int32_t));
+        if (k < call->op->operand_count)
+            ir_broadcast_read(&call->operands[k], &job->maps[k], first, count, job->storage,
+                              &blocks[k]);
+    }
+    if (job->function)
+        job->function(&blocks[0], &blocks[1], count, job->constants);
+    else
+        apply_select(blocks[0].whole, blocks[1].whole, blocks[2].whole, count);
+    store(call, first, &blocks[0], job->storage, count);
+}
+
 bool ir_eval_elementwise(const struct ir_eval_call *call)
 {
     const struct ir_op *op = call->op;
     enum ir_storage result = ir_storage_of(op->type->dtype);
     if (ir_dtype_is_float(op->type->dtype))
         result = call->arithmetic->engine ? IR_STORE_F16 : IR_STORE_F32;
-    if (!ir_eval_create(call, result))
-        return false;
-
     bool is_float = ir_dtype_is_float(call->operands[op->operand_count - 1].type.dtype);
-    enum ir_storage storage = is_float ? IR_STORE_F32 : IR_STORE_I32;
-    struct ir_broadcast_map maps[MAX_OPERANDS];
+    struct job job = {call, function_for(op->opcode, is_float), constants_of(call),
+                      is_float ? IR_STORE_F32 : IR_STORE_I32, .total = ir_type_count(op->type)};
+    if (!job.function && op->opcode != IR_SELECT)
+        return ir_fail(call->err, "'%s' has no row in elementwise.def",
+                       ir_op_table[op->opcode].name);
+    if (!(is_float || check_divisor(call)) || !ir_eval_create(call, result))
+        return false;
     for (int k = 0; k < op->operand_count; k++)
-        maps[k] = ir_broadcast_map(&call->operands[k].type, op->type);
-
-    int64_t total = ir_type_count(op->type);
-    for (int64_t first = 0; first < total; first += BLOCK_COUNT) {
-        union block blocks[MAX_OPERANDS];
-        int count = (int)ir_min(total - first, BLOCK_COUNT);
-        for (int k = 0; k < MAX_OPERANDS; k++) {
-            memset(&blocks[k].whole[(count - 1) & -LANES], 0, LANES * sizeof(int32_t));
-            if (k < op->operand_count)
-                ir_broadcast_read(&call->operands[k], &maps[k], first, count, storage, &blocks[k]);
-        }
-        if (op->opcode == IR_SELECT)
-            apply_select(blocks[0].whole, blocks[1].whole, blocks[2].whole, count);
-        else if (is_float)
-            apply_to_reals(call, blocks[0].real, blocks[1].real, count);
-        else
-            apply_to_integers(op->opcode, blocks[0].whole, blocks[1].whole, count);
-        store(call, first, &blocks[0], storage, count);
-    }
+        job.maps[k] = ir_broadcast_map(&call->operands[k].type, op->type);
+    ir_eval_share(call, run_block, &job, ir_div_up(job.total, BLOCK_COUNT));
     return true;
 }

@@ -20,8 +20,8 @@ struct ir_arithmetic ir_engine_arithmetic(const struct ir_target *target)
     struct ir_target chip = {.chip = target->chip};
     return (struct ir_arithmetic){
         .engine = true,
-        .ties_away = target->chip != IR_CHIP_M1,
-        .flush_denormals = target->chip == IR_CHIP_M1,
+        .ties_away = ir_chip_generation(target->chip) != IR_CHIP_M1,
+        .flush_denormals = ir_chip_generation(target->chip) == IR_CHIP_M1,
         .slice_overflows = ir_target_obeys(&chip, IR_RULE_SLICE_OFFSET),
     };
 }

@@ -39,48 +39,91 @@ static bool eval_range(const struct ir_eval_call *call)
     return true;
 }
 
+void ir_eval_share(const struct ir_eval_call *call, ir_task *task, const void *job, int64_t count)
+{
+    if (call->pool)
+        ir_pool_run(call->pool, task, job, count);
+    else
+        for (int64_t i = 0; i < count; i++)
+            task(job, i, 0);
+}
+
+/* Runs a family that takes wide operands and a result that is ready. */
+static bool widened(const struct ir_eval_call *call, bool (*family)(const struct ir_eval_call *))
+{
+    struct ir_tensor operands[IR_MAX_NAMED_OPERANDS] = {0};
+    struct ir_eval_call wide = *call;
+    wide.operands = operands;
+    bool ok = ir_eval_create(call, ir_wide_storage(call->op->type->dtype));
+    for (int i = 0; ok && i < call->op->operand_count; i++) {
+        const struct ir_tensor *x = &call->operands[i];
+        ok = ir_tensor_convert(x, ir_wide_storage(x->type.dtype), &operands[i], call->err);
+    }
+    ok = ok && family(&wide);
+    for (int i = 0; i < call->op->operand_count; i++)
+        ir_tensor_release(&operands[i]);
+    return ok;
+}
+
 static bool dispatch(const struct ir_eval_call *call)
 {
-    enum ir_opcode opcode = call->op->opcode;
     // clang-format off
-    switch (opcode) {
-    case IR_CONST:          return eval_constant(call);
-    case IR_OUTPUT:
-    case IR_RESHAPE:        return view_operand(call);
-    case IR_CAST:           return eval_cast(call);
-    case IR_RANGE:          return eval_range(call);
-    case IR_SOFTMAX:
-    case IR_RMS_NORM:
-    case IR_LAYER_NORM:     return ir_eval_normalize(call);
-    case IR_CONV:           return ir_eval_conv(call);
-    case IR_CONV_TRANSPOSE: return ir_eval_conv_transpose(call);
-    case IR_MATMUL:
-    case IR_LINEAR:         return ir_eval_matmul(call);
-    case IR_SDPA:           return ir_eval_sdpa(call);
-    case IR_TRANSPOSE:      return ir_eval_transpose(call);
-    case IR_TILE:           return ir_eval_tile(call);
-    case IR_PAD:            return ir_eval_pad(call);
-    case IR_SLICE:
-    case IR_PART:           return ir_eval_slice(call);
-    case IR_CONCAT:
-    case IR_JOIN:           return ir_eval_concat(call);
-    case IR_GATHER:         return ir_eval_gather(call);
-    case IR_SCATTER_ADD:    return ir_eval_scatter_add(call);
-    case IR_PORT_IN:        return ir_eval_port_in(call);
-    case IR_PORT_OUT:       return ir_eval_port_out(call);
-    default:                break;
+    switch (call->op->opcode) {
+    case IR_ADD: case IR_SUB: case IR_MUL: case IR_DIV: case IR_POW: case IR_MAXIMUM:
+    case IR_MINIMUM: case IR_FLOOR_DIV: case IR_TRUNC_DIV: case IR_MOD: case IR_FMOD:
+    case IR_GREATER: case IR_LESS: case IR_EQUAL: case IR_SELECT: case IR_GREATER_EQUAL:
+    case IR_LESS_EQUAL: case IR_NOT_EQUAL: case IR_LOGICAL_AND: case IR_LOGICAL_OR:
+    case IR_LOGICAL_XOR: case IR_LOGICAL_NOT: case IR_NEG: case IR_ABS: case IR_EXP: case IR_LOG:
+    case IR_SQRT: case IR_RSQRT: case IR_TANH: case IR_SIGMOID: case IR_RELU: case IR_SILU:
+    case IR_ERF: case IR_GELU: case IR_CLIP: case IR_SIN: case IR_COS: case IR_TAN: case IR_ASIN:
+    case IR_ACOS: case IR_ATAN: case IR_SINH: case IR_COSH: case IR_ASINH: case IR_ACOSH:
+    case IR_ATANH: case IR_FLOOR: case IR_CEIL: case IR_ROUND: case IR_SIGN: case IR_LEAKY_RELU:
+    case IR_PRELU: case IR_ELU: case IR_THRESHOLDED_RELU: case IR_SOFTPLUS: case IR_SOFTSIGN:
+    case IR_HARD_SIGMOID: case IR_HARD_SWISH:
+        return ir_eval_elementwise(call);
+    case IR_REDUCE_SUM: case IR_REDUCE_MEAN: case IR_REDUCE_MAX: case IR_REDUCE_MIN:
+    case IR_REDUCE_PROD:
+        return ir_eval_reduce(call);
+    case IR_SOFTMAX: case IR_LOG_SOFTMAX: case IR_RMS_NORM: case IR_LAYER_NORM:
+        return ir_eval_normalize(call);
+    case IR_BATCH_NORM: case IR_GROUP_NORM: case IR_INSTANCE_NORM:
+        return widened(call, ir_eval_channel_norm);
+    case IR_MAX_POOL: case IR_AVG_POOL: case IR_ARGMAX_POOL:
+        return widened(call, ir_eval_pool);
+    case IR_LSTM: case IR_GRU: case IR_RNN:
+        return widened(call, ir_eval_recurrent);
+    case IR_GATHER: case IR_GATHER_ALONG_AXIS: case IR_GATHER_ND:
+        return ir_eval_gather(call);
+    case IR_SCATTER: case IR_SCATTER_ADD: case IR_SCATTER_ALONG_AXIS: case IR_SCATTER_ND:
+        return ir_eval_scatter(call);
+    case IR_CONV_TRANSPOSE: case IR_CONV3D_TRANSPOSE:
+        return ir_eval_conv_transpose(call);
+    case IR_CONV: case IR_CONV3D:    return ir_eval_conv(call);
+    case IR_MATMUL: case IR_LINEAR:  return ir_eval_matmul(call);
+    case IR_ARGMAX: case IR_ARGMIN:  return widened(call, ir_eval_arg);
+    case IR_OUTPUT: case IR_RESHAPE: return view_operand(call);
+    case IR_SLICE: case IR_PART:     return ir_eval_slice(call);
+    case IR_CONCAT: case IR_JOIN:    return ir_eval_concat(call);
+    case IR_ARG_TOP_K:               return widened(call, ir_eval_top_k);
+    case IR_CUMSUM:                  return widened(call, ir_eval_cumsum);
+    case IR_GRID_SAMPLE:             return widened(call, ir_eval_grid_sample);
+    case IR_RESIZE:                  return ir_eval_resize(call);
+    case IR_CONST:                   return eval_constant(call);
+    case IR_CAST:                    return eval_cast(call);
+    case IR_RANGE:                   return eval_range(call);
+    case IR_SDPA:                    return ir_eval_sdpa(call);
+    case IR_TRANSPOSE:               return ir_eval_transpose(call);
+    case IR_TILE:                    return ir_eval_tile(call);
+    case IR_PAD:                     return ir_eval_pad(call);
+    case IR_PAD_BORDER:              return ir_eval_pad_border(call);
+    case IR_STRIDED_SLICE:           return ir_eval_strided_slice(call);
+    case IR_PORT_IN:                 return ir_eval_port_in(call);
+    case IR_PORT_OUT:                return ir_eval_port_out(call);
+    case IR_INPUT: case IR_WEIGHT:   break;
     }
     // clang-format on
-    if ((opcode >= IR_FLOOR_DIV && opcode <= IR_FMOD) ||
-        (opcode >= IR_GREATER_EQUAL && opcode <= IR_LOGICAL_NOT) ||
-        (opcode >= IR_TAN && opcode <= IR_HARD_SWISH) || opcode == IR_REDUCE_MIN ||
-        opcode == IR_REDUCE_PROD || (opcode == IR_POW && call->op->type->dtype == IR_I32))
-        return ir_fail(call->err, "'%s' cannot be evaluated", ir_op_table[opcode].name);
-    if (ir_opcode_is(opcode, IR_OP_ELEMENTWISE))
-        return ir_eval_elementwise(call);
-    if (ir_opcode_is(opcode, IR_OP_REDUCES))
-        return ir_eval_reduce(call);
-    return ir_fail(call->err, "'%s' cannot be evaluated on its own", ir_op_table[opcode].name);
+    return ir_fail(call->err, "'%s' cannot be evaluated on its own",
+                   ir_op_table[call->op->opcode].name);
 }
 
 static bool round_result(const struct ir_eval_call *call)
@@ -115,14 +158,25 @@ static bool dispatch_to_engine(struct ir_eval_call call)
     return ok;
 }
 
+static bool evaluate(struct ir_eval_call call)
+{
+    static const struct ir_arithmetic reference;
+    call.arithmetic = call.arithmetic ? call.arithmetic : &reference;
+    *call.out = (struct ir_tensor){0};
+    if (call.arithmetic->engine ? dispatch_to_engine(call) : dispatch(&call))
+        return true;
+    ir_tensor_release(call.out);
+    return false;
+}
+
 bool ir_eval_op(const struct ir_op *op, const struct ir_tensor *operands,
                 const struct ir_arithmetic *arithmetic, struct ir_tensor *out, struct ir_error *err)
 {
-    static const struct ir_arithmetic reference;
-    struct ir_eval_call call = {op, operands, arithmetic ? arithmetic : &reference, out, err};
-    *out = (struct ir_tensor){0};
-    if (call.arithmetic->engine ? dispatch_to_engine(call) : dispatch(&call))
-        return true;
-    ir_tensor_release(out);
-    return false;
+    return evaluate((struct ir_eval_call){op, operands, arithmetic, out, err, NULL});
+}
+
+bool ir_eval_op_on(struct ir_pool *pool, const struct ir_op *op, const struct ir_tensor *operands,
+                   struct ir_tensor *out, struct ir_error *err)
+{
+    return evaluate((struct ir_eval_call){op, operands, NULL, out, err, pool});
 }

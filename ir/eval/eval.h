@@ -4,6 +4,7 @@
 
 #include "ir/eval/tensor.h"
 #include "ir/graph.h"
+#include "ir/support/pool.h"
 
 /* Zeroed, or NULL, this is reference arithmetic: every float is an fp32 whatever its type, long
  * sums are wider still, and only `cast` and the port ops round to fp16. i32 arithmetic wraps. */
@@ -21,10 +22,14 @@ struct ir_arithmetic {
 /* Evaluates one op on a tensor for each operand. It reads only the op's opcode, attributes, type
  * and operand count, so the op need not be in a graph. The caller releases `out`, whose storage
  * can be any, and which may be a view of an operand or of a constant's data. Fails for `input`,
- * for `weight`, for an id out of range, and for want of memory. */
+ * for `weight`, for an id out of range, for an i32 divisor of 0, and for want of memory. */
 bool ir_eval_op(const struct ir_op *op, const struct ir_tensor *operands,
                 const struct ir_arithmetic *arithmetic, struct ir_tensor *out,
                 struct ir_error *err);
+
+/* The same in reference arithmetic, with the work of large ops shared among a pool's threads. */
+bool ir_eval_op_on(struct ir_pool *pool, const struct ir_op *op, const struct ir_tensor *operands,
+                   struct ir_tensor *out, struct ir_error *err);
 
 struct ir_evaluation {
     /* `engine` holds for the ops that compute in kernels; all others use reference arithmetic. */

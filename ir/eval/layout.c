@@ -49,7 +49,7 @@ bool ir_eval_concat(const struct ir_eval_call *call)
     enum ir_storage storage = call->operands[0].storage;
     for (int i = 1; i < call->op->operand_count; i++)
         if (call->operands[i].storage != storage)
-            storage = IR_STORE_F32;
+            storage = ir_wide_storage(call->op->type->dtype);
     if (!ir_eval_create(call, storage))
         return false;
     int axis = (int)call->op->attrs->concat.axis;

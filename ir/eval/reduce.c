@@ -1,4 +1,4 @@
-/* Reductions, softmax and the norms. Sums are kept in double. */
+/* Reductions and running sums. Totals are kept in double, which holds every i32. */
 #include "ir/eval/broadcast.h"
 #include "ir/eval/family.h"
 
@@ -7,26 +7,36 @@
 
 enum { BLOCK_COUNT = 1024 };
 
-static double larger(double a, double b)
+/* How a reduction takes in one more element. */
+enum combination { SUM, PRODUCT, LARGER, SMALLER, WRAPPING_SUM, WRAPPING_PRODUCT };
+
+static inline __attribute__((always_inline)) double combine(enum combination how, double a,
+                                                            double b)
 {
-    return a > b || isnan(a) ? a : b;
+    // clang-format off
+    switch (how) {
+    case SUM:              return a + b;
+    case PRODUCT:          return a * b;
+    case LARGER:           return a > b || isnan(a) ? a : b;
+    case SMALLER:          return a < b || isnan(a) ? a : b;
+    case WRAPPING_SUM:     return (int32_t)(uint32_t)((int64_t)a + (int64_t)b);
+    case WRAPPING_PRODUCT: break;
+    }
+    // clang-format on
+    return (int32_t)(uint32_t)((int64_t)a * (int64_t)b);
 }
 
-static double wrap(double sum)
-{
-    return (int32_t)(uint32_t)(int64_t)fmod(sum, 0x1p32);
-}
-
-static void accumulate(double *totals, int64_t step, const double *x, int64_t count, bool is_max)
+static inline __attribute__((always_inline)) void
+accumulate(enum combination how, double *totals, int64_t step, const double *x, int64_t count)
 {
     if (step) {
         for (int64_t i = 0; i < count; i++)
-            totals[i] = is_max ? larger(totals[i], x[i]) : totals[i] + x[i];
+            totals[i] = combine(how, totals[i], x[i]);
         return;
     }
     double total = *totals;
     for (int64_t i = 0; i < count; i++)
-        total = is_max ? larger(total, x[i]) : total + x[i];
+        total = combine(how, total, x[i]);
     *totals = total;
 }
 
@@ -45,7 +55,7 @@ static void read_doubles(const struct ir_tensor *x, int64_t first, int64_t count
 
 /* A result that keeps its axes broadcasts to the operand, which says where each element belongs. */
 static void reduce_into(double *totals, const struct ir_tensor *x, const struct ir_ints *axes,
-                        bool is_max)
+                        enum combination how)
 {
     struct ir_type kept = x->type;
     for (int i = 0; i < axes->count; i++)
@@ -57,7 +67,10 @@ static void reduce_into(double *totals, const struct ir_tensor *x, const struct 
         struct ir_run run = ir_broadcast_run(&map, at);
         int64_t count = ir_min(run.count, BLOCK_COUNT);
         read_doubles(x, at, count, block);
-        accumulate(totals + run.first, run.step, block, count, is_max);
+        if (how == SUM) /* The common case gets a loop of its own. */
+            accumulate(SUM, totals + run.first, run.step, block, count);
+        else
+            accumulate(how, totals + run.first, run.step, block, count);
         at += count;
     }
 }
@@ -72,73 +85,46 @@ bool ir_eval_reduce(const struct ir_eval_call *call)
     double *totals = calloc((size_t)count, sizeof *totals);
     if (!totals)
         return ir_fail_memory(call->err);
-    bool is_max = op->opcode == IR_REDUCE_MAX;
-    for (int64_t i = 0; is_max && i < count; i++)
-        totals[i] = -INFINITY;
+    enum combination how = is_float ? SUM : WRAPPING_SUM;
+    double identity = 0;
+    if (op->opcode == IR_REDUCE_PROD) {
+        how = is_float ? PRODUCT : WRAPPING_PRODUCT;
+        identity = 1;
+    } else if (op->opcode == IR_REDUCE_MAX || op->opcode == IR_REDUCE_MIN) {
+        how = op->opcode == IR_REDUCE_MAX ? LARGER : SMALLER;
+        identity = how == LARGER ? -INFINITY : INFINITY;
+    }
+    for (int64_t i = 0; i < count; i++)
+        totals[i] = identity;
 
-    reduce_into(totals, &call->operands[0], &op->attrs->reduce.axes, is_max);
+    reduce_into(totals, &call->operands[0], &op->attrs->reduce.axes, how);
     int64_t divisor = op->opcode == IR_REDUCE_MEAN ? ir_tensor_count(call->operands) / count : 1;
     for (int64_t i = 0; i < count; i++)
-        ir_tensor_set(call->out, i, is_float ? totals[i] / (double)divisor : wrap(totals[i]));
+        ir_tensor_set(call->out, i, totals[i] / (double)divisor);
     free(totals);
     return true;
 }
 
-void ir_softmax_line(float *line, int64_t count, int64_t stride)
+bool ir_eval_cumsum(const struct ir_eval_call *call)
 {
-    float top = -INFINITY;
-    for (int64_t i = 0; i < count; i++)
-        top = line[i * stride] > top ? line[i * stride] : top;
-    double sum = 0;
-    for (int64_t i = 0; i < count; i++) {
-        float *x = &line[i * stride];
-        *x = *x == top ? 1 : expf(*x - top); /* Also where the maximum is infinite. */
-        sum += *x;
-    }
-    double scale = 1 / sum;
-    for (int64_t i = 0; i < count; i++)
-        line[i * stride] = (float)(line[i * stride] * scale);
-}
-
-static void norm_line(const struct ir_eval_call *call, float *line, int64_t count, int64_t stride)
-{
-    const struct ir_op *op = call->op;
-    double sum = 0, squares = 0;
-    for (int64_t i = 0; op->opcode == IR_LAYER_NORM && i < count; i++)
-        sum += line[i * stride];
-    double mean = sum / (double)count;
-    for (int64_t i = 0; i < count; i++)
-        squares += (line[i * stride] - mean) * (line[i * stride] - mean);
-    double scale = 1 / sqrt(squares / (double)count + op->attrs->norm.eps);
-    for (int64_t i = 0; i < count; i++) {
-        double y = (line[i * stride] - mean) * scale;
-        if (op->operand_count > 1)
-            y *= ir_tensor_get(&call->operands[1], i);
-        if (op->operand_count > 2)
-            y += ir_tensor_get(&call->operands[2], i);
-        line[i * stride] = (float)y;
-    }
-}
-
-bool ir_eval_normalize(const struct ir_eval_call *call)
-{
-    const struct ir_op *op = call->op;
-    if (!ir_eval_create(call, IR_STORE_F32))
-        return false;
-    float *out = call->out->data;
-    int64_t total = ir_type_count(op->type);
-    ir_tensor_read(&call->operands[0], 0, total, IR_STORE_F32, out);
-
-    bool is_softmax = op->opcode == IR_SOFTMAX;
-    int axis = (int)(is_softmax ? op->attrs->softmax.axis : op->attrs->norm.axis);
-    int64_t count = op->type->dims[axis], stride = ir_type_span(op->type, axis + 1, op->type->rank);
-    for (int64_t plane = 0; plane < total; plane += count * stride) {
-        for (int64_t i = 0; i < stride; i++) {
-            if (is_softmax)
-                ir_softmax_line(out + plane + i, count, stride);
-            else
-                norm_line(call, out + plane + i, count, stride);
+    const struct ir_tensor *x = call->operands;
+    const union ir_attrs *attrs = call->op->attrs;
+    struct ir_lines l = ir_lines_along(&x->type, attrs->cumsum.axis);
+    enum combination how = x->type.dtype == IR_I32 ? WRAPPING_SUM : SUM;
+    double *totals = malloc((size_t)l.inner * sizeof *totals);
+    if (!totals)
+        return ir_fail_memory(call->err);
+    for (int64_t outer = 0; outer < l.outer; outer++) {
+        memset(totals, 0, (size_t)l.inner * sizeof *totals);
+        for (int64_t i = 0; i < l.size; i++) {
+            int64_t at = (outer * l.size + (attrs->cumsum.reverse ? l.size - 1 - i : i)) * l.inner;
+            for (int64_t k = 0; k < l.inner; k++) {
+                double before = totals[k];
+                totals[k] = combine(how, before, ir_wide_get(x, at + k));
+                ir_wide_set(call->out, at + k, attrs->cumsum.exclusive ? before : totals[k]);
+            }
         }
     }
+    free(totals);
     return true;
 }

@@ -72,6 +72,9 @@ static bool need_scale(struct ir_inference *in, double *scale, double offset, in
         *scale = 0;
     if (*scale != 0 && !(*scale >= 1.0 / IR_MAX_DIM && *scale <= IR_MAX_DIM))
         return ir_refuse(in, "needs a scale above 0 that a size could have, found %g", *scale);
+    if (*scale != 0 && in->attrs->resize.antialias && *scale * (double)from < (double)to / 2)
+        return ir_refuse(in, "with 'antialias' needs a scale near what 'sizes' gives, found %g",
+                         *scale);
     return fabs(offset) <= IR_MAX_DIM ||
            ir_refuse(in, "needs an offset that an index could have, found %g", offset);
 }

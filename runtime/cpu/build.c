@@ -111,3 +111,12 @@ struct cpu_view cpu_reshape(struct cpu_builder *b, struct cpu_view x, struct cpu
     }
     return x;
 }
+
+struct cpu_view cpu_dense(struct cpu_builder *b, struct cpu_view x)
+{
+    struct cpu_view flat = x;
+    int64_t count = cpu_shape_count(&x.dims);
+    bool dense =
+        cpu_view_reshape(&flat, CPU_SHAPE(count)) && (count == 1 || flat.strides.at[CPU_COLS] == 1);
+    return dense ? x : cpu_unary(b, CPU_COPY, x);
+}

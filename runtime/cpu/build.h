@@ -36,6 +36,9 @@ struct cpu_view cpu_fold(struct cpu_builder *b, enum cpu_function function, stru
 /* Copies only where no view has that shape. */
 struct cpu_view cpu_reshape(struct cpu_builder *b, struct cpu_view x, struct cpu_shape dims);
 
+/* The same elements one after another in memory, copied only if they are not. */
+struct cpu_view cpu_dense(struct cpu_builder *b, struct cpu_view x);
+
 /* Gives the views the same sizes on the axes before `end`. */
 void cpu_broadcast(struct cpu_view *views, int count, int end);
 

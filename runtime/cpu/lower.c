@@ -156,7 +156,10 @@ struct cpu_view cpu_lower(struct cpu_builder *b, const struct ir_op *op)
     case IR_LINEAR:
         return cpu_lower_linear(b, op);
     case IR_SDPA:
-        return cpu_lower_sdpa(b, op);
+        return op->attrs->sdpa.scale != 0 ||
+                       (op->operand_count > 3 && ir_operand(op, 3)->type->dtype == IR_BOOL)
+                   ? cpu_lower_whole(b, op)
+                   : cpu_lower_sdpa(b, op);
     case IR_RESHAPE:
         return cpu_reshape(b, x, cpu_shape_of(op));
     case IR_TRANSPOSE:
@@ -174,6 +177,6 @@ struct cpu_view cpu_lower(struct cpu_builder *b, const struct ir_op *op)
     case IR_SCATTER_ADD:
         return lower_lookup(b, op, x);
     default:
-        return (struct cpu_view){0};
+        return op->operand_count ? cpu_lower_whole(b, op) : (struct cpu_view){0};
     }
 }

@@ -3,6 +3,7 @@
 #define RUNTIME_CPU_LOWER_H
 
 #include "runtime/cpu/concat.h"
+#include "runtime/cpu/whole_op.h"
 
 /* Any op of a MIL function but an input, a weight or an output. Others give a view of no node. */
 struct cpu_view cpu_lower(struct cpu_builder *b, const struct ir_op *op);

@@ -116,6 +116,6 @@ struct cpu_view cpu_lower_elementwise(struct cpu_builder *b, const struct ir_op 
     case IR_CAST:
         return lower_cast(b, x, dtype, op->type->dtype);
     default:
-        return (struct cpu_view){0};
+        return cpu_lower_whole(b, op);
     }
 }

@@ -29,6 +29,7 @@ enum cpu_node_kind {
     CPU_NODE_CONCAT,    /* Along `axis`. */
     CPU_NODE_GATHER,    /* Of a table [outer, entries, inner] by ids [count]. */
     CPU_NODE_SCATTER,   /* The same two, and updates [outer, count, inner] to add. */
+    CPU_NODE_OP,        /* `op`, of dense inputs; see whole_op.h. */
 };
 
 /* A node's elements are dense: fp32 or i32, unless they lie in a port or are constant. */
@@ -42,6 +43,7 @@ struct cpu_node {
     int64_t extent;
     float scale;     /* Of attention's scores. */
     bool transposed; /* Attention's result. */
+    const struct cpu_whole_op *op;
     struct cpu_node *previous;
 
     /* Where it lies: in the port, or else at `constant`, or else among the program's values. */

@@ -4,6 +4,7 @@
 #include "runtime/cpu/lookup.h"
 #include "runtime/cpu/lower.h"
 #include "runtime/cpu/steps.h"
+#include "runtime/cpu/whole_op.h"
 
 #include <stdlib.h>
 
@@ -130,7 +131,8 @@ bool cpu_plan_run(const struct cpu_plan *plan, struct cpu_machine *machine, void
             cpu_fused_loop_run(step->loop, &frame);
         else if (step->node->kind == CPU_NODE_ATTENTION)
             cpu_attention_run(step->node, &frame);
-        else if (!cpu_lookup_run(step->node, &frame, err))
+        else if (step->node->kind == CPU_NODE_OP ? !cpu_whole_op_run(step->node, &frame, err)
+                                                 : !cpu_lookup_run(step->node, &frame, err))
             return false;
     }
     return true;

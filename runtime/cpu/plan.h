@@ -24,7 +24,7 @@ bool cpu_plan_init(struct cpu_plan *plan, struct cpu_machine *machine, const str
                    const struct cpu_binding *bindings, struct ir_error *err);
 void cpu_plan_fini(struct cpu_plan *plan);
 
-/* Fails only for an id that is out of range. */
+/* Fails for an id that is out of range, an i32 divisor of 0, or a whole op that finds no memory. */
 bool cpu_plan_run(const struct cpu_plan *plan, struct cpu_machine *machine, void *const *ports,
                   struct ir_error *err);
 

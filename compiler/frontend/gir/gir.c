@@ -106,7 +106,7 @@ static void run_graph(struct gir_elaborator *e, const struct gir_node *node)
     gir_run_block(e, body);
     if (!graph->outputs->first && e->builder.diags->error_count == 0)
         gir_error(e, node, "graph '%s' has no outputs; end it with 'return'", graph_name(node));
-    ir_verify_placement(graph, e->builder.diags);
+    gir_place(e);
 }
 
 /* With no node, this checks the params alone. */

@@ -51,7 +51,8 @@ static void receive(void *user, const struct ir_diag *diag)
 void gir_reporter_init(struct gir_reporter *reporter, struct ir_diags *outer)
 {
     *reporter = (struct gir_reporter){
-        .diags = {receive, reporter, .warnings_are_errors = outer->warnings_are_errors},
+        .diags = {receive, reporter, .warnings_are_errors = outer->warnings_are_errors,
+                  .remarks = outer->remarks},
         .outer = outer,
     };
 }
