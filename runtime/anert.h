@@ -101,7 +101,8 @@ struct anert_device_info {
     double compile_seconds;
     double kernel_seconds, host_seconds;
     double waiting_seconds; /* The part of `host_seconds` during which no kernel could run. */
-    uint64_t reserved[8];
+    bool has_engine;        /* False where all kernels are sure to run on the CPU. */
+    uint64_t reserved[7];
 };
 
 /* `options` may be NULL. A device that is closed lasts until its models and buffers have gone. */

@@ -21,6 +21,7 @@ struct mil_program;
 struct rt_device {
     const char *route;       /* Static, and NULL where there is only one. */
     const char *description; /* What does the arithmetic, for users to read. */
+    bool has_engine;
 };
 
 struct rt_buffer {
@@ -56,8 +57,9 @@ struct rt_source {
     const struct mil_function *function;
     struct rt_blob blob; /* The one file that the function's BLOBFILE constants name. */
     const struct ir_target *target;
-    bool host;  /* A host block, which only `cpu` and an exact `sim` are given. */
-    bool mixed; /* All of a Core ML model, which leaves to the CPU what the engine cannot do. */
+    bool host;    /* A host block, which only `cpu` and an exact `sim` are given. */
+    bool mixed;   /* All of a Core ML model, which leaves to the CPU what the engine cannot do. */
+    bool swapped; /* The weights are those of a swap, which no later process will ask for. */
     const struct rt_port *ports; /* The parameters in order, then the results in order. */
     size_t input_count, output_count;
 };
@@ -65,6 +67,7 @@ struct rt_source {
 /* Counts of ops, from a back end that may leave some of them to the CPU. */
 struct rt_placement {
     size_t engine_ops, cpu_ops, unplaced_ops;
+    char cpu_op_kinds[128]; /* The first few, as "gather, topk". */
 };
 
 struct rt_program {

@@ -10,7 +10,15 @@
 
 #define FIRST_MACOS 13 /* The first with opset ios16. */
 
-static const struct ane_route *const routes[] = {&ane_route_e5rt, &ane_route_in_memory};
+#ifdef ANERT_PUBLIC_ONLY
+static const struct ane_route *const routes[] = {&ane_route_coreml};
+#define ROUTE_NAMES "this build has coreml alone"
+#else
+static const struct ane_route *const routes[] = {&ane_route_e5rt, &ane_route_in_memory,
+                                                 &ane_route_coreml};
+#define ROUTE_NAMES "the routes are e5rt, in-memory and coreml"
+#endif
+
 static struct ane_findings findings[IR_COUNT_OF(routes)];
 
 const char *anert_route_name(size_t index)
@@ -36,8 +44,7 @@ static bool find_route(const char *name, size_t *out_index, struct ir_error *err
         if (strcmp(routes[*out_index]->name, name) == 0)
             return true;
     }
-    return ir_fail(err, "there is no route '%s'; the routes are %s and %s", name ? name : "",
-                   routes[0]->name, routes[1]->name);
+    return ir_fail(err, "there is no route '%s'; " ROUTE_NAMES, name ? name : "");
 }
 
 enum anert_status anert_route_missing(const char *route, struct anert_missing *out_missing,
@@ -61,15 +68,16 @@ enum anert_status anert_route_missing(const char *route, struct anert_missing *o
     return ANERT_OK;
 }
 
-static bool check_machine(const struct anert_machine *machine, struct ir_error *err)
+static bool check_machine(const struct anert_machine *machine, bool needs_engine,
+                          struct ir_error *err)
 {
     if (!machine->macos_major)
         return ir_fail(err, "the Neural Engine needs macOS on Apple silicon, and this is %s on %s",
                        machine->system, machine->chip);
-    if (machine->translated)
+    if (needs_engine && machine->translated)
         return ir_fail(err, "this program runs under Rosetta; build it again from an arm64 shell "
                             "(`arch -arm64 zsh`) to reach the Neural Engine");
-    if (!machine->apple_silicon)
+    if (needs_engine && !machine->apple_silicon)
         return ir_fail(err, "this Mac (%s) has no Neural Engine", machine->chip);
     if (machine->macos_major < FIRST_MACOS)
         return ir_fail(err, "the ane back end needs macOS %d or later, and this is %s", FIRST_MACOS,
@@ -112,14 +120,15 @@ static struct rt_device *open_route(size_t index, const struct anert_machine *ma
         ir_error_set(err, "out of memory");
         return NULL;
     }
-    *device =
-        (struct ane_device){.base = {.route = route->name, .description = device->description},
-                            .route = route,
-                            .findings = &findings[index],
-                            .machine = *machine,
-                            .reuse = !options->no_reuse,
-                            .warn = options->warn,
-                            .user = options->user};
+    *device = (struct ane_device){
+        .base = {.route = route->name, .description = device->description, .has_engine = true},
+        .route = route,
+        .findings = &findings[index],
+        .machine = *machine,
+        .by_name = options->route != NULL,
+        .reuse = !options->no_reuse,
+        .warn = options->warn,
+        .user = options->user};
     if (machine->standin)
         strcpy(device->description, "a stand-in for Apple's frameworks, computing with sim");
     else
@@ -143,7 +152,7 @@ static enum anert_status open_device(const struct anert_device_options *options,
     size_t end = options->route ? first + 1 : IR_COUNT_OF(routes);
     struct anert_machine machine;
     anert_machine_describe(&machine);
-    if (!check_machine(&machine, err))
+    if (!check_machine(&machine, !options->route || !ane_route_is_public(routes[first]), err))
         return ANERT_UNAVAILABLE;
 
     struct ir_text failures = {0};

@@ -117,26 +117,28 @@ static enum anert_status pack(struct ane_bundle *bundle, struct mil_program *cop
     return bundle->text.failed ? rt_fail_memory(err) : ANERT_OK;
 }
 
+struct mil_program *ane_parse_text(struct ir_arena *arena, const struct ir_text *text,
+                                   struct ir_error *err)
+{
+    struct ir_source *file =
+        text->failed ? NULL : ir_source_create(arena, ANE_TEXT_FILE, text->bytes, text->length);
+    if (!file) {
+        ir_error_set(err, "out of memory");
+        return NULL;
+    }
+    struct ir_diags diags = ir_diags_into_error(err);
+    return mil_parse(file, &diags);
+}
+
 enum anert_status ane_bundle_init(struct ane_bundle *out, const struct rt_source *source,
                                   struct ir_error *err)
 {
-    *out = (struct ane_bundle){0};
+    *out = (struct ane_bundle){.swapped = source->swapped};
     struct ir_text alone = {0};
     mil_print_alone(&alone, source->mil, source->function, ANE_BLOB_PATH);
-    struct mil_program *copy = NULL;
     struct ir_arena arena = {0};
-    struct ir_source *file =
-        alone.failed ? NULL : ir_source_create(&arena, ANE_TEXT_FILE, alone.bytes, alone.length);
-    struct ir_diags diags = ir_diags_into_error(err);
-
-    enum anert_status status;
-    if (!file)
-        status = rt_fail_memory(err);
-    else if (!(copy = mil_parse(file, &diags)))
-        status = ANERT_FAILED;
-    else
-        status = pack(out, copy, source->blob, err);
-
+    struct mil_program *copy = ane_parse_text(&arena, &alone, err);
+    enum anert_status status = copy ? pack(out, copy, source->blob, err) : ANERT_FAILED;
     if (copy)
         mil_program_destroy(copy);
     ir_arena_fini(&arena);

@@ -61,9 +61,10 @@ static struct ir_target target_here(const struct ane_device *device, const struc
 {
     static const char prefix[] = "Apple M";
     struct ir_target target = *source->target;
+    target.route = device->route->rules;
     if (strncmp(device->machine.chip, prefix, strlen(prefix)) == 0) {
         long number = strtol(device->machine.chip + strlen(prefix), NULL, 10);
-        if (number >= 1 && number <= IR_CHIP_M5 - IR_CHIP_M1 + 1)
+        if (number >= 1 && number <= IR_CHIP_M6 - IR_CHIP_M1 + 1)
             target.chip = (enum ir_chip)(IR_CHIP_M1 + number - 1);
     }
     return target;
@@ -89,6 +90,8 @@ enum anert_status ane_screen(const struct ane_device *device, const struct rt_so
                        "opset %s needs macOS %d, and this is %s; compile with --opset ios16",
                        source->function->opset, macos, device->machine.system);
 
+    if (ane_route_is_public(device->route))
+        return ANERT_OK;
     if (source->mixed && !source->mil->attr_count)
         return rt_fail(err, ANERT_REFUSED,
                        "a package takes the coreml route; for this one, compile it with anec and "
@@ -114,6 +117,7 @@ void ane_add_likely_rule(const struct ane_device *device, const struct rt_source
                          struct ir_error *err)
 {
     struct ir_target target = target_here(device, source);
+    target.route = IR_ROUTE_PRIVATE; /* The routes share a compiler, so either's rule may be it. */
     target.lifted = (struct ir_rule_set){0};
     struct ir_error breaches;
     if (obeys(source->function, &target, &breaches)) {

@@ -112,7 +112,7 @@ static enum anert_status load_bundle(struct ane_device *device, struct ane_progr
         ane_guard_begin();
         status = ane_guard_end(device->route->load(device, program, &bundle, err));
     }
-    if (status == ANERT_REFUSED)
+    if (status == ANERT_REFUSED && !ane_route_is_public(device->route))
         ane_add_likely_rule(device, source, err);
     ane_bundle_fini(&bundle);
     return status;
@@ -120,10 +120,16 @@ static enum anert_status load_bundle(struct ane_device *device, struct ane_progr
 
 static enum anert_status take_slot(struct ane_device *device, struct ir_error *err)
 {
-    enum anert_status status = ane_take_slot(err);
+    enum anert_status status = ane_route_is_public(device->route) ? ANERT_OK : ane_take_slot(err);
     while (status != ANERT_OK && device->route->free_slot && device->route->free_slot(device))
         status = ane_take_slot(err);
     return status;
+}
+
+static void return_slot(const struct ane_device *device)
+{
+    if (!ane_route_is_public(device->route))
+        ane_return_slot();
 }
 
 static enum anert_status load_once(struct ane_device *device, const struct rt_source *source,
@@ -134,7 +140,7 @@ static enum anert_status load_once(struct ane_device *device, const struct rt_so
         return status;
     struct ane_program *program = calloc(1, device->route->program_bytes);
     if (!program) {
-        ane_return_slot();
+        return_slot(device);
         return rt_fail_memory(err);
     }
     status = describe_ports(program, device->route, source)
@@ -184,7 +190,7 @@ void ane_unload(struct rt_device *base, struct rt_program *loaded)
     }
     ir_arena_fini(&program->arena);
     free(program);
-    ane_return_slot();
+    return_slot(device);
 }
 
 enum anert_status ane_reload(struct rt_device *base, struct rt_program *loaded,

@@ -4,6 +4,8 @@
 
 #include "ir/support/text.h"
 
+#define ANE_FRAMEWORK(folder, name) "/System/Library/" folder "/" name ".framework/" name
+
 enum ane_need { ANE_REQUIRED, ANE_OPTIONAL };
 
 /* A zeroed lookup has missed nothing. */

@@ -1,8 +1,9 @@
-/* A route is one of Apple's private interfaces to the engine. The back end does all that routes
+/* A route is one of Apple's interfaces to the engine. The back end does all that routes
  * have in common, and allocates their devices and programs, which start with the structs below. */
 #ifndef RUNTIME_ANE_ROUTE_H
 #define RUNTIME_ANE_ROUTE_H
 
+#include "ir/target/target.h"
 #include "runtime/ane/bundle.h"
 #include "runtime/ane/geometry.h"
 #include "runtime/ane/lookup.h"
@@ -22,7 +23,8 @@ struct ane_device {
     const struct ane_route *route;
     struct ane_findings *findings;
     struct anert_machine machine;
-    bool reuse; /* May load what an earlier process compiled. */
+    bool by_name; /* The caller chose this route, and takes it even where there is no engine. */
+    bool reuse;   /* May load what an earlier process compiled. */
     void (*warn)(void *user, const char *message);
     void *user;
     char description[256];
@@ -58,6 +60,7 @@ struct ane_binding {
 /* Hooks are as in struct rt_backend, but `close`, `unload` and `unbind` also follow a failure. */
 struct ane_route {
     const char *name;
+    enum ir_route rules;
     size_t device_bytes, program_bytes;
     bool uses_surfaces;    /* With padded rows, and the rules on their sizes. */
     bool compiles_limited; /* By compile-budget. */
@@ -91,6 +94,12 @@ struct ane_route {
                              struct ir_error *err);
 };
 
-extern const struct ane_route ane_route_e5rt, ane_route_in_memory;
+/* Core ML itself keeps the engine's rules and budgets, by leaving work to the CPU. */
+static inline bool ane_route_is_public(const struct ane_route *route)
+{
+    return route->rules == IR_ROUTE_COREML;
+}
+
+extern const struct ane_route ane_route_e5rt, ane_route_in_memory, ane_route_coreml;
 
 #endif

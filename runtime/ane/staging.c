@@ -50,6 +50,16 @@ bool ane_staging_init_private(struct ane_staging *out, const char *parent, struc
     return false;
 }
 
+bool ane_staging_init_temporary(struct ane_staging *out, struct ir_error *err)
+{
+    /* The compiler is another process, so a relative path would mean something else to it. */
+    const char *parent = getenv("TMPDIR");
+    if (!parent || *parent != '/')
+        parent = "/tmp";
+    ane_staging_sweep(parent);
+    return ane_staging_init_private(out, parent, err);
+}
+
 /* A holder unlinks the file before letting go, so a lock counts only while the path still leads to
  * the file that was locked. On failure errno says why. */
 static bool take_lock(struct ane_staging *staging, bool create_and_wait)

@@ -17,8 +17,11 @@ struct ane_staging {
 bool ane_staging_init(struct ane_staging *out, const char *parent, const char *name,
                       struct ir_error *err);
 
-/* Makes and locks a folder that no one else will ask for. */
+/* Makes and locks a folder in `parent` that no one else will ask for. */
 bool ane_staging_init_private(struct ane_staging *out, const char *parent, struct ir_error *err);
+
+/* The same in the temporary folder, after sweeping that. */
+bool ane_staging_init_temporary(struct ane_staging *out, struct ir_error *err);
 
 /* Waits for any other holder. */
 bool ane_staging_lock(struct ane_staging *staging, struct ir_error *err);

@@ -124,6 +124,7 @@ struct rt_source rt_launch_source(const struct rt_launch *launch,
                                   const struct rt_revision *revision)
 {
     struct rt_source source = launch->source;
+    source.swapped = revision != &launch->revision;
     if (revision->image)
         source.blob = (struct rt_blob){revision->image->bytes, revision->image->size_bytes};
     return source;

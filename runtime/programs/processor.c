@@ -26,7 +26,9 @@ static enum anert_status open_best(struct anert_device *device, struct ir_error 
     device->info.reason = device->reason.message;
     enum anert_status status = open_processor(&rt_backend_ane, device, &device->engine, err);
     if (status == ANERT_OK)
-        ir_error_set(&device->reason, "the engine passed its known-answer test");
+        ir_error_set(&device->reason, "%s passed its known-answer test",
+                     strcmp(device->engine.device->route, "coreml") == 0 ? "Core ML"
+                                                                         : "the engine");
     if (status == ANERT_OK || status == ANERT_INVALID)
         return status;
     ir_error_set(&device->reason, "ane is not available: %s", err->message);
@@ -61,6 +63,7 @@ static void describe(struct anert_device *device, const struct rt_processor *pro
 {
     device->info.backend = processor->backend->name;
     device->info.route = processor->device->route;
+    device->info.has_engine = processor->device->has_engine;
     device->info.description = processor->device->description;
 }
 

@@ -74,6 +74,22 @@ static void name_other_choices(const char *refusing, struct ir_error *err)
     ir_text_fini(&choices);
 }
 
+/* A device that has only the CPU says so in its description, and names no op. */
+static void warn_of_cpu_ops(const struct rt_model *model)
+{
+    for (size_t i = 0; i < model->launch_count; i++) {
+        const char *kinds = model->launches[i].placement.cpu_op_kinds;
+        if (!*kinds)
+            continue;
+        struct anert_model_info info = rt_model_info(model);
+        rt_warn(model->device,
+                "%s: Core ML runs %zu of the kernels' %zu ops on the CPU, such as %s",
+                model->artifact->path, info.cpu_ops,
+                info.engine_ops + info.cpu_ops + info.unplaced_ops, kinds);
+        return;
+    }
+}
+
 enum anert_status rt_build_with_fallback(struct rt_model *model, struct rt_processor *first,
                                          struct ir_error *err)
 {
@@ -84,8 +100,10 @@ enum anert_status rt_build_with_fallback(struct rt_model *model, struct rt_proce
     for (unsigned tried = 0;;) {
         enum anert_status status = build_on(model, engine, err);
         const char *route = engine->device->route;
-        if (status == ANERT_OK)
+        if (status == ANERT_OK) {
             rt_device_note_use(device, engine, reason.message);
+            warn_of_cpu_ops(model);
+        }
         if (!route || (status != ANERT_REFUSED && status != ANERT_FAILED))
             return status;
         if (!device->falls_back) {

@@ -18,13 +18,16 @@
  *   reload=honoured            a load takes the weights that are staged, and caches them
  *   reload=refused             a load fails if the staged weights are not the compiled ones
  *   cache=FOLDER               compiled programs outlast the process
- *   wrong=e5rt|in-memory       that route's results are off
+ *   wrong=ROUTE                that route's results are off
  *   busy=N                     the next N loads find no resources
  *   fail=N                     the Nth call from now fails, of those that can
  *   refuse=NAME                that function or selector always fails
  *   crash=TEXT, hang=TEXT      on compiling a program that contains TEXT
- *   compiles=N, runs=N         a program of more than N statements does not compile, or does not
- * run stdout=noisy               compiles and runs print, as Espresso does, with no newline
+ *   compiles=N, runs=N         a program of over N statements does not compile, or not run
+ *   spare=coreml               Core ML compiles such a program all the same
+ *   plan=cpu|none              Core ML leaves every op to the CPU, or gives no compute plan
+ *   backings=ignored           Core ML returns outputs in its own arrays, with padded rows
+ *   stdout=noisy               compiles and runs print, as Espresso does, with no newline
  *   pace=slow                  compiles take long enough for other processes to interfere
  *   exit=audited               abort at exit if an object is still alive */
 #ifndef TESTSUITE_STANDIN_STANDIN_H

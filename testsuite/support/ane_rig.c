@@ -11,7 +11,7 @@
 struct anert_error rig_error;
 char rig_warnings[8192];
 
-static const char *folder;
+static const char *folder, *cache;
 
 /* These tests make and remove thousands of folders, and on a disk mostly wait for it. */
 const char *rig_make_folder(void)
@@ -31,11 +31,18 @@ void rig_begin(void)
     if (!standin())
         check_skip("this test is for the stand-in, and the real frameworks are in use");
     folder = rig_make_folder();
-    REQUIRE(setenv("TMPDIR", folder, 1) == 0);
+    cache = rig_make_folder();
+    REQUIRE(setenv("TMPDIR", folder, 1) == 0 && setenv("XDG_CACHE_HOME", cache, 1) == 0);
+}
+
+void rig_empty_cache(void)
+{
+    ir_remove_tree(cache);
 }
 
 int rig_end(void)
 {
+    rig_empty_cache();
     CHECK(rmdir(folder) == 0);
     return check_status();
 }

@@ -7,9 +7,11 @@
 
 #include <sys/types.h>
 
-/* Skips the test unless it has the stand-in, and points TMPDIR at a new folder. */
+/* Skips the test unless it has the stand-in, and points TMPDIR and XDG_CACHE_HOME at new folders.
+ */
 void rig_begin(void);
 int rig_end(void); /* The test's exit status. */
+void rig_empty_cache(void);
 
 /* A new empty folder, in memory where the system has such a place. The caller removes it. */
 const char *rig_make_folder(void);

@@ -3,6 +3,8 @@
 #include "runtime/ane/known_answer.h"
 #include "testsuite/support/ane_rig.h"
 
+#include <string.h>
+
 static void compiles_run_out(const char *route)
 {
     struct anert_device *device = rig_open(route, true);
@@ -150,7 +152,8 @@ int main(void)
     rig_run(spare_ops_give_way, "e5rt", "");
     rig_run(a_full_engine_is_asked_for_a_spare_once, "e5rt", "");
     rig_run(spare_ops_give_way_to_a_full_engine, "e5rt", "");
-    for (size_t i = 0; anert_route_name(i); i++) {
+    /* Core ML keeps its own budgets. */
+    for (size_t i = 0; strcmp(anert_route_name(i), "coreml") != 0; i++) {
         rig_run(slots_run_out, anert_route_name(i), "");
         rig_run(loads_are_retried_once, anert_route_name(i), "");
         rig_run(failed_compiles_are_followed_by_a_pause, anert_route_name(i), "");

@@ -42,8 +42,9 @@ static enum anert_status use(struct anert_device *device)
 static enum anert_status live(const char *route, long fault)
 {
     char settings[64];
-    snprintf(settings, sizeof settings, "reload=honoured,fail=%ld", fault);
+    snprintf(settings, sizeof settings, "reload=honoured,backings=ignored,fail=%ld", fault);
     standin()->configure(settings);
+    rig_empty_cache();
     rig_error.message[0] = '\0';
     struct anert_device *device;
     enum anert_status status = rig_try_open(route, true, &device);
@@ -57,8 +58,8 @@ static enum anert_status live(const char *route, long fault)
 static bool is_clear(const char *message, const char *call)
 {
     static const char *const subjects[] = {
-        "IOSurface",    "modelAttributes",  "e5rt_",        "_ANE", "NSTemporaryDirectory",
-        "system lacks", "no Neural Engine", "out of memory"};
+        "IOSurface",    "modelAttributes",  "e5rt_",         "_ANE", "NSTemporaryDirectory",
+        "system lacks", "no Neural Engine", "out of memory", "MLM",  "MLDictionary"};
     for (size_t i = 0; i < sizeof subjects / sizeof *subjects; i++) {
         if (strstr(message, subjects[i]))
             return true;
@@ -96,5 +97,6 @@ int main(void)
     rig_begin();
     rig_run(inject_all, "e5rt", "");
     rig_run(inject_all, "in-memory", "");
+    rig_run(inject_all, "coreml", "");
     return rig_end();
 }

@@ -83,6 +83,7 @@ static void test_layouts(void)
         "report=none",
         "report=renamed",
         "keys=as-given",
+        "backings=ignored",
         "allow=row-stride,allow=port-order",
         "strides=uneven,order=reversed,unread=dropped",
     };
@@ -115,6 +116,8 @@ static void test_choice(void)
     rig_run(runs, "e5rt", "placed=bnns,placed=ane");
     rig_run(runs, "e5rt", "placed=unsaid");
     rig_run(says_why_it_moved_on, NULL, "wrong=e5rt");
+    expected = "coreml";
+    rig_run(runs, NULL, "missing=Espresso,missing=AppleNeuralEngine");
 }
 
 static void test_reasons(void)
@@ -126,7 +129,11 @@ static void test_reasons(void)
         {NULL, "machine=rosetta", "runs under Rosetta"},
         {NULL, "macos=12", "needs macOS 13 or later, and this is macOS 12.0"},
         {NULL, "machine=virtual", "from this virtual machine"},
-        {NULL, "wrong=e5rt,wrong=in-memory", "route in-memory: the known-answer test failed"},
+        {NULL, "wrong=e5rt,wrong=in-memory,wrong=coreml",
+         "route in-memory: the known-answer test failed"},
+        {NULL, "machine=virtual", "Core ML has no Neural Engine here; --route coreml takes it"},
+        {"coreml", "missing=CoreML", "lacks /System/Library/Frameworks/CoreML.framework/CoreML"},
+        {"coreml", "missing=setOutputBackings:", "-[MLPredictionOptions setOutputBackings:]"},
         {"e5rt", "wrong=e5rt", "route e5rt: the known-answer test failed"},
         {"e5rt", "placed=bnns", "none of the program on the engine: its bundle has main_bnns"},
         {"e5rt", "missing=e5rt_io_port_release,missing=e5rt_buffer_object_alloc",

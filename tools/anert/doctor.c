@@ -18,7 +18,7 @@ struct doctor_options {
 static const struct cli_flag flags[] = {
     {"--json", NULL, CLI_SWITCH, offsetof(struct doctor_options, json), "Print one JSON object."},
     {"--route", "ROUTE", CLI_STRING, offsetof(struct doctor_options, route),
-     "Examine only e5rt, or only in-memory."},
+     "Examine only e5rt, in-memory or coreml."},
     {"--probes", "PROBE,...", CLI_NAMES, offsetof(struct doctor_options, probes),
      "Probe only these rules; --probes= probes none."},
     {"--timeout", "SECONDS", CLI_REAL, offsetof(struct doctor_options, limit_seconds),
@@ -69,7 +69,9 @@ static json_t *examine_route(const struct doctor_options *options, const char *n
     json_object_update_new(route, ask(options, name, DOCTOR_STEP_OPEN));
     bool works = json_object_get(route, "device") != NULL;
     json_t *probes = json_array();
-    for (size_t i = 0; works && anert_probe_name(i); i++) {
+    /* Core ML would leave so small a program to the CPU, which has none of the rules. */
+    bool probed = works && strcmp(name, "coreml") != 0;
+    for (size_t i = 0; probed && anert_probe_name(i); i++) {
         if (wants_probe(options, anert_probe_name(i)))
             json_array_append_new(probes, run_probe(options, name, anert_probe_name(i)));
     }
@@ -100,14 +102,14 @@ static json_t *summarize_routes(const json_t *routes)
     for (size_t i = 0; i < json_array_size(routes); i++) {
         const json_t *route = json_array_get(routes, i);
         const char *device = json_string_value(json_object_get(route, "device"));
-        if (!device)
+        if (!device || !json_is_true(json_object_get(route, "engine")))
             continue;
         char detail[512];
         snprintf(detail, sizeof detail, "%s, by the %s route", device,
                  json_string_value(json_object_get(route, "name")));
         return backend_entry("ane", true, detail);
     }
-    return backend_entry("ane", false, "no route that was tried works; see below");
+    return backend_entry("ane", false, "no route that was tried works on an engine; see below");
 }
 
 static json_t *examine(const struct doctor_options *options)

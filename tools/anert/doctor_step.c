@@ -65,8 +65,9 @@ static json_t *try_route(const char *route)
     struct anert_error err;
     if (anert_device_open(&options, &device, &err) != ANERT_OK)
         return failure(doctor_reason(err.message, route));
+    struct anert_device_info info = anert_device_get_info(device);
     json_t *result =
-        json_pack("{so}", "device", doctor_string(anert_device_get_info(device).description));
+        json_pack("{sosb}", "device", doctor_string(info.description), "engine", info.has_engine);
     anert_device_close(device);
     return result;
 }

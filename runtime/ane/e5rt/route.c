@@ -1,6 +1,7 @@
 /* The e5rt route's device, its buffers, and compiling.
  *
- * A bundle that another process compiled is reported not to load, so every load compiles, into a
+ * ANEForge reports that a new process can open a bundle that another compiled, with
+ * e5rt_program_library_create, but that no op can be made of it. So every load compiles, into a
  * folder of its own that goes when the program does. */
 #include "runtime/ane/e5rt/e5rt.h"
 
@@ -26,14 +27,8 @@ static void look_up(struct ane_device *device, struct ane_lookup *lookup)
 
 static enum anert_status open_device(struct ane_device *base, struct ir_error *err)
 {
-    /* The compiler is another process, so a relative path would mean something else to it. */
-    const char *parent = getenv("TMPDIR");
-    if (!parent || *parent != '/')
-        parent = "/tmp";
-    ane_staging_sweep(parent);
-    return ane_staging_init_private(&((struct e5rt_device *)base)->staging, parent, err)
-               ? ANERT_OK
-               : ANERT_FAILED;
+    return ane_staging_init_temporary(&((struct e5rt_device *)base)->staging, err) ? ANERT_OK
+                                                                                   : ANERT_FAILED;
 }
 
 static void close_device(struct ane_device *base)
@@ -131,6 +126,7 @@ static void unload(struct ane_device *device, struct ane_program *loaded)
 
 const struct ane_route ane_route_e5rt = {
     .name = "e5rt",
+    .rules = IR_ROUTE_E5RT,
     .device_bytes = sizeof(struct e5rt_device),
     .program_bytes = sizeof(struct e5rt_program),
     .look_up = look_up,

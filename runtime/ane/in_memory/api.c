@@ -2,15 +2,10 @@
 
 #include "runtime/ane/explain.h"
 
-#define FRAMEWORK(folder, name) "/System/Library/" folder "/" name ".framework/" name
 #define MODEL "_ANEInMemoryModel"
 #define QOS_DEFAULT 21U
 
-static const struct {
-    char kind; /* '+' for a method of the class, '-' for one of its instances. */
-    const char *class, *selector;
-    enum ane_need need;
-} method_table[ANE_METHOD_COUNT] = {
+static const struct objc_method_name method_table[ANE_METHOD_COUNT] = {
     [ANE_DESCRIBE] = {'+', MODEL "Descriptor",
                       "modelWithMILText:weights:optionsPlist:", ANE_REQUIRED},
     [ANE_CREATE_MODEL] = {'+', MODEL, "inMemoryModelWithDescriptor:", ANE_REQUIRED},
@@ -49,30 +44,15 @@ static const struct ane_symbol surface_symbols[] = {
 
 static const struct ane_symbol core_symbols[] = {{"CFRelease", AT(surface_release)}, {0}};
 
-static void look_up_method(struct ane_api *api, enum ane_method method, struct ane_lookup *lookup)
-{
-    const struct objc *objc = &api->objc;
-    char kind = method_table[method].kind;
-    objc_id class = objc->find_class(method_table[method].class);
-    objc_sel selector = objc->selector(method_table[method].selector);
-    if (class && (kind == '+' ? objc->class_method : objc->instance_method)(class, selector)) {
-        api->methods[method].class = class;
-        api->methods[method].selector = selector;
-    } else {
-        ane_lookup_miss(lookup, method_table[method].need, "%c[%s %s]", kind,
-                        method_table[method].class, method_table[method].selector);
-    }
-}
-
 void ane_api_look_up(struct ane_api *api, struct ane_lookup *lookup)
 {
     ane_objc_look_up(&api->objc, lookup);
     bool can_ask = ane_lookup_complete(lookup);
-    ane_lookup_library(lookup, FRAMEWORK("Frameworks", "CoreFoundation"), core_symbols, api);
-    ane_lookup_library(lookup, FRAMEWORK("Frameworks", "IOSurface"), surface_symbols, api);
-    ane_lookup_library(lookup, FRAMEWORK("PrivateFrameworks", "AppleNeuralEngine"), NULL, NULL);
-    for (int method = 0; can_ask && method < ANE_METHOD_COUNT; method++)
-        look_up_method(api, (enum ane_method)method, lookup);
+    ane_lookup_library(lookup, ANE_FRAMEWORK("Frameworks", "CoreFoundation"), core_symbols, api);
+    ane_lookup_library(lookup, ANE_FRAMEWORK("Frameworks", "IOSurface"), surface_symbols, api);
+    ane_lookup_library(lookup, ANE_FRAMEWORK("PrivateFrameworks", "AppleNeuralEngine"), NULL, NULL);
+    if (can_ask)
+        ane_objc_find_methods(&api->objc, method_table, api->methods, ANE_METHOD_COUNT, lookup);
 }
 
 bool ane_api_ask(const struct ane_api *api, objc_id receiver, enum ane_method method,

@@ -3,7 +3,7 @@
 #ifndef RUNTIME_ANE_IN_MEMORY_API_H
 #define RUNTIME_ANE_IN_MEMORY_API_H
 
-#include "runtime/ane/in_memory/objc.h"
+#include "runtime/ane/objc.h"
 #include "runtime/ane/route.h"
 
 enum ane_method {
@@ -27,10 +27,7 @@ enum ane_method {
 
 struct ane_api {
     struct objc objc;
-    struct {
-        objc_id class;
-        objc_sel selector; /* NULL for an optional method that this system lacks. */
-    } methods[ANE_METHOD_COUNT];
+    struct objc_method methods[ANE_METHOD_COUNT];
 
     void *(*surface_create)(objc_id properties);
     int (*surface_lock)(void *surface, uint32_t options, uint32_t *seed);

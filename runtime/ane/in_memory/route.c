@@ -168,6 +168,7 @@ static enum anert_status run(struct ane_device *device, struct ane_binding *bind
 
 const struct ane_route ane_route_in_memory = {
     .name = "in-memory",
+    .rules = IR_ROUTE_IN_MEMORY,
     .device_bytes = sizeof(struct in_memory_device),
     .program_bytes = sizeof(struct in_memory_program),
     .uses_surfaces = true,

@@ -39,7 +39,7 @@ bool engine_has_rule(enum ir_rule rule)
 static struct ir_target engine_target(void)
 {
     struct ir_target target = {.chip = IR_CHIP_M4};
-    const char *number = setting("chip") ? strpbrk(setting("chip"), "12345") : NULL;
+    const char *number = setting("chip") ? strpbrk(setting("chip"), "123456") : NULL;
     if (number)
         target.chip = (enum ir_chip)(IR_CHIP_M1 + *number - '1');
     for (int rule = 0; rule < IR_RULE_COUNT; rule++) {
@@ -54,7 +54,8 @@ static void check_text(const struct engine_files *files, const struct mil_progra
     const struct mil_function *function = mil->functions;
     insist(function && !function->next && strcmp(function->name, "main") == 0,
            "a program must hold one function, named main");
-    insist(strstr(files->text.bytes, "buildInfo"), "a program must have its buildInfo");
+    insist(files->from_core_ml || strstr(files->text.bytes, "buildInfo"),
+           "a program must have its buildInfo");
     insist(!setting("macos") ||
                strtol(setting("macos"), NULL, 10) + 3 >= mil_opset_number(function),
            "this system does not know opset %s", function->opset);
@@ -104,6 +105,7 @@ static bool load_into_sim(struct engine_program *program, const struct engine_fi
                                .function = program->mil->functions,
                                .blob = {files->blob.bytes, files->blob.size_bytes},
                                .target = &target,
+                               .mixed = files->from_core_ml,
                                .ports = ports,
                                .input_count = body->input_count,
                                .output_count = body->output_count};
@@ -158,7 +160,8 @@ bool engine_will_run(const struct engine_program *program)
 bool engine_compile(const struct engine_files *files, const char *call, struct ir_error *err)
 {
     static double ready_at_seconds;
-    insist(world_seconds() >= ready_at_seconds, "a compile follows a failed one too soon");
+    insist(files->from_core_ml || world_seconds() >= ready_at_seconds,
+           "a compile follows a failed one too soon");
     insist(!text_has(files, "crash"), "crashing, as asked");
     while (text_has(files, "hang"))
         pause();
@@ -166,15 +169,16 @@ bool engine_compile(const struct engine_files *files, const char *call, struct i
     make_noise();
     ir_error_set(err, "CompilationFailure");
     struct engine_program *program = call_fails(call) ? NULL : build(files, err);
-    bool compiled = program && is_within(program, "compiles");
+    bool compiled = program && (is_within(program, "compiles") ||
+                                (files->from_core_ml && setting_is("spare", "coreml")));
     if (program)
         destroy(program);
-    if (!compiled)
+    if (!compiled && !files->from_core_ml)
         ready_at_seconds = world_seconds() + PAUSE_SECONDS;
     return compiled;
 }
 
-static void lay_out(struct engine_port *port, size_t align_bytes)
+static void lay_out(struct engine_port *port, size_t align_bytes, bool dense)
 {
     const struct ir_type *type = &port->type;
     port->width = ir_row_length(type);
@@ -182,8 +186,8 @@ static void lay_out(struct engine_port *port, size_t align_bytes)
     port->batches = type->rank >= 4 ? type->dims[0] : 1;
     port->channels = ir_type_count(type) / port->width / port->height / port->batches;
     port->row_stride = rt_layout_of(type, type->dtype, align_bytes).row_stride_bytes +
-                       (setting_is("strides", "wide") ? 192 : 0);
-    size_t gap = setting_is("strides", "uneven") ? 64 : 0;
+                       (!dense && setting_is("strides", "wide") ? 192 : 0);
+    size_t gap = !dense && setting_is("strides", "uneven") ? 64 : 0;
     port->plane_stride = (size_t)port->height * port->row_stride + gap;
     port->batch_stride = (size_t)port->channels * port->plane_stride + gap;
     port->size_bytes = (size_t)port->batches * port->batch_stride;
@@ -192,14 +196,14 @@ static void lay_out(struct engine_port *port, size_t align_bytes)
 struct engine_program *engine_load(const struct engine_files *files, const char *route,
                                    size_t align_bytes)
 {
-    if (engine_is_busy() || counts.loaded == MAX_LOADED)
+    if (!files->from_core_ml && (engine_is_busy() || counts.loaded >= MAX_LOADED))
         return NULL;
     struct ir_error err;
     struct engine_program *program = build(files, &err);
     insist(program, "a compiled program does not load: %s", err.message);
     program->route = route;
     for (size_t i = 0; i < program->port_count; i++)
-        lay_out(&program->ports[i], align_bytes);
+        lay_out(&program->ports[i], align_bytes, files->from_core_ml);
     counts.loaded++;
     counts.loads++;
     return program;

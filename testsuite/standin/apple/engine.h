@@ -1,4 +1,4 @@
-/* The compiler service and the engine that both routes lead to, played by `sim`. */
+/* The compiler service and the engine that all routes lead to, played by `sim`. */
 #ifndef TESTSUITE_STANDIN_APPLE_ENGINE_H
 #define TESTSUITE_STANDIN_APPLE_ENGINE_H
 
@@ -12,6 +12,7 @@
 /* A program's files, as they were when read. */
 struct engine_files {
     struct ir_file text, blob;
+    bool from_core_ml; /* Which has dense ports, no budget, and the CPU to fall back on. */
 };
 
 /* False if there is no text. The blob may be missing, and is then empty. */

@@ -151,7 +151,27 @@ METHOD(description)
     return object_word(make_string("%s", self->bytes));
 }
 
+/* Serves `alloc` too; an `init` then gives the object its contents. */
+METHOD(new_object)
+{
+    struct object *object = object_create((enum kind)self->number);
+    object->holds = 1;
+    return object_word(object);
+}
+
+METHOD(new_url)
+{
+    insist(arguments[0].object->bytes[0] == '/', "a file's URL needs an absolute path");
+    struct object *url = make(URL);
+    object_set_bytes(url, arguments[0].object->bytes, arguments[0].object->size_bytes);
+    return object_word(url);
+}
+
 const struct method foundation_methods[] = {
+    {'+', NO_KIND, "new", new_object, {0}, false},
+    {'+', NO_KIND, "alloc", new_object, {0}, false},
+    {'+', URL, "fileURLWithPath:", new_url, {STRING}, false},
+    {'-', URL, "fileSystemRepresentation", utf8, {0}, true},
     {'+', STRING, "stringWithUTF8String:", new_string, {ANY_WORD}, false},
     {'+', DATA, "dataWithBytes:length:", new_data, {ANY_WORD, ANY_WORD}, false},
     {'+', NUMBER, "numberWithUnsignedLong:", new_number, {ANY_WORD}, false},

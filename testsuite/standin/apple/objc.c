@@ -3,14 +3,9 @@
 
 #include <string.h>
 
-/* Callers cast the send to each method's own type, as the real one demands. */
-#ifdef __clang__
-#define CALLED_BY_ANY_TYPE __attribute__((no_sanitize("function")))
-#else
-#define CALLED_BY_ANY_TYPE
-#endif
-
-static const struct method *const tables[] = {foundation_methods, model_methods, request_methods};
+static const struct method *const tables[] = {foundation_methods,        model_methods,
+                                              request_methods,           coreml_model_methods,
+                                              coreml_prediction_methods, coreml_plan_methods};
 
 /* The pools of a thread are a chain of arrays, each with the one before it as its state. */
 static _Thread_local struct object *top_pool;
@@ -44,27 +39,33 @@ EXPORT void objc_autoreleasePoolPop(void *pool)
     object_release(popped);
 }
 
-/* `number` is otherwise unused in the private classes' objects, and counts the caller's holds. */
+EXPORT const void *const _NSConcreteGlobalBlock[32]; /* NOLINT(bugprone-reserved-identifier) */
+
 static struct object *holdable(void *pointer, const char *user)
 {
     struct object *object = expect(pointer, NO_KIND, user);
-    insist(object->kind >= SURFACE_OBJECT && object->kind <= REQUEST,
-           "%s is imitated for the private classes only, and got %s", user,
-           kind_names[object->kind]);
+    insist(object->kind >= SURFACE_OBJECT && object->kind <= ML_PLAN, "%s is not imitated for %s",
+           user, kind_names[object->kind]);
     return object;
+}
+
+void abandon(struct object *object)
+{
+    object->holds--;
+    object_release(object);
 }
 
 EXPORT void *objc_retain(void *pointer)
 {
     ENTER();
-    holdable(pointer, __func__)->number++;
+    holdable(pointer, __func__)->holds++;
     return object_retain(pointer);
 }
 
 EXPORT void objc_release(void *pointer)
 {
     ENTER();
-    insist(holdable(pointer, __func__)->number-- > 0, "an object is released but was not retained");
+    insist(holdable(pointer, __func__)->holds-- > 0, "an object is released but was not retained");
     insist(top_pool, "an object is released with no pool in place");
     object_release(pointer);
 }
@@ -73,10 +74,11 @@ EXPORT void *objc_getClass(const char *name)
 {
     static struct object classes[KIND_COUNT];
     ENTER();
-    if (lookup_fails(name) ||
-        !framework_is_open(name[0] == '_' ? "AppleNeuralEngine" : "Foundation"))
+    if (lookup_fails(name) || !framework_is_open(name[0] == '_'   ? "AppleNeuralEngine"
+                                                 : name[0] == 'M' ? "CoreML"
+                                                                  : "Foundation"))
         return NULL;
-    for (int kind = STRING; kind <= DEVICE_INFO; kind++) {
+    for (int kind = STRING; kind <= ML_ENGINE; kind++) {
         if (strcmp(kind_names[kind], name) != 0)
             continue;
         classes[kind] = (struct object){.magic = OBJECT_MAGIC, .kind = CLASS, .number = kind};
@@ -133,6 +135,12 @@ static struct object **check_arguments(const struct method *method, const union 
             break;
         case QOS:
             insist((uint32_t)arguments[i].number == 21, "%s needs a QoS of 21", method->selector);
+            break;
+        case BLOCK:
+            insist(arguments[i].block && arguments[i].block->isa == _NSConcreteGlobalBlock &&
+                       arguments[i].block->flags == 1 << 28 && arguments[i].block->invoke &&
+                       arguments[i].block->descriptor[1] >= sizeof(struct block),
+                   "%s needs a global block", method->selector);
             break;
         case ERROR_SLOT:
             slot = arguments[i].objects;

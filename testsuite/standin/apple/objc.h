@@ -11,11 +11,12 @@ union word {
     struct object *object;
     struct object **objects;
     const char *text;
+    const struct block *block;
     uintptr_t number;
 };
 
 /* What a method takes, besides objects of one kind. */
-enum { ANY_WORD = KIND_COUNT, NIL, QOS, ERROR_SLOT };
+enum { ANY_WORD = KIND_COUNT, NIL, QOS, ERROR_SLOT, BLOCK };
 
 struct method {
     char side; /* '+' or '-' */
@@ -32,6 +33,8 @@ struct method {
                            __attribute__((unused)) const union word *arguments)
 
 extern const struct method foundation_methods[], model_methods[], request_methods[];
+extern const struct method coreml_model_methods[], coreml_prediction_methods[],
+    coreml_plan_methods[];
 
 static inline union word object_word(struct object *object)
 {
@@ -42,6 +45,24 @@ static inline union word number_word(uintptr_t number)
 {
     return (union word){.number = number};
 }
+
+/* As Clang's Block-ABI-Apple lays one out. */
+struct block {
+    const void *isa;
+    int flags, reserved;
+    void (*invoke)(void);
+    const unsigned long *descriptor;
+};
+
+/* Callers cast the send to each method's own type, and we cast a block's function likewise. */
+#ifdef __clang__
+#define CALLED_BY_ANY_TYPE __attribute__((no_sanitize("function")))
+#else
+#define CALLED_BY_ANY_TYPE
+#endif
+
+/* Ends an object whose `init` has failed. */
+void abandon(struct object *object);
 
 /* All of these are autoreleased. */
 struct object *make(enum kind kind);

@@ -81,7 +81,7 @@ static void configure(const char *text)
     static const char known[] =
         " chip macos machine missing allow strides report order unread keys "
         "placed reload cache wrong busy fail refuse crash hang pace exit compiles runs stdout plan "
-        "backings ";
+        "backings spare ";
     ENTER();
     snprintf(settings.text, sizeof settings.text, "%s", text);
     settings.count = 0;
@@ -156,6 +156,8 @@ static struct library {
     {.path = "/System/Library/Frameworks/CoreFoundation.framework/CoreFoundation", {"CF"}},
     {.path = "/System/Library/Frameworks/IOSurface.framework/IOSurface",
      {"IOSurface", "kIOSurface"}},
+    {.path = "/usr/lib/libSystem.B.dylib", {"_NSConcrete"}},
+    {.path = "/System/Library/Frameworks/CoreML.framework/CoreML"},
     {.path = "/System/Library/PrivateFrameworks/AppleNeuralEngine.framework/AppleNeuralEngine"},
     {.path = "/System/Library/PrivateFrameworks/Espresso.framework/Espresso", {"e5rt_"}},
 };

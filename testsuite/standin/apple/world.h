@@ -52,6 +52,22 @@ enum kind {
     MODEL,
     REQUEST,
     DEVICE_INFO,
+    URL,
+    ML_MODEL,
+    ML_CONFIGURATION,
+    ML_ARRAY,
+    ML_VALUE,
+    ML_FEATURES,
+    ML_OPTIONS,
+    ML_PLAN,
+    ML_STRUCTURE,
+    ML_PROGRAM,
+    ML_FUNCTION,
+    ML_BLOCK,
+    ML_OPERATION,
+    ML_USAGE,
+    ML_CPU,
+    ML_ENGINE,
     E5_CONFIG,
     E5_COMPILER,
     E5_OPTIONS,
@@ -80,6 +96,7 @@ struct object {
     char *bytes; /* Terminated, and freed with the object. */
     size_t size_bytes;
     int64_t number;
+    long holds;  /* The references that the caller must release. */
     void *state; /* Freed with the object, after `finalize`. */
     void (*finalize)(struct object *object);
 };

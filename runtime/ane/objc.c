@@ -1,4 +1,4 @@
-#include "runtime/ane/in_memory/objc.h"
+#include "runtime/ane/objc.h"
 
 #define AT(member) offsetof(struct objc, member), ANE_REQUIRED
 
@@ -31,6 +31,21 @@ void ane_objc_look_up(struct objc *objc, struct ane_lookup *lookup)
     for (int i = 0; objc->find_class && i < OBJC_CLASSES; i++) {
         if (!(objc->classes[i] = objc->find_class(class_names[i])))
             ane_lookup_miss(lookup, ANE_REQUIRED, "%s", class_names[i]);
+    }
+}
+
+void ane_objc_find_methods(const struct objc *objc, const struct objc_method_name *names,
+                           struct objc_method *out, size_t count, struct ane_lookup *lookup)
+{
+    for (const struct objc_method_name *name = names; name < names + count; name++, out++) {
+        objc_id class = objc->find_class(name->class);
+        objc_sel selector = objc->selector(name->selector);
+        if (class &&
+            (name->kind == '+' ? objc->class_method : objc->instance_method)(class, selector))
+            *out = (struct objc_method){class, selector};
+        else
+            ane_lookup_miss(lookup, name->need, "%c[%s %s]", name->kind, name->class,
+                            name->selector);
     }
 }
 
@@ -87,10 +102,16 @@ objc_id ane_objc_get(const struct objc *objc, objc_id receiver, const char *sele
     return OBJC_METHOD(objc, objc_id, objc_id, objc_sel)(receiver, objc->selector(selector));
 }
 
+bool ane_objc_is_a(const struct objc *objc, objc_id object, objc_id class)
+{
+    return object && class &&
+           OBJC_METHOD(objc, bool, objc_id, objc_sel,
+                       objc_id)(object, objc->selector("isKindOfClass:"), class);
+}
+
 static bool is_a(const struct objc *objc, objc_id object, enum objc_class class)
 {
-    return object && OBJC_METHOD(objc, bool, objc_id, objc_sel, objc_id)(
-                         object, objc->selector("isKindOfClass:"), objc->classes[class]);
+    return ane_objc_is_a(objc, object, objc->classes[class]);
 }
 
 const char *ane_objc_text(const struct objc *objc, objc_id string)

@@ -1,7 +1,7 @@
-/* Objective-C from plain C: the runtime, and the little of Foundation that the in-memory route
- * needs. Results are autoreleased, so every caller has a pool. */
-#ifndef RUNTIME_ANE_IN_MEMORY_OBJC_H
-#define RUNTIME_ANE_IN_MEMORY_OBJC_H
+/* Objective-C from plain C: the runtime, and the little of Foundation that the routes need.
+ * Results are autoreleased, so every caller has a pool. */
+#ifndef RUNTIME_ANE_OBJC_H
+#define RUNTIME_ANE_OBJC_H
 
 #include "runtime/ane/lookup.h"
 
@@ -31,6 +31,21 @@ struct objc {
 
 void ane_objc_look_up(struct objc *objc, struct ane_lookup *lookup);
 
+struct objc_method_name {
+    char kind; /* '+' for a method of the class, '-' for one of its instances. */
+    const char *class, *selector;
+    enum ane_need need;
+};
+
+struct objc_method {
+    objc_id class;
+    objc_sel selector; /* NULL for an optional method that this system lacks. */
+};
+
+/* For classes of frameworks that are open. */
+void ane_objc_find_methods(const struct objc *objc, const struct objc_method_name *names,
+                           struct objc_method *out, size_t count, struct ane_lookup *lookup);
+
 /* Constructors return NULL on failure, or when given a NULL, which a collection would throw on. */
 objc_id ane_objc_string(const struct objc *objc, const char *text);
 objc_id ane_objc_data(const struct objc *objc, const void *bytes, size_t size_bytes);
@@ -41,6 +56,8 @@ objc_id ane_objc_dictionary(const struct objc *objc, const objc_id *keys, const 
 
 /* Sends a message that takes nothing and returns an object. */
 objc_id ane_objc_get(const struct objc *objc, objc_id receiver, const char *selector);
+
+bool ane_objc_is_a(const struct objc *objc, objc_id object, objc_id class);
 
 /* Readers take any object or NULL. Unless it has the right class they return NULL, 0 or, for a
  * number, -1: an unknown selector would throw an exception that C cannot catch. */
