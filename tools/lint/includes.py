@@ -19,7 +19,7 @@ ALLOWED: dict[str, tuple[str, ...]] = {
     "passes/": ("ir/",),
     "compiler/frontend/": ("ir/", "passes/"),
     "compiler/analysis/": ("ir/", "passes/"),
-    "compiler/output/": ("ir/", "passes/"),
+    "compiler/output/": ("ir/", "passes/", "compiler/anec.h"),
     "compiler/": ("ir/", "passes/"),
     "runtime/": ("ir/",),
     "tools/lm/": (*PUBLIC, "ir/support/", "ir/format/", "ir/encoding.h", "ir/limits.h"),
