@@ -59,8 +59,11 @@ static void record_for_text(struct answer *a, const struct anelm_piece *piece)
     json_t *top = json_object();
     for (size_t i = 0; i < piece->top_count; i++) {
         json_t *text = token_text(&piece->top[i]);
-        if (text && !json_object_get(top, json_string_value(text)))
-            top = ir_json_with(top, json_string_value(text), token_logprob(&piece->top[i]));
+        const char *key = json_string_value(text);
+        size_t length = json_string_length(text);
+        if (!json_object_getn(top, key, length))
+            a->out_of_memory |=
+                json_object_setn_new(top, key, length, token_logprob(&piece->top[i])) != 0;
         json_decref(text);
     }
     if (!a->logprobs)
