@@ -1,5 +1,6 @@
 /* The formats that anec reads and writes, and the choice among them. */
 #include "compiler/driver/driver.h"
+#include "compiler/frontend/onnx/onnx.h"
 #include "compiler/output/package/package.h"
 #include "ir/format/foreign.h"
 #include "ir/limits.h"
@@ -8,7 +9,7 @@
 #include <strings.h>
 
 /* An input that none of them recognises is taken for the first. */
-static const struct frontend *const frontends[] = {&frontend_gir, &frontend_mil, &frontend_package};
+static const struct frontend *const frontends[] = {&frontend_gir, &frontend_mil, &frontend_package, &frontend_onnx};
 
 /* Likewise for an output with some other suffix. */
 static const struct output_form *const forms[] = {&output_artifact, &output_package};

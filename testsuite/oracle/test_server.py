@@ -84,8 +84,9 @@ def test_errors_become_the_clients_exceptions(client):
     with pytest.raises(openai.BadRequestError) as raised:
         client.chat.completions.create(model="smol", messages=QUESTION, n=2)
     assert (raised.value.param, raised.value.code) == ("n", "unsupported_parameter")
-    with pytest.raises(openai.BadRequestError, match="context_length_exceeded"):
+    with pytest.raises(openai.BadRequestError) as raised:
         client.completions.create(model="smol", prompt="a b " * 200, stream=True)
+    assert raised.value.code == "context_length_exceeded"
 
 
 def some_request(seed):

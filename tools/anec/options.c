@@ -8,8 +8,8 @@
 
 static const struct cli_flag compile_flags[] = {
     {"-o, --output", "OUT", CLI_STRING, AT(output),
-     "Write OUT, and for MIL also the manifest and the weights beside it. Without it, or with "
-     "'-', the text alone goes to stdout."},
+     "Write OUT: a .mlpackage, or MIL with the manifest and the weights beside it. Without it, or "
+     "with '-', the text alone goes to stdout."},
     {"--emit", "mil|gir|json|dot", CLI_CHOICE, AT(emit),
      "What to write. The default follows the suffix of OUT, and is otherwise mil."},
     {"--weights", "FILE", CLI_LIST, AT(weights),
@@ -83,8 +83,8 @@ static const struct cli_command command = {
     .name = "anec",
     .operands = "FILE",
     .summary =
-        "Compiles a graph for the Apple Neural Engine. FILE is GIR, MIL, a .mlmodelc folder, "
-        "or - for stdin.",
+        "Compiles a graph for the Apple Neural Engine. FILE is GIR, ONNX, a .mlpackage, MIL, a "
+        ".mlmodelc folder, or - for stdin.",
     .max_operands = 1,
     .groups = groups,
     .words = words,
