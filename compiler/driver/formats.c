@@ -9,7 +9,8 @@
 #include <strings.h>
 
 /* An input that none of them recognises is taken for the first. */
-static const struct frontend *const frontends[] = {&frontend_gir, &frontend_mil, &frontend_package, &frontend_onnx};
+static const struct frontend *const frontends[] = {&frontend_gir, &frontend_mil, &frontend_package,
+                                                   &frontend_onnx};
 
 /* Likewise for an output with some other suffix. */
 static const struct output_form *const forms[] = {&output_artifact, &output_package};

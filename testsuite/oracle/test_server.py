@@ -38,9 +38,15 @@ def test_models(client):
 def test_a_chat_is_that_of_transformers(client, smollm2_folder):
     tokenizer = transformers.AutoTokenizer.from_pretrained(smollm2_folder)
     model = transformers.AutoModelForCausalLM.from_pretrained(smollm2_folder, dtype=torch.float32)
-    prompt = tokenizer.apply_chat_template(QUESTION, add_generation_prompt=True, return_tensors="pt")
+    prompt = tokenizer.apply_chat_template(
+        QUESTION, add_generation_prompt=True, return_tensors="pt"
+    )
     result = model.generate(
-        **prompt, max_new_tokens=30, do_sample=False, output_logits=True, return_dict_in_generate=True
+        **prompt,
+        max_new_tokens=30,
+        do_sample=False,
+        output_logits=True,
+        return_dict_in_generate=True,
     )
     new = result.sequences[0, prompt["input_ids"].shape[1] :]
 
@@ -51,13 +57,17 @@ def test_a_chat_is_that_of_transformers(client, smollm2_folder):
     assert answer.usage.prompt_tokens == prompt["input_ids"].shape[1]
     assert answer.usage.completion_tokens == len(new)
     theirs = [logits[0].log_softmax(-1)[token].item() for logits, token in zip(result.logits, new)]
-    assert [entry.logprob for entry in choice.logprobs.content] == pytest.approx(theirs[:-1], abs=0.02)
+    assert [entry.logprob for entry in choice.logprobs.content] == pytest.approx(
+        theirs[:-1], abs=0.02
+    )
 
 
 def test_a_streamed_chat(client):
     request = {"model": "smol", "messages": QUESTION, "stop": " Par", "logprobs": True}
     whole = client.chat.completions.create(**request)
-    with client.chat.completions.stream(**request, stream_options={"include_usage": True}) as stream:
+    with client.chat.completions.stream(
+        **request, stream_options={"include_usage": True}
+    ) as stream:
         final = stream.get_final_completion()
     assert final.choices[0].message.content == whole.choices[0].message.content
     assert final.choices[0].message.content == "The capital of France is"
@@ -104,7 +114,9 @@ def choices_of(server, seed):
 
 
 def misbehave(server, number):
-    endless = json.dumps(some_request(number) | {"max_tokens": 600, "ignore_eos": True, "stream": True})
+    endless = json.dumps(
+        some_request(number) | {"max_tokens": 600, "ignore_eos": True, "stream": True}
+    )
     kind = number // 10 % 4
     if kind == 0:
         assert server.call("/chat/completions", endless[:-9])[0] == 400

@@ -70,7 +70,9 @@ class Serve(ModelRuns):
         whole = self.answer(CHAT, HELLO)
         events = self.answer(CHAT, HELLO, stream=True)
         choices = [event["choices"][0] for event in events]
-        self.assertEqual([c["finish_reason"] for c in choices], [None] * len(choices[1:]) + ["length"])
+        self.assertEqual(
+            [c["finish_reason"] for c in choices], [None] * len(choices[1:]) + ["length"]
+        )
         self.assertEqual(choices[0]["delta"]["role"], "assistant")
         text = "".join(c["delta"].get("content", "") for c in choices)
         self.assertEqual(text, whole["choices"][0]["message"]["content"])
@@ -92,7 +94,9 @@ class Serve(ModelRuns):
         content = self.choice(CHAT, HELLO, logprobs=True, top_logprobs=3)["logprobs"]["content"]
         self.assertEqual([len(entry["top_logprobs"]) for entry in content], [3] * 6)
         for entry in content:
-            self.assertEqual(entry["top_logprobs"][0], {k: entry[k] for k in entry["top_logprobs"][0]})
+            self.assertEqual(
+                entry["top_logprobs"][0], {k: entry[k] for k in entry["top_logprobs"][0]}
+            )
             self.assertEqual(entry["token"], bytes(entry["bytes"]).decode(errors="replace"))
             self.assertLess(entry["logprob"], 0)
         events = self.answer(CHAT, HELLO, logprobs=True, top_logprobs=3, stream=True)
@@ -112,7 +116,9 @@ class Serve(ModelRuns):
             flags = ["--adapter", name] if name != "m" else ["--max-rank", 2]
             alone = self.generate("-p", prompt, "-n", 40, "--ctx", 512, *flags)
             self.assertEqual((answer["model"], answer["choices"][0]["text"]), (name, alone["text"]))
-            self.assertEqual(answer["usage"]["prompt_tokens_details"]["cached_tokens"] > 0, is_reused)
+            self.assertEqual(
+                answer["usage"]["prompt_tokens_details"]["cached_tokens"] > 0, is_reused
+            )
         self.assert_refused(404, "'m', 'p', 'q'", TEXT, {**STORY, "model": "r"})
 
     def test_what_reaches_the_template(self):
@@ -166,7 +172,11 @@ class Serve(ModelRuns):
     def test_keys_hosts_and_origins(self):
         self.start("--api-key=secret", "--allow-host=mine.test", "--allow-origin=http://app.test")
         key = {"Authorization": "Bearer secret"}
-        for wrong in {}, {"Authorization": "Bearer secre"}, {"Authorization": "Bearer secretsecret"}:
+        for wrong in (
+            {},
+            {"Authorization": "Bearer secre"},
+            {"Authorization": "Bearer secretsecret"},
+        ):
             self.assert_refused(401, "API key", TEXT, STORY, wrong)
         for host in "other.test", "localhost.other.test", "localhost:80@other.test":
             self.assert_refused(403, "--allow-host", "/models", None, {**key, "Host": host})

@@ -6,6 +6,7 @@
 
 extern const struct cli_command generate_command;
 extern const struct cli_command chat_command;
+extern const struct cli_command serve_command;
 extern const struct cli_command tokenize_command;
 extern const struct cli_command perplexity_command;
 extern const struct cli_command train_command;

@@ -21,9 +21,8 @@ static const struct cli_command bench_command = {
 };
 
 static const struct cli_command *const commands[] = {
-    &generate_command,   &chat_command,  &tokenize_command,
-    &perplexity_command, &train_command, &merge_command,
-    &bench_command,      &cache_command, NULL,
+    &generate_command, &chat_command,  &serve_command, &tokenize_command, &perplexity_command,
+    &train_command,    &merge_command, &bench_command, &cache_command,    NULL,
 };
 
 static const struct cli_command program = {
