@@ -23,16 +23,13 @@ struct ir_region *gir_add_region(struct gir_elaborator *e, enum ir_region_kind k
     return region;
 }
 
-static struct ir_region *region_for(struct gir_elaborator *e, enum ir_opcode opcode,
-                                    const union ir_attrs *attrs)
+static struct ir_region *region_for(struct gir_elaborator *e, enum ir_opcode opcode)
 {
     if (e->block)
         return e->block;
     if (opcode == IR_OUTPUT || ir_opcode_is(opcode, IR_OP_SOURCE | IR_OP_DERIVED_ONLY))
         return e->builder.graph->sources; /* The builder knows where these go. */
     enum ir_region_kind kind = ir_opcode_is(opcode, IR_OP_GLUE) ? IR_REGION_GLUE : IR_REGION_KERNEL;
-    if (ir_opcode_is(opcode, IR_OP_HOST_ONLY) || (opcode == IR_CAST && attrs->cast.dtype == IR_I32))
-        kind = IR_REGION_HOST;
     if (!e->loose || e->loose->kind != kind)
         e->loose = gir_add_region(e, kind, NULL);
     if (e->loose)
@@ -46,7 +43,7 @@ struct gir_value gir_emit(struct gir_elaborator *e, const struct gir_node *node,
 {
     struct ir_builder *b = &e->builder;
     b->loc = gir_loc(e, node);
-    b->region = region_for(e, opcode, attrs);
+    b->region = region_for(e, opcode);
     if (!b->region)
         return GIR_ERROR;
     struct ir_op *op = ir_build(b, opcode, operands, operand_count, attrs);
