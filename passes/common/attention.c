@@ -76,7 +76,7 @@ static struct mask level_mask(struct pass_context *cx, struct ir_op *given, stru
     struct ir_op *top =
         given->type->rank ? pass_derive(cx, ir_reduce(b, IR_REDUCE_MAX, given, -1)) : given;
     struct mask mask;
-    mask.alive = pass_derive(cx, ir_with_number(b, IR_GREATER, top, -0x1p16));
+    mask.alive = pass_derive(cx, ir_with_number(b, IR_GREATER_EQUAL, top, -IR_F16_MAX));
     top = pass_derive(cx, ir_clip(b, top, -IR_F16_MAX, 0));
     struct ir_op *least =
         later ? choose(cx, later, dtype, LATER, PADDED) : ir_scalar(b, dtype, MASKED);

@@ -1,12 +1,7 @@
+/* conv_transpose as a conv. */
 #include "passes/common/expand.h"
 
-#include "ir/support/fp16.h"
 #include "passes/common/derive.h"
-
-static struct ir_builder among_weights(const struct pass_context *cx)
-{
-    return (struct ir_builder){cx->graph, cx->b->diags, cx->graph->derived, NULL, cx->b->loc};
-}
 
 /* Puts stride - 1 zeros between neighbours along an axis. */
 static struct ir_op *spread(struct ir_builder *b, struct ir_op *x, int axis, int64_t stride)
@@ -24,19 +19,6 @@ static struct ir_op *spread(struct ir_builder *b, struct ir_op *x, int axis, int
     return ir_slice(b, x, axis, 0, (size - 1) * stride + 1);
 }
 
-/* Reverses each row of a matrix, by a product with ones on the other diagonal. */
-static struct ir_op *reverse_rows(struct pass_context *cx, struct ir_op *x, int64_t size)
-{
-    if (size == 1)
-        return x;
-    struct ir_builder weights = among_weights(cx), *b = &weights;
-    struct ir_op *index = ir_build(b, IR_RANGE, NULL, 0, &(union ir_attrs){.range = {size}});
-    struct ir_op *sums = ir_binary(b, IR_ADD, index, ir_reshape(b, index, IR_INTS(size, 1)));
-    struct ir_op *exchange =
-        ir_cast(b, ir_with_number(b, IR_EQUAL, sums, (double)(size - 1)), x->type->dtype);
-    return pass_derive(cx, ir_matmul(cx->b, x, exchange, false, false));
-}
-
 /* [C, O/groups, kh, kw] as [O, C/groups, kh, kw], with each kernel turned half round. */
 static struct ir_op *turn_kernel(struct pass_context *cx, struct ir_op *w, int64_t groups)
 {
@@ -44,7 +26,11 @@ static struct ir_op *turn_kernel(struct pass_context *cx, struct ir_op *w, int64
     const int64_t *dims = w->type->dims;
     int64_t height = w->type->rank == 4 ? dims[2] : 1, width = w->type->rank == 4 ? dims[3] : 1;
     w = pass_derive(cx, ir_reshape(b, w, IR_INTS(groups, -1, dims[1], height * width)));
-    w = reverse_rows(cx, pass_derive(cx, ir_swap_axes(b, w, 1, 2)), height * width);
+    w = pass_derive(cx, ir_swap_axes(b, w, 1, 2));
+    if (height * width > 1) {
+        union ir_attrs reversed = {.strided_slice = {3, height * width - 1, height * width, -1}};
+        w = pass_derive(cx, ir_build(b, IR_STRIDED_SLICE, &w, 1, &reversed));
+    }
     return pass_derive(cx, ir_reshape(b, w, IR_INTS(groups * dims[1], -1, height, width)));
 }
 
