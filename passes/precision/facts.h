@@ -43,6 +43,9 @@ static inline bool precision_is_huge(double number)
     return fabs(number) >= PRECISION_HUGE_LIMIT;
 }
 
+/* Whether fp16 changes the gap from a number to 1 or -1 by more than 3%. */
+bool precision_loses_gap(double number);
+
 bool precision_compares(enum ir_opcode opcode);
 
 /* Whether each element of the result is one of the operands', or a mean of some. */

@@ -44,8 +44,7 @@ static void set_guard(struct precision_fact *fact, double guard, bool lost, int 
     fact->factor_count = factor_count <= MAX_FACTORS ? factor_count : 0;
 }
 
-/* The gap from a number to 1 or -1, if rounding the number changes that by more than 3%. */
-static bool loses_gap(double number)
+bool precision_loses_gap(double number)
 {
     double gap = fabs(1 - fabs(number));
     return gap < largest_epsilon &&
@@ -58,11 +57,13 @@ static bool find_gap(const struct precision *precision, const struct ir_op *op,
 {
     double gap = 0;
     bool has_one = false;
-    if (op->opcode == IR_CLIP && (loses_gap(op->attrs->clip.max) || loses_gap(op->attrs->clip.min)))
-        gap = 1 - fabs(loses_gap(op->attrs->clip.max) ? op->attrs->clip.max : op->attrs->clip.min);
+    if (op->opcode == IR_CLIP &&
+        (precision_loses_gap(op->attrs->clip.max) || precision_loses_gap(op->attrs->clip.min)))
+        gap = 1 - fabs(precision_loses_gap(op->attrs->clip.max) ? op->attrs->clip.max
+                                                                : op->attrs->clip.min);
     for (int i = 0; i < op->operand_count; i++) {
         const struct precision_fact *x = precision_operand(precision, op, i);
-        bool near = precision_is_number(x) && loses_gap(x->low);
+        bool near = precision_is_number(x) && precision_loses_gap(x->low);
         gap = near ? 1 - fabs(x->low) : x->near_one ? x->culprit : gap;
         has_one |= near || (precision_is_number(x) && fabs(x->low) == 1);
     }

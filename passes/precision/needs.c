@@ -276,6 +276,40 @@ static bool is_periodic_or_steps(const struct ir_op *op)
     return op->type->dtype == IR_I32;
 }
 
+static bool is_large_number(const struct precision_fact *x)
+{
+    return precision_is_number(x) && is_large(x) && !precision_is_huge(x->low);
+}
+
+/* The number that an op adds to data, if it is so large that the sum has no fraction; else 0. */
+static double large_offset(const struct precision *precision, const struct ir_op *op)
+{
+    for (int i = 0; i < 2 && (op->opcode == IR_ADD || op->opcode == IR_SUB); i++) {
+        const struct precision_fact *number = precision_operand(precision, op, i);
+        if (is_large_number(number) && precision_operand(precision, op, 1 - i)->from_data)
+            return op->opcode == IR_SUB && i == 1 ? -number->low : number->low;
+    }
+    return 0;
+}
+
+/* x - 5000 suggests an x near 5000, and (x + 5000) - 5000 is sure to lose x. */
+static void check_digits(struct precision *precision, const struct ir_op *op)
+{
+    struct precision_fact *fact = &precision->facts[op->id];
+    const struct precision_fact *x = precision_operand(precision, op, 0);
+    double offset = large_offset(precision, op);
+    if (offset != 0)
+        require(fact, PRECISION_WISH, PRECISION_DIGITS, offset);
+    for (int i = 0; i < 2 && offset != 0; i++) {
+        if (large_offset(precision, ir_operand(op, i)) * offset >= 0)
+            continue;
+        require(fact, PRECISION_EXACT, PRECISION_DIGITS, offset);
+        require(precision_operand(precision, op, i), PRECISION_EXACT, PRECISION_DIGITS, -offset);
+    }
+    if (op->opcode == IR_POW && precision_is_number(x) && precision_loses_gap(x->low))
+        require(fact, PRECISION_EXACT, PRECISION_DIGITS, x->low);
+}
+
 static enum precision_need need_for_integers(struct precision *precision, const struct ir_op *op)
 {
     const struct precision_fact *x = precision_operand(precision, op, 0);
@@ -286,10 +320,7 @@ static enum precision_need need_for_integers(struct precision *precision, const 
         for (int i = 0; i < op->operand_count; i++)
             if (precision_operand(precision, op, i)->index)
                 return PRECISION_EXACT;
-        return ir_opcode_is(opcode, IR_OP_ELEMENTWISE) && opcode != IR_FLOOR && opcode != IR_CEIL &&
-                       opcode != IR_ROUND
-                   ? PRECISION_WISH
-                   : PRECISION_ANY;
+        return PRECISION_ANY;
     }
     if (opcode == IR_OUTPUT)
         return x->index == PRECISION_PURE_INDEX && x->whole ? PRECISION_EXACT : PRECISION_ANY;
@@ -338,6 +369,12 @@ void precision_find_need(struct precision *precision, const struct ir_op *op)
     check_range(precision, op);
     if (reads_f32(op))
         require(fact, need_for_integers(precision, op), PRECISION_INTEGERS, 0);
+    if (reads_f32(op) && is_periodic_or_steps(op) && ir_opcode_is(op->opcode, IR_OP_ELEMENTWISE) &&
+        op->opcode != IR_FLOOR && op->opcode != IR_CEIL && op->opcode != IR_ROUND)
+        require(fact, PRECISION_WISH, PRECISION_STEPS,
+                0); /* It is on the host, and draws its operands. */
+    if (op->type->dtype == IR_F32)
+        check_digits(precision, op);
     check_guards(precision, op);
     if (fact->need)
         pass_on(precision, op);

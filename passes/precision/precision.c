@@ -59,5 +59,11 @@ struct ir_spelling precision_explain(const struct precision_fact *fact)
         snprintf(why.text, sizeof why.text,
                  "it is part of a guard against zero, and fp16 cannot hold the guard's %g",
                  fact->culprit);
+    else if (fact->cause == PRECISION_DIGITS)
+        snprintf(why.text, sizeof why.text, "fp16 has too few digits for numbers near %g",
+                 fact->culprit);
+    else if (fact->cause == PRECISION_STEPS)
+        snprintf(why.text, sizeof why.text,
+                 "it leads to an integer, a remainder or a sine, which magnify any rounding");
     return why;
 }

@@ -14,7 +14,14 @@ enum precision_need {
     PRECISION_EXACT,
 };
 
-enum precision_cause { PRECISION_INTEGERS, PRECISION_HUGE, PRECISION_TINY, PRECISION_GUARD };
+enum precision_cause {
+    PRECISION_INTEGERS,
+    PRECISION_HUGE,
+    PRECISION_TINY,
+    PRECISION_GUARD,
+    PRECISION_DIGITS,
+    PRECISION_STEPS,
+};
 
 /* A form of the op that is right in fp16. */
 enum precision_rewrite {
