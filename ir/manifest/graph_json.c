@@ -151,6 +151,45 @@ json_t *ir_op_to_json(const struct ir_op *op, const uint32_t *positions)
     return with_op(json_object(), op, positions);
 }
 
+/* The words of format 1. These lists never change. */
+static const char format_1_ops[] =
+    " add sub mul div pow maximum minimum greater less equal select neg abs exp log sqrt rsqrt tanh"
+    " sigmoid relu silu erf gelu clip cast sin cos reduce_sum reduce_mean reduce_max softmax"
+    " rms_norm layer_norm conv conv_transpose matmul linear sdpa reshape transpose tile pad slice"
+    " concat gather scatter_add range ";
+static const char format_1_attrs[] =
+    " mode min max dtype axes keep_dims axis eps strides pad dilations groups transpose_x"
+    " transpose_y causal shape perm reps value start size ";
+
+static bool lists(const char *words, const char *word)
+{
+    const char *at = words;
+    while ((at = strstr(at + 1, word)) && (at[-1] != ' ' || at[strlen(word)] != ' '))
+        continue;
+    return at != NULL;
+}
+
+bool ir_op_is_of_format_1(const struct ir_op *op)
+{
+    const struct ir_op_info *info = &ir_op_table[op->opcode];
+    bool is_old = lists(format_1_ops, info->name);
+    for (int i = 0; is_old && i < info->attrs->count; i++) {
+        const struct ir_attr_info *field = &info->attrs->fields[i];
+        if (lists(format_1_attrs, field->name))
+            continue;
+        json_t *value = attr_to_json(op->attrs, field);
+        json_t *usual = attr_to_json(&info->attrs->defaults, field);
+        is_old = json_equal(value, usual);
+        json_decref(value);
+        json_decref(usual);
+    }
+    /* These took only floats then, or only numbers. */
+    enum ir_dtype last =
+        op->operand_count ? ir_operand(op, op->operand_count - 1)->type->dtype : IR_F32;
+    return is_old && !(op->opcode == IR_POW && last == IR_I32) &&
+           !((op->opcode == IR_EQUAL || op->opcode == IR_SDPA) && last == IR_BOOL);
+}
+
 static json_t *describe_op(const struct ir_op *op, const uint32_t *positions)
 {
     json_t *json = with_op(json_pack("{sI}", "id", (json_int_t)positions[op->id]), op, positions);

@@ -18,6 +18,9 @@ bool ir_graph_write_json(const struct ir_graph *graph, struct ir_text *out, stru
 /* `positions` is indexed by op id. NULL when memory runs out. */
 struct json_t *ir_op_to_json(const struct ir_op *op, const uint32_t *positions);
 
+/* Whether a reader of format 1 manifests would derive the same values from the op. */
+bool ir_op_is_of_format_1(const struct ir_op *op);
+
 /* Builds the op in the graph's sources or derived weights, with every check. `earlier` holds the
  * ops that it may use. NULL on failure. */
 struct ir_op *ir_static_op_from_json(struct ir_graph *graph, const struct json_t *json,

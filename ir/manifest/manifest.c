@@ -120,12 +120,43 @@ static const char *read_place(const char *at, size_t *source, struct ir_place *p
     return *end == ';' ? end + 1 : NULL;
 }
 
+/* A statement is "-" outside any call, "=" if it is like the last, and otherwise "INDEX;". */
+void ir_calls_add(struct ir_text *calls, size_t *last, size_t call)
+{
+    if (call != *last && call != IR_NO_CALL)
+        ir_text_int(calls, (int64_t)call);
+    ir_text_puts(calls, call == *last ? "=" : call == IR_NO_CALL ? "-" : ";");
+    *last = call;
+}
+
+static void read_call(const struct ir_manifest *manifest, struct ir_location_reader *reader)
+{
+    const char *at = reader->calls;
+    if (!at || *at == '=') {
+        reader->calls = at ? at + 1 : NULL;
+        return;
+    }
+    char *end = (char *)at;
+    unsigned long index = *at == '-' ? 0 : strtoul(at, &end, 10);
+    bool is_call = *end == ';' && index < manifest->call_count;
+    reader->last.call = is_call ? &manifest->calls[index] : NULL;
+    reader->calls = is_call ? end + 1 : *at == '-' ? at + 1 : NULL;
+}
+
+struct ir_place ir_call_site(const struct ir_manifest *manifest,
+                             const struct ir_manifest_call *call)
+{
+    return (struct ir_place){manifest->sources[call->source], call->line, call->column,
+                             call->caller == IR_NO_CALL ? NULL : &manifest->calls[call->caller]};
+}
+
 bool ir_locations_next(const struct ir_manifest *manifest, struct ir_location_reader *reader,
                        struct ir_place *out)
 {
     const char *at = reader->at;
     if (!at)
         return false;
+    read_call(manifest, reader);
     reader->at = *at == '-' || *at == '=' ? at + 1 : read_place(at, &reader->source, &reader->last);
     if (!reader->at || *at == '-' || (*at == '=' && !reader->last.path) ||
         reader->source >= manifest->source_count)

@@ -37,8 +37,18 @@ struct ir_manifest_program {
     bool on_engine;
     struct ir_manifest_port *inputs, *outputs;
     size_t input_count, output_count;
-    const char *locations; /* See ir_locations_next. */
+    const char *locations, *calls; /* See ir_locations_next. `calls` may be NULL. */
 };
+
+/* A call of a GIR func, which some statement was made in. */
+struct ir_manifest_call {
+    const char *callee;
+    size_t source;
+    uint32_t line, column;
+    size_t caller; /* The earlier call that this one was made in, or IR_NO_CALL. */
+};
+
+#define IR_NO_CALL SIZE_MAX
 
 enum ir_step_kind {
     IR_STEP_RUN,  /* Runs `program`. */
@@ -93,7 +103,8 @@ struct ir_manifest {
     const char *route; /* NULL for the private routes. */
     const char **allowed_rules;
     const char **sources; /* The paths that locations refer to. */
-    size_t allowed_rule_count, source_count;
+    struct ir_manifest_call *calls;
+    size_t allowed_rule_count, source_count, call_count;
 
     struct ir_type *tensors; /* What lives outside the programs. */
     struct ir_manifest_value *inputs, *outputs;
@@ -147,7 +158,12 @@ void ir_manifest_fini(struct ir_manifest *manifest);
 struct ir_place {
     const char *path;
     uint32_t line, column; /* 0 in a model that is not text, where the path says it all. */
+    const struct ir_manifest_call *call; /* The innermost that led here, or NULL. */
 };
+
+/* Where a call was made. */
+struct ir_place ir_call_site(const struct ir_manifest *manifest,
+                             const struct ir_manifest_call *call);
 
 /* Builds one program's `locations`, a statement at a time. Start it zeroed. */
 struct ir_locations {
@@ -163,9 +179,12 @@ struct ir_locations {
 void ir_locations_add(struct ir_locations *locations, size_t source, uint32_t line,
                       uint32_t column);
 
-/* Reads them back. Start with {.at = program->locations}. */
+/* Adds a statement to a program's `calls`. `last` starts as IR_NO_CALL. */
+void ir_calls_add(struct ir_text *calls, size_t *last, size_t call);
+
+/* Reads both back. Start with {.at = program->locations, .calls = program->calls}. */
 struct ir_location_reader {
-    const char *at;
+    const char *at, *calls;
     size_t source;
     struct ir_place last; /* Has a path once a place has been read. */
 };

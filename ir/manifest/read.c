@@ -89,6 +89,22 @@ static bool read_label(struct reader *r, const json_t *json, size_t index, void 
                                 : ir_fail(r->err, "expected a string");
 }
 
+static bool read_call(struct reader *r, const json_t *json, size_t index, void *out)
+{
+    struct ir_manifest_call *call = out;
+    int64_t line, column;
+    if (!read_string(r, json, "func", &call->callee) ||
+        !ir_json_index(json, "source", r->m->source_count, &call->source, r->err) ||
+        !ir_json_int(json, "line", 0, UINT32_MAX, &line, r->err) ||
+        !ir_json_int(json, "column", 0, UINT32_MAX, &column, r->err))
+        return false;
+    call->line = (uint32_t)line;
+    call->column = (uint32_t)column;
+    call->caller = IR_NO_CALL;
+    return !json_object_get(json, "caller") ||
+           ir_json_index(json, "caller", index, &call->caller, r->err);
+}
+
 static bool read_tensor(struct reader *r, const json_t *json, size_t index, void *out)
 {
     (void)index;
@@ -160,6 +176,7 @@ static bool read_program(struct reader *r, const json_t *json, size_t index, voi
     return read_string(r, json, "function", &p->function) &&
            read_string(r, json, "name", &p->name) &&
            read_string(r, json, "locations", &p->locations) &&
+           (!json_object_get(json, "calls") || read_string(r, json, "calls", &p->calls)) &&
            READ_LIST(r, json, "inputs", p->inputs, p->input_count, read_port) &&
            READ_LIST(r, json, "outputs", p->outputs, p->output_count, read_port) &&
            (p->output_count || ir_fail(r->err, "'outputs' is empty"));
@@ -387,6 +404,8 @@ static bool read_all(struct reader *r, const json_t *json)
            READ_LIST(r, json, "allowed_rules", m->allowed_rules, m->allowed_rule_count,
                      read_label) &&
            READ_LIST(r, json, "sources", m->sources, m->source_count, read_label) &&
+           (!json_object_get(json, "calls") ||
+            READ_LIST(r, json, "calls", m->calls, m->call_count, read_call)) &&
            READ_LIST(r, json, "tensors", m->tensors, m->tensor_count, read_tensor) &&
            READ_LIST(r, json, "inputs", m->inputs, m->input_count, read_input) &&
            READ_LIST(r, json, "outputs", m->outputs, m->output_count, read_value) &&

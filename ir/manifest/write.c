@@ -101,9 +101,22 @@ static void write_programs(struct writer *w)
         /* These grow with the graph and need no escapes, so they go round jansson. */
         ir_text_printf(w->out, ",\n%*s\"locations\": \"", w->indent + 3, "");
         ir_text_puts(w->out, program->locations);
+        if (program->calls) {
+            ir_text_printf(w->out, "\",\n%*s\"calls\": \"", w->indent + 3, "");
+            ir_text_puts(w->out, program->calls);
+        }
         ir_text_puts(w->out, "\"}");
     }
     ir_text_putc(w->out, ']');
+}
+
+static json_t *call_json(const struct writer *w, size_t index)
+{
+    const struct ir_manifest_call *call = &w->manifest->calls[index];
+    json_t *json = json_pack("{so sI sI sI}", "func", ir_json_from_label(call->callee), "source",
+                             (json_int_t)call->source, "line", (json_int_t)call->line, "column",
+                             (json_int_t)call->column);
+    return call->caller == IR_NO_CALL ? json : with_int(json, "caller", call->caller);
 }
 
 static json_t *step_json(const struct writer *w, size_t index)
@@ -172,6 +185,8 @@ static void write_all(struct writer *w, const bool *needed)
         write_member(w, "route", json_string(m->route));
     write_labels(w, "allowed_rules", m->allowed_rules, m->allowed_rule_count);
     write_labels(w, "sources", m->sources, m->source_count);
+    if (m->call_count)
+        write_list(w, "calls", m->call_count, call_json);
     write_list(w, "inputs", m->input_count, input_json);
     write_list(w, "outputs", m->output_count, output_json);
     write_list(w, "tensors", m->tensor_count, tensor_json);
@@ -211,21 +226,30 @@ static bool write_sizes(const struct ir_manifest *sizes, size_t count, struct ir
     return ok;
 }
 
-/* A reader of format 1 ignores what it does not know, so it must not get what changes a result. */
+/* A reader of format 1 ignores what it does not know, so it must not get what changes a result.
+ * 0 when memory runs out. */
 static int oldest_format(const struct ir_manifest *manifest)
 {
+    bool *needed = ir_manifest_needed_ops(manifest);
+    if (!needed)
+        return 0;
     bool is_new = manifest->size != NULL;
     for (size_t i = 0; i < manifest->input_count; i++)
         is_new |= manifest->inputs[i].state;
+    ir_for_each_op (op, manifest->derivation->derived)
+        is_new = is_new || (needed[op->id] && !ir_op_is_of_format_1(op));
+    free(needed);
     return is_new ? 2 : 1;
 }
 
 bool ir_manifest_write(const struct ir_manifest *sizes, size_t count, const struct ir_graph *graph,
                        struct ir_text *out, struct ir_error *err)
 {
-    ir_text_printf(out, "{\n  \"format\": %d", oldest_format(sizes));
-    bool ok = (sizes->size ? write_sizes(sizes, count, out) : write_model(sizes, 2, out)) ||
-              ir_fail_memory(err);
+    int format = oldest_format(sizes);
+    ir_text_printf(out, "{\n  \"format\": %d", format);
+    bool ok =
+        (format && (sizes->size ? write_sizes(sizes, count, out) : write_model(sizes, 2, out))) ||
+        ir_fail_memory(err);
     if (ok && graph) {
         ir_text_puts(out, ",\n  \"ir\": ");
         ok = ir_graph_write_json(graph, out, err);

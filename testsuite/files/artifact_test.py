@@ -108,6 +108,55 @@ class Writing(Workshop):
         self.assertEqual(ports, [("i000", "x"), ("o000", "both"), ("o001", "both")])
 
 
+class Formats(Workshop):
+    SIZED = "param S = 1\n" + scale("init=normal(1)").replace("x: f16[16]", "x: f16[S, 16]")
+
+    def test_sizes_share_one_copy_of_the_weights(self):
+        self.compile(self.SIZED)
+        row = self.run_model(x=Tensor("f16", [1, 16], [1] * 16))["y"]
+        before = [blob.read_bytes() for blob in blobs()]
+        self.compile(self.SIZED, "--sizes", "S=3,1,2")
+        self.assertEqual([blob.read_bytes() for blob in blobs()], before)
+        self.assertEqual([size["size"] for size in self.manifest()["sizes"]], ["S=3", "S=1", "S=2"])
+        for size in 1, 2, 3:
+            x = Tensor("f16", [size, 16], [1] * 16 * size)
+            self.assertEqual(self.run_model(x=x)["y"], row * size)
+        self.compile("graph main(x: f16[16]) { return y = -x }")
+        self.assertEqual(sorted(self.snapshot()), ["m.json", "m.mil"])
+
+    def test_format_2_only_where_it_is_needed(self):
+        state = (
+            'graph main(x: f16[4]) { output "s" = input("s", f16[4], state=true) + x\n return x }'
+        )
+        derived = """graph main(x: f16[1, 1, 4, 4]) {
+            w = weight("w", f16[1, 1, 4, 4], init=ones)
+            weights { v = DERIVED }
+            return y = x * v
+        }"""
+        for source, flags, expected in [
+            (self.SIZED, [], 1),
+            (self.SIZED, ["--sizes", "S=1,2"], 2),
+            (state, [], 2),
+            (derived.replace("DERIVED", "sdpa(w, w, w)"), [], 1),
+            (derived.replace("DERIVED", "sdpa(w, w, w, scale=2)"), [], 2),
+        ]:
+            self.compile(source, *flags)
+            self.assertEqual(self.manifest()["format"], expected, source)
+
+    def test_damaged_sizes_and_states(self):
+        self.compile(self.SIZED, "--sizes", "S=1,2")
+        good = Path("out/m.json").read_text()
+        for edit, cause in [
+            (lambda sizes: sizes.clear(), "'sizes' is empty"),
+            (lambda sizes: sizes[1].update(mil_digest="0" * 32), "sizes[1]: its digest"),
+            (lambda sizes: sizes[1]["inputs"][0].update(state=True), "needs an output of its name"),
+        ]:
+            manifest = json.loads(good)
+            edit(manifest["sizes"])
+            Path("out/m.json").write_text(json.dumps(manifest))
+            self.assertIn(cause, self.run_model(x=X, status=1))
+
+
 class Damage(Workshop):
     def setUp(self):
         super().setUp()

@@ -80,4 +80,28 @@ class Format1(Workshop):
         assert_close(Tensor("f32", [6], losses()), expected, rtol=2e-3)
 
 
+class Format2(Workshop):
+    """Two sizes and a state."""
+
+    def setUp(self):
+        super().setUp()
+        shutil.copytree(STORED.with_name("format-2"), ".", dirs_exist_ok=True)
+
+    def check_results(self, model, *flags, scale=1):
+        for size in 1, 2:
+            found = self.run_model(*flags, model=model, x=Tensor("f16", [size, 12], X * size))
+            self.assertEqual(found["y"], [scale * (i + 1) * size * x for i, x in enumerate(X)])
+
+    def test_the_artifact_runs(self):
+        self.check_results("artifact/model.mil")
+
+    def test_the_artifact_takes_new_weights(self):
+        save_safetensors("new.safetensors", {"w": Tensor("f16", [12], [2] * 12)})
+        self.check_results("artifact/model.mil", "--weights", "new.safetensors", scale=2)
+
+    def test_the_source_compiles(self):
+        self.call("anec", "model.gir", "--sizes", "S=1,2", "-o", "out/m.mil")
+        self.check_results("out/m.mil")
+
+
 unittest.main()

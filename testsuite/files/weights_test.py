@@ -4,6 +4,7 @@
 import json
 import math
 import struct
+import subprocess
 import unittest
 from pathlib import Path
 
@@ -75,6 +76,30 @@ class Checkpoints(Workshop):
             message = self.refusal(*flags)
             self.assertIn("w.safetensors: ", message)
             self.assertIn(cause, message)
+
+    def test_a_misspelt_weight_with_an_init(self):
+        def source(name):
+            product = f'weight("gain", f16[16]) * weight("{name}", f16[16], init=ones)'
+            return f"graph main(x: f16[16]) {{ return y = x * {product} }}"
+
+        names = ["gain", "fc.weight", "h.1.bias", "model.norm.scale"]
+        flags = *checkpoint(dict.fromkeys(names, filled(2))), "-Werror"
+        slips = {"fc.wieght": "fc.weight", "fc": "fc.weight", "norm.scale": "model.norm.scale"}
+        for name, meant in (slips | {"FC.Weight": "fc.weight", "h_1_bias": "h.1.bias"}).items():
+            message = self.compile(source(name), *flags, status=1)
+            self.assertIn(
+                f"'{name}', so the weight takes its init; did you mean '{meant}'?", message
+            )
+        for name in "h.2.bias", "h.12.bias", "fc.lora_A", "gains":
+            self.compile(source(name), *flags)
+
+    def test_remarks_list_unused_tensors(self):
+        flags = checkpoint({"h.0.w": filled(1), "spare": filled(1), "extra": filled(1)})
+        Path("m.gir").write_text(SCALE)
+        command = ["anec", "m.gir", "-o", "out/m.mil", *flags]
+        self.assertEqual(subprocess.run(command, capture_output=True, text=True).stderr, "")
+        said = subprocess.run([*command, "--remarks"], capture_output=True, text=True).stderr
+        self.assertIn("2 of the checkpoint's tensors are unused: 'spare', 'extra'", said)
 
     def test_shards(self):
         Path("hub").mkdir()

@@ -121,10 +121,15 @@ int main(void)
     CHECK(!pool.first);
 
     struct ir_place place;
-    struct ir_location_reader reader = {.at = decode.programs[1].locations};
+    struct ir_location_reader reader = {.at = decode.programs[1].locations,
+                                        .calls = decode.programs[1].calls};
     CHECK(ir_locations_next(&decode, &reader, &place));
     CHECK_STRING(place.path, "lm.gir");
     CHECK_INT(place.line, 3);
+    REQUIRE(place.call);
+    CHECK_STRING(place.call->callee, "layers");
+    struct ir_place site = ir_call_site(&decode, place.call);
+    CHECK(site.column == 49 && !site.call);
     for (int i = 0; i < 1000; i++)
         ir_locations_next(&decode, &reader, &place);
     CHECK(!ir_locations_next(&decode, &reader, &place));

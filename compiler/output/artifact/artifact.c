@@ -258,27 +258,3 @@ const struct output_form output_artifact = {
     .finish = &(const struct pass_list){last_passes, IR_COUNT_OF(last_passes)},
     .write = write_models,
 };
-
-static struct output_options respell(const struct artifact_options *o)
-{
-    return (struct output_options){o->target,           true,    o->weights, o->partial_weights,
-                                   o->blob_limit_bytes, o->diags};
-}
-
-bool artifact_write(const struct artifact_model *models, size_t count,
-                    const struct artifact_options *options)
-{
-    struct output_model list[count];
-    for (size_t i = 0; i < count; i++)
-        list[i] = (struct output_model){models[i].graph, models[i].mil_path, NULL};
-    struct output_options respelt = respell(options);
-    return write_models(list, count, &respelt);
-}
-
-bool artifact_render(const struct artifact_model *model, const struct artifact_options *options,
-                     struct ir_text *mil, struct ir_text *manifest)
-{
-    struct output_options respelt = respell(options);
-    return artifact_print(&(struct output_model){model->graph, model->mil_path, NULL}, 1, &respelt,
-                          mil, manifest);
-}

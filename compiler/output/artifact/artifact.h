@@ -12,23 +12,4 @@ bool artifact_print(const struct output_model *sizes, size_t count,
                     const struct output_options *options, struct ir_text *mil,
                     struct ir_text *manifest);
 
-/* The older spelling of those two, for callers that have not moved yet. */
-struct artifact_model {
-    const struct ir_graph *graph;
-    const char *mil_path;
-};
-
-struct artifact_options {
-    const struct ir_target *target;
-    const struct ir_checkpoint *weights;
-    bool partial_weights;
-    uint64_t blob_limit_bytes;
-    struct ir_diags *diags;
-};
-
-bool artifact_write(const struct artifact_model *models, size_t count,
-                    const struct artifact_options *options);
-bool artifact_render(const struct artifact_model *model, const struct artifact_options *options,
-                     struct ir_text *mil, struct ir_text *manifest);
-
 #endif

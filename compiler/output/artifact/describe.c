@@ -1,6 +1,7 @@
 /* Makes a model's manifest: the tensors outside the programs, the schedule, and the entries.
  * Allocation failures are gathered in the manifest's arena. */
 #include "compiler/output/artifact/internal.h"
+#include "compiler/output/artifact/places.h"
 
 #include <stdlib.h>
 
@@ -15,8 +16,7 @@ struct describer {
     const char **labels; /* By op id: the caller's name for it, or NULL. */
     IR_VEC(struct ir_type) tensors;
     IR_VEC(struct ir_manifest_step) steps;
-    IR_VEC(const char *) sources;
-    struct ir_map source_indices; /* By path, to a size_t. */
+    struct artifact_places places;
 };
 
 static size_t count_ops(const struct ir_region *region, enum ir_opcode opcode)
@@ -102,36 +102,6 @@ static struct ir_manifest_port describe_port(struct describer *d, const struct i
                                      op->attrs->port_in.surface_bytes};
 }
 
-static size_t source_index(struct describer *d, const struct ir_source *source)
-{
-    size_t *index = ir_map_get(&d->source_indices, source->path);
-    if (!index) {
-        index = ir_arena_copy(&d->m.arena, &d->sources.count, sizeof d->sources.count);
-        d->m.arena.failed |= !ir_map_put(&d->source_indices, source->path, index) ||
-                             !ir_vec_push(&d->sources, source->path);
-    }
-    return index ? *index : 0;
-}
-
-static const char *describe_locations(struct describer *d, const struct mil_function *function)
-{
-    struct ir_locations locations = {0};
-    const struct ir_source *source = NULL;
-    size_t index = 0;
-    mil_for_each_statement (statement, &function->body) {
-        struct ir_loc loc = statement->loc;
-        if (loc.source && loc.source != source) {
-            source = loc.source;
-            index = source_index(d, source);
-        }
-        ir_locations_add(&locations, loc.source ? index : IR_NO_SOURCE, loc.line, loc.column);
-    }
-    const char *text = ir_arena_strdup(&d->m.arena, ir_text_string(&locations.text));
-    d->m.arena.failed |= locations.text.failed;
-    ir_text_fini(&locations.text);
-    return text;
-}
-
 static void describe_program(struct describer *d)
 {
     size_t index = d->m.program_count++;
@@ -140,7 +110,7 @@ static void describe_program(struct describer *d)
     program->function = from->function->name;
     program->name = from->region->name ? from->region->name : from->lowered->name;
     program->on_engine = from->region->kind == IR_REGION_KERNEL;
-    program->locations = describe_locations(d, from->lowered);
+    artifact_place_program(&d->places, from->lowered, program);
     if (!NEW_ARRAY(d, program->inputs, from->lowered->body.input_count) ||
         !NEW_ARRAY(d, program->outputs, from->lowered->body.output_count))
         return;
@@ -201,8 +171,10 @@ static bool describe_schedule(struct describer *d)
     m->tensor_count = d->tensors.count;
     m->steps = d->steps.items;
     m->step_count = d->steps.count;
-    m->sources = d->sources.items;
-    m->source_count = d->sources.count;
+    m->sources = d->places.sources.items;
+    m->source_count = d->places.sources.count;
+    m->calls = d->places.calls.items;
+    m->call_count = d->places.calls.count;
     return true;
 }
 
@@ -278,6 +250,7 @@ static bool describe_size(struct describer *d, struct artifact *a, struct artifa
               .mil_digest = mil_digest,
               .size = unit->size,
               .derivation = (struct ir_graph *)unit->graph},
+        .places.arena = &d->m.arena,
         .tensor_ids = calloc(unit->graph->op_id_limit + 1, sizeof *d->tensor_ids),
         .labels = (const char **)calloc(unit->graph->op_id_limit + 1, sizeof *d->labels),
     };
@@ -291,8 +264,7 @@ static void describer_fini(struct describer *d)
     free((void *)d->labels);
     free(d->tensors.items);
     free(d->steps.items);
-    free((void *)d->sources.items);
-    ir_map_fini(&d->source_indices);
+    artifact_places_fini(&d->places);
     ir_arena_fini(&d->m.arena);
 }
 

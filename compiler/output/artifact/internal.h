@@ -3,7 +3,7 @@
  *   share.c     lets identical programs use one function
  *   layout.c    gives each static value a place in a blob file
  *   blobs.c     writes the blob files
- *   describe.c  makes the manifest
+ *   describe.c  makes the manifest, with places.c for its source locations
  *   publish.c   gives all the files their names at once
  */
 #ifndef COMPILER_OUTPUT_ARTIFACT_INTERNAL_H
