@@ -22,6 +22,7 @@ struct trial {
     struct numerics *numerics;
     int run;
     size_t output_index;
+    bool *from_data; /* By op id: whether it depends on a float input or weight. */
 };
 
 /* Weights are scaled so that a projection keeps the size of its input. */
@@ -69,10 +70,36 @@ static bool give_source(void *user, const struct ir_op *op, struct ir_tensor *ou
     return tensor != NULL;
 }
 
+static bool depends_on_data(const struct trial *trial, const struct ir_op *op)
+{
+    bool depends = op->opcode == IR_INPUT || op->opcode == IR_WEIGHT;
+    for (int i = 0; i < op->operand_count; i++)
+        depends |= trial->from_data[ir_operand(op, i)->id];
+    return depends && ir_dtype_is_float(op->type->dtype);
+}
+
+/* The compiler keeps a guard against zero, and an f32 value that is tiny throughout. */
+static bool may_underflow(const struct ir_op *op, const float *x, int64_t count)
+{
+    if (op->type->dtype == IR_F16)
+        return true;
+    double number = op->opcode == IR_CLIP ? op->attrs->clip.min : 0;
+    for (int i = 0; i <= op->operand_count; i++)
+        if ((i == op->operand_count ? op->opcode == IR_CLIP
+                                    : ir_is_splat(ir_operand(op, i), &number)) &&
+            number != 0 && fabs(number) < 0x1p-20)
+            return false;
+    for (int64_t i = 0; i < count; i++)
+        if (fabsf(x[i]) >= 0x1p-20F)
+            return true;
+    return false;
+}
+
 static bool add_noise(void *user, const struct ir_op *op, struct ir_tensor *value,
                       struct ir_error *err)
 {
     const struct trial *trial = user;
+    trial->from_data[op->id] = depends_on_data(trial, op);
     if (!ir_dtype_is_float(op->type->dtype) || ir_opcode_is(op->opcode, IR_OP_MOVES) ||
         (op->opcode == IR_WEIGHT && op->type->dtype == IR_F16))
         return true;
@@ -86,13 +113,17 @@ static bool add_noise(void *user, const struct ir_op *op, struct ir_tensor *valu
     *value = noisy;
 
     struct ir_random random = ir_random_start((uint64_t)op->id * NOISY_RUNS + trial->run / 2, "");
-    double absolute = op->opcode == IR_GELU ? gelu_noise : trial->numerics->underflow;
+    double absolute = op->opcode == IR_GELU          ? gelu_noise
+                      : may_underflow(op, x, count) ? trial->numerics->underflow
+                                                    : 0;
+    float exact_limit = op->type->dtype == IR_F32 && !trial->from_data[op->id] ? 0x1p24F : 2048;
     uint64_t bits = ir_random_bits(&random);
     for (int64_t i = 0; i < count; i++) {
         if (trial->run < FIRST_COHERENT_RUN)
             bits = i % 8 ? bits >> 8 : ir_random_bits(&random);
-        /* Small whole numbers are counts, ids and masks, which fp16 holds exactly. */
-        if (fabsf(x[i]) <= 2048 ? x[i] == (float)(int)x[i] : !isfinite(x[i]))
+        /* Small whole numbers are counts, ids and masks, which fp16 holds exactly. The
+         * compiler keeps the larger ones that come from integers. */
+        if (fabsf(x[i]) <= exact_limit ? x[i] == (float)(int)x[i] : !isfinite(x[i]))
             continue;
         /* Steps of one size would cancel exactly, so they range from 0.5 to 1.5 of it. */
         double step =
@@ -175,8 +206,11 @@ bool numerics_record(struct numerics *numerics, const struct ir_graph *graph, st
         return false;
     evaluation.observe = widen_spread;
     evaluation.alter = add_noise;
+    bool *from_data = ir_arena_array(&numerics->arena, graph->op_id_limit, sizeof *from_data);
+    if (!from_data)
+        return ir_fail_memory(err);
     for (int run = 0; run < NOISY_RUNS; run++) {
-        trial = (struct trial){numerics, run, 0};
+        trial = (struct trial){numerics, run, 0, from_data};
         if (!ir_eval_graph(graph, &evaluation, err))
             return false;
     }

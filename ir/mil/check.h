@@ -3,7 +3,7 @@
 #define IR_MIL_CHECK_H
 
 #include "ir/mil/import.h"
-#include "ir/target/target.h"
+#include "ir/target/departures.h"
 
 enum mil_check_purpose {
     /* The compiler's last step. Every rule that the target obeys is an error, but for those that
@@ -21,7 +21,7 @@ enum mil_check_purpose {
 
 /* Counts of breaches, repeats included. */
 struct mil_check_totals {
-    size_t invalid, refused, disputed, hazards;
+    size_t invalid, refused, leaving, disputed, hazards;
     size_t unread_blobs; /* Their files are absent. */
     unsigned refusing_chips, doubtful_chips;
 };
@@ -40,5 +40,9 @@ struct mil_check_options {
 bool mil_check_function(const struct mil_function *function,
                         const struct mil_check_options *options);
 bool mil_check(const struct mil_program *program, const struct mil_check_options *options);
+
+/* Lists the statements of a valid function that the engine would refuse, and reports nothing. */
+void mil_find_departures(const struct mil_function *function, const struct ir_target *target,
+                         struct ir_departures *out);
 
 #endif

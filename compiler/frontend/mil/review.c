@@ -24,6 +24,7 @@ static void summarize(const struct mil_check_totals *totals, bool name_chips, st
     struct ir_text text = {0};
     add_count(&text, totals->invalid, "invalid");
     add_count(&text, totals->refused, "against the engine's rules");
+    add_count(&text, totals->leaving, "against the rules that keep an op on the engine");
     add_count(&text, totals->disputed, "against rules in dispute");
     add_count(&text, totals->hazards, totals->hazards == 1 ? "hazard" : "hazards");
     if (text.length && name_chips) {

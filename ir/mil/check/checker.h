@@ -10,6 +10,7 @@ struct mil_breach {
     struct mil_breach *next;
     struct ir_loc loc;
     const char *message;
+    double size;
 };
 
 /* The breaches of one rule that are alike, on one set of chips. */
@@ -19,6 +20,8 @@ struct mil_breach_group {
     size_t count;
     struct mil_breach *first, *last;
 };
+
+enum mil_trail { MIL_RESHAPED = 1, MIL_SCALED = 2 };
 
 struct mil_checker {
     const struct mil_check_options *options;
@@ -32,8 +35,12 @@ struct mil_checker {
     const struct mil_statement *statement; /* NULL for a port or a whole function. */
     struct ir_loc loc;
     bool *is_static; /* By variable id: whether it is known before any run. */
+    unsigned char *since_reshape; /* By variable id: bits of enum mil_trail. */
+    struct ir_departures *departures; /* If set, breaches go here and are not reported. */
+    struct mil_side *sides; /* By variable id. */
     const char *blob_path;
     double weight_bytes;
+    double size; /* Of the next breach. The largest of a group is reported first. */
 };
 
 /* report.c. A breach is at c->loc. It is dropped if the purpose or the target has no use for it. */
@@ -54,9 +61,25 @@ void mil_check_blobs(struct mil_checker *c);
 void mil_check_shape(struct mil_checker *c, const struct mil_var *var);
 void mil_check_ports(struct mil_checker *c);
 void mil_check_conv(struct mil_checker *c);
+void mil_check_pool(struct mil_checker *c);
 void mil_check_product_rank(struct mil_checker *c);
 
+/* departures.c. The last two are for the current statement, during and after its checks. */
+bool mil_begin_departures(struct mil_checker *c);
+void mil_note_departure(struct mil_checker *c, enum ir_rule rule);
+void mil_count_departure(struct mil_checker *c);
+
+/* forms.c */
+void mil_check_matmul_form(struct mil_checker *c);
+void mil_check_conv_form(struct mil_checker *c);
+void mil_check_div(struct mil_checker *c);
+void mil_check_add(struct mil_checker *c);
+void mil_check_softmax(struct mil_checker *c);
+void mil_check_resize(struct mil_checker *c);
+void mil_check_output_form(struct mil_checker *c, const struct mil_var *var);
+
 /* ops.c */
+enum mil_opcode mil_producer(const struct mil_var *var); /* Takes NULL. */
 void mil_check_op(struct mil_checker *c);
 
 /* The type of a statement's operand, if that is a tensor of at least this rank; else NULL. */

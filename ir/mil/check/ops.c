@@ -4,10 +4,9 @@
 #include <inttypes.h>
 
 #define MAX_ARGMAX_SIZE 2048
-#define FIRST_FAULTY_SCALE 1024 /* reshape-scale */
 #define SLOW_BRANCH_COUNT 12    /* compile-time */
 
-static enum mil_opcode producer(const struct mil_var *var)
+enum mil_opcode mil_producer(const struct mil_var *var)
 {
     return var && var->def ? var->def->opcode : MIL_UNKNOWN_OP;
 }
@@ -35,7 +34,7 @@ static void check_scaling(struct mil_checker *c, const struct mil_var *x,
 {
     if (!x || !factor || !factor->value)
         return;
-    enum mil_opcode source = producer(x);
+    enum mil_opcode source = mil_producer(x);
     if (is_reduction(source) && is_all(factor->value, 0))
         mil_breach(c, IR_RULE_ZERO_SCALE, "the result of '%s' is multiplied by 0", x->def->op_name);
     if ((source == MIL_FLOOR || source == MIL_CEIL || source == MIL_ROUND) &&
@@ -44,32 +43,55 @@ static void check_scaling(struct mil_checker *c, const struct mil_var *x,
                    x->def->op_name);
 }
 
-static bool is_faulty_scale(const struct mil_var *x, const struct mil_var *factor)
+static bool is_faulty_scale(const struct mil_var *factor)
 {
     const struct mil_value *value = factor ? factor->value : NULL;
-    if (producer(x) != MIL_RESHAPE || !value || value->type->rank != 4)
+    if (!value || value->type->rank != 4)
         return false;
     int64_t channels = value->type->dims[1];
-    return channels >= FIRST_FAULTY_SCALE && channels == mil_type_count(value->type) &&
+    return channels >= IR_FIRST_FAULTY_SCALE && channels == mil_type_count(value->type) &&
            !(value->kind == MIL_NUMBERS && value->count && is_all(value, value->numbers[0]));
+}
+
+static bool is_elementwise(enum mil_opcode opcode)
+{
+    return opcode >= MIL_ADD && opcode <= MIL_GELU;
+}
+
+/* reshape-scale. Only a review follows the data further than from one op to the next, since a
+ * program that has loaded before must load again. */
+static void follow_scale(struct mil_checker *c)
+{
+    const struct mil_statement *statement = c->statement;
+    enum mil_opcode opcode = statement->opcode;
+    unsigned char seen = 0;
+    for (uint32_t i = 0; i < statement->arg_count; i++)
+        if (!statement->args[i].var->value)
+            seen |= c->since_reshape[statement->args[i].var->id];
+    if (opcode == MIL_RESHAPE && seen & MIL_SCALED)
+        mil_breach(c, IR_RULE_RESHAPE_SCALE, "a scale by channel stands between two reshapes");
+
+    bool scales = opcode == MIL_MUL && seen & MIL_RESHAPED &&
+                  (is_faulty_scale(mil_operand(statement, "x")) ||
+                   is_faulty_scale(mil_operand(statement, "y")));
+    if (c->options->purpose != MIL_CHECK_REVIEW || !(is_elementwise(opcode) || is_reduction(opcode)))
+        seen = 0;
+    if (statement->result_count)
+        c->since_reshape[statement->results[0].id] =
+            opcode == MIL_RESHAPE ? MIL_RESHAPED : seen | (scales ? MIL_SCALED : 0);
 }
 
 static void check_reshape(struct mil_checker *c)
 {
     const struct mil_var *source = mil_operand(c->statement, "x");
-    if (producer(source) == MIL_MUL) {
-        const struct mil_var *x = mil_operand(source->def, "x"), *y = mil_operand(source->def, "y");
-        if (is_faulty_scale(x, y) || is_faulty_scale(y, x))
-            mil_breach(c, IR_RULE_RESHAPE_SCALE, "a scale by channel stands between two reshapes");
-    } else if (source && source->def && !source->value && mil_is_constant(source->def)) {
+    if (source && source->def && !source->value && mil_is_constant(source->def))
         mil_breach(c, IR_RULE_INT8_WEIGHTS, "the result of '%s' is reshaped", source->def->op_name);
-    }
 }
 
 static void check_activation(struct mil_checker *c)
 {
     const struct mil_var *x = mil_operand(c->statement, "x");
-    if (producer(x) == MIL_SQUARE && x->type->rank > 0 &&
+    if (mil_producer(x) == MIL_SQUARE && x->type->rank > 0 &&
         x->type->dims[x->type->rank - 1] % 128 > 64)
         mil_breach(c, IR_RULE_SQUARE_ACTIVATION, "'%s' reads a 'square' of %s",
                    c->statement->op_name, mil_spell_type(x->type).text);
@@ -141,11 +163,25 @@ static void check_argmax(struct mil_checker *c)
                    c->statement->op_name, size);
 }
 
+/* Whether a value has been divided by its largest magnitude, or by more. */
+static bool is_scaled_down(const struct mil_var *var)
+{
+    if (mil_producer(var) != MIL_REAL_DIV)
+        return false;
+    const struct mil_var *top = mil_operand(var->def, "y");
+    if (mil_producer(top) == MIL_MAXIMUM)
+        top = mil_operand(top->def, mil_operand(top->def, "x") && mil_operand(top->def, "x")->value ? "y" : "x");
+    if (mil_producer(top) != MIL_REDUCE_MAX || mil_producer(mil_operand(top->def, "x")) != MIL_ABS)
+        return false;
+    return mil_operand(mil_operand(top->def, "x")->def, "x") == mil_operand(var->def, "x");
+}
+
 static void check_sum(struct mil_checker *c)
 {
     const struct mil_var *x = mil_operand(c->statement, "x");
-    if (producer(x) == MIL_SQUARE ||
-        (producer(x) == MIL_MUL && mil_operand(x->def, "x") == mil_operand(x->def, "y")))
+    bool squares = mil_producer(x) == MIL_SQUARE ||
+        (mil_producer(x) == MIL_MUL && mil_operand(x->def, "x") == mil_operand(x->def, "y"));
+    if (squares && !is_scaled_down(mil_operand(x->def, "x")))
         mil_breach(c, IR_RULE_FP16_RANGE,
                    "this sum of squares overflows if an element reaches 256");
     const struct mil_type *type = mil_operand_type(c->statement, "x", 4);
@@ -162,6 +198,7 @@ static void check_matmul(struct mil_checker *c)
     if ((x && !x->name) || (y && !y->name))
         mil_breach(c, IR_RULE_NAMED_FLAGS, "a transpose flag of 'matmul' is written in place");
     mil_check_product_rank(c);
+    mil_check_matmul_form(c);
 }
 
 static void check_int8(struct mil_checker *c)
@@ -211,6 +248,21 @@ static void check_slice(struct mil_checker *c)
                    c->statement->op_name);
 }
 
+static void check_state(struct mil_checker *c)
+{
+    if (c->options->target->route != IR_ROUTE_COREML)
+        mil_breach(c, IR_RULE_CONTROL_FLOW, "the program has a '%s'", c->statement->op_name);
+}
+
+/* Core ML also writes one scale for each output channel with this op, and runs that. */
+static void check_blockwise(struct mil_checker *c)
+{
+    const struct mil_type *scale = mil_operand_type(c->statement, "scale", 1);
+    if (c->options->target->route != IR_ROUTE_COREML ||
+        (scale && mil_type_count(scale) > scale->dims[0]))
+        mil_breach(c, IR_RULE_DOUBTFUL_OP, "the program has a '%s'", c->statement->op_name);
+}
+
 /* `banned_by` is a rule against the op in any form. The rule numbered 0 is never that. */
 static const struct {
     void (*check)(struct mil_checker *c);
@@ -240,14 +292,26 @@ static const struct {
     [MIL_SLICE_BY_SIZE] = {.check = check_slice},
     [MIL_PAD] = {.check = check_pad},
     [MIL_AFFINE_DEQUANTIZE] = {.check = check_int8},
+    [MIL_ADD] = {.check = mil_check_add},
+    [MIL_REAL_DIV] = {.check = mil_check_div},
+    [MIL_SOFTMAX] = {.check = mil_check_softmax},
+    [MIL_MAX_POOL] = {.check = mil_check_pool},
+    [MIL_AVG_POOL] = {.check = mil_check_pool},
+    [MIL_L2_POOL] = {.check = mil_check_pool},
+    [MIL_UPSAMPLE_BILINEAR] = {.check = mil_check_resize},
+    [MIL_RESIZE_BILINEAR] = {.check = mil_check_resize},
+    [MIL_TILE] = {NULL, IR_RULE_TILE},
+    [MIL_SOFTPLUS] = {NULL, IR_RULE_SOFTPLUS_RANGE},
+    [MIL_REDUCE_LOG_SUM_EXP] = {NULL, IR_RULE_SOFTPLUS_RANGE},
+    [MIL_LAYER_NORM] = {NULL, IR_RULE_LAYER_NORM},
     [MIL_GATHER] = {NULL, IR_RULE_GATHER},
     [MIL_GATHER_ALONG_AXIS] = {NULL, IR_RULE_GATHER},
     [MIL_LOGICAL_AND] = {NULL, IR_RULE_DOUBTFUL_OP},
     [MIL_LOGICAL_OR] = {NULL, IR_RULE_DOUBTFUL_OP},
     [MIL_CUMSUM] = {NULL, IR_RULE_DOUBTFUL_OP},
-    [MIL_BLOCKWISE] = {NULL, IR_RULE_DOUBTFUL_OP},
-    [MIL_READ_STATE] = {NULL, IR_RULE_CONTROL_FLOW},
-    [MIL_WRITE_STATE] = {NULL, IR_RULE_CONTROL_FLOW},
+    [MIL_BLOCKWISE] = {.check = check_blockwise},
+    [MIL_READ_STATE] = {.check = check_state},
+    [MIL_WRITE_STATE] = {.check = check_state},
     [MIL_COND] = {NULL, IR_RULE_CONTROL_FLOW},
     [MIL_WHILE_LOOP] = {NULL, IR_RULE_CONTROL_FLOW},
 };
@@ -262,6 +326,7 @@ void mil_check_op(struct mil_checker *c)
     else if (chips != IR_ALL_CHIPS)
         mil_breach_on(c, IR_RULE_UNSUPPORTED_OP, ~chips, "the chip has no '%s'", name);
     check_results(c);
+    follow_scale(c);
     if (op_checks[statement->opcode].banned_by)
         mil_breach(c, op_checks[statement->opcode].banned_by, "the program has a '%s'", name);
     if (op_checks[statement->opcode].check)

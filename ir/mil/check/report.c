@@ -54,6 +54,10 @@ void mil_breach_on(struct mil_checker *c, enum ir_rule rule, unsigned chips, con
     chips &= c->chips & ir_rule_table[rule].chips;
     if (!chips || !ir_target_obeys(c->options->target, rule) || !is_wanted(c, rule))
         return;
+    if (c->departures) {
+        mil_note_departure(c, rule);
+        return;
+    }
     struct ir_text text = {0};
     va_list args;
     va_start(args, format);
@@ -66,8 +70,12 @@ void mil_breach_on(struct mil_checker *c, enum ir_rule rule, unsigned chips, con
     struct mil_breach *breach = ir_arena_alloc(&c->arena, sizeof *breach);
     if (!group || !breach)
         return;
-    *breach = (struct mil_breach){.loc = c->loc, .message = message};
-    group->count++;
+    *breach = (struct mil_breach){.loc = c->loc, .message = message, .size = c->size};
+    if (group->count++ && breach->size > group->first->size) {
+        breach->next = group->first;
+        group->first = breach;
+        return;
+    }
     *(group->last ? &group->last->next : &group->first) = breach;
     group->last = breach;
 }
@@ -76,6 +84,13 @@ struct verdict {
     enum ir_severity severity;
     const char *label;
 };
+
+/* Core ML runs on the CPU or the GPU what the engine refuses, but not what it gets wrong. */
+static bool only_leaves_engine(const struct mil_checker *c, enum ir_rule rule)
+{
+    return c->options->purpose == MIL_CHECK_REVIEW && c->options->target->route == IR_ROUTE_COREML &&
+           ir_rule_table[rule].kind == IR_KIND_REFUSED && rule != IR_RULE_ROUND_SCALE;
+}
 
 /* Also counts the group. */
 static struct verdict judge(struct mil_checker *c, const struct mil_breach_group *group)
@@ -90,6 +105,11 @@ static struct verdict judge(struct mil_checker *c, const struct mil_breach_group
     if (rule->kind == IR_KIND_HAZARD) {
         totals->hazards += group->count;
         return (struct verdict){IR_WARNING, "hazard"};
+    }
+    if (only_leaves_engine(c, group->rule)) {
+        totals->leaving += group->count;
+        totals->doubtful_chips |= group->chips;
+        return (struct verdict){IR_WARNING, "would leave the engine"};
     }
     if (rule->disputed) {
         totals->disputed += group->count;
@@ -126,9 +146,12 @@ static void report_repeats(struct ir_diags *diags, const struct mil_breach_group
     previous = NULL;
     for (int listed = 0; breach && listed < MAX_LISTED_LINES;
          previous = breach, breach = breach->next) {
-        if (!previous || !same_line(breach->loc, previous->loc))
+        if (breach->loc.line && (!previous || !same_line(breach->loc, previous->loc)))
             ir_text_printf(&lines, listed++ ? ", %u" : "%u", breach->loc.line);
     }
+    if (lines.length == 0) /* A binary file has no lines. */
+        ir_report(diags, IR_NOTE, (struct ir_loc){0}, "and %zu more", left);
+    else
     ir_report(diags, IR_NOTE, (struct ir_loc){0}, "and %zu more, at line%s %s%s", left,
               strchr(ir_text_string(&lines), ',') ? "s" : "", ir_text_string(&lines),
               breach ? ", ..." : "");
@@ -151,7 +174,8 @@ static void report_group(struct mil_checker *c, const struct mil_breach_group *g
     ir_text_fini(&chips);
 
     struct ir_loc nowhere = {0};
-    ir_report(diags, IR_NOTE, nowhere, "symptom: %s", rule->symptom);
+    if (!only_leaves_engine(c, group->rule))
+        ir_report(diags, IR_NOTE, nowhere, "symptom: %s", rule->symptom);
     ir_report(diags, IR_NOTE, nowhere, "fix: %s", rule->fix);
     if (rule->disputed)
         ir_report(diags, IR_NOTE, nowhere, "reports disagree; '--allow %s' lifts the rule",

@@ -43,9 +43,12 @@ void mil_check_shape(struct mil_checker *c, const struct mil_var *var)
     }
     if (!is_fixed && !var->value)
         mil_breach(c, IR_RULE_STATIC_SHAPE, "'%s' is %s", var->name, mil_spell_type(type).text);
-    if (c->options->diags->remarks && !c->is_static[var->id] &&
-        (double)mil_type_count(type) * 2 > WORKING_SET_BYTES)
+    if (!c->options->diags->remarks || c->is_static[var->id])
+        return;
+    c->size = (double)mil_type_count(type) * 2;
+    if (c->size > WORKING_SET_BYTES)
         mil_breach(c, IR_RULE_WORKING_SET, "%s may not fit on the chip", mil_spell_type(type).text);
+    c->size = 0;
 }
 
 static void check_port(struct mil_checker *c, const struct mil_var *var, bool is_input)
@@ -53,7 +56,8 @@ static void check_port(struct mil_checker *c, const struct mil_var *var, bool is
     const struct mil_type *type = var->type;
     const char *side = is_input ? "input" : "output";
     if (type->kind == MIL_STATE) {
-        mil_breach(c, IR_RULE_CONTROL_FLOW, "%s '%s' is a state", side, var->name);
+        if (c->options->target->route != IR_ROUTE_COREML)
+            mil_breach(c, IR_RULE_CONTROL_FLOW, "%s '%s' is a state", side, var->name);
         return;
     }
     bool is_tensor = type->kind == MIL_TENSOR;
@@ -85,6 +89,11 @@ static void check_side(struct mil_checker *c, const struct mil_port *ports, uint
         check_port(c, var, is_input);
         if (is_input)
             mil_check_shape(c, var);
+        else
+            mil_check_output_form(c, var);
+        if (i == IR_MAX_PORTS)
+            mil_breach(c, IR_RULE_PORT_COUNT, "the program has %u %s", count,
+                       is_input ? "inputs" : "outputs");
         if (sorted && i > 0 && strcmp(ports[i - 1].var->name, var->name) > 0) {
             sorted = false;
             mil_breach(c, IR_RULE_PORT_ORDER, "%s '%s' comes after '%s', but binds before it",
@@ -139,6 +148,7 @@ void mil_check_conv(struct mil_checker *c)
         return;
     }
     check_kernel(c, x, weight);
+    mil_check_conv_form(c);
 
     int64_t channels = x->dims[1] > weight->dims[0] ? x->dims[1] : weight->dims[0];
     if (channels > ir_target_max_channels(c->options->target))
@@ -148,4 +158,29 @@ void mil_check_conv(struct mil_checker *c)
         mil_breach(c, IR_RULE_RUNTIME_WEIGHT_BATCH,
                    "'%s' has a batch of %" PRId64 ", and a weight that comes at run time", name,
                    x->dims[0]);
+}
+
+void mil_check_pool(struct mil_checker *c)
+{
+    const char *name = c->statement->op_name, *pad_type = mil_string(c->statement, "pad_type");
+    const struct mil_type *x = mil_operand_type(c->statement, "x", 3);
+    const struct mil_value *window = mil_numbers(c->statement, "kernel_sizes");
+    const struct mil_value *pad = mil_numbers(c->statement, "pad");
+    if (!x || !window || (int)window->count != x->rank - 2)
+        return;
+    if (window->count > 2) {
+        mil_breach(c, IR_RULE_POOL_WINDOW, "'%s' reads %s", name, mil_spell_type(x).text);
+        return;
+    }
+    bool is_padded = pad_type && strcmp(pad_type, "custom") == 0 && pad &&
+                     pad->count == 2 * window->count;
+    for (size_t i = 0; i < window->count; i++) {
+        double size = window->numbers[i];
+        if (is_padded && (pad->numbers[2 * i] >= size || pad->numbers[2 * i + 1] >= size))
+            mil_breach(c, IR_RULE_POOL_WINDOW, "'%s' pads by a whole window", name);
+        else if (size > 1 && size <= INT32_MAX)
+            mil_breach_on(c, IR_RULE_POOL_WINDOW,
+                          chips_under(c, ir_target_max_pool_window, (int64_t)size),
+                          "the window of '%s' is %g long", name, size);
+    }
 }

@@ -42,6 +42,8 @@ static void check_block(struct mil_checker *c, const struct mil_block *block)
         mil_check_blobs(c);
         if (!c->function->on_host)
             mil_check_op(c);
+        if (c->departures)
+            mil_count_departure(c);
         for (const struct mil_block *inner = statement->blocks; inner; inner = inner->next)
             check_block(c, inner);
     }
@@ -84,7 +86,8 @@ static void check_function(struct mil_checker *c, const struct mil_function *fun
     c->blob_path = NULL;
     c->weight_bytes = 0;
     c->is_static = ir_arena_array(&c->arena, (size_t)function->var_count + 1, sizeof(bool));
-    if (!c->is_static)
+    c->since_reshape = ir_arena_array(&c->arena, (size_t)function->var_count + 1, 1);
+    if (!c->is_static || !c->since_reshape || (c->departures && !mil_begin_departures(c)))
         return;
     if (!function->on_host) {
         mil_check_ports(c);
@@ -153,4 +156,16 @@ bool mil_check(const struct mil_program *program, const struct mil_check_options
     struct mil_checker c = begin(options);
     check_program(&c, program);
     return finish(&c);
+}
+
+void mil_find_departures(const struct mil_function *function, const struct ir_target *target,
+                         struct ir_departures *out)
+{
+    struct ir_diags quiet = {0};
+    struct mil_check_options options = {MIL_CHECK_OUTPUT, target, .diags = &quiet};
+    struct mil_checker c = begin(&options);
+    c.departures = out;
+    check_function(&c, function);
+    out->known = true;
+    out->arena.failed |= !finish(&c);
 }
