@@ -1,6 +1,6 @@
 /* Makes every program something that a MIL function can say: each crossing value has a port, and
  * each output port has an op of its own that computes. The engine's compiler crashes on a body
- * that only hands on or reshapes a parameter. */
+ * that only hands on or reshapes a parameter, and an output that another op reads has come out as NaN. */
 #include "passes/common/ports.h"
 #include "passes/pass.h"
 
@@ -11,21 +11,29 @@ static bool only_restates_an_input(const struct ir_op *value)
     return value->opcode == IR_PORT_IN;
 }
 
-/* Ports that share a value get a chain of copies, as equal copies would be merged again. */
+/* shared-output is about a kernel's own ops. MIL itself cannot return one value twice. */
+static bool needs_copy(struct pass_context *cx, const struct ir_op *port)
+{
+    struct ir_op *value = ir_operand(port, 0);
+    if (pass_table_get(&cx->notes, value) || only_restates_an_input(value))
+        return true;
+    return pass_in_kernel(port) && !ir_has_one_use(value) && pass_obeys(cx, IR_RULE_SHARED_OUTPUT);
+}
+
 static void separate_outputs(struct pass_context *cx, struct ir_region *program)
 {
     struct ir_op *first_port = program->last;
     while (first_port->prev && first_port->prev->opcode == IR_PORT_OUT)
         first_port = first_port->prev;
     for (struct ir_op *port = first_port; port; port = port->next) {
-        struct ir_op *value = ir_operand(port, 0), *latest = pass_table_get(&cx->notes, value);
-        if (latest || only_restates_an_input(value)) {
+        struct ir_op *value = ir_operand(port, 0);
+        if (needs_copy(cx, port)) {
             ir_build_before(cx->b, first_port);
             cx->b->loc = port->loc;
-            ir_use_set(&port->operands[0], pass_copy(cx, latest ? latest : value));
+            ir_use_set(&port->operands[0], pass_copy(cx, value));
             cx->changed = true;
         }
-        pass_table_set(cx, &cx->notes, value, ir_operand(port, 0));
+        pass_table_set(cx, &cx->notes, value, value);
     }
 }
 

@@ -64,6 +64,12 @@ static struct ir_op *first_equal(struct pass_context *cx, struct seen *seen, str
     return *first == op || same_value(*first, op) ? *first : first_by_hash(cx, seen, op);
 }
 
+static bool is_copy(const struct ir_op *op)
+{
+    double number;
+    return op->opcode == IR_MUL && ir_is_splat(ir_operand(op, 1), &number) && number == 1;
+}
+
 static void run(struct pass_context *cx)
 {
     struct seen seen = {.by_newest_operand = pass_alloc_ops(cx, cx->graph->op_id_limit)};
@@ -71,7 +77,8 @@ static void run(struct pass_context *cx)
          seen.by_newest_operand && region != cx->graph->outputs; region = region->next) {
         ir_for_each_op (op, region) {
             struct ir_op *first = first_equal(cx, &seen, op);
-            if (first != op) {
+            /* Each port needs an op of its own. */
+            if (first != op && !(is_copy(op) && pass_feeds_port(op))) {
                 ir_replace(op, first);
                 ir_op_erase(op);
                 cx->changed = true;

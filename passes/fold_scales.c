@@ -145,7 +145,9 @@ static struct ir_op *fold_shift(struct pass_context *cx, struct ir_op *op, struc
                                 struct ir_op *operand)
 {
     struct affine affine;
-    if (!match_affine(y, &affine) || !is_per_channel(operand, y))
+    /* One tiny or huge number is a guard or a mask, which narrow-types must still see. */
+    if (!match_affine(y, &affine) || !is_per_channel(operand, y) ||
+        (ir_type_count(operand->type) == 1 && !is_moderate(operand)))
         return NULL;
     if (!affine.bias &&
         (pass_obeys(cx, IR_RULE_CONV_BIAS) || ir_type_count(operand->type) != y->type->dims[1]))
@@ -157,13 +159,37 @@ static struct ir_op *fold_shift(struct pass_context *cx, struct ir_op *op, struc
     return fold(cx, affine, NULL, shift);
 }
 
+static struct ir_op *fold_batch_norm(struct pass_context *cx, struct ir_op *op)
+{
+    struct affine affine;
+    if (op->attrs->norm.axis != 1 || !match_affine(private_operand(op, 0), &affine) ||
+        !can_scale(affine))
+        return NULL;
+    for (int i = 1; i < op->operand_count; i++)
+        if (!ir_is_static(ir_operand(op, i)))
+            return NULL;
+    pass_remark(cx, op->loc, "the batch norm is folded into the conv");
+    struct ir_op *eps = ir_scalar(cx->b, IR_F32, op->attrs->norm.eps);
+    struct ir_op *variance = derive(cx, IR_ADD, as_vector(cx, ir_operand(op, 2)), eps);
+    struct ir_op *scale = pass_derive(cx, ir_unary(cx->b, IR_RSQRT, variance));
+    if (ir_operand(op, 3))
+        scale = derive(cx, IR_MUL, scale, as_vector(cx, ir_operand(op, 3)));
+    struct ir_op *beta =
+        ir_operand(op, 4) ? as_vector(cx, ir_operand(op, 4)) : ir_scalar(cx->b, IR_F32, 0);
+    struct ir_op *centre = derive(cx, IR_MUL, as_vector(cx, ir_operand(op, 1)), scale);
+    return fold(cx, affine, scale, derive(cx, IR_SUB, beta, centre));
+}
+
 static struct ir_op *fold_scales(struct pass_context *cx, struct ir_op *op)
 {
     bool scales = op->opcode == IR_MUL || op->opcode == IR_DIV;
+    bool shifts = op->opcode == IR_ADD || op->opcode == IR_SUB;
     /* Weights that come through ports change often, and would be derived again each time. */
-    if ((!scales && op->opcode != IR_ADD && op->opcode != IR_SUB) || !pass_in_kernel(op) ||
+    if (!(scales || shifts || op->opcode == IR_BATCH_NORM) || !pass_in_kernel(op) ||
         cx->options->weight_input_count || pass_has_ports(op->region))
         return NULL;
+    if (op->opcode == IR_BATCH_NORM)
+        return fold_batch_norm(cx, op);
     int side = ir_opcode_is(op->opcode, IR_OP_COMMUTES) && ir_is_static(ir_operand(op, 0));
     struct ir_op *y = private_operand(op, side), *operand = ir_operand(op, 1 - side);
     if (!y || y->type != op->type || !ir_is_static(operand))

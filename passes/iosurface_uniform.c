@@ -4,20 +4,53 @@
  * The port ops record how the caller's tensor maps onto that form, and the runtime converts. In
  * the kernel, a slice cuts the padding off before any other op, so whatever it holds never
  * reaches arithmetic. */
+#include "ir/support/integers.h"
 #include "passes/common/ports.h"
 #include "passes/pass.h"
 
 enum { PORT_RANK = 4, ROW_MULTIPLE = IR_ROW_ALIGNMENT_BYTES / 2 };
 
-static bool is_uniform(const struct ir_type *type)
+enum { LARGE_PORT_ELEMENTS = 1 << 19, LONGEST_MERGED_ROW = 16384 };
+
+/* On a route whose buffers are dense, any shape that the engine can hold will do. */
+static bool keeps_shape(const struct pass_context *cx, const struct ir_type *type)
 {
-    return type->dtype == IR_F16 && type->rank == PORT_RANK && type->dims[3] % ROW_MULTIPLE == 0;
+    if (pass_obeys(cx, IR_RULE_ROW_STRIDE))
+        return type->rank == PORT_RANK && type->dims[3] % ROW_MULTIPLE == 0;
+    return type->rank > 0 && type->rank <= IR_MAX_ENGINE_RANK;
+}
+
+static int64_t padded(const struct pass_context *cx, int64_t width)
+{
+    if (!pass_obeys(cx, IR_RULE_ROW_STRIDE))
+        return width;
+    return (width + ROW_MULTIPLE - 1) / ROW_MULTIPLE * ROW_MULTIPLE;
+}
+
+/* Where padding would make a large port more than twice its size, its rows take in as much of the
+ * axes before them as they can. */
+static void lengthen_rows(const struct pass_context *cx, struct ir_ints *view, int64_t count)
+{
+    int64_t *width = &view->at[PORT_RANK - 1];
+    if (count / *width * ROW_MULTIPLE < LARGE_PORT_ELEMENTS)
+        return;
+    for (int axis = PORT_RANK - 2; axis >= 0 && padded(cx, *width) > 2 * *width; axis--) {
+        int64_t factor = ir_min(view->at[axis], LONGEST_MERGED_ROW / *width);
+        while (view->at[axis] % factor != 0)
+            factor--;
+        view->at[axis] /= factor;
+        *width *= factor;
+        if (view->at[axis] > 1)
+            return;
+    }
 }
 
 /* The same elements at rank 4. A last axis of 1 would be padded 32-fold, so it is dropped. */
-static struct ir_ints port_view(const struct ir_type *type)
+static struct ir_ints port_view(const struct pass_context *cx, const struct ir_type *type)
 {
     struct ir_ints shape = ir_shape_of(type), view = IR_INTS(1, 1, 1, 1);
+    if (keeps_shape(cx, type))
+        return shape;
     while (shape.count > 0 && shape.at[shape.count - 1] == 1)
         shape.count--;
     while (shape.count > PORT_RANK) {
@@ -32,12 +65,8 @@ static struct ir_ints port_view(const struct ir_type *type)
     }
     for (int i = 0; i < shape.count; i++)
         view.at[PORT_RANK - shape.count + i] = shape.at[i];
+    lengthen_rows(cx, &view, ir_type_count(type));
     return view;
-}
-
-static int64_t padded(int64_t width)
-{
-    return (width + ROW_MULTIPLE - 1) / ROW_MULTIPLE * ROW_MULTIPLE;
 }
 
 /* The port converts, so the casts that did are spared. */
@@ -61,13 +90,14 @@ static void replace_input(struct pass_context *cx, struct ir_op *port, struct ir
 static struct ir_op *reshape_input(struct pass_context *cx, struct ir_op *port)
 {
     union ir_attrs attrs = *port->attrs;
-    struct ir_ints view = port_view(port->type);
+    struct ir_ints view = port_view(cx, port->type);
+    int64_t width = view.at[view.count - 1];
     attrs.port_in.dtype = IR_F16;
     attrs.port_in.view = view;
-    attrs.port_in.width = padded(view.at[3]);
+    attrs.port_in.width = padded(cx, width);
     struct ir_op *x = ir_operand(port, 0);
     struct ir_op *uniform = ir_build(cx->b, IR_PORT_IN, &x, 1, &attrs);
-    x = ir_reshape(cx->b, ir_slice(cx->b, uniform, 3, 0, view.at[3]), ir_shape_of(port->type));
+    x = ir_reshape(cx->b, ir_slice(cx->b, uniform, -1, 0, width), ir_shape_of(port->type));
     replace_input(cx, port, x);
     return uniform;
 }
@@ -79,11 +109,12 @@ static struct ir_op *reshape_output(struct pass_context *cx, struct ir_op *port)
         ir_operand(cast, 0)->region == port->region)
         x = ir_operand(cast, 0);
     union ir_attrs attrs = *port->attrs;
-    struct ir_ints view = port_view(x->type);
-    attrs.port_out.width = view.at[3];
+    struct ir_ints view = port_view(cx, x->type);
+    int64_t width = view.at[view.count - 1];
+    attrs.port_out.width = width;
 
     x = ir_reshape(cx->b, ir_cast(cx->b, x, IR_F16), view);
-    x = ir_pad(cx->b, x, 3, 0, padded(view.at[3]) - view.at[3], 0);
+    x = ir_pad(cx->b, x, view.count - 1, 0, padded(cx, width) - width, 0);
     struct ir_op *uniform = ir_build(cx->b, IR_PORT_OUT, &x, 1, &attrs);
     pass_replace(cx, port, uniform);
     return uniform;
@@ -96,16 +127,16 @@ static const struct ir_type *inner_type(const struct ir_op *port)
 }
 
 /* A port that was written with padding of its own is the author's affair, and the last check's. */
-static bool needs_reshaping(const struct ir_op *port)
+static bool needs_reshaping(const struct pass_context *cx, const struct ir_op *port)
 {
-    return !is_uniform(inner_type(port)) &&
+    return (inner_type(port)->dtype != IR_F16 || !keeps_shape(cx, inner_type(port))) &&
            ir_type_count(port->type) == ir_type_count(ir_operand(port, 0)->type);
 }
 
 static void reshape_ports(struct pass_context *cx, struct ir_region *kernel)
 {
     for (struct ir_op *op = kernel->first; ir_walk_reaches(op, 1); op = op->next) {
-        if (!ir_opcode_is(op->opcode, IR_OP_PORT) || !needs_reshaping(op))
+        if (!ir_opcode_is(op->opcode, IR_OP_PORT) || !needs_reshaping(cx, op))
             continue;
         const struct ir_type *before = inner_type(op);
         ir_build_before(cx->b, op);

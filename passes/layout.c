@@ -357,8 +357,8 @@ static void lay_out(struct layout *l, struct ir_op *op)
         transpose(l, op);
     else if (op->opcode == IR_RESHAPE && (view = pass_replacing_view(&l->trial, ir_operand(op, 0))))
         pass_replace_by_view(&l->trial, op, view->stored, &view->order);
-    else if (ir_opcode_is(op->opcode, IR_OP_ELEMENTWISE))
-        elementwise(l, op);
+    else if (ir_opcode_is(op->opcode, IR_OP_ELEMENTWISE) && op->opcode != IR_PRELU)
+        elementwise(l, op); /* MIL ties the slopes of a prelu to axis 1. */
     else if (ir_opcode_is(op->opcode, IR_OP_REDUCES))
         reduce(l, op);
     else if (op->opcode == IR_SOFTMAX)

@@ -14,23 +14,26 @@ static const struct pass *const registry[] = {
 /* clang-format off */
 #define OPTIMIZE \
     /* Tidy the source, so that patterns have one form. */ \
-    &pass_dce, &pass_simplify, &pass_cse, &pass_fold_weights, \
+    &pass_dce, &pass_simplify, &pass_cse, &pass_fold_weights, &pass_fold_scales, \
     /* Rewrite what the user wrote, while it can still be recognised. */ \
-    &pass_concat_elim, &pass_gelu_decompose, &pass_rmsnorm_fuse, &pass_wot_fuse
+    &pass_mil_forms, &pass_concat_elim, &pass_gelu_decompose, &pass_rmsnorm_fuse, &pass_wot_fuse
 
 /* Come down to the engine's types, ops and sizes. */
 #define LEGALIZE \
-    &pass_narrow_types, &pass_decompose, &pass_fold_weights, &pass_legalize, &pass_tile, \
-    &pass_simplify, &pass_cse
+    &pass_narrow_types, &pass_decompose, &pass_fold_weights, \
+    /* Only plain ops are left, so these two see through attention and the norms. */ \
+    &pass_layout, &pass_fold_scales, \
+    &pass_safe_forms, &pass_legalize, &pass_tile, &pass_split_stalls, &pass_simplify, &pass_cse
 
-/* That adds ops, which must be legal and tidy too. */
 #define SHAPE_PORTS \
-    &pass_weight_ports, &pass_iosurface_uniform, &pass_legalize, &pass_fold_weights, \
-    &pass_simplify, &pass_cse, &pass_dce, &pass_assign_ports
+    &pass_split_kernels, &pass_weight_ports, &pass_iosurface_uniform, &pass_safe_forms
+
+/* The stages above add ops, which must be legal and tidy too. */
+#define FINISH &pass_legalize, &pass_fold_weights, &pass_simplify, &pass_cse, &pass_dce
 /* clang-format on */
 
-static const struct pass *const standard[] = {OPTIMIZE, LEGALIZE, SHAPE_PORTS};
-static const struct pass *const portless[] = {OPTIMIZE, LEGALIZE, &pass_fold_weights, &pass_dce};
+static const struct pass *const standard[] = {OPTIMIZE, LEGALIZE, SHAPE_PORTS, FINISH, &pass_assign_ports};
+static const struct pass *const portless[] = {OPTIMIZE, LEGALIZE, FINISH};
 
 const struct pass_list pass_registry = {registry, IR_COUNT_OF(registry)};
 const struct pass_list pass_standard_pipeline = {standard, IR_COUNT_OF(standard)};

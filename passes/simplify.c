@@ -84,14 +84,19 @@ static struct ir_op *untransposed(const struct ir_op *matmul, int index)
     return ir_operand(inner, 0);
 }
 
-static struct ir_op *simplify_matmul(struct ir_builder *b, struct ir_op *op)
+static struct ir_op *simplify_matmul(struct pass_context *cx, struct ir_op *op)
 {
-    struct ir_op *x = untransposed(op, 0), *y = untransposed(op, 1);
-    if (!x && !y)
-        return NULL;
-    return ir_matmul(b, x ? x : ir_operand(op, 0), y ? y : ir_operand(op, 1),
-                     op->attrs->matmul.transpose_x != (x != NULL),
-                     op->attrs->matmul.transpose_y != (y != NULL));
+    bool flags[] = {op->attrs->matmul.transpose_x, op->attrs->matmul.transpose_y};
+    bool one_flag = pass_in_kernel(op) && pass_obeys(cx, IR_RULE_BOTH_FLAGS);
+    for (int i = 0; i < 2; i++) {
+        struct ir_op *operands[] = {ir_operand(op, 0), ir_operand(op, 1)};
+        operands[i] = untransposed(op, i);
+        if (!operands[i] || (one_flag && !flags[i] && flags[1 - i]))
+            continue;
+        flags[i] = !flags[i];
+        return ir_matmul(cx->b, operands[0], operands[1], flags[0], flags[1]);
+    }
+    return NULL;
 }
 
 static bool restates_operand(const struct ir_op *op)
@@ -119,7 +124,7 @@ static struct ir_op *apply_rules(struct pass_context *cx, struct ir_op *op)
         return simplify_transpose(cx->b, op);
     if (opcode == IR_SLICE)
         return simplify_slice(cx->b, op);
-    return opcode == IR_MATMUL ? simplify_matmul(cx->b, op) : NULL;
+    return opcode == IR_MATMUL ? simplify_matmul(cx, op) : NULL;
 }
 
 static struct ir_op *simplify(struct pass_context *cx, struct ir_op *op)

@@ -57,7 +57,7 @@ bool foreign_check(const struct foreign_input *input, const struct ir_target *ta
                    bool name_chips, struct ir_diags *diags)
 {
     struct foreign_file file;
-    bool ok = foreign_open(&file, input, diags);
+    bool ok = foreign_open(&file, input, diags) && foreign_apply_shapes(&file, input->options);
     if (ok) {
         foreign_mark_host_functions(&file);
         ok = review(file.program, (struct mil_check_options){.target = target,
