@@ -1,6 +1,7 @@
 /* Makes every program something that a MIL function can say: each crossing value has a port, and
  * each output port has an op of its own that computes. The engine's compiler crashes on a body
- * that only hands on or reshapes a parameter, and an output that another op reads has come out as NaN. */
+ * that only hands on or reshapes a parameter, and an output that another op reads has come out as
+ * NaN. */
 #include "passes/common/ports.h"
 #include "passes/pass.h"
 

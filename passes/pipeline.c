@@ -32,7 +32,8 @@ static const struct pass *const registry[] = {
 #define FINISH &pass_legalize, &pass_fold_weights, &pass_simplify, &pass_cse, &pass_dce
 /* clang-format on */
 
-static const struct pass *const standard[] = {OPTIMIZE, LEGALIZE, SHAPE_PORTS, FINISH, &pass_assign_ports};
+static const struct pass *const standard[] = {OPTIMIZE, LEGALIZE, SHAPE_PORTS, FINISH,
+                                              &pass_assign_ports};
 static const struct pass *const portless[] = {OPTIMIZE, LEGALIZE, FINISH};
 
 const struct pass_list pass_registry = {registry, IR_COUNT_OF(registry)};

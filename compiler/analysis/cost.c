@@ -21,7 +21,8 @@ double cost_estimate_ms(const struct cost *cost, enum ir_chip chip)
 {
     chip = ir_chip_generation(chip);
     double arithmetic_ms = cost->flops / (chips[chip].tflops * 1e9);
-    double weights_ms = (cost->weight_bytes + cost->stalled_bytes) / (chips[chip].weight_gb_per_s * 1e6);
+    double weights_ms =
+        (cost->weight_bytes + cost->stalled_bytes) / (chips[chip].weight_gb_per_s * 1e6);
     double ports_ms = cost->port_bytes / (chips[chip].port_gb_per_s * 1e6);
     double activations_ms = cost->streamed_bytes[chip] / (chips[chip].weight_gb_per_s * 1e6) +
                             cost->spilled_bytes[chip] / (chips[chip].port_gb_per_s * 1e6);
@@ -111,14 +112,16 @@ static double working_set_bytes(const struct ir_op *op)
 {
     if (op->opcode == IR_SOFTMAX || op->opcode == IR_TRANSPOSE)
         return plane_bytes(op);
-    if (op->opcode != IR_MATMUL || ir_is_static(ir_operand(op, 0)) || ir_is_static(ir_operand(op, 1)))
+    if (op->opcode != IR_MATMUL || ir_is_static(ir_operand(op, 0)) ||
+        ir_is_static(ir_operand(op, 1)))
         return 0;
     return plane_bytes(op) + plane_bytes(ir_operand(op, 0)) + plane_bytes(ir_operand(op, 1));
 }
 
 static void add_traffic(struct cost *cost, const struct ir_op *op)
 {
-    if (op->opcode == IR_RESHAPE && ir_row_length(op->type) == ir_row_length(ir_operand(op, 0)->type))
+    if (op->opcode == IR_RESHAPE &&
+        ir_row_length(op->type) == ir_row_length(ir_operand(op, 0)->type))
         return;
     double moved = moved_bytes(op), working_set = working_set_bytes(op);
     /* A product streams its data while it computes. */

@@ -113,7 +113,7 @@ static bool add_noise(void *user, const struct ir_op *op, struct ir_tensor *valu
     *value = noisy;
 
     struct ir_random random = ir_random_start((uint64_t)op->id * NOISY_RUNS + trial->run / 2, "");
-    double absolute = op->opcode == IR_GELU          ? gelu_noise
+    double absolute = op->opcode == IR_GELU         ? gelu_noise
                       : may_underflow(op, x, count) ? trial->numerics->underflow
                                                     : 0;
     float exact_limit = op->type->dtype == IR_F32 && !trial->from_data[op->id] ? 0x1p24F : 2048;

@@ -215,8 +215,8 @@ void prediction_report(const struct ir_departures *as_given, const struct ir_gra
     put_crossings(out, as_given->crossing_count);
     for (const struct group *g = group_departures(as_given, compiled, &outcome); g; g = g->next)
         ir_text_printf(out, "    %zu %s [%s]: %s; %s %s\n", g->count, g->first->op_name,
-                       ir_rule_table[g->first->rule].name, g->end, g->count == 1 ? "at" : "first at",
-                       g->first->place);
+                       ir_rule_table[g->first->rule].name, g->end,
+                       g->count == 1 ? "at" : "first at", g->first->place);
     if (compiled) {
         ir_text_puts(out, "  as anec writes it, there would be ");
         put_count(out, outcome.kernel_count, "engine program");

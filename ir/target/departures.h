@@ -13,8 +13,8 @@ struct ir_departure {
 };
 
 struct ir_departures {
-    bool known;      /* False until a model has been looked at. */
-    size_t op_count; /* Of those that run at each call, on the engine or not. */
+    bool known;            /* False until a model has been looked at. */
+    size_t op_count;       /* Of those that run at each call, on the engine or not. */
     size_t crossing_count; /* Values that are made on one side and read on the other. */
     IR_VEC(struct ir_departure) list;
     struct ir_arena arena; /* `arena.failed` means that the list is incomplete. */

@@ -56,10 +56,18 @@ class Graph:
         pads = [n for i in range(len(shape)) for n in ((1, 2) if i == axis else (0, 0))]
         turned = [*shape[:-2], shape[-1], size]
         choices = [
-            (5, lambda: f"tanh(linear({x}, {self.weight([size, shape[-1]])}))", self.resized(-1, size)),
+            (
+                5,
+                lambda: f"tanh(linear({x}, {self.weight([size, shape[-1]])}))",
+                self.resized(-1, size),
+            ),
             (1, lambda: f"matmul({self.weight([size, shape[-2]])}, {x})", self.resized(-2, size)),
             (1, lambda: f"matmul({x}, {self.weight([shape[-2], size])}, transpose_x=true)", turned),
-            (1, lambda: f"matmul({x}, {self.either(shape)}, transpose_y=true)", self.resized(-1, shape[-2])),
+            (
+                1,
+                lambda: f"matmul({x}, {self.either(shape)}, transpose_y=true)",
+                self.resized(-1, shape[-2]),
+            ),
             (3, lambda: f"transpose({x}, perm={perm})", [shape[i] for i in perm]),
             (3, lambda: f"reshape({x}, shape={other})", other),
             (2, lambda: f"{x} + {self.either(shape)}", shape),
@@ -68,9 +76,17 @@ class Graph:
             (1, lambda: f"softmax({x}, axis={axis})", shape),
             (1, lambda: f"{x} - reduce_max({x}, axes=[{axis}])", shape),
             (len(shape) > 2, lambda: f"reduce_mean({x}, axes=[{axis}], keep_dims=false)", rest),
-            (1, lambda: f"slice({x}, axis={axis}, start={start}, size={shape[axis] - start})", self.resized(axis, shape[axis] - start)),
+            (
+                1,
+                lambda: f"slice({x}, axis={axis}, start={start}, size={shape[axis] - start})",
+                self.resized(axis, shape[axis] - start),
+            ),
             (1, lambda: f"pad({x}, pad={pads}, value=0.25)", self.resized(axis, shape[axis] + 3)),
-            (1, lambda: f"concat({self.either(self.resized(axis, 1))}, {x}, axis={axis})", self.resized(axis, shape[axis] + 1)),
+            (
+                1,
+                lambda: f"concat({self.either(self.resized(axis, 1))}, {x}, axis={axis})",
+                self.resized(axis, shape[axis] + 1),
+            ),
         ]
         small = [choice for choice in choices if math.prod(choice[2]) < 2000]
         _, spell, self.shape = pick.choices(small, [choice[0] for choice in small])[0]
@@ -82,8 +98,8 @@ class Graph:
         for _ in range(14):
             self.step()
         early = self.random.choice(self.values)[0]
-        body = "\n".join(self.lines)
-        return f"graph main({', '.join(self.inputs)}) {{\n{body}\n  return y = {self.x}, z = {early}\n}}"
+        head, tail = f"graph main({', '.join(self.inputs)}) {{", f"  return {self.x}, z = {early}"
+        return "\n".join([head, *self.lines, tail, "}"])
 
 
 first = int(sys.argv[2]) if len(sys.argv) > 2 else 0

@@ -34,10 +34,10 @@ struct mil_checker {
     const struct mil_function *function;
     const struct mil_statement *statement; /* NULL for a port or a whole function. */
     struct ir_loc loc;
-    bool *is_static; /* By variable id: whether it is known before any run. */
-    unsigned char *since_reshape; /* By variable id: bits of enum mil_trail. */
+    bool *is_static;                  /* By variable id: whether it is known before any run. */
+    unsigned char *since_reshape;     /* By variable id: bits of enum mil_trail. */
     struct ir_departures *departures; /* If set, breaches go here and are not reported. */
-    struct mil_side *sides; /* By variable id. */
+    struct mil_side *sides;           /* By variable id. */
     const char *blob_path;
     double weight_bytes;
     double size; /* Of the next breach. The largest of a group is reported first. */

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 
 #define MAX_ARGMAX_SIZE 2048
-#define SLOW_BRANCH_COUNT 12    /* compile-time */
+#define SLOW_BRANCH_COUNT 12 /* compile-time */
 
 enum mil_opcode mil_producer(const struct mil_var *var)
 {
@@ -74,7 +74,8 @@ static void follow_scale(struct mil_checker *c)
     bool scales = opcode == MIL_MUL && seen & MIL_RESHAPED &&
                   (is_faulty_scale(mil_operand(statement, "x")) ||
                    is_faulty_scale(mil_operand(statement, "y")));
-    if (c->options->purpose != MIL_CHECK_REVIEW || !(is_elementwise(opcode) || is_reduction(opcode)))
+    if (c->options->purpose != MIL_CHECK_REVIEW ||
+        !(is_elementwise(opcode) || is_reduction(opcode)))
         seen = 0;
     if (statement->result_count)
         c->since_reshape[statement->results[0].id] =
@@ -170,7 +171,8 @@ static bool is_scaled_down(const struct mil_var *var)
         return false;
     const struct mil_var *top = mil_operand(var->def, "y");
     if (mil_producer(top) == MIL_MAXIMUM)
-        top = mil_operand(top->def, mil_operand(top->def, "x") && mil_operand(top->def, "x")->value ? "y" : "x");
+        top = mil_operand(
+            top->def, mil_operand(top->def, "x") && mil_operand(top->def, "x")->value ? "y" : "x");
     if (mil_producer(top) != MIL_REDUCE_MAX || mil_producer(mil_operand(top->def, "x")) != MIL_ABS)
         return false;
     return mil_operand(mil_operand(top->def, "x")->def, "x") == mil_operand(var->def, "x");
@@ -179,7 +181,8 @@ static bool is_scaled_down(const struct mil_var *var)
 static void check_sum(struct mil_checker *c)
 {
     const struct mil_var *x = mil_operand(c->statement, "x");
-    bool squares = mil_producer(x) == MIL_SQUARE ||
+    bool squares =
+        mil_producer(x) == MIL_SQUARE ||
         (mil_producer(x) == MIL_MUL && mil_operand(x->def, "x") == mil_operand(x->def, "y"));
     if (squares && !is_scaled_down(mil_operand(x->def, "x")))
         mil_breach(c, IR_RULE_FP16_RANGE,

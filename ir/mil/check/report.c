@@ -88,7 +88,8 @@ struct verdict {
 /* Core ML runs on the CPU or the GPU what the engine refuses, but not what it gets wrong. */
 static bool only_leaves_engine(const struct mil_checker *c, enum ir_rule rule)
 {
-    return c->options->purpose == MIL_CHECK_REVIEW && c->options->target->route == IR_ROUTE_COREML &&
+    return c->options->purpose == MIL_CHECK_REVIEW &&
+           c->options->target->route == IR_ROUTE_COREML &&
            ir_rule_table[rule].kind == IR_KIND_REFUSED && rule != IR_RULE_ROUND_SCALE;
 }
 
@@ -152,9 +153,9 @@ static void report_repeats(struct ir_diags *diags, const struct mil_breach_group
     if (lines.length == 0) /* A binary file has no lines. */
         ir_report(diags, IR_NOTE, (struct ir_loc){0}, "and %zu more", left);
     else
-    ir_report(diags, IR_NOTE, (struct ir_loc){0}, "and %zu more, at line%s %s%s", left,
-              strchr(ir_text_string(&lines), ',') ? "s" : "", ir_text_string(&lines),
-              breach ? ", ..." : "");
+        ir_report(diags, IR_NOTE, (struct ir_loc){0}, "and %zu more, at line%s %s%s", left,
+                  strchr(ir_text_string(&lines), ',') ? "s" : "", ir_text_string(&lines),
+                  breach ? ", ..." : "");
     ir_text_fini(&lines);
 }
 

@@ -172,8 +172,8 @@ void mil_check_pool(struct mil_checker *c)
         mil_breach(c, IR_RULE_POOL_WINDOW, "'%s' reads %s", name, mil_spell_type(x).text);
         return;
     }
-    bool is_padded = pad_type && strcmp(pad_type, "custom") == 0 && pad &&
-                     pad->count == 2 * window->count;
+    bool is_padded =
+        pad_type && strcmp(pad_type, "custom") == 0 && pad && pad->count == 2 * window->count;
     for (size_t i = 0; i < window->count; i++) {
         double size = window->numbers[i];
         if (is_padded && (pad->numbers[2 * i] >= size || pad->numbers[2 * i + 1] >= size))
