@@ -118,14 +118,23 @@ static void find_wishes(struct layout *l, struct ir_region *kernel)
     }
 }
 
-/* An order that a conv can read, if there is one that the value is held in already. */
+/* Reshapes an order so that a conv can read it, with an axis of the value as its channels. */
+static bool make_image(struct pass_order *order, const struct ir_type *type, int axis)
+{
+    struct pass_order image = *order;
+    int index = pass_order_align(&image, type) ? pass_order_isolate(&image, type, axis) : -1;
+    if (index < 0 || !pass_order_as_image(&image, index) || image.shape.at[3] == 1)
+        return false;
+    *order = image;
+    return true;
+}
+
+/* Such an order, and if possible one that the value is held in already. */
 static struct pass_order image_order(struct layout *l, struct ir_op *x, int axis)
 {
     for (const struct pass_view *view = pass_views(&l->trial, x); view; view = view->next) {
         struct pass_order order = view->order;
-        int index =
-            pass_order_align(&order, x->type) ? pass_order_isolate(&order, x->type, axis) : -1;
-        if (index >= 0 && pass_order_as_image(&order, index) && order.shape.at[3] > 1)
+        if (make_image(&order, x->type, axis))
             return order;
     }
     return pass_order_channels_first(x->type, axis);
@@ -236,16 +245,20 @@ static struct ir_op *find_leader(struct layout *l, const struct ir_op *op, int64
             other_count++;
         }
     }
+    struct ir_op *x = leader ? leader : other_count == 1 ? other : NULL;
+    if (!x)
+        return NULL;
+    const struct ir_type *type = x->type;
+    struct channels wanted = l->wanted[ir_opcode_is(op->opcode, IR_OP_REDUCES) ? x->id : op->id];
+    bool is_awaited = wanted.stride == 1 && wanted.size == ir_row_length(type) && type->rank >= 2 &&
+                      type->rank <= IR_MAX_PRODUCT_RANK;
+    if (leader && is_awaited && make_image(out_order, type, type->rank - 1))
+        return leader;
     if (leader)
-        return pass_order_align(out_order, leader->type) ? leader : NULL;
-    if (other_count != 1 || other->type->rank < 2 || other->type->rank > IR_MAX_PRODUCT_RANK)
-        return NULL;
-    struct channels wanted =
-        l->wanted[ir_opcode_is(op->opcode, IR_OP_REDUCES) ? other->id : op->id];
-    if (wanted.stride != 1 || wanted.size != ir_row_length(other->type))
-        return NULL;
-    *out_order = image_order(l, other, other->type->rank - 1);
-    return other;
+        return pass_order_align(out_order, type) ? leader : NULL;
+    if (is_awaited)
+        *out_order = image_order(l, x, type->rank - 1);
+    return is_awaited ? x : NULL;
 }
 
 /* Builds the op again on its first `count` operands in the leader's order, and on the others as
