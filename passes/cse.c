@@ -1,6 +1,7 @@
 /* Merges ops that compute the same value. It stays within a region: reusing another program's
  * value would cost a port, which is dearer than most ops. Attributes are interned, so their
  * pointers stand for them. */
+#include "passes/common/ports.h"
 #include "passes/pass.h"
 
 /* Equal ops have the same newest operand, and most ops are the first to have theirs. So a table
@@ -64,12 +65,6 @@ static struct ir_op *first_equal(struct pass_context *cx, struct seen *seen, str
     return *first == op || same_value(*first, op) ? *first : first_by_hash(cx, seen, op);
 }
 
-static bool is_copy(const struct ir_op *op)
-{
-    double number;
-    return op->opcode == IR_MUL && ir_is_splat(ir_operand(op, 1), &number) && number == 1;
-}
-
 static void run(struct pass_context *cx)
 {
     struct seen seen = {.by_newest_operand = pass_alloc_ops(cx, cx->graph->op_id_limit)};
@@ -78,7 +73,7 @@ static void run(struct pass_context *cx)
         ir_for_each_op (op, region) {
             struct ir_op *first = first_equal(cx, &seen, op);
             /* Each port needs an op of its own. */
-            if (first != op && !(is_copy(op) && pass_feeds_port(op))) {
+            if (first != op && !(pass_is_copy(op) && pass_feeds_port(op))) {
                 ir_replace(op, first);
                 ir_op_erase(op);
                 cx->changed = true;

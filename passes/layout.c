@@ -42,8 +42,8 @@ static void find_wishes(struct layout *l, struct ir_region *kernel)
         struct layout_projection p;
         if (layout_match_projection(l->cx, op, &p) && layout_row_count(&p) > 1) {
             const struct ir_type *type = p.x->type;
-            l->wanted[p.x->id] =
-                (struct layout_channels){type->dims[p.axis], ir_type_span(type, p.axis + 1, type->rank)};
+            l->wanted[p.x->id] = (struct layout_channels){
+                type->dims[p.axis], ir_type_span(type, p.axis + 1, type->rank)};
         }
         for (int i = 0; l->wanted[op->id].size && i < op->operand_count; i++)
             hand_wish_on(l, op, ir_operand(op, i));
@@ -131,7 +131,8 @@ static bool may_gain(struct pass_context *cx, struct ir_region *kernel)
 {
     ir_for_each_op (op, kernel) {
         struct layout_projection p;
-        if (op->opcode == IR_TRANSPOSE || (layout_match_projection(cx, op, &p) && layout_row_count(&p) > 1))
+        if (op->opcode == IR_TRANSPOSE ||
+            (layout_match_projection(cx, op, &p) && layout_row_count(&p) > 1))
             return true;
     }
     return false;

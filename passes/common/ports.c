@@ -15,7 +15,16 @@ struct ir_op *pass_copy(struct pass_context *cx, struct ir_op *value)
 {
     if (value->type->dtype == IR_BOOL)
         return ir_cast(cx->b, ir_cast(cx->b, value, IR_F16), IR_BOOL);
+    if (value->opcode == IR_FLOOR || value->opcode == IR_CEIL || value->opcode == IR_ROUND)
+        return ir_with_number(cx->b, IR_ADD, value, 0); /* round-scale */
     return ir_with_number(cx->b, IR_MUL, value, 1);
+}
+
+bool pass_is_copy(const struct ir_op *op)
+{
+    double number;
+    return (op->opcode == IR_MUL || op->opcode == IR_ADD) &&
+           ir_is_splat(ir_operand(op, 1), &number) && number == (op->opcode == IR_MUL);
 }
 
 static void find_weight_inputs(struct pass_context *cx)

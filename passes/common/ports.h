@@ -24,5 +24,6 @@ bool pass_is_weight_input(struct pass_context *cx, const struct ir_op *value);
 
 /* The same value from an op that computes, built at the cursor. */
 struct ir_op *pass_copy(struct pass_context *cx, struct ir_op *value);
+bool pass_is_copy(const struct ir_op *op);
 
 #endif

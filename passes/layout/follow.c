@@ -48,7 +48,8 @@ static struct ir_op *find_leader(struct layout *l, const struct ir_op *op, int64
     if (!x)
         return NULL;
     const struct ir_type *type = x->type;
-    struct layout_channels wanted = l->wanted[ir_opcode_is(op->opcode, IR_OP_REDUCES) ? x->id : op->id];
+    struct layout_channels wanted =
+        l->wanted[ir_opcode_is(op->opcode, IR_OP_REDUCES) ? x->id : op->id];
     bool is_awaited = wanted.stride == 1 && wanted.size == ir_row_length(type) && type->rank >= 2 &&
                       type->rank <= IR_MAX_PRODUCT_RANK;
     if (leader && is_awaited && layout_make_image(out_order, type, type->rank - 1))

@@ -27,7 +27,8 @@ struct layout_projection {
 };
 
 /* products.c */
-bool layout_match_projection(struct pass_context *cx, const struct ir_op *op, struct layout_projection *out);
+bool layout_match_projection(struct pass_context *cx, const struct ir_op *op,
+                             struct layout_projection *out);
 int64_t layout_row_count(const struct layout_projection *p);
 void layout_project(struct layout *l, struct ir_op *op, const struct layout_projection *p);
 void layout_multiply(struct layout *l, struct ir_op *op);

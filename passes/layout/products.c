@@ -28,8 +28,9 @@ bool layout_match_projection(struct pass_context *cx, const struct ir_op *op,
         *out = (struct layout_projection){x, y, ir_operand(op, 2), .axis = x->type->rank - 1};
     } else {
         bool tx = op->attrs->matmul.transpose_x, ty = op->attrs->matmul.transpose_y;
-        *out = ir_is_static(y) ? (struct layout_projection){x, y, NULL, x->type->rank - 1 - tx, !ty, tx}
-                               : (struct layout_projection){y, x, NULL, y->type->rank - 2 + ty, tx, ty};
+        *out = ir_is_static(y)
+                   ? (struct layout_projection){x, y, NULL, x->type->rank - 1 - tx, !ty, tx}
+                   : (struct layout_projection){y, x, NULL, y->type->rank - 2 + ty, tx, ty};
     }
     const struct ir_type *type = out->x->type;
     return is_matrix_weight(out->weight) && !ir_is_static(out->x) && type->rank >= 2 &&
