@@ -31,6 +31,7 @@ struct cpu_fused_loop {
     int slot_count;
     bool has_product;
     struct cpu_view factors[2];
+    const struct cpu_windows *windows;
     int instruction_count;
     struct cpu_instruction instructions[];
 };

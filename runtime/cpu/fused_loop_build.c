@@ -235,7 +235,7 @@ static void follow_product(struct draft *draft, const struct cpu_node *product,
             cpu_view_reshape(draft->code[i].view, draft->dims);
     /* A result with few columns is worked out as its transpose, which can be streamed. */
     int64_t cols = draft->dims.at[CPU_COLS];
-    bool turn = cols <= CPU_FEW_ROWS && cols < draft->dims.at[CPU_ROWS];
+    bool turn = !product->windows && cols <= CPU_FEW_ROWS && cols < draft->dims.at[CPU_ROWS];
     for (int i = 0; i < 2; i++)
         factors[i] = turn ? cpu_view_transposed(product->inputs[!i]) : product->inputs[i];
     if (turn)
@@ -253,6 +253,7 @@ static struct cpu_fused_loop *finish(struct draft *draft, const struct cpu_node 
     else
         choose_axes(draft);
     loop->has_product = product != NULL;
+    loop->windows = product ? product->windows : NULL;
     loop->dims = draft->dims;
     loop->fold_axis = draft->axis;
     loop->instruction_count = draft->count;

@@ -181,7 +181,7 @@ void cpu_fused_loop_run(const struct cpu_fused_loop *loop, const struct cpu_fram
     if (loop->has_product) {
         cpu_product_run(frame->machine,
                         &(struct cpu_product){batches, product_sizes(loop), product_operands,
-                                              epilogue_memory, run_epilogue, &job});
+                                              epilogue_memory, run_epilogue, &job, loop->windows});
         return;
     }
     job.tiles_across = ir_div_up(loop->dims.at[CPU_COLS], loop->tile_cols);

@@ -47,7 +47,7 @@ static void give_operands(const void *user, int64_t batch, struct cpu_matrix *ou
     *out_b = gemm->b;
 }
 
-static void foresee(const void *user, const struct cpu_piece *piece, struct cpu_prefetch *prefetch)
+static void prefetch(const void *user, const struct cpu_piece *piece, struct cpu_prefetch *prefetch)
 {
     const struct gemm *gemm = user;
     cpu_prefetch_add(prefetch, cpu_matrix_at(gemm->c, piece->row, piece->col), piece->rows,
@@ -74,7 +74,7 @@ static void check_gemm(struct cpu_machine *machine, struct ir_random *random, st
     machine->tuner = (struct cpu_prefetch_tuner){
         .current = (enum cpu_prefetch_strategy)ir_random_below(random, CPU_PREFETCH_COUNT)};
     cpu_product_run(machine,
-                    &(struct cpu_product){1, n, give_operands, foresee, store_piece, &gemm});
+                    &(struct cpu_product){1, n, give_operands, prefetch, store_piece, &gemm, NULL});
     double *after = values_of(c, n.rows, n.cols);
 
     for (int64_t i = 0; i < n.rows * n.cols; i++) {

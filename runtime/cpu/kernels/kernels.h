@@ -2,6 +2,7 @@
 #ifndef RUNTIME_CPU_KERNELS_H
 #define RUNTIME_CPU_KERNELS_H
 
+#include "runtime/cpu/kernels/geometry.h"
 #include "runtime/cpu/kernels/matrix.h"
 #include "runtime/cpu/kernels/prefetch_strategy.h"
 
@@ -97,6 +98,16 @@ struct cpu_kernels {
      * of its strides is 1. */
     void (*stream)(struct cpu_tile c, struct cpu_tile a, struct cpu_matrix b, int64_t rows,
                    int64_t cols, int64_t depth, enum cpu_prefetch_strategy strategy);
+
+    /* As `load`, from a conv's windows. */
+    void (*load_windows)(struct cpu_tile to, const float *planes, const struct cpu_windows *windows,
+                         struct cpu_window_range range);
+
+    /* Some taps of a depthwise conv, whose sums start at tap 0. The rows of `range` are filters, at
+     * most CPU_BLOCK_ROWS of them. */
+    void (*depthwise)(struct cpu_tile c, struct cpu_tile filters, int64_t first_tap,
+                      int64_t tap_count, const float *planes, const struct cpu_windows *windows,
+                      struct cpu_window_range range);
 };
 
 /* x = function(x, y). */

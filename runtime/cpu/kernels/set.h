@@ -4,6 +4,7 @@
 #include "runtime/cpu/kernels/elementwise.h"
 #include "runtime/cpu/kernels/products.h"
 #include "runtime/cpu/kernels/transfer.h"
+#include "runtime/cpu/kernels/windows.h"
 
 const struct cpu_kernels SET = {
     .name = SET_NAME,
@@ -16,4 +17,6 @@ const struct cpu_kernels SET = {
     .softmax = softmax,
     .multiply = multiply,
     .stream = stream,
+    .load_windows = load_windows,
+    .depthwise = depthwise,
 };
