@@ -37,6 +37,7 @@ struct anec_model {
     IR_VEC(struct driver_size) sizes;
     struct ir_graph *graph; /* Of the size that is in the passes, or else of the first. */
     struct ir_checkpoint weights;
+    struct ir_departures as_given; /* At the first size. */
     bool has_weights, is_in_passes, finished;
     struct ir_text text; /* The last that anec_print gave. */
 };

@@ -1,4 +1,5 @@
 /* From a file or a text to a model, to a verdict, or all the way to files. */
+#include "compiler/analysis/prediction.h"
 #include "compiler/driver/driver.h"
 #include "compiler/frontend/mil/foreign.h"
 
@@ -68,11 +69,14 @@ static struct anec_model *load(struct anec_compiler *compiler, const struct driv
     }
     *model = (struct anec_model){compiler, input->frontend, form, .usual_route = usual_route};
     struct frontend_options options = options_for(compiler, driver_target(model));
+    options.as_given = &model->as_given;
     if (!open_weights(model) || !driver_load_sizes(model, &input->input, &options)) {
         anec_unload(model);
         return NULL;
     }
     model->graph = model->sizes.items[0].graph;
+    if (!model->as_given.known)
+        prediction_find_departures(model->graph, options.target, &model->as_given);
     model->has_weights = compiler->weight_paths.count > 0 || model->weights.tensors.count > 0;
     return model;
 }
@@ -111,6 +115,7 @@ void anec_unload(struct anec_model *model)
         ir_graph_destroy(model->sizes.items[i].graph);
     free(model->sizes.items);
     ir_checkpoint_fini(&model->weights);
+    ir_departures_fini(&model->as_given);
     ir_text_fini(&model->text);
     free(model);
 }
@@ -124,7 +129,25 @@ static bool check_compiled(struct anec_model *model)
         ok &= foreign_check_graph(model->sizes.items[i].graph, driver_target(model),
                                   compiler->all_targets, &compiler->diags) ||
               driver_note_size(model, model->sizes.items[i].label);
+    prediction_note(&model->as_given, compiled ? model->graph : NULL, driver_target(model),
+                    &compiler->diags);
     return ok;
+}
+
+/* A model that is checked as it is written is compiled in silence, to see what that would mend. */
+static void predict(struct anec_compiler *compiler, const struct driver_input *input,
+                    const struct ir_target *target)
+{
+    struct ir_diags diags = compiler->diags;
+    compiler->diags = (struct ir_diags){0};
+    struct anec_model *model =
+        load(compiler, input, driver_form_for_route(target->route), target->route);
+    bool compiled = model && model->as_given.list.count > 0 &&
+                    anec_run_passes(model, NULL, NULL) && driver_finish(model);
+    compiler->diags = diags;
+    if (model)
+        prediction_note(&model->as_given, compiled ? model->graph : NULL, target, &compiler->diags);
+    anec_unload(model);
 }
 
 static bool check(struct anec_compiler *compiler, const struct driver_input *input,
@@ -138,8 +161,11 @@ static bool check(struct anec_compiler *compiler, const struct driver_input *inp
         return driver_fail(compiler, "unknown scrutiny %d", (int)scrutiny);
     if (scrutiny == ANEC_SYNTAX && frontend->check_syntax)
         return frontend->check_syntax(&input->input, &options);
-    if (scrutiny == ANEC_RULES && frontend->check_rules)
-        return frontend->check_rules(&input->input, &options);
+    if (scrutiny == ANEC_RULES && frontend->check_rules) {
+        bool ok = frontend->check_rules(&input->input, &options);
+        predict(compiler, input, &target);
+        return ok;
+    }
 
     struct anec_model *model =
         load(compiler, input, driver_form_for_route(target.route), target.route);

@@ -1,5 +1,6 @@
 /* A model as files, or as text. */
 #include "compiler/analysis/cost.h"
+#include "compiler/analysis/prediction.h"
 #include "compiler/driver/driver.h"
 #include "compiler/output/artifact/artifact.h"
 #include "ir/print/print.h"
@@ -94,6 +95,8 @@ static bool print_reports(struct anec_model *model, struct ir_text *out)
             ir_text_printf(out, "%sAt the size %s:\n", i ? "\n" : "", model->sizes.items[i].label);
         cost_report(model->sizes.items[i].graph, driver_target(model), out);
     }
+    ir_text_putc(out, '\n');
+    prediction_report(&model->as_given, model->graph, driver_target(model), out);
     return true;
 }
 

@@ -5,7 +5,7 @@
 
 #include "ir/format/safetensors.h"
 #include "ir/graph.h"
-#include "ir/target/target.h"
+#include "ir/target/departures.h"
 
 /* A file's contents, which last only for the call; or a folder, whose `bytes` are NULL. Other
  * files of the model are looked for beside `path`, or in it. */
@@ -30,6 +30,8 @@ struct frontend_options {
     frontend_bindings shapes;  /* --shape, which compiler/frontend/shapes.h applies. */
     frontend_bindings imports; /* Sources that are served from memory. */
     struct ir_diags *diags;
+    /* Optional. A front end that knows more of the given ops than their graph shows fills this. */
+    struct ir_departures *as_given;
 };
 
 /* The functions that take options report their own errors. */

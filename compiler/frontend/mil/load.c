@@ -93,7 +93,11 @@ static struct ir_graph *import_function(struct foreign_file *file,
                                          .allow_absent_blobs = true};
     struct mil_import import;
     if (!function || !mil_check_function(function, &validity) ||
-        !foreign_fix_inputs(file, function, options) || !mil_import(function, &reading, &import))
+        !foreign_fix_inputs(file, function, options))
+        return NULL;
+    if (options->as_given && !options->as_given->known)
+        mil_find_departures(function, options->target, options->as_given);
+    if (!mil_import(function, &reading, &import))
         return NULL;
     note_signature(file, function, diags);
     drop_repeated_outputs(import.graph);
