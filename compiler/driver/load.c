@@ -142,8 +142,8 @@ static void predict(struct anec_compiler *compiler, const struct driver_input *i
     compiler->diags = (struct ir_diags){0};
     struct anec_model *model =
         load(compiler, input, driver_form_for_route(target->route), target->route);
-    bool compiled = model && model->as_given.list.count > 0 &&
-                    anec_run_passes(model, NULL, NULL) && driver_finish(model);
+    bool compiled = model && model->as_given.list.count > 0 && anec_run_passes(model, NULL, NULL) &&
+                    driver_finish(model);
     compiler->diags = diags;
     if (model)
         prediction_note(&model->as_given, compiled ? model->graph : NULL, target, &compiler->diags);

@@ -18,14 +18,14 @@
 
 enum {
     RESULT_STRIDE = CPU_STRIP_COLS + CPU_PANEL_COLS,
-    RIGHT_COLS = 2 * CPU_PANEL_COLS,   /* Packed at a time within a task. */
-    PACK_ROWS = 64,                    /* In one task of packing. */
-    WAVE_FLOATS = 1 << 20,             /* Strips are packed this much at a time, */
-    STRIP_FLOATS = 1 << 23,            /* and are made narrower to stay within this. */
-    CACHED_STRIP_FLOATS = 1 << 17,     /* A task of a larger strip takes several blocks of rows, */
-    TASK_BLOCKS = 4,                   /* up to this many. */
+    RIGHT_COLS = 2 * CPU_PANEL_COLS, /* Packed at a time within a task. */
+    PACK_ROWS = 64,                  /* In one task of packing. */
+    WAVE_FLOATS = 1 << 20,           /* Strips are packed this much at a time, */
+    STRIP_FLOATS = 1 << 23,          /* and are made narrower to stay within this. */
+    CACHED_STRIP_FLOATS = 1 << 17,   /* A task of a larger strip takes several blocks of rows, */
+    TASK_BLOCKS = 4,                 /* up to this many. */
     OWN_STRIP_COLS = 4 * CPU_PANEL_COLS, /* Of a strip that its one task packs. */
-    STREAM_FLOATS = 1 << 16,           /* Of the left operand, widened at a time. */
+    STREAM_FLOATS = 1 << 16,             /* Of the left operand, widened at a time. */
     DEPTHWISE_ROWS = 32,
     STREAM_TASK_ELEMENTS = 320 * 1024, /* Of the right operand. */
     TRIAL_ELEMENTS = 1 << 18,          /* A smaller one says little of a strategy. */
@@ -273,8 +273,8 @@ static void multiply_task(const void *argument, int64_t index, int thread)
             struct cpu_tile result = cpu_tile_at(results, piece.row - first, 0);
             kernels->load(cpu_tile_of(blocks->left, CPU_BLOCK_STRIDE),
                           cpu_matrix_at(a, piece.row, k), piece.rows, depth);
-            kernels->multiply(result, blocks->left, packed, piece.rows,
-                              piece.cols, depth, k > 0, &next);
+            kernels->multiply(result, blocks->left, packed, piece.rows, piece.cols, depth, k > 0,
+                              &next);
             if (completes)
                 job->product->finish(job->product->user, &piece, result, thread);
         }
@@ -310,7 +310,8 @@ static void run_blocked(struct job *job)
 {
     struct cpu_sizes sizes = job->product->sizes;
     int64_t own_strips = job->product->batches * ir_div_up(sizes.cols, OWN_STRIP_COLS);
-    if (sizes.rows <= TASK_BLOCKS * CPU_BLOCK_ROWS && own_strips >= 3 * job->machine->thread_count) {
+    if (sizes.rows <= TASK_BLOCKS * CPU_BLOCK_ROWS &&
+        own_strips >= 3 * job->machine->thread_count) {
         job->tasks_pack = true;
         job->strip_cols = OWN_STRIP_COLS;
         job->tasks_per_strip = 1;

@@ -53,10 +53,11 @@ static struct cpu_view lower_forward(struct cpu_builder *b, const struct ir_op *
 {
     int64_t groups = op->attrs->conv.groups, outputs = op->type->dims[1];
     int64_t depth = ir_type_count(ir_operand(op, 1)->type) / outputs;
-    return convolve(b, cpu_reshape(b, cpu_operand(b, op, 1), CPU_SHAPE(groups, outputs / groups, depth)),
-                    cpu_operand(b, op, 0),
-                    (struct cpu_windows){.down = window_axis(op, 0), .across = window_axis(op, 1)},
-                    cpu_shape_of(op));
+    return convolve(
+        b, cpu_reshape(b, cpu_operand(b, op, 1), CPU_SHAPE(groups, outputs / groups, depth)),
+        cpu_operand(b, op, 0),
+        (struct cpu_windows){.down = window_axis(op, 0), .across = window_axis(op, 1)},
+        cpu_shape_of(op));
 }
 
 /* Puts zeros between the taps along one axis. */
@@ -65,8 +66,9 @@ static struct cpu_view dilate(struct cpu_builder *b, struct cpu_view w, int axis
     struct cpu_shape dims = w.dims;
     if (dilation == 1 || dims.at[axis] == 1)
         return w;
-    w = cpu_reshape(b, w, CPU_SHAPE(cpu_shape_span(&dims, 0, axis + 1), 1,
-                                    cpu_shape_span(&dims, axis + 1, CPU_RANK)));
+    w = cpu_reshape(b, w,
+                    CPU_SHAPE(cpu_shape_span(&dims, 0, axis + 1), 1,
+                              cpu_shape_span(&dims, axis + 1, CPU_RANK)));
     dims.at[axis] *= dilation;
     w = cpu_reshape(b, cpu_pad(b, w, CPU_ROWS, 0, dilation - 1, cpu_number(b, 0)), dims);
     return cpu_view_slice(w, axis, 0, dims.at[axis] - dilation + 1);
@@ -99,8 +101,9 @@ static struct cpu_view lower_transposed(struct cpu_builder *b, const struct ir_o
     windows.across = split_phases(b, &w, CPU_COLS, across);
     int64_t taps = windows.down.taps * windows.across.taps;
 
-    w = cpu_reshape(b, w, CPU_SHAPE(channels, outputs, windows.down.taps, strides[0],
-                                    windows.across.taps, strides[1]));
+    w = cpu_reshape(b, w,
+                    CPU_SHAPE(channels, outputs, windows.down.taps, strides[0], windows.across.taps,
+                              strides[1]));
     w = cpu_reshape(b, cpu_view_permute(w, (int[CPU_RANK]){0, 1, 3, 5, 2, 4}),
                     CPU_SHAPE(groups, channels / groups, outputs * phases, taps));
     w = cpu_reshape(b, cpu_view_permute(w, (int[CPU_RANK]){0, 1, 2, 4, 3, 5}),
@@ -120,6 +123,7 @@ struct cpu_view cpu_lower_conv(struct cpu_builder *b, const struct ir_op *op)
     struct cpu_view y = op->opcode == IR_CONV ? lower_forward(b, op) : lower_transposed(b, op);
     if (op->operand_count < 3)
         return y;
-    struct cpu_view bias = cpu_reshape(b, cpu_operand(b, op, 2), CPU_SHAPE(op->type->dims[1], 1, 1));
+    struct cpu_view bias =
+        cpu_reshape(b, cpu_operand(b, op, 2), CPU_SHAPE(op->type->dims[1], 1, 1));
     return cpu_binary(b, CPU_ADD, y, bias);
 }

@@ -44,7 +44,8 @@ struct cpu_node {
     float scale;     /* Of attention's scores. */
     bool transposed; /* Attention's result. */
     const struct cpu_whole_op *op;
-    /* Of a conv. The product's second input then has their shape, and starts where the planes do. */
+    /* Of a conv. The product's second input then has their shape, and starts where the planes do.
+     */
     const struct cpu_windows *windows;
     struct cpu_node *previous;
 

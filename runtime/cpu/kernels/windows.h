@@ -23,8 +23,8 @@ INLINE struct places places_at(const struct cpu_windows *w, int64_t col, int64_t
 
 INLINE void add_run(struct tap *tap, int64_t base, int64_t first_lane, int64_t end_lane)
 {
-    ivec mask = (ivec)v_first((vec)~(ivec){0}, end_lane, 0) &
-                ~(ivec)v_first((vec)~(ivec){0}, first_lane, 0);
+    ivec mask = (ivec)v_first((vec) ~(ivec){0}, end_lane, 0) &
+                ~(ivec)v_first((vec) ~(ivec){0}, first_lane, 0);
     if (tap->count > 0 && tap->bases[tap->count - 1] == base) {
         tap->masks[tap->count - 1] |= mask;
         return;
