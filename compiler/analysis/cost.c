@@ -34,21 +34,29 @@ static double bytes_of(const struct ir_op *value)
     return (double)ir_type_bytes(value->type);
 }
 
-/* A weight counts once, however many ops read it. */
-static bool add_weights(struct cost *cost, const struct ir_op *op, struct ir_map *seen)
+/* Weights, and inputs that have no port. Each counts once, however many ops read it. */
+static bool add_operands(struct cost *cost, const struct ir_op *op, struct ir_map *seen)
 {
     for (int i = 0; i < op->operand_count; i++) {
         struct ir_op *value = ir_operand(op, i);
-        if (!ir_is_static(value))
+        if (value->region == op->region)
             continue;
         struct ir_map_entry *entry = ir_map_insert(seen, &value->id, sizeof value->id);
         if (!entry)
             return false;
         if (!entry->value)
-            cost->weight_bytes += bytes_of(value);
+            *(ir_is_static(value) ? &cost->weight_bytes : &cost->port_bytes) += bytes_of(value);
         entry->value = value;
     }
     return true;
+}
+
+static bool leaves_with_no_port(const struct ir_op *value)
+{
+    ir_for_each_use (use, value)
+        if (use->user->region != value->region)
+            return true;
+    return false;
 }
 
 /* The engine pads each row to a whole line. */
@@ -78,7 +86,8 @@ static bool is_product(const struct ir_op *op)
 
 static bool leaves_by_port(const struct ir_op *value)
 {
-    return ir_has_one_use(value) && value->uses->user->opcode == IR_PORT_OUT;
+    return ir_has_one_use(value) &&
+           (value->uses->user->opcode == IR_PORT_OUT || leaves_with_no_port(value));
 }
 
 /* An elementwise op is taken to run in one pass with the op that it follows. */
@@ -160,7 +169,8 @@ bool cost_of_program(const struct ir_region *program, struct cost *out)
         out->op_count++;
         out->flops += ir_op_flops(op);
         add_traffic(out, op);
-        ok = add_weights(out, op, &seen);
+        out->port_bytes += leaves_with_no_port(op) ? bytes_of(op) : 0;
+        ok = add_operands(out, op, &seen);
     }
     ir_map_fini(&seen);
     return ok;

@@ -20,7 +20,7 @@ struct cost {
     const struct ir_op *largest; /* Of the values that exist only at run time; may be NULL. */
 };
 
-/* Of a program whose ports are in place. False when memory runs out. */
+/* False when memory runs out. */
 bool cost_of_program(const struct ir_region *program, struct cost *out);
 
 /* For one call on a real chip, which `generic` is not. */

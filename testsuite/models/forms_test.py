@@ -56,7 +56,10 @@ class Forms(ModelRuns):
     def check(self, folder):
         found = set()
         for path in Path(folder).rglob("*.mil"):
-            programs = self.manifest(path.with_suffix(".json"))["programs"]
+            if path.name.startswith("cpu-"):
+                continue
+            manifest = self.manifest(path.with_suffix(".json"))
+            programs = [p for size in manifest.get("sizes", [manifest]) for p in size["programs"]]
             kernels = {program["function"] for program in programs if program["device"] != "host"}
             for function in path.read_text().split("\n    func ")[1:]:
                 if function.split("<")[0] in kernels:

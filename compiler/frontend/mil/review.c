@@ -2,6 +2,7 @@
 #include "compiler/frontend/mil/file.h"
 #include "ir/mil/check.h"
 #include "ir/mil/lower.h"
+#include "ir/mil/package.h"
 
 static void add_count(struct ir_text *text, size_t count, const char *what)
 {
@@ -69,11 +70,24 @@ bool foreign_check(const struct foreign_input *input, const struct ir_target *ta
     return ok;
 }
 
+/* A graph with no ports is a package's, in which Core ML would offer every op to the engine. */
+static struct mil_program *lower_for_review(const struct ir_graph *graph,
+                                            const struct ir_target *target, struct ir_diags *diags)
+{
+    struct mil_lower_options options = {.target = target, .diags = diags};
+    ir_for_each_region (region, graph)
+        if (region->last && region->last->opcode == IR_PORT_OUT)
+            return mil_lower(graph, &options);
+    struct mil_program *program = mil_package_lower(graph, &options);
+    if (program)
+        program->functions->on_host = false;
+    return program;
+}
+
 bool foreign_check_graph(const struct ir_graph *graph, const struct ir_target *target,
                          bool name_chips, struct ir_diags *diags)
 {
-    struct mil_program *program =
-        mil_lower(graph, &(struct mil_lower_options){.target = target, .diags = diags});
+    struct mil_program *program = lower_for_review(graph, target, diags);
     bool ok =
         program && review(program, (struct mil_check_options){
                                        .target = target, .name_chips = name_chips, .diags = diags});
