@@ -106,8 +106,8 @@ static struct ir_op *expand_logic(struct pass_context *cx, struct ir_op *op)
     struct ir_builder *b = cx->b;
     struct ir_op *x = pass_derive(cx, ir_cast(b, ir_operand(op, 0), IR_F16));
     struct ir_op *y = pass_derive(cx, ir_cast(b, ir_operand(op, 1), IR_F16));
-    if (op->opcode == IR_LOGICAL_XOR)
-        return ir_binary(b, IR_NOT_EQUAL, x, y);
+    if (op->opcode != IR_LOGICAL_AND && op->opcode != IR_LOGICAL_OR)
+        return ir_binary(b, op->opcode == IR_EQUAL ? IR_EQUAL : IR_NOT_EQUAL, x, y);
     x = ir_binary(b, op->opcode == IR_LOGICAL_AND ? IR_MINIMUM : IR_MAXIMUM, x, y);
     return ir_with_number(b, IR_GREATER, x, 0.5);
 }
@@ -147,6 +147,8 @@ static const struct expansion {
     {IR_LOGICAL_AND, expand_logic, IR_RULE_DOUBTFUL_OP, false},
     {IR_LOGICAL_OR, expand_logic, IR_RULE_DOUBTFUL_OP, false},
     {IR_LOGICAL_XOR, expand_logic, IR_RULE_UNSUPPORTED_OP, false},
+    {IR_EQUAL, expand_logic, IR_RULE_UNSUPPORTED_OP, false},
+    {IR_NOT_EQUAL, expand_logic, IR_RULE_UNSUPPORTED_OP, false},
     {IR_ROUND, expand_round, IR_RULE_ROUND_SCALE, false},
 };
 
@@ -159,10 +161,11 @@ static struct ir_op *for_rule(struct pass_context *cx, const struct ir_op *op, e
     return expanded;
 }
 
+/* An op that stays whole needs constant weights, and --weight-input may give them ports later. */
 static bool takes_weights_at_run_time(const struct pass_context *cx, const struct ir_op *op)
 {
-    return cx->options->weight_input_count && op->opcode != IR_PRELU &&
-           ir_dtype_is_float(op->type->dtype) && op->operand_count > 1;
+    return cx->options->weight_input_count && op->operand_count > 1 &&
+           !ir_opcode_is(op->opcode, IR_OP_ELEMENTWISE);
 }
 
 static struct ir_op *expand(struct pass_context *cx, struct ir_op *op)

@@ -120,6 +120,32 @@ static struct ir_op *derive_new(struct pass_context *cx, struct ir_op *op)
     return NULL;
 }
 
+/* A mask among the weights may hold numbers far below fp16, which no other weight may. */
+static void saturate_mask(struct pass_context *cx, const struct precision *precision,
+                          struct ir_op *op)
+{
+    const struct precision_fact *fact = precision_of(precision, op);
+    const unsigned masks =
+        PRECISION_LOW_MAY_SATURATE | PRECISION_IS_ADDED | PRECISION_ENDS_IN_SOFTMAX;
+    bool may_be_mask =
+        (fact->slack & masks) == masks && ir_type_count(op->type) > ir_row_length(op->type);
+    if (op->type->dtype != IR_F32 || op->opcode == IR_CONST || !ir_is_static(op) ||
+        !(fact->low < -IR_F16_MAX || (may_be_mask && fact->from_data)))
+        return;
+    struct ir_builder weights = {cx->graph, cx->b->diags, cx->graph->derived, NULL, op->loc};
+    struct ir_op *saturated = NULL;
+    ir_for_each_use (use, op) {
+        if (!pass_in_kernel(use->user))
+            continue;
+        if (!saturated) {
+            struct ir_op *beyond = ir_with_number(&weights, IR_LESS, op, -IR_F16_MAX);
+            saturated = ir_select(&weights, beyond, ir_scalar(&weights, IR_F32, -INFINITY), op);
+        }
+        ir_use_set(use, saturated);
+        cx->changed = true;
+    }
+}
+
 static void keep_meaning(struct pass_context *cx)
 {
     struct precision precision;
@@ -138,6 +164,10 @@ static void keep_meaning(struct pass_context *cx)
     ir_for_each_region (region, cx->graph)
         if (region->kind == IR_REGION_KERNEL)
             pass_rewrite_region(cx, region, derive_new);
+    ir_for_each_op (op, cx->graph->sources)
+        saturate_mask(cx, &precision, op);
+    ir_for_each_op (op, cx->graph->derived)
+        saturate_mask(cx, &precision, op);
     precision_fini(&precision);
 }
 

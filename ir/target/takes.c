@@ -114,7 +114,8 @@ bool ir_target_has(const struct ir_target *target, const struct ir_op *op)
         return has_engine_shapes(target, op, IR_MAX_ENGINE_RANK);
     if (opcode == IR_LOGICAL_AND || opcode == IR_LOGICAL_OR)
         return !ir_target_obeys(target, IR_RULE_DOUBTFUL_OP);
-    if (opcode == IR_LOGICAL_XOR)
+    bool equates = opcode == IR_EQUAL || opcode == IR_NOT_EQUAL; /* For bools, that is an xor. */
+    if (opcode == IR_LOGICAL_XOR || (equates && ir_operand(op, 0)->type->dtype == IR_BOOL))
         return !ir_target_obeys(target, IR_RULE_UNSUPPORTED_OP);
     if (opcode == IR_ROUND)
         return !ir_target_obeys(target, IR_RULE_ROUND_SCALE);

@@ -67,7 +67,7 @@ static bool find_gap(const struct precision *precision, const struct ir_op *op,
         gap = near ? 1 - fabs(x->low) : x->near_one ? x->culprit : gap;
         has_one |= near || (precision_is_number(x) && fabs(x->low) == 1);
     }
-    if (gap != 0 && has_one && !fact->fixed && (op->opcode == IR_ADD || op->opcode == IR_SUB)) {
+    if (gap != 0 && has_one && (op->opcode == IR_ADD || op->opcode == IR_SUB)) {
         set_guard(fact, fabs(gap), true, 0);
         return true;
     }
@@ -85,11 +85,9 @@ static int factors_in(const struct precision_fact *fact)
 static void follow(struct precision_fact *fact, double guard, bool lost, int factor_count)
 {
     bool back_in_range = fabs(guard) >= PRECISION_NORMAL && !precision_is_huge(guard);
-    if (lost && factor_count && back_in_range) {
+    if (lost && back_in_range && factor_count && factor_count <= MAX_FACTORS)
         fact->rewrite = PRECISION_FACTOR_GUARD;
-        lost = false;
-    }
-    set_guard(fact, guard, lost, factor_count);
+    set_guard(fact, guard, lost && !back_in_range, factor_count);
 }
 
 static bool is_peak(const struct precision_fact *fact)
@@ -115,6 +113,8 @@ static void through_product(const struct precision *precision, const struct ir_o
     if (a != 0 && b != 0 && (x->guard != 0 || y->guard != 0))
         follow(fact, divides ? a / b : a * b, x->lost || y->lost, count);
     else if (count && count <= MAX_FACTORS && (is_peak(x) || (divides ? y->lost : is_peak(y))))
+        fact->rewrite = PRECISION_FACTOR_GUARD;
+    if (x->lost && y->lost && fact->factor_count) /* As it is, it may be 0 / 0. */
         fact->rewrite = PRECISION_FACTOR_GUARD;
 }
 
@@ -162,8 +162,8 @@ static bool mixes(const struct ir_op *op)
 void precision_find_guard(struct precision *precision, const struct ir_op *op)
 {
     struct precision_fact *fact = &precision->facts[op->id];
-    if (op->type->dtype != IR_F32 || !op->operand_count || fact->fixed ||
-        find_gap(precision, op, fact))
+    if (op->type->dtype != IR_F32 || !op->operand_count ||
+        (fact->fixed && precision_is_known(fact)) || find_gap(precision, op, fact))
         return;
     const struct precision_fact *x = precision_operand(precision, op, 0);
     double epsilon;

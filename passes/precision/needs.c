@@ -7,12 +7,13 @@ enum {
     HIGH = PRECISION_HIGH_MAY_SATURATE,
     TINY = PRECISION_TINY_MAY_VANISH,
     ADDED = PRECISION_IS_ADDED,
+    SCORE = PRECISION_ENDS_IN_SOFTMAX,
     SMALL_MASK_ELEMENTS = 1 << 16,
 };
 
 static unsigned mirrored(unsigned slack)
 {
-    return (slack & (TINY | ADDED)) | (slack & LOW ? HIGH : 0) | (slack & HIGH ? LOW : 0);
+    return (slack & (TINY | ADDED | SCORE)) | (slack & LOW ? HIGH : 0) | (slack & HIGH ? LOW : 0);
 }
 
 /* The kinds of slack that a value would need in fp16. */
@@ -78,11 +79,11 @@ static unsigned slack_given(const struct precision *precision, const struct ir_o
         return slack | (precision_is_huge(op->attrs->clip.min) ? 0 : LOW) |
                (precision_is_huge(op->attrs->clip.max) ? 0 : HIGH);
     if (opcode == IR_SOFTMAX || opcode == IR_EXP || opcode == IR_SOFTPLUS)
-        return LOW | TINY;
+        return LOW | TINY | (opcode == IR_SOFTMAX ? SCORE : 0);
     if (opcode == IR_LOG_SOFTMAX)
         return (slack & LOW) | TINY;
     if (opcode == IR_SDPA && index == 3)
-        return LOW | TINY | ADDED;
+        return LOW | TINY | ADDED | SCORE;
     if (opcode == IR_SIGMOID || opcode == IR_HARD_SIGMOID)
         return LOW | HIGH | TINY;
     if (opcode == IR_TANH || opcode == IR_ERF)
@@ -163,11 +164,16 @@ static bool needs_guard(const struct precision *precision, const struct ir_op *o
 {
     const struct precision_fact *fact = &precision->facts[op->id];
     const struct precision_fact *x = precision_operand(precision, op, index);
-    if (!x->lost || fact->rewrite == PRECISION_FACTOR_GUARD || fact->lost)
+    enum ir_opcode opcode = op->opcode;
+    bool multiplies = opcode == IR_MUL || opcode == IR_DIV;
+    if (!x->lost || fact->rewrite == PRECISION_FACTOR_GUARD)
         return false;
+    if (fact->lost)
+        return multiplies && precision_operand(precision, op, 1 - index)->lost;
+    if (fact->guard != 0 && (multiplies || opcode == IR_SQRT))
+        return true; /* It is back in range, with no rewrite to take it there. */
     if (fabs(x->guard) > 1)
         return !(slack_given(precision, op, index) & (x->guard > 0 ? HIGH : LOW));
-    enum ir_opcode opcode = op->opcode;
     return opcode == IR_LOG || opcode == IR_RSQRT || opcode == IR_POW || opcode == IR_SIGN ||
            precision_compares(opcode) || op->type->dtype == IR_BOOL ||
            (index == 1 && (opcode == IR_DIV || opcode == IR_FLOOR_DIV || opcode == IR_TRUNC_DIV ||
@@ -181,6 +187,8 @@ static void check_guards(struct precision *precision, const struct ir_op *op)
         struct precision_fact *x = precision_operand(precision, op, i);
         /* A rewrite reads what is behind the guard, but the op as it is reads the guard. */
         bool kept = fact->need == PRECISION_EXACT && fact->cause == PRECISION_GUARD;
+        if (op->opcode == IR_OUTPUT && x->lost) /* The caller may well divide by it. */
+            require(fact, PRECISION_WISH, PRECISION_GUARD, x->guard);
         if (needs_guard(precision, op, i))
             require(fact, PRECISION_EXACT, PRECISION_GUARD, x->guard);
         else if (!kept && !(fact->need && x->lost))
@@ -255,7 +263,7 @@ static enum precision_need need_of_arithmetic(const struct precision *precision,
     const struct precision_fact *y = precision_operand(precision, op, 1);
     bool cancels = op->opcode == IR_SUB || (op->opcode == IR_ADD && !fact->from_data);
     bool one_pure = x->index == PRECISION_PURE_INDEX || y->index == PRECISION_PURE_INDEX;
-    bool is_mask = (fact->slack & LOW) && fact->high <= 1 && fact->low < -1;
+    bool is_mask = (fact->slack & SCORE) && fact->high <= 1 && fact->low < -1;
     if (cancels && one_pure && !is_mask &&
         ((x->index && y->index) || (!fact->from_data && (is_large(x) || is_large(y)))))
         return PRECISION_EXACT;
@@ -361,7 +369,7 @@ static bool reads_f32(const struct ir_op *op)
 void precision_find_need(struct precision *precision, const struct ir_op *op)
 {
     struct precision_fact *fact = &precision->facts[op->id];
-    fact->slack = LOW | HIGH | TINY | ADDED;
+    fact->slack = LOW | HIGH | TINY | ADDED | SCORE;
     ir_for_each_use (use, op)
         fact->slack &= slack_given(precision, use->user, (int)(use - use->user->operands));
     if (!op->operand_count || (op->type->dtype != IR_F32 && !reads_f32(op)))

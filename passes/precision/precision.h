@@ -46,6 +46,7 @@ enum precision_slack {
     PRECISION_HIGH_MAY_SATURATE = 1 << 1, /* inf serves for a very large one. */
     PRECISION_TINY_MAY_VANISH = 1 << 2,
     PRECISION_IS_ADDED = 1 << 3, /* It is added to something, as a mask is. */
+    PRECISION_ENDS_IN_SOFTMAX = 1 << 4,
 };
 
 struct precision_fact {
