@@ -2,6 +2,9 @@
 #include "ir/compose/layout.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
+
+#define MAX_IOTA_COUNT (1 << 26)
 
 struct ir_op *ir_compose_refuse(struct ir_builder *b, const char *format, ...)
 {
@@ -58,6 +61,20 @@ struct ir_op *ir_filled(struct ir_builder *b, enum ir_dtype dtype, struct ir_int
                         double number)
 {
     return ir_broadcast_to(b, ir_scalar(b, dtype, number), shape);
+}
+
+struct ir_op *ir_iota(struct ir_builder *b, int64_t start, int64_t count, int64_t stride)
+{
+    if (count < 1 || count > MAX_IOTA_COUNT)
+        return ir_compose_refuse(b, "cannot count %" PRId64 " indices; the most is %d", count, MAX_IOTA_COUNT);
+    int32_t *numbers = malloc((size_t)count * sizeof *numbers);
+    if (!numbers)
+        return ir_compose_refuse(b, "out of memory");
+    for (int64_t i = 0; i < count; i++)
+        numbers[i] = (int32_t)(start + i * stride);
+    struct ir_op *constant = ir_constant(b, &(struct ir_type){IR_I32, 1, {count}}, numbers);
+    free(numbers);
+    return constant;
 }
 
 struct ir_op *ir_expand_dims(struct ir_builder *b, struct ir_op *x, struct ir_ints axes)

@@ -22,6 +22,9 @@ struct ir_op *ir_broadcast_to(struct ir_builder *b, struct ir_op *x, struct ir_i
 struct ir_op *ir_filled(struct ir_builder *b, enum ir_dtype dtype, struct ir_ints shape,
                         double number);
 
+/* A constant of i32: start, start + stride, and so on. */
+struct ir_op *ir_iota(struct ir_builder *b, int64_t start, int64_t count, int64_t stride);
+
 /* Adds axes of size 1. `axes` counts among those of the result. */
 struct ir_op *ir_expand_dims(struct ir_builder *b, struct ir_op *x, struct ir_ints axes);
 
@@ -44,16 +47,9 @@ struct ir_op *ir_reverse(struct ir_builder *b, struct ir_op *x, int axis);
 struct ir_op *ir_slice_update(struct ir_builder *b, struct ir_op *x, const struct ir_run *runs,
                               struct ir_op *update);
 
-enum ir_margin { IR_MARGIN_CONSTANT, IR_MARGIN_REFLECT, IR_MARGIN_EDGE };
-
-/* `pairs` holds a before and an after for each of the last axes. */
-struct ir_op *ir_pad_with(struct ir_builder *b, struct ir_op *x, struct ir_ints pairs,
-                          enum ir_margin margin, double value);
-
 /* Indices that count from the front, for ones of which the negative count from the end. Each row of
  * `depth` indices is for as many axes, of these `lengths`. Gives a constant for a constant. */
-struct ir_op *ir_wrap_indices(struct ir_builder *b, struct ir_op *ids, const int64_t *lengths,
-                              int64_t depth);
+struct ir_op *ir_wrap_indices(struct ir_builder *b, struct ir_op *ids, const int64_t *lengths, int64_t depth);
 
 /* How the channels of [N, C, H, W] are numbered when blocks of pixels are moved into them. */
 enum ir_block_order {

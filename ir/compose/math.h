@@ -5,15 +5,6 @@
 
 #include "ir/build.h"
 
-/* Integers stay as they are. */
-struct ir_op *ir_floor(struct ir_builder *b, struct ir_op *x);
-struct ir_op *ir_ceil(struct ir_builder *b, struct ir_op *x);
-struct ir_op *ir_round(struct ir_builder *b, struct ir_op *x); /* Ties go to the even neighbour. */
-struct ir_op *ir_sign(struct ir_builder *b, struct ir_op *x);
-
-struct ir_op *ir_softplus(struct ir_builder *b, struct ir_op *x);
-struct ir_op *ir_softsign(struct ir_builder *b, struct ir_op *x);
-
 /* alpha * x + beta. */
 struct ir_op *ir_affine(struct ir_builder *b, struct ir_op *x, double alpha, double beta);
 
@@ -22,6 +13,8 @@ struct ir_op *ir_reduce_over(struct ir_builder *b, enum ir_opcode opcode, struct
                              struct ir_ints axes, bool keep_dims);
 struct ir_op *ir_reduce_l2_norm(struct ir_builder *b, struct ir_op *x, struct ir_ints axes,
                                 bool keep_dims);
+struct ir_op *ir_reduce_sum_square(struct ir_builder *b, struct ir_op *x, struct ir_ints axes,
+ bool keep_dims);
 struct ir_op *ir_reduce_log_sum(struct ir_builder *b, struct ir_op *x, struct ir_ints axes,
                                 bool keep_dims);
 struct ir_op *ir_reduce_log_sum_exp(struct ir_builder *b, struct ir_op *x, struct ir_ints axes,

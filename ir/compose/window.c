@@ -1,8 +1,11 @@
-/* The IR's convs have two spatial axes, so a single one becomes the width of an image that is one
- * row high. */
 #include "ir/compose/window.h"
 
 #include "ir/compose/layout.h"
+#include "ir/compose/math.h"
+
+#include <math.h>
+
+#define MAX_TAPS 1024
 
 void ir_window_pad_same(struct ir_window *window, int64_t length, bool lower)
 {
@@ -12,70 +15,41 @@ void ir_window_pad_same(struct ir_window *window, int64_t length, bool lower)
     window->after = total - window->before;
 }
 
-static struct ir_op *as_image(struct ir_builder *b, struct ir_op *x)
+/* The l2 norm of each window along one axis, and of `extra` with it. Every window needs a scale of
+ * its own to stay within fp16, so its taps are laid side by side. */
+static struct ir_op *l2_of_taps(struct ir_builder *b, struct ir_op *x, int axis,
+                                const struct ir_window *w, double extra)
 {
-    const int64_t *dims = x->type->dims;
-    return x->type->rank == 3 ? ir_reshape(b, x, IR_INTS(dims[0], dims[1], 1, dims[2])) : x;
-}
-
-static struct ir_op *convolve(struct ir_builder *b, enum ir_opcode opcode, struct ir_op *x,
-                              struct ir_op *weight, struct ir_op *bias,
-                              const struct ir_window *windows, int64_t groups)
-{
-    static const struct ir_window one_row = {1, 1, 1, 0, 0};
-    bool flat = x->type->rank == 3;
-    const struct ir_window *down = flat ? &one_row : windows, *across = &windows[!flat];
-    struct ir_op *operands[3] = {as_image(b, x), NULL, bias};
-    operands[1] = as_image(b, weight);
-    union ir_attrs attrs = {
-        .conv = {.strides = IR_INTS(down->stride, across->stride),
-                 .pad = IR_INTS(down->before, down->after, across->before, across->after),
-                 .dilations = IR_INTS(down->dilation, across->dilation),
-                 .groups = groups}};
-    struct ir_op *y = ir_build(b, opcode, operands, bias ? 3 : 2, &attrs);
-    const int64_t *dims = y->type->dims;
-    return flat ? ir_reshape(b, y, IR_INTS(dims[0], dims[1], dims[3])) : y;
-}
-
-static bool need_conv_ranks(struct ir_builder *b, const struct ir_op *x, const struct ir_op *weight)
-{
-    if (x == b->graph->poison || weight == b->graph->poison)
-        return false;
-    if ((x->type->rank == 3 || x->type->rank == 4) && weight->type->rank == x->type->rank)
-        return true;
-    ir_compose_refuse(b, "a conv needs an input and a weight of 3 or of 4 axes, found %s and %s",
-                      ir_spell_type(x->type).text, ir_spell_type(weight->type).text);
-    return false;
-}
-
-struct ir_op *ir_conv_by_windows(struct ir_builder *b, struct ir_op *x, struct ir_op *weight,
-                                 struct ir_op *bias, const struct ir_window *windows,
-                                 int64_t groups)
-{
-    if (!need_conv_ranks(b, x, weight))
+    if (!ir_compose_axis(b, x, &axis))
         return b->graph->poison;
-    return convolve(b, IR_CONV, x, weight, bias, windows, groups);
+    int64_t room = w->before + x->type->dims[axis] + w->after - ir_window_reach(w);
+    if (w->size < 1 || w->size > MAX_TAPS || room < 0)
+        return ir_compose_refuse(b, "a window must fit its input, and have 1 to %d entries", MAX_TAPS);
+    struct ir_op *taps[MAX_TAPS + 1];
+    int count = 0;
+    x = ir_pad(b, x, axis, w->before, w->after, 0);
+    for (; count < w->size; count++)
+        taps[count] = ir_slice_run(b, x, axis, (struct ir_run){count * w->dilation, room / w->stride + 1, w->stride});
+    if (extra != 0)
+        taps[count++] = ir_filled(b, x->type->dtype, ir_shape_of(taps[0]->type), extra);
+    return ir_reduce_l2_norm(b, ir_stack(b, taps, count, 0), IR_INTS(0), false);
 }
 
-struct ir_op *ir_conv_transpose(struct ir_builder *b, struct ir_op *x, struct ir_op *weight,
-                                struct ir_op *bias, const struct ir_window *windows, int64_t groups)
+struct ir_op *ir_l2_pool(struct ir_builder *b, struct ir_op *x, const struct ir_window *windows)
 {
-    if (!need_conv_ranks(b, x, weight))
-        return b->graph->poison;
-    int axes = x->type->rank - 2;
-    struct ir_window trims[2] = {0};
-    struct ir_ints added = {0};
-    bool lengthens = false;
-    for (int i = 0; i < axes; i++) {
-        trims[i] = windows[i];
-        trims[i].before += added.at[added.count++] = windows[i].before < 0 ? -windows[i].before : 0;
-        trims[i].after += added.at[added.count++] = windows[i].after < 0 ? -windows[i].after : 0;
-        lengthens |= windows[i].before < 0 || windows[i].after < 0;
-    }
-    struct ir_op *y =
-        convolve(b, IR_CONV_TRANSPOSE, x, weight, lengthens ? NULL : bias, trims, groups);
-    if (!lengthens)
-        return y;
-    y = ir_pad_with(b, y, added, IR_MARGIN_CONSTANT, 0);
-    return bias ? ir_binary(b, IR_ADD, y, ir_along_axis(b, bias, 1, x->type->rank)) : y;
+    for (int axis = 2; axis < x->type->rank; axis++)
+        x = l2_of_taps(b, x, axis, &windows[axis - 2], 0);
+    return x;
+}
+
+/* The divisor is the square of a power of the root, which is divided out in two steps. */
+struct ir_op *ir_local_response_norm(struct ir_builder *b, struct ir_op *x, int64_t before,
+                                     int64_t after, double alpha, double beta, double bias)
+{
+    if (!(alpha >= 0 && bias >= 0))
+        return ir_compose_refuse(b, "a local response norm needs an alpha and a bias of 0 or more");
+    struct ir_window w = {before + 1 + after, 1, 1, before, after};
+    struct ir_op *scaled = ir_with_number(b, IR_MUL, x, sqrt(alpha / (double)w.size));
+    struct ir_op *half = ir_with_number(b, IR_POW, l2_of_taps(b, scaled, 1, &w, sqrt(bias)), beta);
+    return ir_binary(b, IR_DIV, ir_binary(b, IR_DIV, x, half), half);
 }

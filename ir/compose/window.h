@@ -1,4 +1,4 @@
-/* Convolutions and pools over [N, C, W] or [N, C, H, W], with a window for each spatial axis. */
+/* Windows that slide over [N, C, ...]. */
 #ifndef IR_COMPOSE_WINDOW_H
 #define IR_COMPOSE_WINDOW_H
 
@@ -17,15 +17,12 @@ static inline int64_t ir_window_reach(const struct ir_window *window)
  * `lower` before. For a conv_transpose, give length * stride. */
 void ir_window_pad_same(struct ir_window *window, int64_t length, bool lower);
 
-/* `bias` may be NULL. The weight has as many axes as `x`. */
-struct ir_op *ir_conv_by_windows(struct ir_builder *b, struct ir_op *x, struct ir_op *weight,
-                                 struct ir_op *bias, const struct ir_window *windows,
-                                 int64_t groups);
+/* The square root of the sum of squares in each window, for any number of spatial axes. */
+struct ir_op *ir_l2_pool(struct ir_builder *b, struct ir_op *x, const struct ir_window *windows);
 
-/* `before` and `after` trim the result. Where one is negative it lengthens the result, with the
- * bias alone; so take an output padding off `after`. */
-struct ir_op *ir_conv_transpose(struct ir_builder *b, struct ir_op *x, struct ir_op *weight,
-                                struct ir_op *bias, const struct ir_window *windows,
-                                int64_t groups);
+/* x / (bias + alpha / size * sum(x * x)) ^ beta, where the sum is over each channel and its
+ * neighbours, `before` and `after` it. */
+struct ir_op *ir_local_response_norm(struct ir_builder *b, struct ir_op *x, int64_t before,
+                                     int64_t after, double alpha, double beta, double bias);
 
 #endif

@@ -1,6 +1,6 @@
-/* Ops that work element by element. Those that the IR lacks are spelt out with those that it has.
- */
+/* Ops that work element by element. */
 #include "ir/mil/import/importer.h"
+#include "ir/support/fp16.h"
 
 #include <math.h>
 
@@ -8,35 +8,10 @@ static const enum ir_opcode twins[MIL_OPCODE_COUNT] = {
 #define TWIN(ours, theirs) [MIL_##theirs] = IR_##ours,
 #include "ir/mil/twins.def"
 #undef TWIN
+    [MIL_EQUAL] = IR_EQUAL,
+    [MIL_NOT_EQUAL] = IR_NOT_EQUAL,
+    [MIL_MOD] = IR_MOD,
 };
-
-static struct ir_op *as_number(struct ir_builder *b, struct ir_op *truth)
-{
-    return ir_cast(b, truth, IR_F16);
-}
-
-static struct ir_op *logical_not(struct ir_builder *b, struct ir_op *truth)
-{
-    return ir_with_number(b, IR_LESS, as_number(b, truth), 0.5);
-}
-
-/* The IR divides and raises floats alone, so integers go by way of f32. */
-static struct ir_op *divide(struct mil_importer *im, struct ir_op *x, struct ir_op *y)
-{
-    struct ir_builder *b = &im->b;
-    enum mil_opcode opcode = im->statement->opcode;
-    enum ir_dtype dtype = x->type->dtype;
-    bool floors = opcode == MIL_FLOOR_DIV || opcode == MIL_MOD;
-    enum ir_dtype wide = dtype == IR_I32 || floors ? IR_F32 : dtype;
-    x = ir_cast(b, x, wide);
-    y = ir_cast(b, y, wide);
-    struct ir_op *result = ir_binary(b, opcode == MIL_POW ? IR_POW : IR_DIV, x, y);
-    if (floors)
-        result = ir_floor(b, result);
-    if (opcode == MIL_MOD)
-        result = ir_binary(b, IR_SUB, x, ir_binary(b, IR_MUL, result, y));
-    return ir_cast(b, result, dtype);
-}
 
 struct ir_op *mil_import_binary(struct mil_importer *im)
 {
@@ -46,30 +21,8 @@ struct ir_op *mil_import_binary(struct mil_importer *im)
         mil_reject(im, MIL_INVALID, "'%s' cannot mix %s and %s", im->statement->op_name,
                    mil_spell_type(left->type).text, mil_spell_type(right->type).text);
     struct ir_op *x = mil_value_of(im, left), *y = mil_value_of(im, right);
-    if (x->type->dtype == IR_BOOL) {
-        x = as_number(b, x);
-        y = as_number(b, y);
-    }
-    switch (im->statement->opcode) {
-    case MIL_REAL_DIV:
-    case MIL_FLOOR_DIV:
-    case MIL_MOD:
-    case MIL_POW:
-        return divide(im, x, y);
-    case MIL_NOT_EQUAL:
-    case MIL_LOGICAL_XOR:
-        return logical_not(b, ir_binary(b, IR_EQUAL, x, y));
-    case MIL_GREATER_EQUAL:
-        return logical_not(b, ir_binary(b, IR_LESS, x, y));
-    case MIL_LESS_EQUAL:
-        return logical_not(b, ir_binary(b, IR_GREATER, x, y));
-    case MIL_LOGICAL_AND:
-        return ir_with_number(b, IR_GREATER, ir_binary(b, IR_MINIMUM, x, y), 0.5);
-    case MIL_LOGICAL_OR:
-        return ir_with_number(b, IR_GREATER, ir_binary(b, IR_MAXIMUM, x, y), 0.5);
-    default:
-        return ir_binary(b, twins[im->statement->opcode], x, y);
-    }
+    bool truncates = im->statement->opcode == MIL_REAL_DIV && x->type->dtype == IR_I32;
+    return ir_binary(b, truncates ? IR_TRUNC_DIV : twins[im->statement->opcode], x, y);
 }
 
 struct ir_op *mil_import_select(struct mil_importer *im)
@@ -95,48 +48,39 @@ struct ir_op *mil_import_cast(struct mil_importer *im)
     return ir_build(&im->b, IR_CAST, &x, 1, &(union ir_attrs){.cast = {mil_result_dtype(im, 0)}});
 }
 
-/* An epsilon too small for the type to hold, as ours is, adds nothing. */
-static struct ir_op *plus_epsilon(struct mil_importer *im, struct ir_op *x, double otherwise)
+/* log, rsqrt or inverse of x + epsilon. From ios17 an fp16 op may have an epsilon that only fp32
+ * holds; it is then an op of f32, which the compiler keeps exact where that matters. */
+static struct ir_op *past_epsilon(struct mil_importer *im, struct ir_op *x, enum ir_opcode opcode,
+                                  double otherwise)
 {
-    double epsilon = mil_real(im, "epsilon", otherwise);
-    if (fabs(epsilon) <= (x->type->dtype == IR_F16 ? 0x1p-25 : 0x1p-150))
-        return x;
-    return ir_with_number(&im->b, IR_ADD, x, epsilon);
+    struct ir_builder *b = &im->b;
+    enum ir_dtype dtype = x->type->dtype;
+    double epsilon = mil_real(im, "epsilon", dtype == IR_F16 ? ir_f16_round(otherwise) : otherwise);
+    if (dtype == IR_F16 && fabs(ir_f16_round(epsilon) - epsilon) > fabs(epsilon) / 1000)
+        x = ir_cast(b, x, IR_F32);
+    if (epsilon != 0)
+        x = ir_with_number(b, IR_ADD, x, epsilon);
+    x = opcode == IR_DIV ? ir_binary(b, IR_DIV, ir_scalar(b, x->type->dtype, 1), x) : ir_unary(b, opcode, x);
+    return ir_cast(b, x, dtype);
 }
 
 struct ir_op *mil_import_unary(struct mil_importer *im)
 {
     struct ir_builder *b = &im->b;
     struct ir_op *x = mil_tensor(im, "x");
-    enum ir_dtype dtype = x->type->dtype;
     switch (im->statement->opcode) {
     case MIL_IDENTITY:
         return x;
-    case MIL_LOGICAL_NOT:
-        return logical_not(b, x);
     case MIL_SQUARE:
         return ir_binary(b, IR_MUL, x, x);
     case MIL_RSQRT:
-        return ir_unary(b, IR_RSQRT, plus_epsilon(im, x, 1e-12));
+        return past_epsilon(im, x, IR_RSQRT, 1e-12);
     case MIL_LOG:
-        return ir_unary(b, IR_LOG, plus_epsilon(im, x, 1e-45));
+        return past_epsilon(im, x, IR_LOG, 1e-45);
     case MIL_INVERSE:
-        x = plus_epsilon(im, x, 1e-4);
-        return ir_binary(b, IR_DIV, ir_scalar(b, dtype, 1), x);
+        return past_epsilon(im, x, IR_DIV, 1e-4);
     case MIL_EXP2:
-        return ir_unary(b, IR_EXP, ir_with_number(b, IR_MUL, x, M_LN2));
-    case MIL_TAN: {
-        struct ir_op *sine = ir_unary(b, IR_SIN, x);
-        return ir_binary(b, IR_DIV, sine, ir_unary(b, IR_COS, x));
-    }
-    case MIL_SIGN:
-        return ir_sign(b, x);
-    case MIL_FLOOR:
-        return ir_floor(b, x);
-    case MIL_CEIL:
-        return ir_ceil(b, x);
-    case MIL_ROUND:
-        return ir_round(b, x);
+        return ir_binary(b, IR_POW, ir_scalar(b, x->type->dtype, 2), x);
     default:
         return ir_unary(b, twins[im->statement->opcode], x);
     }
@@ -157,50 +101,65 @@ struct ir_op *mil_import_gelu(struct mil_importer *im)
     return ir_build(b, IR_GELU, &x, 1, &attrs);
 }
 
-/* x where it is positive, and alpha times something of x elsewhere. */
-struct ir_op *mil_import_leaky(struct mil_importer *im)
+static struct ir_op *by_channel(struct mil_importer *im, const char *name, const struct ir_op *x)
 {
-    struct ir_builder *b = &im->b;
-    struct ir_op *x = mil_tensor(im, "x");
-    struct ir_op *low = ir_with_number(b, IR_MINIMUM, x, 0);
-    if (im->statement->opcode == MIL_ELU)
-        low = ir_with_number(b, IR_SUB, ir_unary(b, IR_EXP, low), 1);
-    mil_required(im, "alpha");
-    if (im->statement->opcode == MIL_PRELU)
-        low = ir_binary(b, IR_MUL, low,
-                        ir_along_axis(b, mil_weight_for(im, "alpha", x), 1, x->type->rank));
-    else
-        low = ir_with_number(b, IR_MUL, low, mil_real(im, "alpha", 0));
-    return ir_binary(b, IR_ADD, ir_unary(b, IR_RELU, x), low);
+    mil_required(im, name);
+    return ir_along_axis(&im->b, mil_weight_for(im, name, x), 1, x->type->rank);
 }
 
-static struct ir_op *affine(struct mil_importer *im, struct ir_op *x)
+struct ir_op *mil_import_prelu(struct mil_importer *im)
 {
-    x = ir_with_number(&im->b, IR_MUL, x, mil_real(im, "alpha", 1));
-    return ir_with_number(&im->b, IR_ADD, x, mil_real(im, "beta", 0));
+    struct ir_op *x = mil_tensor(im, "x");
+    return ir_binary(&im->b, IR_PRELU, x, by_channel(im, "alpha", x));
+}
+
+/* alpha * softplus(beta * x). Far out that is linear, and beta * x alone may overflow. */
+struct ir_op *mil_import_scaled_softplus(struct mil_importer *im)
+{
+    struct ir_builder *b = &im->b;
+    struct ir_op *x = mil_tensor(im, "x"), *alpha = by_channel(im, "alpha", x), *beta = by_channel(im, "beta", x);
+    struct ir_op *inner = ir_binary(b, IR_MUL, x, beta);
+    struct ir_op *near = ir_binary(b, IR_MUL, ir_unary(b, IR_SOFTPLUS, inner), alpha);
+    struct ir_op *far = ir_binary(b, IR_MUL, x, ir_binary(b, IR_MUL, alpha, beta));
+    return ir_select(b, ir_with_number(b, IR_LESS, inner, 32), near, far);
+}
+
+static struct ir_op *activate(struct ir_builder *b, enum ir_opcode opcode, struct ir_op *x, double alpha, double beta)
+{
+    return ir_build(b, opcode, &x, 1, &(union ir_attrs){.activation = {alpha, beta}});
+}
+
+static double parameter_or_zero(struct mil_importer *im, const char *name)
+{
+    struct mil_parameter parameter;
+    return mil_find_parameter(im->statement->opcode, name, &parameter) ? mil_real(im, name, 0) : 0;
 }
 
 struct ir_op *mil_import_activation(struct mil_importer *im)
 {
     struct ir_builder *b = &im->b;
     struct ir_op *x = mil_tensor(im, "x");
+    double alpha = parameter_or_zero(im, "alpha"), beta = parameter_or_zero(im, "beta");
     switch (im->statement->opcode) {
     case MIL_CLIP:
-        return ir_clip(b, x, mil_real(im, "alpha", 0), mil_real(im, "beta", 0));
+        return ir_clip(b, x, alpha, beta);
     case MIL_RELU6:
         return ir_clip(b, x, 0, 6);
+    case MIL_LEAKY_RELU:
+        return activate(b, IR_LEAKY_RELU, x, alpha, 0);
+    case MIL_ELU:
+        return activate(b, IR_ELU, x, alpha, 0);
+    case MIL_THRESHOLDED_RELU:
+        return activate(b, IR_THRESHOLDED_RELU, x, alpha, 0);
+    case MIL_CLAMPED_RELU:
+        return ir_with_number(b, IR_MINIMUM, activate(b, IR_LEAKY_RELU, x, alpha, 0), beta);
     case MIL_SIGMOID_HARD:
-        return ir_clip(b, affine(im, x), 0, 1);
+        return activate(b, IR_HARD_SIGMOID, x, alpha, beta);
     case MIL_THRESHOLD:
-        return ir_with_number(b, IR_MAXIMUM, x, mil_real(im, "alpha", 0));
+        return ir_with_number(b, IR_MAXIMUM, x, alpha);
     case MIL_SCALED_TANH:
-        x = ir_unary(b, IR_TANH, ir_with_number(b, IR_MUL, x, mil_real(im, "beta", 1)));
-        return ir_with_number(b, IR_MUL, x, mil_real(im, "alpha", 1));
-    case MIL_SOFTSIGN:
-        return ir_softsign(b, x);
-    case MIL_SOFTPLUS:
-        return ir_softplus(b, x);
+        return ir_with_number(b, IR_MUL, ir_unary(b, IR_TANH, ir_with_number(b, IR_MUL, x, beta)), alpha);
     default:
-        return affine(im, x);
+        return ir_affine(b, x, alpha, beta);
     }
 }

@@ -23,6 +23,34 @@ struct ir_op *mil_import_reshape(struct mil_importer *im)
     return reshape(im, x, shape);
 }
 
+static int64_t entry_of(struct mil_importer *im, const char *name, uint32_t index, uint32_t count)
+{
+    uint32_t given;
+    const struct mil_arg *args = mil_find_arg(im->statement, name, &given);
+    struct mil_elements entry = {0};
+    if (given == count && args[index].var->type)
+        entry = mil_elements_of(im, args[index].var);
+    if (entry.count != 1 || entry.absent)
+        mil_reject(im, MIL_INVALID, "'%s' needs a number in '%s' for each of its %u tensors", im->statement->op_name, name, count);
+    return mil_whole(im, mil_element(&entry, 0));
+}
+
+struct ir_op *mil_import_reshape_like(struct mil_importer *im)
+{
+    int count;
+    struct ir_op **models = mil_tensors(im, "ref_tensors", &count);
+    struct ir_ints shape = {0};
+    for (uint32_t i = 0, n = (uint32_t)count; i < n; i++) {
+        int64_t end = entry_of(im, "end_masks", i, n) ? INT64_MAX : entry_of(im, "ends", i, n);
+        struct ir_run axes = ir_run_between(entry_of(im, "begins", i, n), end, 1, models[i]->type->rank);
+        if (shape.count + axes.count > IR_MAX_RANK)
+            mil_reject(im, MIL_UNSUPPORTED, "it would make more than %d axes", IR_MAX_RANK);
+        for (int64_t at = 0; at < axes.count; at++)
+            shape.at[shape.count++] = models[i]->type->dims[axes.start + at];
+    }
+    return reshape(im, mil_tensor(im, "x"), shape);
+}
+
 struct ir_op *mil_import_transpose(struct mil_importer *im)
 {
     struct ir_op *x = mil_tensor(im, "x");
@@ -92,45 +120,6 @@ struct ir_op *mil_import_tile(struct mil_importer *im)
     return ir_build(&im->b, IR_TILE, &x, 1, &(union ir_attrs){.tile = {mil_ints(im, "reps")}});
 }
 
-/* MIL counts a negative index from the end, and the IR refuses one. Constants can be put right. */
-static struct ir_op *from_the_front(struct mil_importer *im, struct ir_op *indices, int64_t length)
-{
-    if (indices->opcode != IR_CONST || indices->type->dtype != IR_I32)
-        return indices;
-    int64_t count = ir_type_count(indices->type);
-    const int32_t *given = indices->attrs->constant.data;
-    int32_t *settled = mil_scratch(im, count, sizeof *settled);
-    for (int64_t i = 0; i < count; i++)
-        settled[i] = given[i] < 0 && given[i] >= -length ? (int32_t)(given[i] + length) : given[i];
-    if (memcmp(settled, given, (size_t)count * sizeof *given) == 0)
-        return indices;
-    return ir_constant(&im->b, indices->type, settled);
-}
-
-struct ir_op *mil_import_gather(struct mil_importer *im)
-{
-    if (mil_int(im, "batch_dims", 0) != 0)
-        mil_reject(im, MIL_UNSUPPORTED, "batch_dims is not 0");
-    struct ir_op *x = mil_tensor(im, "x");
-    int axis = mil_axis(im, mil_int(im, "axis", 0), x->type->rank);
-    struct ir_op *operands[] = {x,
-                                from_the_front(im, mil_tensor(im, "indices"), x->type->dims[axis])};
-    return ir_build(&im->b, IR_GATHER, operands, 2, &(union ir_attrs){.gather = {axis}});
-}
-
-struct ir_op *mil_import_scatter(struct mil_importer *im)
-{
-    const char *mode = mil_string(im->statement, "mode");
-    if (mode && strcmp(mode, "add") != 0)
-        mil_reject(im, MIL_UNSUPPORTED, "its mode is not \"add\"");
-    struct ir_op *operands[3];
-    operands[0] = mil_tensor(im, "data");
-    operands[1] = mil_tensor(im, "indices");
-    operands[2] = mil_tensor(im, "updates");
-    union ir_attrs attrs = {.gather = {mil_int(im, "axis", 0)}};
-    return ir_build(&im->b, IR_SCATTER_ADD, operands, 3, &attrs);
-}
-
 struct ir_op *mil_import_shape(struct mil_importer *im)
 {
     const struct ir_type *type = mil_tensor(im, "x")->type;
@@ -144,6 +133,8 @@ struct ir_op *mil_import_range(struct mil_importer *im)
 {
     double start = mil_real(im, "start", 0), step = mil_real(im, "step", 1);
     int64_t count = mil_whole(im, ceil((mil_real(im, "end", 0) - start) / step));
+    if (count < 1)
+        mil_reject(im, MIL_EMPTY, "it counts nothing");
     mil_need_unroll(im, count / MIL_MAX_UNROLL);
     struct ir_type type = {mil_result_dtype(im, 0), 1, {count}};
     void *data = mil_scratch(im, count, ir_dtype_bytes(type.dtype));
@@ -157,45 +148,36 @@ struct ir_op *mil_import_fill(struct mil_importer *im)
     struct ir_ints shape = im->statement->opcode == MIL_FILL
                                ? mil_ints(im, "shape")
                                : ir_shape_of(mil_tensor(im, "ref_tensor")->type);
+    for (int i = 0; i < shape.count; i++) {
+        if (shape.at[i] == 0)
+            mil_reject(im, MIL_EMPTY, "it fills nothing");
+    }
     return ir_filled(&im->b, mil_result_dtype(im, 0), shape, mil_real(im, "value", 0));
 }
 
-static int64_t factor(struct mil_importer *im, const char *name)
+struct ir_op *mil_import_one_hot(struct mil_importer *im)
 {
-    double given = mil_real(im, name, 1);
-    if (!(given >= 1 && given <= MIL_MAX_UNROLL) || given != floor(given))
-        mil_reject(im, MIL_UNSUPPORTED, "its %s, %g, is not a small whole number", name, given);
-    return (int64_t)given;
+    struct ir_builder *b = &im->b;
+    struct ir_op *indices = mil_tensor(im, "indices");
+    int rank = indices->type->rank + 1, axis = mil_axis(im, mil_int(im, "axis", -1), rank);
+    indices = mil_built(im, ir_expand_dims(b, indices, IR_INTS(axis)));
+    struct ir_op *places = ir_along_axis(b, ir_iota(b, 0, mil_int(im, "one_hot_vector_size", 0), 1), axis, rank);
+    struct ir_op *on = ir_scalar(b, mil_result_dtype(im, 0), mil_real(im, "on_value", 1));
+    struct ir_op *off = ir_scalar(b, on->type->dtype, mil_real(im, "off_value", 0));
+    return ir_select(b, ir_binary(b, IR_EQUAL, indices, places), on, off);
 }
 
-struct ir_op *mil_import_upsample(struct mil_importer *im)
+struct ir_op *mil_import_band_part(struct mil_importer *im)
 {
+    struct ir_builder *b = &im->b;
     struct ir_op *x = mil_tensor(im, "x");
-    mil_need_rank(im, x, 3, IR_MAX_RANK);
-    struct ir_ints shape = ir_shape_of(x->type);
-    int64_t *height = &shape.at[shape.count - 2], *width = &shape.at[shape.count - 1];
-    union ir_attrs repeat = {.tile = {IR_INTS(1, factor(im, "scale_factor_height"), 1,
-                                              factor(im, "scale_factor_width"))}};
-    x = reshape(im, x, IR_INTS(-1, 1, *width, 1));
-    *height *= repeat.tile.reps.at[1];
-    *width *= repeat.tile.reps.at[3];
-    return reshape(im, ir_build(&im->b, IR_TILE, &x, 1, &repeat), shape);
-}
-
-struct ir_op *mil_import_shuffle(struct mil_importer *im)
-{
-    struct ir_op *x = mil_tensor(im, "x");
-    if (im->statement->opcode == MIL_PIXEL_SHUFFLE)
-        return ir_depth_to_space(&im->b, x, mil_int(im, "upscale_factor", 1),
-                                 IR_BLOCK_CHANNEL_FIRST);
-    return ir_depth_to_space(&im->b, x, mil_int(im, "block_size", 1), IR_BLOCK_OFFSET_FIRST);
-}
-
-struct ir_op *mil_import_unshuffle(struct mil_importer *im)
-{
-    struct ir_op *x = mil_tensor(im, "x");
-    if (im->statement->opcode == MIL_PIXEL_UNSHUFFLE)
-        return ir_space_to_depth(&im->b, x, mil_int(im, "downscale_factor", 1),
-                                 IR_BLOCK_CHANNEL_FIRST);
-    return ir_space_to_depth(&im->b, x, mil_int(im, "block_size", 1), IR_BLOCK_OFFSET_FIRST);
+    mil_need_rank(im, x, 2, IR_MAX_RANK);
+    const int64_t *sizes = x->type->dims + x->type->rank - 2;
+    int64_t lower = mil_int(im, "lower", -1), upper = mil_int(im, "upper", -1);
+    struct ir_op *rows = ir_along_axis(b, ir_iota(b, 0, sizes[0], 1), 0, 2);
+    struct ir_op *diagonal = ir_binary(b, IR_SUB, ir_iota(b, 0, sizes[1], 1), rows);
+    struct ir_op *from = ir_with_number(b, IR_GREATER_EQUAL, diagonal, (double)(lower < 0 ? -sizes[0] : -lower));
+    struct ir_op *to = ir_with_number(b, IR_LESS_EQUAL, diagonal, (double)(upper < 0 ? sizes[1] : upper));
+    struct ir_op *inside = ir_binary(b, IR_LOGICAL_AND, from, to);
+    return ir_select(b, inside, x, ir_scalar(b, x->type->dtype, 0));
 }

@@ -339,3 +339,19 @@ void mil_need_unroll(struct mil_importer *im, int64_t pieces)
     if (pieces > MIL_MAX_UNROLL)
         mil_reject(im, MIL_UNSUPPORTED, "it would unroll into more than %d pieces", MIL_MAX_UNROLL);
 }
+
+struct ir_op *mil_splat(struct mil_importer *im, const struct ir_type *type, double number)
+{
+    int64_t count = ir_type_count(type);
+    mil_need_unroll(im, count / MIL_MAX_UNROLL);
+    void *data = mil_scratch(im, count, ir_dtype_bytes(type->dtype));
+    for (int64_t i = 0; i < count; i++)
+        ir_store_element(type->dtype, data, i, number);
+    return mil_built(im, ir_constant(&im->b, type, data));
+}
+
+bool mil_is_known(struct mil_importer *im, const char *name)
+{
+    const struct mil_var *var = mil_operand(im->statement, name);
+    return !var || var->value || mil_value_of(im, var)->opcode == IR_CONST;
+}

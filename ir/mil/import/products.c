@@ -1,21 +1,13 @@
-/* Matrix products, attention and lstm. */
+/* Matrix products and attention. */
 #include "ir/mil/import/importer.h"
-
-#include <math.h>
-
-static struct ir_op *linear(struct mil_importer *im, struct ir_op *x, const char *weight,
-                            const char *bias)
-{
-    mil_required(im, weight);
-    struct ir_op *operands[3] = {x};
-    operands[1] = mil_weight_for(im, weight, x);
-    operands[2] = bias ? mil_weight_for(im, bias, x) : NULL;
-    return mil_built(im, ir_build(&im->b, IR_LINEAR, operands, operands[2] ? 3 : 2, NULL));
-}
 
 struct ir_op *mil_import_linear(struct mil_importer *im)
 {
-    return linear(im, mil_tensor(im, "x"), "weight", "bias");
+    struct ir_op *operands[3] = {mil_tensor(im, "x")};
+    mil_required(im, "weight");
+    operands[1] = mil_weight_for(im, "weight", operands[0]);
+    operands[2] = mil_weight_for(im, "bias", operands[0]);
+    return ir_build(&im->b, IR_LINEAR, operands, operands[2] ? 3 : 2, NULL);
 }
 
 struct ir_op *mil_import_matmul(struct mil_importer *im)
@@ -51,116 +43,32 @@ struct ir_op *mil_import_einsum(struct mil_importer *im)
     return ir_swap_axes(b, ir_matmul(b, left, right, false, false), -3, -2);
 }
 
+/* The axes before the last three become one. */
+static struct ir_op *as_batch_of_heads(struct ir_builder *b, struct ir_op *x)
+{
+    int rank = x->type->rank;
+    const int64_t *last = x->type->dims + rank - 3;
+    return ir_reshape(b, x, IR_INTS(ir_type_span(x->type, 0, rank - 3), last[0], last[1], last[2]));
+}
+
 struct ir_op *mil_import_sdpa(struct mil_importer *im)
 {
     static const char *const names[] = {"query", "key", "value"};
     struct ir_builder *b = &im->b;
     struct ir_op *operands[4];
-    bool batched = mil_tensor(im, "query")->type->rank == 4;
     for (size_t i = 0; i < IR_COUNT_OF(names); i++) {
         struct ir_op *x = mil_tensor(im, names[i]);
-        const int64_t *dims = x->type->dims;
-        mil_need_rank(im, x, 3, 4);
-        operands[i] = batched ? x : ir_reshape(b, x, IR_INTS(1, dims[0], dims[1], dims[2]));
+        mil_need_rank(im, x, 3, IR_MAX_RANK);
+        operands[i] = mil_built(im, as_batch_of_heads(b, x));
     }
+    struct ir_ints shape = ir_shape_of(mil_tensor(im, "query")->type);
     struct ir_op *mask = mil_weight_for(im, "attn_mask", operands[0]);
-    if (mask && mask->type->dtype == IR_BOOL) {
-        struct ir_op *zero = ir_scalar(b, operands[0]->type->dtype, 0);
-        mask = ir_select(b, mask, zero, ir_scalar(b, zero->type->dtype, -INFINITY));
+    if (mask && mask->type->rank > 3 && shape.count > 4) {
+        struct ir_ints scores = shape;
+        scores.at[shape.count - 1] = operands[1]->type->dims[2];
+        mask = as_batch_of_heads(b, mil_built(im, ir_broadcast_to(b, mask, scores)));
     }
     operands[3] = mask;
-    struct ir_op *result = mil_built(im, ir_build(b, IR_SDPA, operands, mask ? 4 : 3, NULL));
-    const int64_t *dims = result->type->dims;
-    return batched ? result : ir_reshape(b, result, IR_INTS(dims[1], dims[2], dims[3]));
-}
-
-static struct ir_op *activate(struct mil_importer *im, const char *name, enum ir_opcode otherwise,
-                              struct ir_op *x)
-{
-    const char *given = mil_string(im->statement, name);
-    enum ir_opcode opcode = otherwise;
-    if (given && !(ir_opcode_from_name(given, &opcode) &&
-                   (opcode == IR_SIGMOID || opcode == IR_TANH || opcode == IR_RELU)))
-        mil_reject(im, MIL_UNSUPPORTED, "its %s is \"%s\"", name, given);
-    return ir_unary(&im->b, opcode, x);
-}
-
-/* What one direction of an lstm gives: the results y, h and c. */
-struct lstm_state {
-    struct ir_op *y, *h, *c;
-};
-
-static void lstm_step(struct mil_importer *im, struct lstm_state *state, struct ir_op *gates)
-{
-    enum { INPUT, FORGET, OUTPUT, CELL, GATE_COUNT };
-    struct ir_builder *b = &im->b;
-    int64_t hidden = state->h->type->dims[1];
-    struct ir_op *gate[GATE_COUNT];
-    for (int i = 0; i < GATE_COUNT; i++) {
-        gate[i] = ir_slice(b, gates, 1, i * hidden, hidden);
-        gate[i] = i == CELL ? activate(im, "cell_activation", IR_TANH, gate[i])
-                            : activate(im, "recurrent_activation", IR_SIGMOID, gate[i]);
-    }
-    struct ir_op *kept = ir_binary(b, IR_MUL, gate[FORGET], state->c);
-    state->c = ir_binary(b, IR_ADD, kept, ir_binary(b, IR_MUL, gate[INPUT], gate[CELL]));
-    state->h = mil_built(
-        im, ir_binary(b, IR_MUL, gate[OUTPUT], activate(im, "activation", IR_TANH, state->c)));
-}
-
-/* Unrolls the sequence. `second` takes the weights that end in _back. */
-static void lstm_run(struct mil_importer *im, struct lstm_state *state, bool backwards, bool second)
-{
-    struct ir_builder *b = &im->b;
-    struct ir_op *x = mil_tensor(im, "x");
-    mil_need_rank(im, x, 3, 3);
-    mil_need_rank(im, state->h, 2, 2);
-    int64_t steps = x->type->dims[0], batch = x->type->dims[1];
-    mil_need_unroll(im, steps);
-    x = linear(im, x, second ? "weight_ih_back" : "weight_ih", second ? "bias_back" : "bias");
-    struct ir_op **sequence = (struct ir_op **)mil_scratch(im, steps, sizeof(void *));
-    for (int64_t i = 0; i < steps; i++) {
-        int64_t step = backwards ? steps - 1 - i : i;
-        struct ir_op *gates = ir_reshape(b, ir_slice(b, x, 0, step, 1), IR_INTS(batch, -1));
-        struct ir_op *fed_back =
-            linear(im, state->h, second ? "weight_hh_back" : "weight_hh", NULL);
-        lstm_step(im, state, ir_binary(b, IR_ADD, gates, fed_back));
-        state->y = sequence[step] = ir_reshape(b, state->h, IR_INTS(1, batch, -1));
-    }
-    if (mil_int(im, "output_sequence", 0))
-        state->y = ir_concat(b, sequence, (int)steps, 0);
-}
-
-static struct ir_op *side_by_side(struct ir_builder *b, struct ir_op *left, struct ir_op *right)
-{
-    return ir_concat(b, (struct ir_op *[]){left, right}, 2, -1);
-}
-
-struct ir_op *mil_import_lstm(struct mil_importer *im)
-{
-    enum { FORWARD, REVERSE, BIDIRECTIONAL };
-    static const char *const directions[] = {"forward", "reverse", "bidirectional", NULL};
-    struct ir_builder *b = &im->b;
-    if (mil_operand(im->statement, "peephole") || mil_operand(im->statement, "clip"))
-        mil_reject(im, MIL_UNSUPPORTED, "it has a peephole or a clip");
-    int direction = mil_choice(im, "direction", directions);
-    struct ir_op *h = mil_tensor(im, "initial_h"), *c = mil_tensor(im, "initial_c");
-    struct lstm_state state = {.h = h, .c = c};
-    if (direction == BIDIRECTIONAL) {
-        int64_t hidden = h->type->dims[1] / 2;
-        struct lstm_state back;
-        state.h = ir_slice(b, h, 1, 0, hidden);
-        state.c = ir_slice(b, c, 1, 0, hidden);
-        back.h = ir_slice(b, h, 1, hidden, hidden);
-        back.c = ir_slice(b, c, 1, hidden, hidden);
-        lstm_run(im, &state, false, false);
-        lstm_run(im, &back, true, true);
-        state.y = side_by_side(b, state.y, back.y);
-        state.h = side_by_side(b, state.h, back.h);
-        state.c = side_by_side(b, state.c, back.c);
-    } else {
-        lstm_run(im, &state, direction == REVERSE, false);
-    }
-    mil_set_result(im, 1, state.h);
-    mil_set_result(im, 2, state.c);
-    return state.y;
+    shape.at[shape.count - 1] = operands[2]->type->dims[3];
+    return ir_reshape(b, ir_build(b, IR_SDPA, operands, mask ? 4 : 3, NULL), shape);
 }

@@ -23,29 +23,35 @@ struct ir_op *mil_import_quantize(struct mil_importer *im)
     mil_required(im, "scale");
     double least = mil_choice(im, "output_dtype", dtypes) == 0 ? INT8_MIN : 0;
     struct ir_op *x = apply(im, IR_DIV, ir_cast(b, mil_tensor(im, "input"), IR_F32), "scale");
-    x = apply(im, IR_ADD, ir_round(b, x), "zero_point");
+    x = apply(im, IR_ADD, ir_unary(b, IR_ROUND, x), "zero_point");
     return ir_cast(b, ir_clip(b, x, least, least + UINT8_MAX), IR_I32);
 }
 
+/* Straight after `quantize` the codes are still at hand as floats, which a kernel can hold. */
 struct ir_op *mil_import_dequantize(struct mil_importer *im)
 {
     enum ir_dtype dtype = mil_tensor(im, "scale")->type->dtype;
-    struct ir_op *x = ir_cast(&im->b, mil_tensor(im, "input"), dtype);
+    const struct mil_var *input = mil_required(im, "input");
+    struct ir_op *x = mil_value_of(im, input);
+    if (input->def && input->def->opcode == MIL_QUANTIZE && x->opcode == IR_CAST)
+        x = ir_operand(x, 0);
+    x = ir_cast(&im->b, x, dtype);
     return apply(im, IR_MUL, apply(im, IR_SUB, x, "zero_point"), "scale");
 }
 
 /* A constant in the making. */
 struct expansion {
+    const struct mil_var *var;
     struct ir_type type;
     int64_t count;
     bool absent; /* Some part of it is. */
     void *data;
 };
 
-static struct expansion begin(struct mil_importer *im)
+static struct expansion begin(struct mil_importer *im, uint32_t result)
 {
-    struct ir_type type = mil_result_type(im, 0);
-    return (struct expansion){.type = type, .count = ir_type_count(&type)};
+    struct ir_type type = mil_result_type(im, result);
+    return (struct expansion){.var = &im->statement->results[result], .type = type, .count = ir_type_count(&type)};
 }
 
 static struct mil_elements part(struct mil_importer *im, struct expansion *e, const char *name)
@@ -82,7 +88,7 @@ static bool can_expand(struct mil_importer *im, struct expansion *e)
 static struct ir_op *finish(struct mil_importer *im, const struct expansion *e)
 {
     return e->data ? ir_constant(&im->b, &e->type, e->data)
-                   : mil_stand_in(im, &im->statement->results[0]);
+                   : mil_stand_in(im, e->var);
 }
 
 /* Whether each axis of `type` can be cut into as many equal blocks as `blocks` says. */
@@ -128,7 +134,7 @@ static struct ir_op *shift_and_scale(struct mil_importer *im, struct expansion *
 
 struct ir_op *mil_import_affine(struct mil_importer *im)
 {
-    struct expansion e = begin(im);
+    struct expansion e = begin(im, 0);
     struct mil_elements data = part(im, &e, "quantized_data");
     struct mil_elements zero_point = part(im, &e, "zero_point");
     struct mil_elements scale = part(im, &e, "scale");
@@ -141,18 +147,24 @@ struct ir_op *mil_import_affine(struct mil_importer *im)
     return shift_and_scale(im, &e, &data, &zero_point, &scale, blocks);
 }
 
+/* Checks the scales against the tensor that they divide, and reads the offsets if there are any. */
+static struct mil_elements read_offset(struct mil_importer *im, struct expansion *e, const struct mil_elements *scale, const struct ir_type *type)
+{
+    struct mil_elements offset = {0};
+    need(im, scale->type->rank == type->rank && divides(scale->type->dims, type), "scale", scale);
+    if (mil_operand(im->statement, "offset")) {
+        offset = part(im, e, "offset");
+        need(im, offset.count == scale->count, "offset", &offset);
+    }
+    return offset;
+}
+
 struct ir_op *mil_import_blockwise(struct mil_importer *im)
 {
-    struct expansion e = begin(im);
-    struct mil_elements data = part(im, &e, "data"), offset = {0};
-    struct mil_elements scale = part(im, &e, "scale");
+    struct expansion e = begin(im, 0);
+    struct mil_elements data = part(im, &e, "data"), scale = part(im, &e, "scale");
     need(im, has_shape(&data, &e.type), "data", &data);
-    need(im, scale.type->rank == e.type.rank && divides(scale.type->dims, &e.type), "scale",
-         &scale);
-    if (mil_operand(im->statement, "offset")) {
-        offset = part(im, &e, "offset");
-        need(im, offset.count == scale.count, "offset", &offset);
-    }
+    struct mil_elements offset = read_offset(im, &e, &scale, &e.type);
     return shift_and_scale(im, &e, &data, &offset, &scale, scale.type->dims);
 }
 
@@ -191,7 +203,7 @@ static void need_declared_shape(struct mil_importer *im, const struct expansion 
  * which is laid along `vector_axis`. The form before ios18 is one group, with vectors of 1. */
 struct ir_op *mil_import_palette(struct mil_importer *im)
 {
-    struct expansion e = begin(im);
+    struct expansion e = begin(im, 0);
     struct mil_elements indices = part(im, &e, "indices");
     struct mil_elements lut = part(im, &e, "lut");
     int rank = e.type.rank, axis = 0;
@@ -225,7 +237,7 @@ struct ir_op *mil_import_palette(struct mil_importer *im)
 
 struct ir_op *mil_import_sparse(struct mil_importer *im)
 {
-    struct expansion e = begin(im);
+    struct expansion e = begin(im, 0);
     struct mil_elements nonzero = part(im, &e, "nonzero_data");
     struct mil_elements mask = part(im, &e, "mask");
     if (mil_operand(im->statement, "shape")) {
@@ -245,6 +257,64 @@ struct ir_op *mil_import_sparse(struct mil_importer *im)
         mil_reject(im, MIL_INVALID, "the mask marks %" PRId64 " elements, but there are %" PRId64,
                    used, nonzero.count);
     return finish(im, &e);
+}
+
+/* The two ops that expand only the elements that a mask marks. They give the mask again, and those
+ * elements. Sets the shape that the mask has. */
+static struct mil_elements pass_mask_on(struct mil_importer *im, struct expansion *e, const char *name, struct ir_type *out_dense)
+{
+    *out_dense = mil_result_type(im, 0);
+    struct mil_elements mask = part(im, e, name);
+    if (!has_shape(&mask, out_dense))
+        mil_reject(im, MIL_UNSUPPORTED, "its table holds vectors");
+    mil_set_result(im, 0, mil_tensor(im, name));
+    return mask;
+}
+
+/* The index in the dense tensor of the marked element after `index`. */
+static int64_t next_marked(struct mil_importer *im, const struct mil_elements *mask, int64_t index)
+{
+    while (++index < mask->count && mil_element(mask, index) == 0)
+        continue;
+    if (index == mask->count)
+        mil_reject(im, MIL_INVALID, "the mask marks fewer elements than there are");
+    return index;
+}
+
+struct ir_op *mil_import_sparse_palette(struct mil_importer *im)
+{
+    struct expansion e = begin(im, 1);
+    struct ir_type dense;
+    struct mil_elements mask = pass_mask_on(im, &e, "indices_mask", &dense);
+    struct mil_elements indices = part(im, &e, "indices_nonzero_data"), lut = part(im, &e, "lut");
+    need(im, indices.count == e.count, "indices_nonzero_data", &indices);
+    need(im, lut.type->rank == dense.rank + 2 && divides(lut.type->dims, &dense) && lut.type->dims[dense.rank + 1] == 1, "lut", &lut);
+    int64_t entries = lut.type->dims[dense.rank];
+    for (int64_t i = 0, at = -1, count = can_expand(im, &e) ? e.count : 0; i < count; i++) {
+        double index = mil_element(&indices, i);
+        need(im, index >= 0 && index < (double)entries, "lut", &lut);
+        at = next_marked(im, &mask, at);
+        ir_store_element(e.type.dtype, e.data, i, mil_element(&lut, block_of(at, &dense, lut.type->dims) * entries + (int64_t)index));
+    }
+    mil_set_result(im, 1, finish(im, &e));
+    return NULL;
+}
+
+struct ir_op *mil_import_sparse_blockwise(struct mil_importer *im)
+{
+    struct expansion e = begin(im, 1);
+    struct ir_type dense;
+    struct mil_elements mask = pass_mask_on(im, &e, "data_mask", &dense);
+    struct mil_elements data = part(im, &e, "nonzero_data"), scale = part(im, &e, "scale");
+    struct mil_elements offset = read_offset(im, &e, &scale, &dense);
+    need(im, data.count == e.count, "nonzero_data", &data);
+    for (int64_t i = 0, at = -1, count = can_expand(im, &e) ? e.count : 0; i < count; i++) {
+        at = next_marked(im, &mask, at);
+        int64_t block = block_of(at, &dense, scale.type->dims);
+        ir_store_element(e.type.dtype, e.data, i, of_block(&scale, block) * (mil_element(&data, i) - of_block(&offset, block)));
+    }
+    mil_set_result(im, 1, finish(im, &e));
+    return NULL;
 }
 
 struct ir_op *mil_import_constexpr_cast(struct mil_importer *im)
