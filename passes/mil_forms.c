@@ -41,7 +41,7 @@ static bool engine_lacks(const struct pass_context *cx, const struct ir_op *op)
 
 static struct ir_op *rewrite(struct pass_context *cx, struct ir_op *op)
 {
-    if (!ir_region_is_program(op->region))
+    if (!ir_region_is_program(op->region) || pass_has_ports(op->region))
         return NULL;
     /* MIL's norms take only constants, and a later pass may make inputs of the weights. */
     bool loses_weights = cx->options->weight_input_count > 0 && op->operand_count > 1 &&

@@ -66,7 +66,8 @@ struct ir_op *ir_filled(struct ir_builder *b, enum ir_dtype dtype, struct ir_int
 struct ir_op *ir_iota(struct ir_builder *b, int64_t start, int64_t count, int64_t stride)
 {
     if (count < 1 || count > MAX_IOTA_COUNT)
-        return ir_compose_refuse(b, "cannot count %" PRId64 " indices; the most is %d", count, MAX_IOTA_COUNT);
+        return ir_compose_refuse(b, "cannot count %" PRId64 " indices; the most is %d", count,
+                                 MAX_IOTA_COUNT);
     int32_t *numbers = malloc((size_t)count * sizeof *numbers);
     if (!numbers)
         return ir_compose_refuse(b, "out of memory");

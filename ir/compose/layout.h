@@ -49,7 +49,8 @@ struct ir_op *ir_slice_update(struct ir_builder *b, struct ir_op *x, const struc
 
 /* Indices that count from the front, for ones of which the negative count from the end. Each row of
  * `depth` indices is for as many axes, of these `lengths`. Gives a constant for a constant. */
-struct ir_op *ir_wrap_indices(struct ir_builder *b, struct ir_op *ids, const int64_t *lengths, int64_t depth);
+struct ir_op *ir_wrap_indices(struct ir_builder *b, struct ir_op *ids, const int64_t *lengths,
+                              int64_t depth);
 
 /* How the channels of [N, C, H, W] are numbered when blocks of pixels are moved into them. */
 enum ir_block_order {

@@ -37,7 +37,8 @@ struct ir_op *ir_reduce_l2_norm(struct ir_builder *b, struct ir_op *x, struct ir
     most = ir_with_number(b, IR_MAXIMUM, most, LEAST_NORMAL);
     double raise = exp2(floor(log2(SAFE_SUM / terms_in(x, most)) / 2));
     struct ir_op *unit = ir_with_number(b, IR_MUL, ir_binary(b, IR_DIV, x, most), raise);
-    struct ir_op *sum = ir_reduce_over(b, IR_REDUCE_SUM, ir_binary(b, IR_MUL, unit, unit), axes, keep_dims);
+    struct ir_op *sum =
+        ir_reduce_over(b, IR_REDUCE_SUM, ir_binary(b, IR_MUL, unit, unit), axes, keep_dims);
     struct ir_op *root = ir_with_number(b, IR_MUL, ir_unary(b, IR_SQRT, sum), 1 / raise);
     return ir_binary(b, IR_MUL, root, ir_reshape(b, most, ir_shape_of(root->type)));
 }
@@ -46,11 +47,13 @@ struct ir_op *ir_reduce_l2_norm(struct ir_builder *b, struct ir_op *x, struct ir
 struct ir_op *ir_reduce_sum_square(struct ir_builder *b, struct ir_op *x, struct ir_ints axes,
                                    bool keep_dims)
 {
-    struct ir_op *plain = ir_reduce_over(b, IR_REDUCE_SUM, ir_binary(b, IR_MUL, x, x), axes, keep_dims);
+    struct ir_op *plain =
+        ir_reduce_over(b, IR_REDUCE_SUM, ir_binary(b, IR_MUL, x, x), axes, keep_dims);
     if (!ir_dtype_is_float(x->type->dtype))
         return plain;
     struct ir_op *raised = ir_with_number(b, IR_MUL, x, 128);
-    raised = ir_reduce_over(b, IR_REDUCE_SUM, ir_binary(b, IR_MUL, raised, raised), axes, keep_dims);
+    raised =
+        ir_reduce_over(b, IR_REDUCE_SUM, ir_binary(b, IR_MUL, raised, raised), axes, keep_dims);
     raised = ir_with_number(b, IR_MUL, raised, 1.0 / (128 * 128));
     return ir_select(b, ir_with_number(b, IR_LESS, plain, 1), raised, plain);
 }
@@ -74,7 +77,8 @@ struct ir_op *ir_reduce_log_sum_exp(struct ir_builder *b, struct ir_op *x, struc
     struct ir_op *finite = ir_with_number(b, IR_EQUAL, ir_binary(b, IR_SUB, most, most), 0);
     most = ir_select(b, finite, most, ir_scalar(b, x->type->dtype, 0));
     struct ir_op *powers = ir_unary(b, IR_EXP, ir_binary(b, IR_SUB, x, most));
-    struct ir_op *log_sum = terms_in(x, most) > SAFE_SUM
+    struct ir_op *log_sum =
+        terms_in(x, most) > SAFE_SUM
             ? ir_reduce_log_sum(b, powers, axes, keep_dims)
             : ir_unary(b, IR_LOG, ir_reduce_over(b, IR_REDUCE_SUM, powers, axes, keep_dims));
     return ir_binary(b, IR_ADD, log_sum, ir_reshape(b, most, ir_shape_of(log_sum->type)));

@@ -14,7 +14,7 @@ struct ir_op *ir_reduce_over(struct ir_builder *b, enum ir_opcode opcode, struct
 struct ir_op *ir_reduce_l2_norm(struct ir_builder *b, struct ir_op *x, struct ir_ints axes,
                                 bool keep_dims);
 struct ir_op *ir_reduce_sum_square(struct ir_builder *b, struct ir_op *x, struct ir_ints axes,
- bool keep_dims);
+                                   bool keep_dims);
 struct ir_op *ir_reduce_log_sum(struct ir_builder *b, struct ir_op *x, struct ir_ints axes,
                                 bool keep_dims);
 struct ir_op *ir_reduce_log_sum_exp(struct ir_builder *b, struct ir_op *x, struct ir_ints axes,

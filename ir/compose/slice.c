@@ -59,7 +59,8 @@ struct ir_op *ir_slice_update(struct ir_builder *b, struct ir_op *x, const struc
     return update;
 }
 
-static struct ir_op *wrap_constant(struct ir_builder *b, struct ir_op *ids, const int64_t *lengths, int64_t depth)
+static struct ir_op *wrap_constant(struct ir_builder *b, struct ir_op *ids, const int64_t *lengths,
+                                   int64_t depth)
 {
     const int32_t *given = ids->attrs->constant.data;
     int32_t *settled = malloc(ir_type_bytes(ids->type));
@@ -75,7 +76,8 @@ static struct ir_op *wrap_constant(struct ir_builder *b, struct ir_op *ids, cons
     return ids;
 }
 
-struct ir_op *ir_wrap_indices(struct ir_builder *b, struct ir_op *ids, const int64_t *lengths, int64_t depth)
+struct ir_op *ir_wrap_indices(struct ir_builder *b, struct ir_op *ids, const int64_t *lengths,
+                              int64_t depth)
 {
     if (ids->type->dtype != IR_I32)
         return ids;

@@ -24,12 +24,14 @@ static struct ir_op *l2_of_taps(struct ir_builder *b, struct ir_op *x, int axis,
         return b->graph->poison;
     int64_t room = w->before + x->type->dims[axis] + w->after - ir_window_reach(w);
     if (w->size < 1 || w->size > MAX_TAPS || room < 0)
-        return ir_compose_refuse(b, "a window must fit its input, and have 1 to %d entries", MAX_TAPS);
+        return ir_compose_refuse(b, "a window must fit its input, and have 1 to %d entries",
+                                 MAX_TAPS);
     struct ir_op *taps[MAX_TAPS + 1];
     int count = 0;
     x = ir_pad(b, x, axis, w->before, w->after, 0);
     for (; count < w->size; count++)
-        taps[count] = ir_slice_run(b, x, axis, (struct ir_run){count * w->dilation, room / w->stride + 1, w->stride});
+        taps[count] = ir_slice_run(
+            b, x, axis, (struct ir_run){count * w->dilation, room / w->stride + 1, w->stride});
     if (extra != 0)
         taps[count++] = ir_filled(b, x->type->dtype, ir_shape_of(taps[0]->type), extra);
     return ir_reduce_l2_norm(b, ir_stack(b, taps, count, 0), IR_INTS(0), false);

@@ -17,8 +17,8 @@ static bool has_norm(const struct ir_op *op, int most_axes)
 {
     double eps = op->attrs->norm.eps;
     bool narrow = op->type->dtype == IR_F16 || op->region->kind == IR_REGION_KERNEL;
-    return op->attrs->norm.axis == 1 && op->type->rank >= 3 && op->type->rank <= most_axes &&
-           are_static(op, 1, op->operand_count) &&
+    return (op->opcode != IR_BATCH_NORM || op->attrs->norm.axis == 1) && op->type->rank >= 3 &&
+           op->type->rank <= most_axes && are_static(op, 1, op->operand_count) &&
            (!narrow || fabs(ir_f16_round(eps) - eps) <= eps / 50);
 }
 

@@ -97,8 +97,8 @@ static struct ir_op *by_channel(struct pass_context *cx, const struct ir_op *nor
 {
     if (!vector)
         return x;
-    return ir_binary(cx->b, opcode, x,
-                     pass_along_axis(cx, vector, norm->type->rank, (int)norm->attrs->norm.axis));
+    int axis = norm->opcode == IR_BATCH_NORM ? (int)norm->attrs->norm.axis : 1;
+    return ir_binary(cx->b, opcode, x, pass_along_axis(cx, vector, norm->type->rank, axis));
 }
 
 /* The factor is worked out in f32, which holds any eps. */

@@ -31,7 +31,10 @@ def truth(formula):
 
 
 main = foreign_mil.Function(
-    x=f16([2, 3], *X), image=f16([1, 1, 2, 4], *range(1, 9)), row=f16([1, 1, 5], 1, 2, 3, 4, 5)
+    x=f16([2, 3], *X),
+    image=f16([1, 1, 2, 4], *range(1, 9)),
+    row=f16([1, 1, 5], 1, 2, 3, 4, 5),
+    corner=i32([2], 1, -2),
 )
 expected = {}
 
@@ -147,6 +150,138 @@ def windows():
     case("avg_pool", f16([1, 1, 5], 1.5, 2, 3, 4, 4.5), x="%row", **edge)
 
 
+def lookups():
+    ids = i32([2, 2], 2, 0, -1, 1)
+    case("gather_along_axis", f16([2, 2], 0.5, -2.5, 4, 2.5), x="%x", indices=ids, axis=1)
+    case("gather", f16([2, 2], 0.5, -2.5, 4, 2.5), x="%x", indices=ids, axis=1, batch_dims=1)
+    rows = i32([2, 2], 1, 2, 0, 1)
+    case("gather_nd", f16([2], 4, -1), x="%x", indices=rows)
+    into = {"data": "%x", "indices": [2, 0], "updates": f16([2, 2], 2, 4, 8, 16), "axis": 1}
+    case("scatter", f16([2, 3], 4, -1, 2, 16, 2.5, 8), mode="update", **into)
+    case("scatter", f16([2, 3], -6.5, -1, -1.5, -14.5, 2.5, -4), mode="sub", **into)
+    case("scatter", f16([2, 3], -0.625, -1, 0.25, 1.5 / 16, 2.5, 0.5), mode="div", **into)
+    case(
+        "scatter_along_axis",
+        f16([2, 3], 4, -1, 2, 1.5, 16, 8),
+        mode="max",
+        **{**into, "indices": ids},
+    )
+    case(
+        "scatter_nd",
+        f16([2, 3], -2.5, 7, 0.5, 1.5, 2.5, 13),
+        data="%x",
+        indices=rows,
+        updates=[9.0, 8.0],
+    )
+    case("topk", f16([2, 2], 0.5, -1, 4, 2.5), i32([2, 2], 2, 1, 2, 1), x="%x", k=2)
+    case(
+        "one_hot",
+        f16([3, 2], 0, 5, 0, 0, 5, 0),
+        indices=[2, 0],
+        one_hot_vector_size=3,
+        axis=0,
+        on_value=5.0,
+        off_value=0.0,
+    )
+    case("band_part", f16([2, 3], -2.5, -1, 0, 0, 2.5, 4), x="%x", lower=0, upper=1)
+    case("sliding_windows", f16([1, 1, 2, 3], 1, 2, 3, 3, 4, 5), x="%row", axis=2, size=3, stride=2)
+    case(
+        "reverse_sequence",
+        f16([2, 3], -1, -2.5, 0.5, 4, 2.5, 1.5),
+        x="%x",
+        lengths=[2, 3],
+        seq_axis=1,
+    )
+
+
+def moving_slices():
+    """Their bounds are inputs."""
+    case("slice_by_size", f16([1, 2], 2.5, 4), x="%x", begin="%corner", size=[1, 2])
+    bounds = {"begin": "%corner", "end": [2, 3]}
+    case("slice_by_index", f16([2], 2.5, 4), x="%x", squeeze_mask=[True, False], **bounds)
+    case(
+        "slice_update",
+        f16([2, 3], -2.5, -1, 0.5, 1.5, 7, 8),
+        x="%x",
+        update=f16([1, 2], 7, 8),
+        **bounds,
+    )
+    apart = {"begin": [0, 0, 0], "end": [1, 1, 5], "stride": [1, 1, 4]}
+    case(
+        "slice_update",
+        f16([1, 1, 5], 7, 2, 3, 4, 8),
+        x="%row",
+        update=f16([1, 1, 2], 7, 8),
+        **apart,
+    )
+
+
+def images():
+    pair = case("crop", f16([1, 1, 1, 2], 2, 3), x="%image", crop_height=[0, 1], crop_width=[1, 1])
+    for mode, places in {
+        "DEFAULT": [0, 0.4, 0.8, 1, 1],
+        "STRICT_ALIGN_CORNERS": [0, 0.25, 0.5, 0.75, 1],
+        "OFFSET_CORNERS": [0.1, 0.3, 0.5, 0.7, 0.9],
+        "UNALIGN_CORNERS": [0, 0.1, 0.5, 0.9, 1],
+    }.items():
+        wide = f16([1, 1, 1, 5], *(2 + place for place in places))
+        case("resize_bilinear", wide, x=pair, target_size_width=5, sampling_mode=mode)
+    case("resize_bilinear", f16([1, 1, 1, 1], 2.5), x=pair, sampling_mode="ALIGN_CORNERS")
+    case(
+        "upsample_bilinear",
+        f16([1, 1, 1, 4], 2, 2.25, 2.75, 3),
+        x=pair,
+        scale_factor_width=2,
+        align_corners=False,
+    )
+    case("upsample_nearest_neighbor", f16([1, 1, 1, 3], 2, 2, 3), x=pair, scale_factor_width=1.5)
+    three = f16([1, 1, 1, 3], 2, 3, 3)
+    case("resize_nearest_neighbor", three, x=pair, target_size_height=1, target_size_width=3)
+    case(
+        "resize", three, x=pair, shape=[0, 3], resized_dims=2, interpolation_mode="NEAREST_NEIGHBOR"
+    )
+
+    at = {"x": "%image", "coordinates": f16([1, 1, 2, 2], 0.5, 0.5, -1.5, 1), "padding_value": 10.0}
+    at |= {"sampling_mode": "bilinear", "coordinates_mode": "unnormalized", "align_corners": True}
+    for mode, outside in {"constant": 10, "border": 5, "reflection": 6.5, "symmetric": 5.5}.items():
+        case("resample", f16([1, 1, 1, 2], 3.5, outside), padding_mode=mode, **at)
+    mirror = {
+        "transform_matrix": f16([1, 6], -1, 0, 0, 0, 1, 0),
+        "output_height": 2,
+        "output_width": 2,
+    }
+    mirror |= {"sampling_mode": "bilinear", "padding_mode": "constant", "padding_value": 0.0}
+    mirror |= {"coordinates_mode": "normalized_minus_one_to_one", "align_corners": True}
+    case("affine", f16([1, 1, 2, 2], 4, 1, 8, 5), x="%image", **mirror)
+
+    blocks = f16([4, 1, 1, 3], 0, 2, 4, 1, 3, 0, 0, 6, 8, 5, 7, 0)
+    rim = i32([2, 2], 0, 0, 1, 1)
+    batch = case("space_to_batch", blocks, x="%image", block_shape=[2, 2], paddings=rim)
+    case("batch_to_space", main.inputs["image"], x=batch, block_shape=[2, 2], crops=rim)
+    like = {
+        "ref_tensors": ("%x", "%x"),
+        "begins": (1, 0),
+        "ends": (0, 1),
+        "end_masks": (True, False),
+    }
+    case("reshape_like", f16([3, 2], *X), x="%x", **like)
+
+
+def recurrent():
+    """Sums that halve at each step; "reverse" gives its outputs in the order that it makes them."""
+    steps = case("reshape", f16([5, 1, 1], 1, 2, 3, 4, 5), x="%row", shape=[5, 1, 1])
+    cell = {"x": steps, "initial_h": f16([1, 1], 0), "output_sequence": True, "activation": "relu"}
+    halving = {"weight_ih": f16([1, 1], 1), "weight_hh": f16([1, 1], 0.5), **cell}
+    sums = [5, 6.5, 6.25, 5.125, 3.5625]
+    case("rnn", f16([5, 1, 1], *sums), f16([1, 1], sums[-1]), direction="reverse", **halving)
+    # The gates are r, n and z, and the first and last are a half.
+    gates = {"weight_ih": f16([3, 1], 0, 2, 0), "weight_hh": f16([3, 1], 0, 0, 0), **cell}
+    sums = [1, 2.5, 4.25, 6.125, 8.0625]
+    case("gru", f16([5, 1, 1], *sums), f16([1, 1], sums[-1]), **gates)
+    biases = {"input_bias": f16([3], 0, -2, 0), "bias": f16([3], 0, 4, 0), "reset_after": True}
+    case("gru", f16([5, 1, 1], *sums), f16([1, 1], sums[-1]), **gates, **biases)
+
+
 def compressed():
     data = Tensor("int8", [2, 2], [-128, 4, 6, 127])
     affine = {"quantized_data": data, "zero_point": Tensor("int8", [], [2]), "axis": 0}
@@ -179,6 +314,34 @@ def compressed():
         "constexpr_sparse_to_dense", f16([2, 2], 0, 3, 4, 0), nonzero_data=f16([2], 3, 4), mask=bits
     )
 
+    for op, parts, values in (
+        (
+            "constexpr_lut_to_sparse",
+            {
+                "indices_mask": bits,
+                "indices_nonzero_data": Tensor("uint1", [2], [1, 0]),
+                "lut": grouped,
+            },
+            (2, 3),
+        ),
+        (
+            "constexpr_sparse_blockwise_shift_scale",
+            {
+                "data_mask": bits,
+                "nonzero_data": Tensor("int8", [2], [3, 5]),
+                "scale": f16([2, 1], 1, 10),
+            },
+            (3, 50),
+        ),
+    ):
+        main.op(op, {f"{op}_mask": bits, f"{op}_data": f16([2])}, returned=False, **parts)
+        case(
+            "constexpr_sparse_to_dense",
+            f16([2, 2], 0, *values, 0),
+            nonzero_data=f"%{op}_data",
+            mask=f"%{op}_mask",
+        )
+
     grid = {"scale": 1.0, "zero_point": Tensor("uint8", [], [1])}
     main.op(
         "quantize",
@@ -191,13 +354,21 @@ def compressed():
     case("dequantize", f16([2, 3], -1, -1, 0, 2, 2, 4), input="%q", **grid)
 
 
-for family in (elementwise, reductions, layout, six_axes, shapes_fold, windows, compressed):
+for family in (
+    elementwise,
+    reductions,
+    layout,
+    six_axes,
+    shapes_fold,
+    windows,
+    lookups,
+    moving_slices,
+    images,
+    recurrent,
+    compressed,
+):
     family()
-folder = Path(sys.argv[1])
-inputs = main.write(folder)
-fixed = foreign_mil.repair(folder / "model.mil")
-for model, backend in ((folder / "model.mil", "cpu"), (fixed, "cpu"), (fixed, "sim")):
-    outputs = foreign_mil.run(model, backend, inputs)
+for where, outputs in foreign_mil.run_every_way(main, Path(sys.argv[1])):
     for name, wanted in expected.items():
-        print(model, backend, name)
+        print(where, name)
         assert_close(outputs[name], wanted, rtol=3e-3, atol=2e-3)

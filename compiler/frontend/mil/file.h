@@ -26,9 +26,6 @@ void foreign_mark_host_functions(struct foreign_file *file);
 /* Its data lasts as long as `mappings`. */
 struct mil_blob_reader foreign_blob_reader(struct foreign_file *file);
 
-/* To be removed, with place.c. */
-void foreign_place_ops(const struct mil_import *import);
-
 /* The function of that name; without one `main`, the only one, or a package's default. NULL after
  * reporting an error. */
 struct mil_function *foreign_choose_function(const struct foreign_file *file, const char *name,

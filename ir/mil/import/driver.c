@@ -79,7 +79,8 @@ static bool declare(struct mil_importer *im, const struct mil_var *var, struct i
 {
     struct ir_type type;
     bool known = mil_type_to_ir(mil_held_type(var->type), &type, err);
-    union ir_attrs attrs = {.input = {.name = var->name, .type = type, .state = var->type->kind == MIL_STATE}};
+    union ir_attrs attrs = {
+        .input = {.name = var->name, .type = type, .state = var->type->kind == MIL_STATE}};
     im->values[var->id] = known ? ir_build(&im->b, IR_INPUT, NULL, 0, &attrs) : NULL;
     if (known)
         im->values[var->id]->name = ir_arena_strdup(&im->b.graph->arena, var->name);

@@ -60,7 +60,8 @@ static struct ir_op *past_epsilon(struct mil_importer *im, struct ir_op *x, enum
         x = ir_cast(b, x, IR_F32);
     if (epsilon != 0)
         x = ir_with_number(b, IR_ADD, x, epsilon);
-    x = opcode == IR_DIV ? ir_binary(b, IR_DIV, ir_scalar(b, x->type->dtype, 1), x) : ir_unary(b, opcode, x);
+    x = opcode == IR_DIV ? ir_binary(b, IR_DIV, ir_scalar(b, x->type->dtype, 1), x)
+                         : ir_unary(b, opcode, x);
     return ir_cast(b, x, dtype);
 }
 
@@ -117,14 +118,16 @@ struct ir_op *mil_import_prelu(struct mil_importer *im)
 struct ir_op *mil_import_scaled_softplus(struct mil_importer *im)
 {
     struct ir_builder *b = &im->b;
-    struct ir_op *x = mil_tensor(im, "x"), *alpha = by_channel(im, "alpha", x), *beta = by_channel(im, "beta", x);
+    struct ir_op *x = mil_tensor(im, "x"), *alpha = by_channel(im, "alpha", x),
+                 *beta = by_channel(im, "beta", x);
     struct ir_op *inner = ir_binary(b, IR_MUL, x, beta);
     struct ir_op *near = ir_binary(b, IR_MUL, ir_unary(b, IR_SOFTPLUS, inner), alpha);
     struct ir_op *far = ir_binary(b, IR_MUL, x, ir_binary(b, IR_MUL, alpha, beta));
     return ir_select(b, ir_with_number(b, IR_LESS, inner, 32), near, far);
 }
 
-static struct ir_op *activate(struct ir_builder *b, enum ir_opcode opcode, struct ir_op *x, double alpha, double beta)
+static struct ir_op *activate(struct ir_builder *b, enum ir_opcode opcode, struct ir_op *x,
+                              double alpha, double beta)
 {
     return ir_build(b, opcode, &x, 1, &(union ir_attrs){.activation = {alpha, beta}});
 }
@@ -158,7 +161,8 @@ struct ir_op *mil_import_activation(struct mil_importer *im)
     case MIL_THRESHOLD:
         return ir_with_number(b, IR_MAXIMUM, x, alpha);
     case MIL_SCALED_TANH:
-        return ir_with_number(b, IR_MUL, ir_unary(b, IR_TANH, ir_with_number(b, IR_MUL, x, beta)), alpha);
+        return ir_with_number(b, IR_MUL, ir_unary(b, IR_TANH, ir_with_number(b, IR_MUL, x, beta)),
+                              alpha);
     default:
         return ir_affine(b, x, alpha, beta);
     }

@@ -81,7 +81,8 @@ struct ir_type mil_result_type(struct mil_importer *im, uint32_t index);
 enum ir_dtype mil_result_dtype(struct mil_importer *im, uint32_t index);
 void mil_need_rank(struct mil_importer *im, const struct ir_op *x, int least, int most);
 void mil_need_unroll(struct mil_importer *im, int64_t pieces);
-struct ir_op *mil_splat(struct mil_importer *im, const struct ir_type *type, double number); /* A const. */
+struct ir_op *mil_splat(struct mil_importer *im, const struct ir_type *type,
+                        double number); /* A const. */
 /* Whether a parameter is absent or a constant. */
 bool mil_is_known(struct mil_importer *im, const char *name);
 struct ir_op *mil_stand_in(struct mil_importer *im, const struct mil_var *var);

@@ -31,7 +31,8 @@ static int64_t entry_of(struct mil_importer *im, const char *name, uint32_t inde
     if (given == count && args[index].var->type)
         entry = mil_elements_of(im, args[index].var);
     if (entry.count != 1 || entry.absent)
-        mil_reject(im, MIL_INVALID, "'%s' needs a number in '%s' for each of its %u tensors", im->statement->op_name, name, count);
+        mil_reject(im, MIL_INVALID, "'%s' needs a number in '%s' for each of its %u tensors",
+                   im->statement->op_name, name, count);
     return mil_whole(im, mil_element(&entry, 0));
 }
 
@@ -42,7 +43,8 @@ struct ir_op *mil_import_reshape_like(struct mil_importer *im)
     struct ir_ints shape = {0};
     for (uint32_t i = 0, n = (uint32_t)count; i < n; i++) {
         int64_t end = entry_of(im, "end_masks", i, n) ? INT64_MAX : entry_of(im, "ends", i, n);
-        struct ir_run axes = ir_run_between(entry_of(im, "begins", i, n), end, 1, models[i]->type->rank);
+        struct ir_run axes =
+            ir_run_between(entry_of(im, "begins", i, n), end, 1, models[i]->type->rank);
         if (shape.count + axes.count > IR_MAX_RANK)
             mil_reject(im, MIL_UNSUPPORTED, "it would make more than %d axes", IR_MAX_RANK);
         for (int64_t at = 0; at < axes.count; at++)
@@ -161,7 +163,8 @@ struct ir_op *mil_import_one_hot(struct mil_importer *im)
     struct ir_op *indices = mil_tensor(im, "indices");
     int rank = indices->type->rank + 1, axis = mil_axis(im, mil_int(im, "axis", -1), rank);
     indices = mil_built(im, ir_expand_dims(b, indices, IR_INTS(axis)));
-    struct ir_op *places = ir_along_axis(b, ir_iota(b, 0, mil_int(im, "one_hot_vector_size", 0), 1), axis, rank);
+    struct ir_op *places =
+        ir_along_axis(b, ir_iota(b, 0, mil_int(im, "one_hot_vector_size", 0), 1), axis, rank);
     struct ir_op *on = ir_scalar(b, mil_result_dtype(im, 0), mil_real(im, "on_value", 1));
     struct ir_op *off = ir_scalar(b, on->type->dtype, mil_real(im, "off_value", 0));
     return ir_select(b, ir_binary(b, IR_EQUAL, indices, places), on, off);
@@ -176,8 +179,10 @@ struct ir_op *mil_import_band_part(struct mil_importer *im)
     int64_t lower = mil_int(im, "lower", -1), upper = mil_int(im, "upper", -1);
     struct ir_op *rows = ir_along_axis(b, ir_iota(b, 0, sizes[0], 1), 0, 2);
     struct ir_op *diagonal = ir_binary(b, IR_SUB, ir_iota(b, 0, sizes[1], 1), rows);
-    struct ir_op *from = ir_with_number(b, IR_GREATER_EQUAL, diagonal, (double)(lower < 0 ? -sizes[0] : -lower));
-    struct ir_op *to = ir_with_number(b, IR_LESS_EQUAL, diagonal, (double)(upper < 0 ? sizes[1] : upper));
+    struct ir_op *from =
+        ir_with_number(b, IR_GREATER_EQUAL, diagonal, (double)(lower < 0 ? -sizes[0] : -lower));
+    struct ir_op *to =
+        ir_with_number(b, IR_LESS_EQUAL, diagonal, (double)(upper < 0 ? sizes[1] : upper));
     struct ir_op *inside = ir_binary(b, IR_LOGICAL_AND, from, to);
     return ir_select(b, inside, x, ir_scalar(b, x->type->dtype, 0));
 }

@@ -51,7 +51,8 @@ struct expansion {
 static struct expansion begin(struct mil_importer *im, uint32_t result)
 {
     struct ir_type type = mil_result_type(im, result);
-    return (struct expansion){.var = &im->statement->results[result], .type = type, .count = ir_type_count(&type)};
+    return (struct expansion){
+        .var = &im->statement->results[result], .type = type, .count = ir_type_count(&type)};
 }
 
 static struct mil_elements part(struct mil_importer *im, struct expansion *e, const char *name)
@@ -87,8 +88,7 @@ static bool can_expand(struct mil_importer *im, struct expansion *e)
 
 static struct ir_op *finish(struct mil_importer *im, const struct expansion *e)
 {
-    return e->data ? ir_constant(&im->b, &e->type, e->data)
-                   : mil_stand_in(im, e->var);
+    return e->data ? ir_constant(&im->b, &e->type, e->data) : mil_stand_in(im, e->var);
 }
 
 /* Whether each axis of `type` can be cut into as many equal blocks as `blocks` says. */
@@ -148,7 +148,8 @@ struct ir_op *mil_import_affine(struct mil_importer *im)
 }
 
 /* Checks the scales against the tensor that they divide, and reads the offsets if there are any. */
-static struct mil_elements read_offset(struct mil_importer *im, struct expansion *e, const struct mil_elements *scale, const struct ir_type *type)
+static struct mil_elements read_offset(struct mil_importer *im, struct expansion *e,
+                                       const struct mil_elements *scale, const struct ir_type *type)
 {
     struct mil_elements offset = {0};
     need(im, scale->type->rank == type->rank && divides(scale->type->dims, type), "scale", scale);
@@ -261,7 +262,8 @@ struct ir_op *mil_import_sparse(struct mil_importer *im)
 
 /* The two ops that expand only the elements that a mask marks. They give the mask again, and those
  * elements. Sets the shape that the mask has. */
-static struct mil_elements pass_mask_on(struct mil_importer *im, struct expansion *e, const char *name, struct ir_type *out_dense)
+static struct mil_elements pass_mask_on(struct mil_importer *im, struct expansion *e,
+                                        const char *name, struct ir_type *out_dense)
 {
     *out_dense = mil_result_type(im, 0);
     struct mil_elements mask = part(im, e, name);
@@ -288,13 +290,18 @@ struct ir_op *mil_import_sparse_palette(struct mil_importer *im)
     struct mil_elements mask = pass_mask_on(im, &e, "indices_mask", &dense);
     struct mil_elements indices = part(im, &e, "indices_nonzero_data"), lut = part(im, &e, "lut");
     need(im, indices.count == e.count, "indices_nonzero_data", &indices);
-    need(im, lut.type->rank == dense.rank + 2 && divides(lut.type->dims, &dense) && lut.type->dims[dense.rank + 1] == 1, "lut", &lut);
+    need(im,
+         lut.type->rank == dense.rank + 2 && divides(lut.type->dims, &dense) &&
+             lut.type->dims[dense.rank + 1] == 1,
+         "lut", &lut);
     int64_t entries = lut.type->dims[dense.rank];
     for (int64_t i = 0, at = -1, count = can_expand(im, &e) ? e.count : 0; i < count; i++) {
         double index = mil_element(&indices, i);
         need(im, index >= 0 && index < (double)entries, "lut", &lut);
         at = next_marked(im, &mask, at);
-        ir_store_element(e.type.dtype, e.data, i, mil_element(&lut, block_of(at, &dense, lut.type->dims) * entries + (int64_t)index));
+        ir_store_element(
+            e.type.dtype, e.data, i,
+            mil_element(&lut, block_of(at, &dense, lut.type->dims) * entries + (int64_t)index));
     }
     mil_set_result(im, 1, finish(im, &e));
     return NULL;
@@ -311,7 +318,9 @@ struct ir_op *mil_import_sparse_blockwise(struct mil_importer *im)
     for (int64_t i = 0, at = -1, count = can_expand(im, &e) ? e.count : 0; i < count; i++) {
         at = next_marked(im, &mask, at);
         int64_t block = block_of(at, &dense, scale.type->dims);
-        ir_store_element(e.type.dtype, e.data, i, of_block(&scale, block) * (mil_element(&data, i) - of_block(&offset, block)));
+        ir_store_element(e.type.dtype, e.data, i,
+                         of_block(&scale, block) *
+                             (mil_element(&data, i) - of_block(&offset, block)));
     }
     mil_set_result(im, 1, finish(im, &e));
     return NULL;

@@ -7,7 +7,9 @@ enum direction { FORWARD, REVERSE, BIDIRECTIONAL };
 
 static int activation(struct mil_importer *im, const char *name, enum ir_activation otherwise)
 {
-    static const char *const names[] = {[IR_ACTIVATION_SIGMOID] = "sigmoid", [IR_ACTIVATION_TANH] = "tanh", [IR_ACTIVATION_RELU] = "relu"};
+    static const char *const names[] = {[IR_ACTIVATION_SIGMOID] = "sigmoid",
+                                        [IR_ACTIVATION_TANH] = "tanh",
+                                        [IR_ACTIVATION_RELU] = "relu"};
     const char *given = mil_string(im->statement, name);
     for (int i = 0; given && i < (int)IR_COUNT_OF(names); i++) {
         if (strcmp(given, names[i]) == 0)
@@ -23,7 +25,8 @@ static union ir_attrs read_attrs(struct mil_importer *im, enum ir_opcode opcode)
     union ir_attrs attrs = ir_default_attrs(opcode);
     if (mil_operand(im->statement, "clip"))
         mil_reject(im, MIL_UNSUPPORTED, "it clips its cell state");
-    attrs.recurrent.activation = activation(im, opcode == IR_LSTM ? "cell_activation" : "activation", IR_ACTIVATION_TANH);
+    attrs.recurrent.activation =
+        activation(im, opcode == IR_LSTM ? "cell_activation" : "activation", IR_ACTIVATION_TANH);
     attrs.recurrent.gate_activation = activation(im, "recurrent_activation", IR_ACTIVATION_SIGMOID);
     attrs.recurrent.swap_gates = opcode != IR_RNN;
     if (opcode == IR_LSTM)
@@ -58,7 +61,8 @@ static struct ir_op *read_bias(struct mil_importer *im, const struct ir_op *r, b
 }
 
 /* Sets the direction's results: y, h, and an lstm's c. */
-static void run_direction(struct mil_importer *im, enum direction direction, bool second, struct ir_op **results)
+static void run_direction(struct mil_importer *im, enum direction direction, bool second,
+                          struct ir_op **results)
 {
     struct ir_builder *b = &im->b;
     enum mil_opcode theirs = im->statement->opcode;
@@ -79,7 +83,8 @@ static void run_direction(struct mil_importer *im, enum direction direction, boo
     int states = opcode == IR_LSTM ? 2 : 1, count = 4;
     for (int i = 0; i < states; i++) {
         struct ir_op *state = mil_tensor(im, i ? "initial_c" : "initial_h");
-        operands[count++] = direction == BIDIRECTIONAL ? ir_slice(b, state, 1, second * hidden, hidden) : state;
+        operands[count++] =
+            direction == BIDIRECTIONAL ? ir_slice(b, state, 1, second * hidden, hidden) : state;
     }
     struct ir_op *peephole = weight(im, "peephole", second, false);
     if (peephole) {

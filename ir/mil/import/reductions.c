@@ -4,12 +4,14 @@
 
 #include <math.h>
 
-static struct ir_op *mean(struct ir_builder *b, struct ir_op *x, struct ir_ints axes, bool keep_dims)
+static struct ir_op *mean(struct ir_builder *b, struct ir_op *x, struct ir_ints axes,
+                          bool keep_dims)
 {
     if (x->type->dtype != IR_I32)
         return ir_reduce_over(b, IR_REDUCE_MEAN, x, axes, keep_dims);
     struct ir_op *sum = ir_reduce_over(b, IR_REDUCE_SUM, x, axes, keep_dims);
-    return ir_with_number(b, IR_TRUNC_DIV, sum, (double)ir_type_count(x->type) / (double)ir_type_count(sum->type));
+    return ir_with_number(b, IR_TRUNC_DIV, sum,
+                          (double)ir_type_count(x->type) / (double)ir_type_count(sum->type));
 }
 
 struct ir_op *mil_import_reduce(struct mil_importer *im)
@@ -45,8 +47,10 @@ struct ir_op *mil_import_reduce(struct mil_importer *im)
 struct ir_op *mil_import_argmax(struct mil_importer *im)
 {
     struct ir_op *x = mil_tensor(im, "x");
-    union ir_attrs attrs = {.arg = {.axis = mil_int(im, "axis", -1), .keep_dims = mil_int(im, "keep_dims", 0)}};
-    return ir_build(&im->b, im->statement->opcode == MIL_REDUCE_ARGMAX ? IR_ARGMAX : IR_ARGMIN, &x, 1, &attrs);
+    union ir_attrs attrs = {
+        .arg = {.axis = mil_int(im, "axis", -1), .keep_dims = mil_int(im, "keep_dims", 0)}};
+    return ir_build(&im->b, im->statement->opcode == MIL_REDUCE_ARGMAX ? IR_ARGMAX : IR_ARGMIN, &x,
+                    1, &attrs);
 }
 
 /* Without `sort` any order will do. */
@@ -62,13 +66,15 @@ struct ir_op *mil_import_top_k(struct mil_importer *im)
         return indices;
     if (mil_int(im, "return_indices", 1))
         mil_set_result(im, 1, indices);
-    return ir_build(&im->b, IR_GATHER_ALONG_AXIS, (struct ir_op *[]){x, indices}, 2, &(union ir_attrs){.gather = {axis}});
+    return ir_build(&im->b, IR_GATHER_ALONG_AXIS, (struct ir_op *[]){x, indices}, 2,
+                    &(union ir_attrs){.gather = {axis}});
 }
 
 struct ir_op *mil_import_cumsum(struct mil_importer *im)
 {
     struct ir_op *x = mil_tensor(im, "x");
-    union ir_attrs attrs = {.cumsum = {mil_int(im, "axis", 0), mil_int(im, "exclusive", 0), mil_int(im, "reverse", 0)}};
+    union ir_attrs attrs = {
+        .cumsum = {mil_int(im, "axis", 0), mil_int(im, "exclusive", 0), mil_int(im, "reverse", 0)}};
     return ir_build(&im->b, IR_CUMSUM, &x, 1, &attrs);
 }
 
@@ -114,7 +120,8 @@ struct ir_op *mil_import_layer_norm(struct mil_importer *im)
     for (int i = 0; i < perm.count; i++)
         back.at[perm.at[i]] = i;
     struct ir_op *gamma = mil_weight_for(im, "gamma", x), *beta = mil_weight_for(im, "beta", x);
-    x = ir_norm_over(b, IR_LAYER_NORM, ir_transpose(b, x, perm), gamma, beta, first, first + count, mil_real(im, "epsilon", 1e-5));
+    x = ir_norm_over(b, IR_LAYER_NORM, ir_transpose(b, x, perm), gamma, beta, first, first + count,
+                     mil_real(im, "epsilon", 1e-5));
     return ir_transpose(b, x, back);
 }
 

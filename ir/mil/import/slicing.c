@@ -41,7 +41,8 @@ struct ir_op *mil_import_split(struct mil_importer *im)
 }
 
 /* The indices of a run along one axis, whose start is known only at run time. */
-static struct ir_op *moving_run(struct mil_importer *im, const struct ir_op *x, int axis, struct ir_run run)
+static struct ir_op *moving_run(struct mil_importer *im, const struct ir_op *x, int axis,
+                                struct ir_run run)
 {
     struct ir_builder *b = &im->b;
     struct ir_op *start = ir_slice(b, mil_tensor(im, "begin"), 0, axis, 1);
@@ -51,7 +52,8 @@ static struct ir_op *moving_run(struct mil_importer *im, const struct ir_op *x, 
 
 static struct ir_op *take(struct ir_builder *b, struct ir_op *x, int axis, struct ir_op *ids)
 {
-    return ir_build(b, IR_GATHER, (struct ir_op *[]){x, ids}, 2, &(union ir_attrs){.gather = {axis}});
+    return ir_build(b, IR_GATHER, (struct ir_op *[]){x, ids}, 2,
+                    &(union ir_attrs){.gather = {axis}});
 }
 
 static struct ir_op *slice_at_run_time(struct mil_importer *im, struct ir_op *x)
@@ -61,7 +63,8 @@ static struct ir_op *slice_at_run_time(struct mil_importer *im, struct ir_op *x)
         if (size.at[axis] == -1 && (size.at[axis] = mil_result_type(im, 0).dims[axis]) < 1)
             mil_reject(im, MIL_INVALID, "'slice_by_size' has a result of another rank");
         if (size.at[axis] != x->type->dims[axis])
-            x = mil_built(im, take(&im->b, x, axis, moving_run(im, x, axis, (struct ir_run){0, size.at[axis], 1})));
+            x = mil_built(im, take(&im->b, x, axis,
+                                   moving_run(im, x, axis, (struct ir_run){0, size.at[axis], 1})));
     }
     return x;
 }
@@ -116,18 +119,23 @@ static struct ir_ints read_runs(struct mil_importer *im, const struct ir_type *t
 
 /* Where the bounds come at run time, the shape of the part says how many indices each axis has.
  * Sets the indices for each axis, or NULL where they are all of them. */
-static void read_moving_runs(struct mil_importer *im, const struct ir_op *x, const struct ir_type *part, struct ir_op **ids)
+static void read_moving_runs(struct mil_importer *im, const struct ir_op *x,
+                             const struct ir_type *part, struct ir_op **ids)
 {
     int rank = x->type->rank, next = 0;
-    struct ir_ints strides = mil_ints_of(im, "stride", rank, 1), open_begin = mil_ints_of(im, "begin_mask", rank, 0),
+    struct ir_ints strides = mil_ints_of(im, "stride", rank, 1),
+                   open_begin = mil_ints_of(im, "begin_mask", rank, 0),
                    squeeze = mil_ints_of(im, "squeeze_mask", rank, 0);
     for (int axis = 0; axis < rank; axis++) {
         if (!squeeze.at[axis] && next == part->rank)
-            mil_reject(im, MIL_INVALID, "'%s' cannot take %s from %s", im->statement->op_name, ir_spell_type(part).text, ir_spell_type(x->type).text);
+            mil_reject(im, MIL_INVALID, "'%s' cannot take %s from %s", im->statement->op_name,
+                       ir_spell_type(part).text, ir_spell_type(x->type).text);
         int64_t length = x->type->dims[axis], stride = strides.at[axis];
-        struct ir_run run = {stride < 0 ? length - 1 : 0, squeeze.at[axis] ? 1 : part->dims[next++], stride};
+        struct ir_run run = {stride < 0 ? length - 1 : 0, squeeze.at[axis] ? 1 : part->dims[next++],
+                             stride};
         ids[axis] = run.count == length && stride == 1 ? NULL
-                    : open_begin.at[axis] ? ir_iota(&im->b, run.start, run.count, stride) : moving_run(im, x, axis, run);
+                    : open_begin.at[axis] ? ir_iota(&im->b, run.start, run.count, stride)
+                                          : moving_run(im, x, axis, run);
     }
 }
 
@@ -157,20 +165,24 @@ struct ir_op *mil_import_slice_by_index(struct mil_importer *im)
     return ir_reshape(&im->b, x, shape);
 }
 
-/* Narrows x down to the part one axis at a time, and scatters each band back into the one before. */
-static struct ir_op *update_by_scatters(struct ir_builder *b, struct ir_op *x, struct ir_op *const *ids, int axis, struct ir_op *update)
+/* Narrows x down to the part one axis at a time, and scatters each band back into the one before.
+ */
+static struct ir_op *update_by_scatters(struct ir_builder *b, struct ir_op *x,
+                                        struct ir_op *const *ids, int axis, struct ir_op *update)
 {
     if (axis >= x->type->rank)
         return ir_reshape(b, update, ir_shape_of(x->type));
     if (!ids[axis])
         return update_by_scatters(b, x, ids, axis + 1, update);
     struct ir_op *band = update_by_scatters(b, take(b, x, axis, ids[axis]), ids, axis + 1, update);
-    return ir_build(b, IR_SCATTER, (struct ir_op *[]){x, ids[axis], band}, 3, &(union ir_attrs){.scatter = {axis, IR_SCATTER_MODE_UPDATE}});
+    return ir_build(b, IR_SCATTER, (struct ir_op *[]){x, ids[axis], band}, 3,
+                    &(union ir_attrs){.scatter = {axis, IR_SCATTER_MODE_UPDATE}});
 }
 
 struct ir_op *mil_import_slice_update(struct mil_importer *im)
 {
-    struct ir_op *x = mil_tensor(im, "x"), *update = mil_tensor(im, "update"), *ids[IR_MAX_RANK] = {0};
+    struct ir_op *x = mil_tensor(im, "x"), *update = mil_tensor(im, "update"),
+                 *ids[IR_MAX_RANK] = {0};
     if (!has_known_bounds(im)) {
         read_moving_runs(im, x, update->type, ids);
         return update_by_scatters(&im->b, x, ids, 0, update);
@@ -197,12 +209,14 @@ struct ir_op *mil_import_pad(struct mil_importer *im)
     struct ir_op *x = mil_tensor(im, "x");
     struct ir_ints pairs = mil_ints(im, "pad");
     if (mode == CONSTANT)
-        return ir_build(&im->b, IR_PAD, &x, 1, &(union ir_attrs){.pad = {pairs, mil_real(im, "constant_val", 0)}});
+        return ir_build(&im->b, IR_PAD, &x, 1,
+                        &(union ir_attrs){.pad = {pairs, mil_real(im, "constant_val", 0)}});
     for (int i = 0; mode == REFLECT && i < pairs.count; i++) {
         int axis = x->type->rank - (pairs.count + 1) / 2 + i / 2;
         if (axis >= 0 && pairs.at[i] >= x->type->dims[axis])
             mil_reject(im, MIL_INVALID, "'pad' reflects more than axis %d holds", axis);
     }
-    union ir_attrs attrs = {.pad_border = {pairs, mode == REFLECT ? IR_BORDER_REFLECT : IR_BORDER_EDGE}};
+    union ir_attrs attrs = {
+        .pad_border = {pairs, mode == REFLECT ? IR_BORDER_REFLECT : IR_BORDER_EDGE}};
     return ir_build(&im->b, IR_PAD_BORDER, &x, 1, &attrs);
 }

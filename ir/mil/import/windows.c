@@ -48,14 +48,17 @@ struct ir_op *mil_import_conv(struct mil_importer *im)
     struct ir_window windows[3];
     read_windows(im, x->type, weight->type->dims + 2, windows);
 
-    struct ir_conv_options options = {.transposed = im->statement->opcode == MIL_CONV_TRANSPOSE, .groups = mil_int(im, "groups", 1)};
-    struct ir_ints wanted = options.transposed ? mil_ints_of(im, "output_shape", rank, 0) : IR_INTS(0);
+    struct ir_conv_options options = {.transposed = im->statement->opcode == MIL_CONV_TRANSPOSE,
+                                      .groups = mil_int(im, "groups", 1)};
+    struct ir_ints wanted =
+        options.transposed ? mil_ints_of(im, "output_shape", rank, 0) : IR_INTS(0);
     for (int axis = 2; axis < rank; axis++) {
         struct ir_window *w = &windows[axis - 2];
         if (ir_window_reach(w) > IR_MAX_DIM)
             mil_reject(im, MIL_UNSUPPORTED, "its kernel reaches too far");
         if (wanted.at[axis] > 0) /* That moves the end of the result. */
-            w->after = (x->type->dims[axis] - 1) * w->stride + ir_window_reach(w) - w->before - wanted.at[axis];
+            w->after = (x->type->dims[axis] - 1) * w->stride + ir_window_reach(w) - w->before -
+                       wanted.at[axis];
         append(&options.strides, w->stride);
         append(&options.dilations, w->dilation);
         append(&options.pad, w->before);
@@ -92,7 +95,8 @@ struct ir_op *mil_import_pool(struct mil_importer *im)
     }
     if (opcode == MIL_L2_POOL)
         return ir_l2_pool(&im->b, x, windows);
-    attrs.pool.count_pad = opcode == MIL_AVG_POOL && !mil_int(im, "exclude_padding_from_average", 0);
+    attrs.pool.count_pad =
+        opcode == MIL_AVG_POOL && !mil_int(im, "exclude_padding_from_average", 0);
     return ir_build(&im->b, opcode == MIL_AVG_POOL ? IR_AVG_POOL : IR_MAX_POOL, &x, 1, &attrs);
 }
 
