@@ -1,6 +1,8 @@
 /* Opens a model, and offers its tensors as a checkpoint. */
 #include "compiler/frontend/onnx/file.h"
 
+#include "ir/format/foreign.h"
+
 static bool keep_contents(const struct frontend_input *input, struct ir_checkpoint *weights,
                           struct onnx_span *out, struct ir_error *err)
 {
@@ -20,27 +22,6 @@ static bool keep_contents(const struct frontend_input *input, struct ir_checkpoi
     return ir_fail_memory(err);
 }
 
-static bool starts_with(struct onnx_span span, const char *prefix)
-{
-    return span.size_bytes >= strlen(prefix) && memcmp(span.bytes, prefix, strlen(prefix)) == 0;
-}
-
-/* What people are likely to hold in the belief that it is a model. */
-static const char *impostor(struct onnx_span contents)
-{
-    if (contents.size_bytes == 0)
-        return "the file is empty";
-    if (starts_with(contents, "version https://git-lfs"))
-        return "this is a Git LFS pointer; fetch the model with 'git lfs pull'";
-    if (starts_with(contents, "<"))
-        return "this is a web page, not an ONNX model";
-    if (starts_with(contents, "PK\3\4"))
-        return "this is a zip archive or a PyTorch checkpoint, not an ONNX model";
-    if (starts_with(contents, "\x1f\x8b"))
-        return "this file is compressed; unpack it with gunzip";
-    return NULL;
-}
-
 bool onnx_open(struct onnx_file *out, const struct frontend_input *input,
                struct ir_checkpoint *weights, struct ir_error *err)
 {
@@ -48,8 +29,10 @@ bool onnx_open(struct onnx_file *out, const struct frontend_input *input,
     *out = (struct onnx_file){input->path, .weights = weights};
     if (!keep_contents(input, weights, &contents, err))
         return false;
-    if (impostor(contents))
-        return ir_fail(err, "%s", impostor(contents));
+    if (contents.size_bytes == 0)
+        return ir_fail(err, "the file is empty");
+    if (!ir_check_bytes_not_foreign(input->path, contents.bytes, contents.size_bytes, err))
+        return false;
     out->size_bytes = contents.size_bytes;
     out->model = onnx_unpack(out, &onnx_pb__model__descriptor, contents, err);
     if (out->model && !out->model->graph)

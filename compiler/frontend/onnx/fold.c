@@ -170,16 +170,21 @@ void onnx_import_and_fold(struct onnx_node *n)
     }
 }
 
+const struct onnx_value *onnx_evaluated(struct onnx_node *n, struct onnx_value *value)
+{
+    if (value->is_static && !value->data)
+        evaluate(n, value);
+    return value->is_static ? value : NULL;
+}
+
 const struct onnx_value *onnx_known(struct onnx_node *n, int index)
 {
     struct onnx_value *value = onnx_input(n, index);
-    if (!value->is_static)
+    if (!onnx_evaluated(n, value))
         onnx_refuse(n,
                     "input %d of %s must be known when compiling, but '%s' depends on the "
                     "values of the model's inputs",
                     index, n->op->name, n->proto->inputs[index]);
-    if (!value->data)
-        evaluate(n, value);
     return value;
 }
 

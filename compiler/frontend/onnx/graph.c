@@ -152,6 +152,7 @@ static void importer_fini(struct onnx_importer *importer)
     free((void *)importer->pending.items);
     ir_map_fini(&importer->ops);
     ir_map_fini(&importer->functions);
+    ir_map_fini(&importer->weights);
     ir_map_fini(&importer->complaints);
     ir_arena_fini(&importer->arena);
 }

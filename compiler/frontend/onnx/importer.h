@@ -43,7 +43,7 @@ struct onnx_importer {
     struct ir_diags *diags;
     struct ir_builder b;
     struct ir_arena arena;
-    struct ir_map ops, functions, complaints;
+    struct ir_map ops, functions, weights, complaints;
     IR_VEC(struct ir_tensor) evaluated; /* By op id. */
     IR_VEC(struct ir_op *) pending;
     int64_t work, node_count, repeated_errors;
@@ -100,14 +100,14 @@ struct onnx_op {
 
 extern const struct onnx_op onnx_activation_ops[], onnx_arithmetic_ops[], onnx_attention_ops[],
     onnx_constant_ops[], onnx_control_ops[], onnx_einsum_ops[], onnx_indexing_ops[],
-    onnx_layout_ops[], onnx_norm_ops[], onnx_product_ops[], onnx_quantized_ops[],
-    onnx_recurrent_ops[], onnx_reduction_ops[], onnx_sampling_ops[], onnx_signal_ops[],
-    onnx_window_ops[];
+    onnx_layout_ops[], onnx_norm_ops[], onnx_padding_ops[], onnx_product_ops[],
+    onnx_quantized_ops[], onnx_recurrent_ops[], onnx_reduction_ops[], onnx_sampling_ops[],
+    onnx_signal_ops[], onnx_window_ops[];
 
 /* All of those, and then NULL. */
 extern const struct onnx_op *const onnx_families[];
 
-/* ----- graph.c, walk.c and origin.c ----- */
+/* ----- graph.c, walk.c, nested.c and origin.c ----- */
 
 /* A graph that is yet to be placed, or NULL after reporting errors. */
 struct ir_graph *onnx_import(struct onnx_file *file, const struct frontend_options *options);
@@ -127,8 +127,21 @@ void onnx_import_nodes(struct onnx_importer *importer, struct onnx_scope *scope,
                        OnnxPb__Node *const *nodes, size_t count);
 int64_t onnx_standard_opset(OnnxPb__Opset *const *opsets, size_t count, int64_t fallback);
 
-/* Imports the subgraph in an attribute, and gives its results as the node's. */
-void onnx_import_branch(struct onnx_node *n, const char *attribute);
+/* Counts towards the limit on nodes, which bounds what calls and loops can multiply. */
+void onnx_count_nodes(struct onnx_node *n, size_t count);
+
+extern const struct onnx_value onnx_absent; /* An input that a call leaves out. */
+
+struct onnx_subgraph {
+    const OnnxPb__Graph *graph;
+    const char *prefix;
+};
+
+/* Parses the graph in an attribute, which can then be imported any number of times. */
+struct onnx_subgraph onnx_subgraph(struct onnx_node *n, const char *name, int input_count,
+                                   int output_count);
+struct onnx_value **onnx_import_subgraph(struct onnx_node *n, struct onnx_subgraph subgraph,
+                                         struct onnx_value *const *arguments);
 void onnx_import_call(struct onnx_node *n);
 
 /* Places in the model: a node, or a thing such as an "input" by its name. */
@@ -209,7 +222,7 @@ int onnx_mode(struct onnx_node *n, const char *name);
 /* Integers that are known by now: the input's if it is there, else the attribute's, else none.
  * Later opsets have made inputs of many attributes. Takes -1 for no input, NULL for no attribute.
  */
-struct onnx_list onnx_list(struct onnx_node *n, int index, const char *attribute);
+struct onnx_list onnx_list(struct onnx_node *n, int index, const char *name);
 struct ir_ints onnx_axes(struct onnx_node *n, struct onnx_list list, int rank);
 
 /* ----- value.c ----- */
@@ -249,6 +262,8 @@ void onnx_import_and_fold(struct onnx_node *n);
 
 /* An input with its `data`, which is worked out if need be. Refuses one that depends on the run. */
 const struct onnx_value *onnx_known(struct onnx_node *n, int index);
+const struct onnx_value *onnx_evaluated(struct onnx_node *n,
+                                        struct onnx_value *value); /* Or NULL. */
 double onnx_known_real(struct onnx_node *n, int index, double fallback);
 int64_t onnx_known_int(struct onnx_node *n, int index, int64_t fallback);
 
@@ -260,8 +275,15 @@ struct ir_op *onnx_wrap(struct onnx_node *n, struct ir_op *x, enum ir_storage el
 /* 0, 1, ... as i32 along one axis of a tensor of that rank. */
 struct ir_op *onnx_positions(struct onnx_node *n, int64_t count, int axis, int rank);
 
+/* Joins tensors along a new axis. */
+struct onnx_value *onnx_stacked(struct onnx_node *n, struct onnx_value *const *values, int count,
+                                int64_t axis);
 struct onnx_value *onnx_sequence(struct onnx_node *n, int64_t count);
 const struct onnx_value *onnx_sequence_input(struct onnx_node *n);
+
+/* Bilinear samples at points (x, y) that count in pixels, and are f32. */
+struct ir_op *onnx_sample_pixels(struct onnx_node *n, struct ir_op *x, struct ir_op *points,
+                                 enum ir_grid_padding padding);
 
 /* The product of matmul, for integers too. */
 struct ir_op *onnx_product(struct onnx_node *n, struct ir_op *x, struct ir_op *y);

@@ -86,10 +86,13 @@ static void put_line(struct ir_text *label, const char *trace, bool innermost_fi
 
 static void put_node(struct ir_text *label, const OnnxPb__Node *node)
 {
-    if (*node->name || !node->n_outputs)
+    size_t first = 0;
+    while (first < node->n_outputs && !*node->outputs[first])
+        first++;
+    if (*node->name || first == node->n_outputs)
         put_named(label, "node", node->name);
     else
-        put_named(label, "the node for", node->outputs[0]);
+        put_named(label, "the node for", node->outputs[first]);
     ir_text_puts(label, " (");
     put_some(label, node->op_type, strlen(node->op_type));
     ir_text_putc(label, ')');

@@ -126,16 +126,25 @@ static struct ir_op *build_constant(struct onnx_node *n, const struct onnx_value
     return ir_constant(n->b, &value->type, elements);
 }
 
+/* The body of a loop names its weights again at each turn. */
 static struct ir_op *build_weight(struct onnx_node *n, const struct onnx_value *value)
 {
+    struct ir_op *weight = ir_map_get(&n->importer->weights, value->name);
+    if (weight && !ir_type_equal(weight->type, &value->type))
+        onnx_refuse(n, "two tensors are named '%s'", value->name);
+    if (weight)
+        return weight;
     struct onnx_file *file = n->importer->file;
     struct ir_array array = array_of(value);
     struct ir_error err;
     if (!ir_checkpoint_find(file->weights, value->name) &&
         !onnx_add_weight(file, value->name, &array, &err))
         onnx_refuse(n, "%s", err.message);
-    union ir_attrs attrs = {.weight = {value->name, value->type}};
-    return ir_build(n->b, IR_WEIGHT, NULL, 0, &attrs);
+    union ir_attrs attrs = {.weight = {value->name, .type = value->type}};
+    weight = ir_build(n->b, IR_WEIGHT, NULL, 0, &attrs);
+    if (!ir_map_put(&n->importer->weights, value->name, weight))
+        onnx_refuse(n, "out of memory");
+    return weight;
 }
 
 /* No weight can hold what fp16 cannot, and the masks that exporters fold do. */

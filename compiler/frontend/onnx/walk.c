@@ -2,29 +2,18 @@
  * reads a failed value is still checked against its row, so one run finds every unknown op. */
 #include "compiler/frontend/onnx/importer.h"
 
-#define MAX_NODES IR_SCALED(1000000) /* Those of a function count at each call. */
+#define MAX_NODES IR_SCALED(1000000)
 
-const struct onnx_op *const onnx_families[] = {onnx_activation_ops,
-                                               onnx_arithmetic_ops,
-                                               onnx_attention_ops,
-                                               onnx_constant_ops,
-                                               onnx_control_ops,
-                                               onnx_einsum_ops,
-                                               onnx_indexing_ops,
-                                               onnx_layout_ops,
-                                               onnx_norm_ops,
-                                               onnx_product_ops,
-                                               onnx_quantized_ops,
-                                               onnx_recurrent_ops,
-                                               onnx_reduction_ops,
-                                               onnx_sampling_ops,
-                                               onnx_signal_ops,
-                                               onnx_window_ops,
-                                               NULL};
+const struct onnx_op *const onnx_families[] = {
+    onnx_activation_ops, onnx_arithmetic_ops, onnx_attention_ops,
+    onnx_constant_ops,   onnx_control_ops,    onnx_einsum_ops,
+    onnx_indexing_ops,   onnx_layout_ops,     onnx_norm_ops,
+    onnx_padding_ops,    onnx_product_ops,    onnx_quantized_ops,
+    onnx_recurrent_ops,  onnx_reduction_ops,  onnx_sampling_ops,
+    onnx_signal_ops,     onnx_window_ops,     NULL};
 
-/* `absent` is an input that a call of a function leaves out. */
-static const struct onnx_value failed = {ONNX_FAILED, .is_settled = true},
-                               absent = {ONNX_FAILED, .is_settled = true};
+static const struct onnx_value failed = {ONNX_FAILED, .is_settled = true};
+const struct onnx_value onnx_absent = {ONNX_FAILED, .is_settled = true};
 
 static bool is_standard(const char *domain)
 {
@@ -152,7 +141,7 @@ static void find_inputs(struct onnx_node *n)
     for (int i = 0; i < n->input_count; i++) {
         if (*n->proto->inputs[i])
             n->inputs[i] = onnx_look_up(n, n->scope, n->proto->inputs[i]);
-        if (n->inputs[i] == &absent)
+        if (n->inputs[i] == &onnx_absent)
             n->inputs[i] = NULL;
         if (!n->inputs[i] && i < n->op->inputs.least)
             onnx_refuse(n, "input %d is missing", i);
@@ -162,13 +151,18 @@ static void find_inputs(struct onnx_node *n)
     }
 }
 
+void onnx_count_nodes(struct onnx_node *n, size_t count)
+{
+    if ((n->importer->node_count += (int64_t)count) <= MAX_NODES)
+        return;
+    n->importer->stopped = true;
+    onnx_refuse(n, "the model has more than %d nodes, counting each call and turn", MAX_NODES);
+}
+
 static void import_node(struct onnx_node *n, const void *subject)
 {
     n->proto = subject;
-    if (++n->importer->node_count > MAX_NODES) {
-        n->importer->stopped = true;
-        onnx_refuse(n, "the model has more than %d nodes, counting each call", MAX_NODES);
-    }
+    onnx_count_nodes(n, 1 + (n->proto->n_inputs + n->proto->n_outputs) / 8);
     find_op(n);
     onnx_check_attributes(n);
     find_inputs(n);
@@ -194,76 +188,4 @@ void onnx_import_nodes(struct onnx_importer *importer, struct onnx_scope *scope,
                 onnx_bind_as_failed(scope, nodes[i]->outputs[j]);
         importer->stopped |= importer->b.graph->arena.failed;
     }
-}
-
-static struct onnx_scope scope_within(struct onnx_node *n)
-{
-    if (n->scope->depth == ONNX_MAX_NESTING) {
-        n->importer->stopped = true;
-        onnx_refuse(n, "subgraphs and functions are nested more than %d deep", ONNX_MAX_NESTING);
-    }
-    return (struct onnx_scope){.depth = n->scope->depth + 1, .opset = n->scope->opset};
-}
-
-static void take_results(struct onnx_node *n, struct onnx_scope *inner, char *const *names)
-{
-    const char *missing = NULL;
-    for (int i = 0; i < n->output_count; i++) {
-        for (const struct onnx_scope *scope = inner; scope && !n->outputs[i]; scope = scope->outer)
-            n->outputs[i] = ir_map_get(&scope->values, names[i]);
-        if ((!n->outputs[i] || n->outputs[i] == &absent) && onnx_wants(n, i))
-            missing = names[i];
-    }
-    ir_map_fini(&inner->values);
-    if (n->importer->stopped)
-        onnx_abandon(n);
-    if (missing)
-        onnx_refuse(n, "nothing in it defines its result '%s'", missing);
-}
-
-void onnx_import_branch(struct onnx_node *n, const char *name)
-{
-    struct onnx_file *file = n->importer->file;
-    const OnnxPb__Attribute *attribute = onnx_attribute(n, name, ONNX_GRAPH);
-    if (!attribute)
-        onnx_refuse(n, "it has no '%s'", name);
-    struct onnx_scope inner = scope_within(n);
-    struct ir_error err;
-    const OnnxPb__Graph *graph =
-        onnx_unpack(file, &onnx_pb__graph__descriptor, onnx_span_of(attribute->graph), &err);
-    if (!graph)
-        onnx_refuse(n, "%s", err.message);
-    if (graph->n_inputs || graph->n_outputs != (size_t)n->output_count)
-        onnx_refuse(n, "its '%s' must have no inputs and %d outputs", name, n->output_count);
-    char **results = onnx_alloc(n, n->output_count, sizeof *results);
-    for (int i = 0; i < n->output_count; i++)
-        results[i] = graph->outputs[i]->name;
-
-    inner.outer = n->scope;
-    inner.caller = n->scope->caller;
-    if (n->scope->prefix)
-        inner.prefix = onnx_branch_prefix(file, n->scope->prefix, n->proto, name);
-    onnx_import_initializers(n->importer, &inner, graph);
-    onnx_import_nodes(n->importer, &inner, graph->nodes, graph->n_nodes);
-    take_results(n, &inner, results);
-}
-
-void onnx_import_call(struct onnx_node *n)
-{
-    const OnnxPb__Function *function = n->function;
-    if ((size_t)n->input_count > function->n_inputs ||
-        (size_t)n->output_count > function->n_outputs)
-        onnx_refuse(n, "function '%s' has only %zu inputs and %zu outputs", function->name,
-                    function->n_inputs, function->n_outputs);
-    struct onnx_scope inner = scope_within(n);
-    inner.caller = n;
-    inner.opset = onnx_standard_opset(function->opsets, function->n_opsets, inner.opset);
-    n->importer->node_count += (int64_t)(function->n_inputs + function->n_opsets);
-    for (size_t i = 0; i < function->n_inputs; i++) {
-        struct onnx_value *argument = i < (size_t)n->input_count ? n->inputs[i] : NULL;
-        if (!ir_map_put(&inner.values, function->inputs[i], argument ? argument : (void *)&absent))
-            n->b->graph->arena.failed = true;
-    }
-    onnx_import_nodes(n->importer, &inner, function->nodes, function->n_nodes);
-    take_results(n, &inner, function->outputs);
 }

@@ -1,4 +1,4 @@
-/* Ops that choose among values, and compute none: branches, and sequences of known length. */
+/* Ops that choose among values, and compute none: branches, loops and sequences. */
 #include "compiler/frontend/onnx/importer.h"
 #include "ir/compose/layout.h"
 
@@ -20,7 +20,62 @@ static void import_if(struct onnx_node *n)
 {
     if (!onnx_has(n, 0))
         onnx_refuse(n, "its condition is empty");
-    onnx_import_branch(n, onnx_known_int(n, 0, 0) ? "then_branch" : "else_branch");
+    const char *branch = onnx_known_int(n, 0, 0) ? "then_branch" : "else_branch";
+    n->outputs = onnx_import_subgraph(n, onnx_subgraph(n, branch, 0, n->output_count), NULL);
+}
+
+static struct onnx_value *number(struct onnx_node *n, enum ir_storage element, int64_t value)
+{
+    int64_t *at;
+    struct onnx_value *constant = onnx_constant(n, element, (struct onnx_list){0}, &at);
+    *at = value;
+    return constant;
+}
+
+static bool goes_on(struct onnx_node *n, struct onnx_value *condition)
+{
+    if (condition->kind != ONNX_TENSOR || onnx_count(condition) != 1 ||
+        !onnx_evaluated(n, condition))
+        onnx_refuse(n, "the condition of Loop must be one value, known when compiling");
+    return onnx_int_at(condition, 0);
+}
+
+/* The body takes the turn, the condition and the carried values. It gives the condition, the
+ * carried values, and those that are collected from every turn. */
+static void import_loop(struct onnx_node *n)
+{
+    enum { MAX_TURNS = 1024 };
+    int carried = (int)ir_max(n->input_count - 2, 0), collected = n->output_count - carried;
+    if (collected < 0)
+        onnx_refuse(n, "it has fewer outputs than the %d values that it carries", carried);
+    struct onnx_subgraph body = onnx_subgraph(n, "body", 2 + carried, 1 + n->output_count);
+    struct onnx_value **state = onnx_alloc(n, 2 + carried, sizeof *state);
+    struct onnx_value **turns = onnx_alloc(n, (int64_t)collected * MAX_TURNS, sizeof *turns);
+    state[1] = onnx_has(n, 1) ? n->inputs[1] : number(n, IR_STORE_BOOL, 1);
+    for (int i = 2; i < 2 + carried; i++)
+        state[i] = n->inputs[i] ? n->inputs[i] : onnx_input(n, i);
+
+    int turn = 0;
+    for (int64_t most = onnx_known_int(n, 0, INT64_MAX);
+         turn < most && (!onnx_has(n, 1) || goes_on(n, state[1])); turn++) {
+        if (turn == MAX_TURNS)
+            onnx_refuse(n, "it takes more than %d turns", MAX_TURNS);
+        state[0] = number(n, IR_STORE_I64, turn);
+        struct onnx_value **results = onnx_import_subgraph(n, body, state);
+        memcpy((void *)(state + 1), (const void *)results, (size_t)(1 + carried) * sizeof *state);
+        for (int i = 0; i < collected; i++)
+            if ((turns[i * MAX_TURNS + turn] = results[1 + carried + i])->kind != ONNX_TENSOR)
+                onnx_refuse(n, "it can collect only tensors");
+    }
+    memcpy((void *)n->outputs, (const void *)(state + 2), (size_t)carried * sizeof *state);
+    for (int i = 0; i < collected; i++) {
+        /* These follow from what the body reads, not only from the node's inputs. */
+        struct onnx_value *all = onnx_stacked(n, turns + i * MAX_TURNS, turn, 0);
+        all->is_static = all->is_settled = true;
+        for (int j = 0; j < turn; j++)
+            all->is_static &= turns[i * MAX_TURNS + j]->is_static;
+        n->outputs[carried + i] = all;
+    }
 }
 
 struct onnx_value *onnx_sequence(struct onnx_node *n, int64_t count)
@@ -83,15 +138,15 @@ static void import_erase(struct onnx_node *n)
 
 static void import_length(struct onnx_node *n)
 {
-    int64_t *length;
-    onnx_return_value(n, 0, onnx_constant(n, IR_STORE_I64, (struct onnx_list){0}, &length));
-    *length = onnx_sequence_input(n)->item_count;
+    onnx_return_value(n, 0, number(n, IR_STORE_I64, onnx_sequence_input(n)->item_count));
 }
 
 const struct onnx_op onnx_control_ops[] = {
     {"Dropout", import_dropout, .inputs = {1, 3}, "ratio seed", .note = "Not in training mode."},
     {"Identity", import_identity, .inputs = {1, 1}},
     {"If", import_if, .inputs = {1, 1}, "then_branch else_branch", .known = "cond"},
+    {"Loop", import_loop, .inputs = {0, ONNX_ANY}, "body", .known = "M cond",
+     "Unrolled, for up to 1,024 turns."},
     {"SequenceAt", import_at, .inputs = {2, 2}, .known = "position"},
     {"SequenceConstruct", import_construct, .inputs = {1, ONNX_ANY}},
     {"SequenceEmpty", import_construct, .inputs = {0, 0}, "dtype"},

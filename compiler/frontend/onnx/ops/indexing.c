@@ -107,7 +107,7 @@ static void import_tensor_scatter(struct onnx_node *n)
         ids = ir_with_number(n->b, IR_MOD, ids, (double)cache->dims[axis]);
     ids = ir_broadcast_to(n->b, ids, ir_shape_of(update));
     struct ir_op *x = onnx_operand(n, 0);
-    onnx_return(n, onnx_build(n, IR_SCATTER_ALONG_AXIS, &(union ir_attrs){.scatter = {axis}}, x,
+    onnx_return(n, onnx_build(n, IR_SCATTER_ALONG_AXIS, &(union ir_attrs){.scatter.axis = axis}, x,
                               ids, onnx_operand(n, 1)));
 }
 

@@ -144,42 +144,54 @@ static void import_tile(struct onnx_node *n)
                                   onnx_operand(n, 0)));
 }
 
-static void return_joined(struct onnx_node *n, struct onnx_value *const *values, int count)
+static struct onnx_value *joined(struct onnx_node *n, struct onnx_value *const *values, int count,
+                                 int64_t given_axis)
 {
-    if (!count || !onnx_attribute(n, "axis", ONNX_INTEGER))
-        onnx_refuse(n, "it needs an axis, and something to join");
+    if (!count)
+        onnx_refuse(n, "it has nothing to join");
     struct ir_op **ops = onnx_alloc(n, count, sizeof *ops);
     int kept = 0;
     for (int i = 0; i < count; i++)
         if (onnx_count(values[i]))
             ops[kept++] = onnx_op_of(n, values[i]);
     struct ir_type type = kept ? *ops[0]->type : values[0]->type;
-    int axis = onnx_axis(n, onnx_int(n, "axis", 0), type.rank);
+    int axis = onnx_axis(n, given_axis, type.rank);
     for (int i = 1; !kept && i < count; i++)
         type.dims[axis] += values[i]->type.dims[axis];
     enum ir_storage element = values[0]->element;
-    onnx_return_value(n, 0,
-                      kept ? onnx_value_of(n, ir_concat(n->b, ops, kept, axis), element)
-                           : onnx_empty(n, element, onnx_shape_of(&type)));
+    return kept ? onnx_value_of(n, ir_concat(n->b, ops, kept, axis), element)
+                : onnx_empty(n, element, onnx_shape_of(&type));
+}
+
+struct onnx_value *onnx_stacked(struct onnx_node *n, struct onnx_value *const *values, int count,
+                                int64_t axis)
+{
+    struct onnx_value **items = onnx_alloc(n, count, sizeof *items);
+    for (int i = 0; i < count; i++)
+        items[i] = unsqueezed(n, values[i], (struct onnx_list){1, &axis});
+    return joined(n, items, count, axis);
+}
+
+static int64_t required_axis(struct onnx_node *n)
+{
+    if (!onnx_attribute(n, "axis", ONNX_INTEGER))
+        onnx_refuse(n, "it has no axis");
+    return onnx_int(n, "axis", 0);
 }
 
 static void import_concat(struct onnx_node *n)
 {
     for (int i = 0; i < n->input_count; i++)
         onnx_input(n, i);
-    return_joined(n, n->inputs, n->input_count);
+    onnx_return_value(n, 0, joined(n, n->inputs, n->input_count, required_axis(n)));
 }
 
 static void import_concat_from_sequence(struct onnx_node *n)
 {
     const struct onnx_value *sequence = onnx_sequence_input(n);
-    struct onnx_value **items = onnx_alloc(n, sequence->item_count, sizeof *items);
-    int64_t axis = onnx_int(n, "axis", 0);
-    for (int i = 0; i < sequence->item_count; i++)
-        items[i] = onnx_int(n, "new_axis", 0)
-                       ? unsqueezed(n, sequence->items[i], (struct onnx_list){1, &axis})
-                       : sequence->items[i];
-    return_joined(n, items, sequence->item_count);
+    onnx_return_value(n, 0,
+                      (onnx_int(n, "new_axis", 0) ? onnx_stacked : joined)(
+                          n, sequence->items, sequence->item_count, required_axis(n)));
 }
 
 static struct onnx_value *sliced(struct onnx_node *n, struct onnx_value *x, int axis,

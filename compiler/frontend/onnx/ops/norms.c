@@ -83,13 +83,13 @@ static void import_batch_norm(struct onnx_node *n)
     for (int i = 1; i < 5; i++)
         operands[i] = parameter(n, (i + 1) % 4 + 1); /* The mean and the variance go first. */
     onnx_ranked(n, 0, 2, IR_MAX_RANK);
-    union ir_attrs attrs = {.norm = {1, onnx_real(n, "epsilon", 1e-5)}};
+    union ir_attrs attrs = {.norm = {1, .eps = onnx_real(n, "epsilon", 1e-5)}};
     onnx_return(n, ir_build(n->b, IR_BATCH_NORM, operands, 5, &attrs));
 }
 
 static void import_instance_norm(struct onnx_node *n)
 {
-    union ir_attrs attrs = {.norm = {1, onnx_real(n, "epsilon", 1e-5)}};
+    union ir_attrs attrs = {.norm = {1, .eps = onnx_real(n, "epsilon", 1e-5)}};
     struct ir_op *x = onnx_operand(n, 0), *gain = parameter(n, 1);
     onnx_return(n, onnx_build(n, IR_INSTANCE_NORM, &attrs, x, gain, parameter(n, 2)));
 }

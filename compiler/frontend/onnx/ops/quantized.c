@@ -137,6 +137,47 @@ static void import_integer_product(struct onnx_node *n)
     onnx_return_value(n, 0, onnx_value_of(n, x, IR_STORE_I32));
 }
 
+/* `count` codes from each row of bytes, the lowest bits first, as [rows, count] of f32. */
+static struct ir_op *unpacked(struct onnx_node *n, int index, int64_t rows, int64_t count, int bits)
+{
+    struct ir_builder *b = n->b;
+    if (onnx_input(n, index)->element != IR_STORE_U8)
+        onnx_refuse(n, "'%s' must be of uint8", n->proto->inputs[index]);
+    struct ir_op *bytes = ir_reshape(b, as_floats(n, index), IR_INTS(rows, -1)), *codes[4];
+    for (int i = 0; i < 8 / bits; i++) {
+        codes[i] = ir_unary(b, IR_FLOOR, ir_with_number(b, IR_MUL, bytes, ldexp(1, -bits * i)));
+        codes[i] = ir_with_number(b, IR_MOD, codes[i], ldexp(1, bits));
+    }
+    return ir_slice(b, ir_reshape(b, ir_stack(b, codes, 8 / bits, 2), IR_INTS(rows, -1)), 1, 0,
+                    count);
+}
+
+/* ONNX Runtime's product with a weight of [N, K], in blocks along K. */
+static void import_matmul_bits(struct onnx_node *n)
+{
+    struct ir_builder *b = n->b;
+    int64_t rows = onnx_size(n, "N"), columns = onnx_size(n, "K"),
+            block = onnx_size(n, "block_size");
+    int64_t bits = onnx_int(n, "bits", 4), blocks = ir_div_up(columns, block);
+    if ((bits != 2 && bits != 4 && bits != 8) || onnx_has(n, 4))
+        onnx_refuse(n, "it must have 2, 4 or 8 bits, and no g_idx");
+    struct ir_ints per_block = IR_INTS(rows, blocks, 1);
+    struct ir_op *zero = ir_scalar(b, IR_F32, ldexp(1, (int)bits - 1));
+    if (onnx_has(n, 3))
+        zero = ir_reshape(b,
+                          onnx_type(n, 3)->dtype == IR_I32 ? unpacked(n, 3, rows, blocks, (int)bits)
+                                                           : as_floats(n, 3),
+                          per_block);
+    struct ir_op *w = ir_reshape(b, unpacked(n, 1, rows, blocks * block, (int)bits),
+                                 IR_INTS(rows, blocks, block));
+    w = ir_binary(b, IR_SUB, w, zero);
+    w = ir_binary(b, IR_MUL, w, ir_reshape(b, as_floats(n, 2), per_block));
+    w = ir_slice(b, ir_reshape(b, w, IR_INTS(rows, -1)), 1, 0, columns);
+    struct ir_op *x = onnx_operand(n, 0);
+    w = ir_cast(b, w, x->type->dtype);
+    onnx_return(n, onnx_build(n, IR_LINEAR, NULL, x, w, onnx_parameter(n, 5)));
+}
+
 const struct onnx_op onnx_quantized_ops[] = {
     {"ConvInteger", import_integer_product, .inputs = {2, 4}, ONNX_WINDOW " group", IR_CONV,
      .note = "Sums are exact up to 2^24."},
@@ -148,5 +189,7 @@ const struct onnx_op onnx_quantized_ops[] = {
     {"QLinearMatMul", import_qlinear_matmul, .inputs = {8, 8}},
     {"QuantizeLinear", import_quantize, .inputs = {2, 3},
      "axis block_size output_dtype precision saturate", .note = "To integers of up to 16 bits."},
+    {"com.microsoft.MatMulNBits", import_matmul_bits, .inputs = {3, 6},
+     "K N accuracy_level bits block_size", .note = "No `g_idx`."},
     {0},
 };

@@ -22,14 +22,14 @@ static const struct {
     struct ir_op *(*compose)(struct ir_builder *b, struct ir_op *x, struct ir_ints axes,
                              bool keep_dims);
 } reductions[] = {
-    [BY_SUM] = {IR_REDUCE_SUM, 0},
-    [BY_MEAN] = {IR_REDUCE_MEAN, NAN},
-    [BY_MAX] = {IR_REDUCE_MAX, -INFINITY},
-    [BY_MIN] = {IR_REDUCE_MIN, INFINITY},
-    [BY_PROD] = {IR_REDUCE_PROD, 1},
-    [BY_L1] = {IR_REDUCE_SUM, 0},
+    [BY_SUM] = {IR_REDUCE_SUM, 0, NULL},
+    [BY_MEAN] = {IR_REDUCE_MEAN, NAN, NULL},
+    [BY_MAX] = {IR_REDUCE_MAX, -INFINITY, NULL},
+    [BY_MIN] = {IR_REDUCE_MIN, INFINITY, NULL},
+    [BY_PROD] = {IR_REDUCE_PROD, 1, NULL},
+    [BY_L1] = {IR_REDUCE_SUM, 0, NULL},
     [BY_L2] = {IR_REDUCE_SUM, 0, ir_reduce_l2_norm},
-    [BY_SUM_SQUARE] = {IR_REDUCE_SUM, 0},
+    [BY_SUM_SQUARE] = {IR_REDUCE_SUM, 0, NULL},
     [BY_LOG_SUM] = {IR_REDUCE_SUM, -INFINITY, ir_reduce_log_sum},
     [BY_LOG_SUM_EXP] = {IR_REDUCE_SUM, -INFINITY, ir_reduce_log_sum_exp},
 };
@@ -158,7 +158,7 @@ static void import_softmax(struct onnx_node *n)
     }
     if (n->op->variant == IR_ARGMAX) {
         struct ir_op *places = onnx_positions(n, x->type->dims[axis], axis, x->type->rank);
-        x = onnx_build(n, IR_ARGMAX, (&(union ir_attrs){.arg = {axis, true}}), x);
+        x = onnx_build(n, IR_ARGMAX, (&(union ir_attrs){.arg = {axis, true, false}}), x);
         x = ir_cast(n->b, ir_binary(n->b, IR_EQUAL, x, places), type->dtype);
     } else {
         x = onnx_build(n, n->op->variant, &(union ir_attrs){.softmax = {axis}}, x);

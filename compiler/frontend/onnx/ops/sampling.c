@@ -181,6 +181,72 @@ static void import_grid_sample(struct onnx_node *n)
     onnx_return(n, onnx_build(n, IR_GRID_SAMPLE, &attrs, x, onnx_operand(n, 1)));
 }
 
+struct ir_op *onnx_sample_pixels(struct onnx_node *n, struct ir_op *x, struct ir_op *points,
+                                 enum ir_grid_padding padding)
+{
+    struct ir_builder *b = n->b;
+    const int64_t *dims = onnx_checked(n, x)->type->dims;
+    float factors[] = {2.0f / (float)dims[3], 2.0f / (float)dims[2]};
+    struct ir_op *to_grid = ir_constant(b, &(struct ir_type){IR_F32, 1, {2}}, factors);
+    points = ir_binary(b, IR_MUL, ir_with_number(b, IR_ADD, points, 0.5), to_grid);
+    union ir_attrs attrs = {.grid_sample = {IR_BILINEAR, padding, false}};
+    return onnx_build(n, IR_GRID_SAMPLE, &attrs, x, ir_with_number(b, IR_SUB, points, 1));
+}
+
+/* Even steps through each region along x (0) or y (1), as [regions, count]. */
+static struct ir_op *steps_through(struct onnx_node *n, int axis, int64_t count)
+{
+    struct ir_builder *b = n->b;
+    bool is_old = onnx_attribute(n, "coordinate_transformation_mode", ONNX_TEXT)
+                      ? onnx_mode(n, "coordinate_transformation_mode")
+                      : n->scope->opset < 16;
+    struct ir_op *boxes = ir_cast(b, onnx_operand(n, 1), IR_F32);
+    boxes = ir_with_number(b, IR_MUL, boxes, onnx_real(n, "spatial_scale", 1));
+    struct ir_op *first = ir_slice(b, boxes, 1, axis, 1);
+    struct ir_op *length = ir_binary(b, IR_SUB, ir_slice(b, boxes, 1, axis + 2, 1), first);
+    if (is_old)
+        length = ir_with_number(b, IR_MAXIMUM, length, 1);
+    else
+        first = ir_with_number(b, IR_SUB, first, 0.5);
+    struct ir_op *shares =
+        ir_with_number(b, IR_ADD, ir_cast(b, onnx_positions(n, count, 0, 1), IR_F32), 0.5);
+    shares = ir_with_number(b, IR_DIV, shares, (double)count);
+    return ir_binary(b, IR_ADD, first, ir_binary(b, IR_MUL, length, shares));
+}
+
+/* Every image is sampled at every region, and each region then takes its own image's samples. One
+ * that is more than a pixel outside counts as 0. */
+static void import_roi_align(struct onnx_node *n)
+{
+    struct ir_builder *b = n->b;
+    const int64_t *in = onnx_ranked(n, 0, 4, 4)->dims, regions = onnx_ranked(n, 1, 2, 2)->dims[0];
+    int64_t ratio = onnx_size(n, "sampling_ratio"), counts[2];
+    struct ir_op *places[2], *inside[2];
+    for (int i = 0; i < 2; i++) {
+        const char *name = i ? "output_height" : "output_width";
+        counts[i] = ratio * (onnx_int(n, name, 1) == 1 ? 1 : onnx_size(n, name));
+    }
+    for (int i = 0; i < 2; i++) {
+        struct ir_op *steps = ir_expand_dims(b, steps_through(n, i, counts[i]), IR_INTS(1 + i));
+        inside[i] = ir_binary(b, IR_EQUAL, steps, ir_clip(b, steps, -1, (double)in[3 - i]));
+        places[i] = ir_broadcast_to(b, steps, IR_INTS(regions, counts[1], counts[0]));
+    }
+    struct ir_op *points = ir_reshape(b, ir_stack(b, places, 2, 3), IR_INTS(1, regions, -1, 2));
+    struct ir_op *x = ir_reshape(b, onnx_operand(n, 0), IR_INTS(1, -1, in[2], in[3]));
+    x = onnx_sample_pixels(n, x, points, IR_GRID_BORDER);
+    x = ir_swap_axes(b, ir_reshape(b, x, IR_INTS(in[0], in[1], regions, -1)), 1, 2);
+    struct ir_op *ids[] = {ir_reshape(b, onnx_operand(n, 2), IR_INTS(regions)),
+                           onnx_positions(n, regions, 0, 1)};
+    x = onnx_build(n, IR_GATHER_ND, NULL, x, ir_stack(b, ids, 2, 1));
+    x = ir_reshape(b, x, IR_INTS(regions, in[1], counts[1], counts[0]));
+    struct ir_op *counted =
+        ir_expand_dims(b, ir_binary(b, IR_LOGICAL_AND, inside[0], inside[1]), IR_INTS(1));
+    x = ir_select(b, counted, x, ir_scalar(b, x->type->dtype, 0));
+    onnx_return(
+        n, onnx_build(n, IR_AVG_POOL,
+                      (&(union ir_attrs){.pool = {IR_INTS(ratio, ratio), .count_pad = true}}), x));
+}
+
 /* Each point (x, y, 1) of the result's own grid, times the matrix. */
 static void import_affine_grid(struct onnx_node *n)
 {
@@ -192,11 +258,13 @@ static void import_affine_grid(struct onnx_node *n)
     bool corners = onnx_int(n, "align_corners", 0);
     double *at;
     struct onnx_value *points = onnx_constant(n, IR_STORE_F32, (struct onnx_list){2, shape}, &at);
-    for (int64_t i = 0; i < shape[0]; i++, *at++ = 1)
+    for (int64_t i = 0; i < shape[0]; i++) {
         for (int64_t axis = size.rank - 1, rest = i; axis >= 2; rest /= size.dims[axis--]) {
             double length = (double)size.dims[axis], place = (double)(rest % size.dims[axis]);
             *at++ = corners ? 2 * place / fmax(length - 1, 1) - 1 : (2 * place + 1) / length - 1;
         }
+*at++ = 1;
+}
     struct ir_op *theta = onnx_operand(n, 0);
     struct ir_op *grid = ir_cast(n->b, onnx_op_of(n, points), theta->type->dtype);
     struct ir_ints result = {size.rank, {size.dims[0]}};
@@ -210,11 +278,15 @@ const struct onnx_op onnx_sampling_ops[] = {
     {"GridSample", import_grid_sample, .inputs = {2, 2},
      "align_corners mode=linear|bilinear|nearest|cubic|bicubic "
      "padding_mode=zeros|border|reflection"},
-    {"Resize", import_resize, .inputs = {2, 4},
+    {"Resize", import_resize, .inputs = {1, 4},
      "antialias axes cubic_coeff_a exclude_outside extrapolation_value mode=nearest|linear|cubic "
      "keep_aspect_ratio_policy=stretch|not_larger|not_smaller "
      "nearest_mode=round_prefer_floor|round_prefer_ceil|floor|ceil " COORDINATES,
      .known = "roi scales sizes"},
+    {"RoiAlign", import_roi_align, .inputs = {3, 3},
+     "coordinate_transformation_mode=half_pixel|output_half_pixel mode=avg output_height "
+     "output_width sampling_ratio spatial_scale",
+     .note = "By the mean, with a `sampling_ratio` of 1 or more."},
     {"Upsample", import_resize, .inputs = {1, 2}, "scales mode=nearest|linear", .variant = true,
      .known = "scales"},
     {0},

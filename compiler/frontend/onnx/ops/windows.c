@@ -1,4 +1,4 @@
-/* Convolutions, pools and padding. */
+/* Convolutions and pools. */
 #include "compiler/frontend/onnx/importer.h"
 #include "ir/compose/layout.h"
 
@@ -207,70 +207,84 @@ static void import_max_unpool(struct onnx_node *n)
         n, ir_reshape(b, onnx_build(n, IR_SCATTER, NULL, zeros, ids, values), ir_shape_of(&full)));
 }
 
-static struct ir_op *pad_with_constant(struct onnx_node *n, struct ir_op *x, struct ir_ints pairs)
+/* Each row of the columns goes to its place in a window, which a kernel of the identity does. */
+static void import_col2im(struct onnx_node *n)
 {
-    if (!onnx_has(n, 2) || onnx_input(n, 2)->is_constant) {
-        double value = onnx_known_real(n, 2, onnx_real(n, "value", 0));
-        if (x->type->dtype == IR_I32 && value != fmax(fmin(value, INT32_MAX), INT32_MIN))
-            onnx_refuse(n, "its value, %g, does not fit i32", value);
-        return onnx_build(n, IR_PAD, (&(union ir_attrs){.pad = {pairs, value}}), x);
+    struct ir_builder *b = n->b;
+    const struct ir_type *columns = onnx_ranked(n, 0, 3, 3);
+    struct ir_type image = onnx_make_type(n, IR_STORE_F32, onnx_list(n, 1, NULL));
+    struct ir_type block = onnx_make_type(n, IR_STORE_F32, onnx_list(n, 2, NULL));
+    if (image.rank != block.rank || image.rank > 3 || !ir_type_count(&block))
+        onnx_refuse(n, "its image and its block must both have 1, 2 or 3 axes");
+    int64_t size = ir_type_count(&block);
+    struct ir_type kernel = {columns->dtype, block.rank + 2, {size, 1}};
+    memcpy(kernel.dims + 2, block.dims, (size_t)block.rank * sizeof *block.dims);
+    struct window w = read_window(n, &kernel, &kernel);
+    struct ir_conv_options options = {true, w.strides, w.pad, w.dilations, .groups = 1};
+    struct ir_ints places = {kernel.rank, {-1, size}},
+                   result = {kernel.rank, {columns->dims[0], -1}};
+    for (int i = 0; i < image.rank; i++) {
+        int64_t room = image.dims[i] + w.pad.at[2 * i] + w.pad.at[2 * i + 1] - reach(&w, i);
+        places.at[2 + i] = room < 0 ? 0 : room / w.strides.at[i] + 1;
+        result.at[2 + i] = image.dims[i];
+        options.output_padding.at[options.output_padding.count++] = room % w.strides.at[i];
     }
-    union ir_attrs zeros = {.pad = {pairs, 0}};
-    struct ir_op *inside = ir_filled(n->b, IR_BOOL, ir_shape_of(x->type), 1);
-    inside = onnx_build(n, IR_PAD, &zeros, inside);
-    struct ir_op *value = ir_reshape(n->b, onnx_operand(n, 2), (struct ir_ints){0});
-    return ir_select(n->b, inside, onnx_build(n, IR_PAD, &zeros, x), value);
+    struct ir_op *rows = onnx_positions(n, size, 0, 2);
+    struct ir_op *identity = ir_binary(b, IR_EQUAL, rows, ir_reshape(b, rows, IR_INTS(size)));
+    identity = ir_reshape(b, ir_cast(b, identity, columns->dtype), ir_shape_of(&kernel));
+    struct ir_op *x =
+        ir_conv(b, ir_reshape(b, onnx_operand(n, 0), places), identity, NULL, &options);
+    onnx_return(n, ir_reshape(b, x, result));
 }
 
-/* A negative amount cuts. */
-static void import_pad(struct onnx_node *n)
+/* Where each tap of each window lies, before its offset: [taps * rows, columns, 2], as (y, x). */
+static struct ir_op *tap_places(struct onnx_node *n, const struct window *w, const int64_t *out)
 {
-    struct ir_op *x = onnx_operand(n, 0);
-    int rank = x->type->rank, mode = onnx_mode(n, "mode");
-    struct onnx_list pads = onnx_list(n, 1, "pads");
-    struct ir_ints axes = onnx_axes(n, onnx_list(n, 3, NULL), rank), pairs = {.count = 2 * rank};
-    int count = axes.count ? axes.count : rank;
-    if (pads.count != 2 * (int64_t)count)
-        onnx_refuse(n, "it has %" PRId64 " pads, and needs %d", pads.count, 2 * count);
-    bool grows = false;
-    for (int i = 0; i < count; i++) {
-        int axis = axes.count ? (int)axes.at[i] : i;
-        int64_t before = pads.at[i], after = pads.at[count + i];
-        if (before < -IR_MAX_DIM || after < -IR_MAX_DIM)
-            onnx_refuse(n, "its pads cut more than there is");
-        int64_t kept = x->type->dims[axis] + ir_min(before, 0) + ir_min(after, 0);
-        x = onnx_checked(n, ir_slice(n->b, x, axis, -ir_min(before, 0), kept));
-        pairs.at[2 * axis] = ir_max(before, 0);
-        pairs.at[2 * axis + 1] = ir_max(after, 0);
-        grows |= before > 0 || after > 0;
+    int64_t taps = w->size.at[0] * w->size.at[1], shape[] = {taps, out[0], out[1], 2};
+    double *at;
+    struct onnx_value *places = onnx_constant(n, IR_STORE_F32, (struct onnx_list){4, shape}, &at);
+    for (int64_t i = 0; i < onnx_count(places); i++) {
+        int64_t axis = i % 2, tap = i / 2 / out[1] / out[0];
+        int64_t window = axis ? i / 2 % out[1] : i / 2 / out[1] % out[0];
+        tap = axis ? tap % w->size.at[1] : tap / w->size.at[1];
+        at[i] = (double)(window * w->strides.at[axis] + tap * w->dilations.at[axis] -
+                         w->pad.at[2 * axis]);
     }
-    static const enum ir_border borders[] = {IR_BORDER_REFLECT, IR_BORDER_EDGE, IR_BORDER_WRAP};
-    if (grows && mode)
-        x = onnx_build(n, IR_PAD_BORDER,
-                       (&(union ir_attrs){.pad_border = {pairs, borders[mode - 1]}}), x);
-    onnx_return(n, grows && !mode ? pad_with_constant(n, x, pairs) : x);
+    return onnx_op_of(n, places);
 }
 
-static void import_center_crop_pad(struct onnx_node *n)
+/* Every tap is sampled, as a channel of its own, and a 1x1 conv then sums them. */
+static void import_deform_conv(struct onnx_node *n)
 {
-    struct ir_op *x = onnx_operand(n, 0);
-    struct ir_type wanted = onnx_make_type(n, IR_STORE_F32, onnx_list(n, 1, NULL));
-    struct ir_ints axes = onnx_axes(n, onnx_list(n, -1, "axes"), x->type->rank);
-    if (wanted.rank != (axes.count ? axes.count : x->type->rank))
-        onnx_refuse(n, "it needs a size for each axis");
-    for (int i = 0; i < wanted.rank; i++) {
-        int axis = axes.count ? (int)axes.at[i] : i;
-        int64_t extra = wanted.dims[i] - x->type->dims[axis];
-        x = onnx_checked(n, extra < 0 ? ir_slice(n->b, x, axis, -extra / 2, wanted.dims[i])
-                                      : ir_pad(n->b, x, axis, extra / 2, extra - extra / 2, 0));
-    }
-    onnx_return(n, x);
+    struct ir_builder *b = n->b;
+    const int64_t *in = onnx_ranked(n, 0, 4, 4)->dims, *out = onnx_ranked(n, 2, 4, 4)->dims + 2;
+    struct window w = read_window(n, onnx_type(n, 0), onnx_type(n, 1));
+    int64_t groups = onnx_int(n, "offset_group", 1) == 1 ? 1 : onnx_size(n, "offset_group");
+    int64_t images = in[0] * groups, taps = w.size.at[0] * w.size.at[1];
+    struct ir_op *places = tap_places(n, &w, out);
+    struct ir_op *offsets =
+        ir_reshape(b, onnx_operand(n, 2), IR_INTS(images, taps, 2, out[0], out[1]));
+    offsets = ir_transpose(b, ir_cast(b, offsets, IR_F32), IR_INTS(0, 1, 3, 4, 2));
+    places = ir_reshape(b, ir_binary(b, IR_ADD, offsets, places), IR_INTS(images, -1, out[1], 2));
+    struct ir_op *x = ir_reshape(b, onnx_operand(n, 0), IR_INTS(images, -1, in[2], in[3]));
+    x = onnx_sample_pixels(n, x, ir_reverse(b, places, -1), IR_GRID_ZEROS);
+    if (onnx_has(n, 4))
+        x = ir_binary(b, IR_MUL, x,
+                      ir_reshape(b, onnx_operand(n, 4), IR_INTS(images, 1, -1, out[1])));
+    x = ir_reshape(b, x, IR_INTS(in[0], -1, out[0], out[1]));
+    struct ir_op *weight =
+        ir_reshape(b, onnx_parameter(n, 1), IR_INTS(onnx_type(n, 1)->dims[0], -1, 1, 1));
+    struct ir_conv_options options = {.groups = onnx_int(n, "group", 1)};
+    onnx_return(n, ir_conv(b, x, weight, onnx_parameter(n, 3), &options));
 }
 
 const struct onnx_op onnx_window_ops[] = {
     {"AveragePool", import_pool, .inputs = {1, 1}, ONNX_WINDOW " ceil_mode count_include_pad",
      IR_AVG_POOL},
-    {"CenterCropPad", import_center_crop_pad, .inputs = {2, 2}, "axes", .known = "shape"},
+    {"Col2Im", import_col2im, .inputs = {3, 3}, "dilations pads strides",
+     .known = "image_shape block_shape", "Up to 3-D."},
+    {"DeformConv", import_deform_conv, .inputs = {3, 5},
+     "dilations group kernel_shape offset_group pads strides", .note = "2-D."},
     {"Conv", import_conv, .inputs = {2, 3}, ONNX_WINDOW " group"},
     {"ConvTranspose", import_conv_transpose, .inputs = {2, 3},
      ONNX_WINDOW " group output_padding output_shape"},
@@ -281,7 +295,5 @@ const struct onnx_op onnx_window_ops[] = {
     {"MaxPool", import_pool, .inputs = {1, 1}, ONNX_WINDOW " ceil_mode storage_order", IR_MAX_POOL},
     {"MaxUnpool", import_max_unpool, .inputs = {2, 3}, "kernel_shape pads strides",
      .known = "output_shape"},
-    {"Pad", import_pad, .inputs = {1, 4}, "pads value mode=constant|reflect|edge|wrap",
-     .known = "pads axes"},
     {0},
 };
