@@ -200,25 +200,18 @@ def new_ones(like, size, dtype=None, **_):
 
 
 def to_package(network, path):
-    """From torch.export, or where coremltools lacks an op of that, from a trace."""
+    """coremltools lacks two ops with which transformers makes its masks."""
     import coremltools as ct
 
-    def convert(program, inputs):
-        outputs = [ct.TensorType(name) for name in network.outputs]
-        target = ct.target.iOS17
-        ct.convert(program, inputs=inputs, outputs=outputs, minimum_deployment_target=target).save(
-            str(path)
-        )
-
-    inputs = [
-        ct.TensorType(name, x.shape, np.float32 if x.is_floating_point() else np.int32)
-        for name, x in network.inputs.items()
-    ]
-    try:
-        program = torch.export.export(network, network.example)
-        convert(program.run_decompositions({torch.ops.aten.new_ones.default: new_ones}), inputs)
-    except (NotImplementedError, ValueError):
-        convert(torch.jit.trace(network, network.example), inputs)
+    program = torch.export.export(network, network.example)
+    program = program.run_decompositions({torch.ops.aten.new_ones.default: new_ones})
+    for node in program.graph.find_nodes(op="call_function", target=torch.ops.aten.__and__.Tensor):
+        node.target = torch.ops.aten.logical_and.default
+    inputs = [ct.TensorType(name) for name in network.inputs]
+    outputs = [ct.TensorType(name) for name in network.outputs]
+    target = ct.target.iOS17
+    package = ct.convert(program, inputs=inputs, outputs=outputs, minimum_deployment_target=target)
+    package.save(str(path))
 
 
 FORMS = {
@@ -254,6 +247,19 @@ def load_tensors(folder):
     return {path.stem: torch.from_numpy(np.load(path)) for path in folder.glob("*.npy")}
 
 
+def save_example(folder, network):
+    save_tensors(folder / "inputs", network.inputs)
+    if not (folder / "outputs").exists():
+        with torch.no_grad():
+            save_tensors(folder / "outputs", dict(zip(network.outputs, network(*network.example))))
+
+
+def load_example(folder):
+    """The inputs and the outputs, as arrays by name."""
+    parts = (load_tensors(folder / part) for part in ("inputs", "outputs"))
+    return [{name: tensor.numpy() for name, tensor in part.items()} for part in parts]
+
+
 def export(name, form):
     """The model's path, after exporting it if need be. None if the exporter cannot."""
     folder, (file, convert) = FOLDER / name, FORMS[form]
@@ -263,10 +269,7 @@ def export(name, form):
         network = NETWORKS[name]()
         with torch.no_grad(), warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            save_tensors(folder / "inputs", network.inputs)
-            if not (folder / "outputs").exists():
-                results = network(*network.example)
-                save_tensors(folder / "outputs", dict(zip(network.outputs, results)))
+            save_example(folder, network)
             try:
                 publish(folder / form, lambda scratch: convert(network, scratch / file))
             except Exception:

@@ -36,10 +36,7 @@ def test_network(name, form, tmp_path):
     if not path:
         assert form == "coreml", (exports.FOLDER / name / f"{form}.failed").read_text()
         pytest.skip(f"coremltools does not convert {name}")
-    inputs, expected = (
-        {key: x.numpy() for key, x in exports.load_tensors(exports.FOLDER / name / part).items()}
-        for part in ("inputs", "outputs")
-    )
+    inputs, expected = exports.load_example(exports.FOLDER / name)
     check(onnx_runs.compile_model(path, tmp_path), inputs, expected, f"{name} by {form}")
 
 

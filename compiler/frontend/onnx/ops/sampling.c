@@ -263,8 +263,8 @@ static void import_affine_grid(struct onnx_node *n)
             double length = (double)size.dims[axis], place = (double)(rest % size.dims[axis]);
             *at++ = corners ? 2 * place / fmax(length - 1, 1) - 1 : (2 * place + 1) / length - 1;
         }
-*at++ = 1;
-}
+        *at++ = 1;
+    }
     struct ir_op *theta = onnx_operand(n, 0);
     struct ir_op *grid = ir_cast(n->b, onnx_op_of(n, points), theta->type->dtype);
     struct ir_ints result = {size.rank, {size.dims[0]}};
