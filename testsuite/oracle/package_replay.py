@@ -122,6 +122,7 @@ def evaluate(op, arguments):
         return [np.concatenate(arguments["values"], arguments["axis"])]
     if op.op_type == "squeeze":  # The Builder fails to evaluate one that gives a scalar.
         return [np.reshape(arguments["x"], op.outputs[0].shape)]
+    arguments = {k: bool(v) if isinstance(v, np.bool_) else v for k, v in arguments.items()}
     with Function({}, opset_version=op.enclosing_block.opset_version):
         results = getattr(Builder, op.op_type)(**arguments)
     values = [var.val for var in (results if isinstance(results, (list, tuple)) else [results])]
