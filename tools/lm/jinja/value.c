@@ -111,10 +111,12 @@ struct jinja_value *jinja_find_name(struct jinja_machine *m, const struct jinja_
 {
     size_t length = strlen(name);
     jinja_spend(m, (dict->count + length) / 16);
-    for (struct jinja_value *key = dict->items; key != dict->items + dict->count; key += 2)
-        if (key->kind == JINJA_STRING && key->string->length == length &&
-            jinja_string_is(*key->string, name))
-            return key + 1;
+    for (size_t i = 0; i < dict->count; i += 2) {
+        const struct jinja_string *key =
+            dict->items[i].kind == JINJA_STRING ? dict->items[i].string : NULL;
+        if (key && key->length == length && memcmp(key->bytes, name, length) == 0)
+            return &dict->items[i + 1];
+    }
     return NULL;
 }
 
