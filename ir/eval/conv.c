@@ -9,7 +9,7 @@ enum { PATCH_FLOATS = 1 << 20 };
 
 /* Moves between an image and its patches, which hold for each of `depth` taps what it meets at
  * `count` places from `first` on. Going back adds them to the image. */
-static inline __attribute__((always_inline)) void move_patches(const struct ir_window *window,
+static inline __attribute__((always_inline)) void move_patches(const struct ir_windows *window,
                                                                float *image, float *patches,
                                                                int64_t depth, int64_t first,
                                                                int64_t count, bool back)
@@ -48,7 +48,7 @@ static int64_t channel_size(const struct ir_type *type)
 }
 
 /* Completes `p`, whose b is one group's input, a band of output positions at a time. */
-static bool multiply_patches(const struct ir_eval_call *call, const struct ir_window *window,
+static bool multiply_patches(const struct ir_eval_call *call, const struct ir_windows *window,
                              struct ir_product p, const struct ir_arithmetic *arithmetic)
 {
     int64_t image_count = call->operands[1].type.dims[1] * channel_size(&call->operands[0].type);
@@ -70,7 +70,7 @@ static bool multiply_patches(const struct ir_eval_call *call, const struct ir_wi
     return ok;
 }
 
-static bool is_pointwise(const struct ir_window *window)
+static bool is_pointwise(const struct ir_windows *window)
 {
     for (const struct ir_window_axis *a = window->at; a < window->at + 3; a++)
         if (a->taps > 1 || a->stride > 1 || a->before || a->after)
@@ -85,7 +85,7 @@ bool ir_eval_conv(const struct ir_eval_call *call)
     const struct ir_tensor *x = &call->operands[0], *w = &call->operands[1];
     if (!ir_eval_create(call, IR_STORE_F32))
         return false;
-    struct ir_window window = ir_window_of(call->op, &x->type, &w->type);
+    struct ir_windows window = ir_windows_of(call->op, &x->type, &w->type);
     int64_t groups = op->attrs->conv.groups;
     struct ir_product p = {
         .rows = w->type.dims[0] / groups,
@@ -113,7 +113,7 @@ bool ir_eval_conv_transpose(const struct ir_eval_call *call)
     if (!ir_eval_create(call, IR_STORE_F32))
         return false;
     memset(call->out->data, 0, ir_tensor_bytes(call->out));
-    struct ir_window window = ir_window_of(call->op, &x->type, &w->type);
+    struct ir_windows window = ir_windows_of(call->op, &x->type, &w->type);
     int64_t groups = call->op->attrs->conv.groups;
     int64_t image_count = w->type.dims[1] * channel_size(call->op->type);
     struct ir_product p = {

@@ -1,6 +1,7 @@
 /* Hands each op to its family, and wraps the engine's rounding round them all. */
 #include "ir/eval/engine.h"
 #include "ir/eval/family.h"
+#include "ir/op_labels.h"
 
 #include <stdlib.h>
 
@@ -69,18 +70,8 @@ static bool dispatch(const struct ir_eval_call *call)
 {
     // clang-format off
     switch (call->op->opcode) {
-    case IR_ADD: case IR_SUB: case IR_MUL: case IR_DIV: case IR_POW: case IR_MAXIMUM:
-    case IR_MINIMUM: case IR_FLOOR_DIV: case IR_TRUNC_DIV: case IR_MOD: case IR_FMOD:
-    case IR_GREATER: case IR_LESS: case IR_EQUAL: case IR_SELECT: case IR_GREATER_EQUAL:
-    case IR_LESS_EQUAL: case IR_NOT_EQUAL: case IR_LOGICAL_AND: case IR_LOGICAL_OR:
-    case IR_LOGICAL_XOR: case IR_LOGICAL_NOT: case IR_NEG: case IR_ABS: case IR_EXP: case IR_LOG:
-    case IR_SQRT: case IR_RSQRT: case IR_TANH: case IR_SIGMOID: case IR_RELU: case IR_SILU:
-    case IR_ERF: case IR_GELU: case IR_CLIP: case IR_SIN: case IR_COS: case IR_TAN: case IR_ASIN:
-    case IR_ACOS: case IR_ATAN: case IR_SINH: case IR_COSH: case IR_ASINH: case IR_ACOSH:
-    case IR_ATANH: case IR_FLOOR: case IR_CEIL: case IR_ROUND: case IR_SIGN: case IR_LEAKY_RELU:
-    case IR_PRELU: case IR_ELU: case IR_THRESHOLDED_RELU: case IR_SOFTPLUS: case IR_SOFTSIGN:
-    case IR_HARD_SIGMOID: case IR_HARD_SWISH:
-        return ir_eval_elementwise(call);
+    case IR_EVERY_ELEMENTWISE_OP:
+        return call->op->opcode == IR_CAST ? eval_cast(call) : ir_eval_elementwise(call);
     case IR_REDUCE_SUM: case IR_REDUCE_MEAN: case IR_REDUCE_MAX: case IR_REDUCE_MIN:
     case IR_REDUCE_PROD:
         return ir_eval_reduce(call);
@@ -109,7 +100,6 @@ static bool dispatch(const struct ir_eval_call *call)
     case IR_GRID_SAMPLE:             return widened(call, ir_eval_grid_sample);
     case IR_RESIZE:                  return ir_eval_resize(call);
     case IR_CONST:                   return eval_constant(call);
-    case IR_CAST:                    return eval_cast(call);
     case IR_RANGE:                   return eval_range(call);
     case IR_SDPA:                    return ir_eval_sdpa(call);
     case IR_TRANSPOSE:               return ir_eval_transpose(call);

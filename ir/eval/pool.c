@@ -6,7 +6,7 @@
 
 struct job {
     const struct ir_eval_call *call;
-    struct ir_window window;
+    struct ir_windows window;
 };
 
 /* What a window holds: its sum, or else its largest element and where the first such is. */
@@ -66,7 +66,7 @@ static void pool_channel(const void *user, int64_t index, int thread)
 
 bool ir_eval_pool(const struct ir_eval_call *call)
 {
-    struct job job = {call, ir_window_of(call->op, &call->operands->type, NULL)};
+    struct job job = {call, ir_windows_of(call->op, &call->operands->type, NULL)};
     ir_eval_share(call, pool_channel, &job, ir_type_span(call->op->type, 0, 2));
     return true;
 }

@@ -1,6 +1,6 @@
 #include "ir/eval/window.h"
 
-struct ir_window ir_window_of(const struct ir_op *op, const struct ir_type *x,
+struct ir_windows ir_windows_of(const struct ir_op *op, const struct ir_type *x,
                               const struct ir_type *w)
 {
     const union ir_attrs *attrs = op->attrs;
@@ -10,7 +10,7 @@ struct ir_window ir_window_of(const struct ir_op *op, const struct ir_type *x,
     bool transposed = op->opcode == IR_CONV_TRANSPOSE || op->opcode == IR_CONV3D_TRANSPOSE;
     const struct ir_type *image = transposed ? op->type : x, *places = transposed ? x : op->type;
 
-    struct ir_window window;
+    struct ir_windows window;
     for (int axis = 0; axis < 3; axis++) {
         ptrdiff_t i = axis + x->rank - 5;
         window.at[axis] = (struct ir_window_axis){1, 1, 1, 1, 1, 0, 0};

@@ -11,7 +11,7 @@ struct ir_window_axis {
     int64_t image, places, taps, stride, dilation, before, after;
 };
 
-struct ir_window {
+struct ir_windows {
     struct ir_window_axis at[3];
 };
 
@@ -21,7 +21,7 @@ struct ir_range {
 };
 
 /* `w` is a conv's weight, and NULL for a pool. */
-struct ir_window ir_window_of(const struct ir_op *op, const struct ir_type *x,
+struct ir_windows ir_windows_of(const struct ir_op *op, const struct ir_type *x,
                               const struct ir_type *w);
 
 /* The i below `count` for which start + i * step is from 0 to size - 1. */

@@ -1,7 +1,6 @@
 /* The backward pass: which values need a gradient, in what order, and in which program. */
 #include "passes/grad/grad.h"
 
-#include "passes/common/expand.h"
 #include "passes/grad/rules.h"
 
 #include <fnmatch.h>
@@ -49,9 +48,17 @@ static bool is_chosen_weight(const struct backward_pass *pass, const struct ir_o
            fnmatch(pass->request->weights, source_name(op), 0) == 0;
 }
 
+/* The value that an earlier backward pass made this copy of, or NULL. */
+static struct ir_op *original_of(const struct backward_pass *pass, const struct ir_op *op)
+{
+    return ir_map_find(pass->request->copies, &op->id, sizeof op->id);
+}
+
 static void classify(struct backward_pass *pass, const struct ir_op *op)
 {
     struct adjoint *adjoint = adjoint_of(pass, op);
+    const struct ir_op *original = original_of(pass, op);
+    adjoint->active |= original && adjoint_of(pass, original)->active;
     adjoint->fixed = op->opcode != IR_INPUT || is_chosen_weight(pass, op);
     adjoint->active |= is_chosen_weight(pass, op);
     for (int i = 0; i < op->operand_count; i++) {
@@ -96,6 +103,15 @@ static void enter_host(struct backward_pass *pass)
     pass->cx.b->region = pass->host;
 }
 
+/* Puts the cursor where the gradient of a value is worked out. */
+static void enter_for(struct backward_pass *pass, const struct ir_op *value)
+{
+    if (pass->weights_on_host && adjoint_of(pass, value)->fixed)
+        enter_host(pass);
+    else
+        enter_backward(pass);
+}
+
 static void accumulate(struct backward_pass *pass, const struct ir_op *value, struct ir_op *share)
 {
     struct ir_builder *b = pass->cx.b;
@@ -117,29 +133,31 @@ static bool rearranges_input(const struct ir_op *value)
 }
 
 /* A port for a rearranged input, such as a transposed weight, would be a second copy of it. */
-static struct ir_op *rearrange_again(struct ir_builder *b, struct ir_op *value)
+static struct ir_op *rearrange_again(const struct grad_step *s, struct ir_op *value)
 {
-    if (value->region == b->region || !rearranges_input(value))
+    if (value->region == s->b->region || !rearranges_input(value))
         return value;
-    struct ir_op *source = rearrange_again(b, ir_operand(value, 0));
-    return ir_build(b, value->opcode, &source, 1, value->attrs);
+    struct ir_op *source = rearrange_again(s, ir_operand(value, 0));
+    struct ir_op *copy = ir_build(s->b, value->opcode, &source, 1, value->attrs);
+    struct ir_map_entry *entry = ir_map_insert(s->copies, &copy->id, sizeof copy->id);
+    if (entry)
+        entry->value = value;
+    else
+        pass_out_of_memory(s->cx);
+    return copy;
 }
 
 struct ir_op *grad_forward(const struct grad_step *s, struct ir_op *value)
 {
-    value = rearrange_again(s->b, value);
+    value = rearrange_again(s, value);
     return s->wide && value->type->dtype == IR_F16 ? ir_cast(s->b, value, IR_F32) : value;
 }
 
 static struct ir_op *apply_rule(const struct grad_step *step)
 {
-    struct ir_op *(*const families[])(const struct grad_step *) = {
-        grad_of_elementwise, grad_of_reduction, grad_of_product, grad_of_layout};
-    for (size_t i = 0; i < IR_COUNT_OF(families); i++) {
-        struct ir_op *share = families[i](step);
-        if (share)
-            return share;
-    }
+    grad_rule *rule = grad_method_for(step->op->opcode).rule;
+    if (rule)
+        return rule(step);
     ir_report(step->b->diags, IR_ERROR, step->op->loc,
               "'%s' has no derivative; take 'grad' of the source, not of a compiled graph",
               ir_op_table[step->op->opcode].name);
@@ -152,7 +170,7 @@ static void share_with_operand(struct backward_pass *pass, struct ir_op *op, int
     struct ir_op *value = ir_operand(op, index);
     struct grad_step step = {&pass->cx, pass->cx.b,
                              op,        index,
-                             g,         pass->weights_on_host && adjoint_of(pass, value)->fixed};
+                             g,         pass->weights_on_host && adjoint_of(pass, value)->fixed, pass->request->copies};
     if (step.wide) {
         enter_host(pass);
         step.g = ir_cast(step.b, g, IR_F32);
@@ -168,23 +186,18 @@ static void share_with_operand(struct backward_pass *pass, struct ir_op *op, int
 
 static void undo(struct backward_pass *pass, struct ir_op *op);
 
-/* Attention is worked out again in plain ops, and those are undone. Its probabilities would be
- * the largest of all the values to keep. */
-static void undo_sdpa(struct backward_pass *pass, struct ir_op *op, struct ir_op *g)
+static void undo_expansion(struct backward_pass *pass, struct ir_op *op, grad_expansion *expand, struct ir_op *g)
 {
-    if (pass->weights_on_host && adjoint_of(pass, op)->fixed)
-        enter_host(pass);
-    else
-        enter_backward(pass);
+    enter_for(pass, op);
     struct ir_graph *graph = pass->cx.graph;
     struct ir_region *regions[] = {graph->sources, graph->derived, pass->cx.b->region};
     uint32_t first_id = graph->op_id_limit;
-    struct ir_op *again = pass_expand_sdpa(&pass->cx, op);
+    struct ir_op *again = expand(&pass->cx, op);
 
     /* Operands come before their readers in the order of building, whatever region they are in. */
     uint32_t count = graph->op_id_limit - first_id;
     struct ir_op **built = pass_alloc_ops(&pass->cx, count);
-    if (!built)
+    if (!built || again == graph->poison)
         return;
     for (size_t i = 0; i < IR_COUNT_OF(regions); i++)
         for (struct ir_op *at = regions[i]->last; at && at->id >= first_id; at = at->prev)
@@ -192,7 +205,7 @@ static void undo_sdpa(struct backward_pass *pass, struct ir_op *op, struct ir_op
     for (uint32_t i = 0; i < count; i++)
         if (built[i])
             classify(pass, built[i]);
-    adjoint_of(pass, again)->gradient = g;
+    accumulate(pass, again, g);
     for (uint32_t i = count; i-- > 0;) {
         if (!built[i])
             continue;
@@ -201,14 +214,31 @@ static void undo_sdpa(struct backward_pass *pass, struct ir_op *op, struct ir_op
     }
 }
 
+static bool has_active_operand(struct backward_pass *pass, const struct ir_op *op)
+{
+    for (int i = 0; i < op->operand_count; i++)
+        if (adjoint_of(pass, ir_operand(op, i))->active)
+            return true;
+    return false;
+}
+
 static void undo(struct backward_pass *pass, struct ir_op *op)
 {
     struct ir_op *g = adjoint_of(pass, op)->gradient;
     if (!g || g == pass->cx.graph->poison)
         return;
     pass->cx.b->loc = op->loc;
-    if (op->opcode == IR_SDPA) {
-        undo_sdpa(pass, op, g);
+    struct ir_op *original = original_of(pass, op);
+    if (original) {
+        if (adjoint_of(pass, original)->gradient)
+            enter_for(pass, op);
+        accumulate(pass, original, g);
+        return;
+    }
+    grad_expansion *expansion = grad_method_for(op->opcode).expansion;
+    if (expansion) {
+        if (has_active_operand(pass, op))
+            undo_expansion(pass, op, expansion, g);
         return;
     }
     for (int i = 0; i < op->operand_count; i++)

@@ -15,6 +15,9 @@ struct grad_request {
     /* Everything else goes in the builder's region. Without this, each forward program gets a
      * backward one of its own kind, but for the builder's region, which is continued. */
     bool confined;
+    /* From the ids of the copies that backward passes have made to the values that they stand for,
+     * whose gradient they are part of. It starts empty, and serves every request on one graph. */
+    struct ir_map *copies;
 };
 
 /* Fills `out` with a gradient for each of `wrt`, zeros where y does not depend on it. The builder's

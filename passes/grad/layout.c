@@ -1,7 +1,12 @@
 /* Derivatives of the ops that move elements: each sends the gradient back where it came from. */
 #include "passes/grad/rules.h"
 
-static struct ir_op *of_transpose(const struct grad_step *s)
+struct ir_op *grad_of_reshape(const struct grad_step *s)
+{
+    return ir_reshape(s->b, s->g, ir_shape_of(grad_wanted(s)));
+}
+
+struct ir_op *grad_of_transpose(const struct grad_step *s)
 {
     const struct ir_ints *perm = &s->op->attrs->transpose.perm;
     struct ir_ints inverse = {.count = perm->count};
@@ -10,7 +15,7 @@ static struct ir_op *of_transpose(const struct grad_step *s)
     return ir_transpose(s->b, s->g, inverse);
 }
 
-static struct ir_op *of_tile(const struct grad_step *s)
+struct ir_op *grad_of_tile(const struct grad_step *s)
 {
     struct ir_op *g = s->g;
     for (int axis = 0; axis < s->op->type->rank && g != s->b->graph->poison; axis++) {
@@ -25,7 +30,7 @@ static struct ir_op *of_tile(const struct grad_step *s)
     return g;
 }
 
-static struct ir_op *of_pad(const struct grad_step *s)
+struct ir_op *grad_of_pad(const struct grad_step *s)
 {
     struct ir_op *g = s->g;
     const int64_t *pair = s->op->attrs->pad.pad.at;
@@ -34,50 +39,18 @@ static struct ir_op *of_pad(const struct grad_step *s)
     return g;
 }
 
-static struct ir_op *of_slice(const struct grad_step *s)
+struct ir_op *grad_of_slice(const struct grad_step *s)
 {
     int64_t axis = s->op->attrs->slice.axis, start = s->op->attrs->slice.start;
     int64_t after = grad_wanted(s)->dims[axis] - start - s->op->attrs->slice.size;
     return ir_pad(s->b, s->g, (int)axis, start, after, 0);
 }
 
-static struct ir_op *of_concat(const struct grad_step *s)
+struct ir_op *grad_of_concat(const struct grad_step *s)
 {
     int axis = (int)s->op->attrs->concat.axis;
     int64_t start = 0;
     for (int i = 0; i < s->index; i++)
         start += ir_operand(s->op, i)->type->dims[axis];
     return ir_slice(s->b, s->g, axis, start, grad_wanted(s)->dims[axis]);
-}
-
-struct ir_op *grad_of_layout(const struct grad_step *s)
-{
-    struct ir_builder *b = s->b;
-    struct ir_op *ids = ir_operand(s->op, 1);
-    switch (s->op->opcode) {
-    case IR_RESHAPE:
-        return ir_reshape(b, s->g, ir_shape_of(grad_wanted(s)));
-    case IR_TRANSPOSE:
-        return of_transpose(s);
-    case IR_TILE:
-        return of_tile(s);
-    case IR_PAD:
-        return of_pad(s);
-    case IR_SLICE:
-    case IR_PART:
-        return of_slice(s);
-    case IR_CONCAT:
-    case IR_JOIN:
-        return of_concat(s);
-    case IR_GATHER: {
-        struct ir_op *zeros = grad_repeat_to(b, ir_scalar(b, s->g->type->dtype, 0), grad_wanted(s));
-        return ir_build(b, IR_SCATTER_ADD, (struct ir_op *[]){zeros, ids, s->g}, 3, s->op->attrs);
-    }
-    case IR_SCATTER_ADD:
-        return s->index == 0
-                   ? s->g
-                   : ir_build(b, IR_GATHER, (struct ir_op *[]){s->g, ids}, 2, s->op->attrs);
-    default:
-        return NULL;
-    }
 }

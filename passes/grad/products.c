@@ -1,4 +1,5 @@
 /* Derivatives of matmul, linear and the convs. */
+#include "ir/compose/layout.h"
 #include "passes/grad/rules.h"
 
 /* A vector operand as the matrix that matmul takes it for. */
@@ -66,22 +67,6 @@ static struct ir_op *of_conv_input(const struct grad_step *s)
     return share;
 }
 
-/* `count` indices of axis 2 or 3, `stride` apart. */
-static struct ir_op *strided(struct ir_builder *b, struct ir_op *x, int axis, int64_t start,
-                             int64_t count, int64_t stride)
-{
-    x = ir_slice(b, x, axis, start, (count - 1) * stride + 1);
-    if (stride == 1 || count == 1)
-        return x;
-    struct ir_ints shape = ir_shape_of(x->type);
-    shape.at[axis] = count;
-    x = ir_pad(b, x, axis, 0, stride - 1, 0);
-    x = ir_reshape(b, x,
-                   axis == 2 ? IR_INTS(shape.at[0], shape.at[1], count, stride, shape.at[3])
-                             : IR_INTS(shape.at[0], shape.at[1], shape.at[2], count, stride));
-    return ir_reshape(b, ir_slice(b, x, axis + 1, 0, 1), shape);
-}
-
 /* [N, C, H, W] as [groups, C / groups, N * H * W]. */
 static struct ir_op *by_channel(struct ir_builder *b, struct ir_op *x, int64_t groups)
 {
@@ -105,10 +90,10 @@ static struct ir_op *of_conv_weight(const struct grad_step *s, struct ir_op *x, 
     g = by_channel(b, g, attrs->conv.groups);
     for (int64_t i = 0; i < height; i++) {
         struct ir_op *rows =
-            strided(b, x, 2, i * dilations[0], out->dims[2], attrs->conv.strides.at[0]);
+            ir_strided_slice(b, x, 2, i * dilations[0], out->dims[2], attrs->conv.strides.at[0]);
         for (int64_t j = 0; j < width; j++) {
             struct ir_op *met =
-                strided(b, rows, 3, j * dilations[1], out->dims[3], attrs->conv.strides.at[1]);
+                ir_strided_slice(b, rows, 3, j * dilations[1], out->dims[3], attrs->conv.strides.at[1]);
             struct ir_op *tap =
                 ir_matmul(b, g, by_channel(b, met, attrs->conv.groups), false, true);
             taps[i * width + j] = ir_reshape(b, tap, IR_INTS(w->dims[0], w->dims[1], 1, 1));
@@ -117,26 +102,68 @@ static struct ir_op *of_conv_weight(const struct grad_step *s, struct ir_op *x, 
     return ir_reshape(b, ir_concat(b, taps, (int)(height * width), 2), ir_shape_of(w));
 }
 
-struct ir_op *grad_of_product(const struct grad_step *s)
+struct ir_op *grad_of_matmul(const struct grad_step *s)
 {
-    switch (s->op->opcode) {
-    case IR_MATMUL:
+    if (s->op->opcode == IR_MATMUL)
         return of_matmul(s, s->op->attrs->matmul.transpose_x, s->op->attrs->matmul.transpose_y);
-    case IR_LINEAR:
-        return s->index == 2 ? grad_sum_but(s->b, s->g, s->op->type->rank - 1)
-                             : of_matmul(s, false, true);
-    case IR_CONV:
-        if (s->index == 2)
-            return grad_sum_but(s->b, s->g, 1);
+    return s->index == 2 ? grad_sum_but(s->b, s->g, s->op->type->rank - 1) : of_matmul(s, false, true);
+}
+
+struct ir_op *grad_of_conv(const struct grad_step *s)
+{
+    if (s->index == 2)
+        return grad_sum_but(s->b, s->g, 1);
+    if (s->op->opcode == IR_CONV)
         return s->index == 0 ? of_conv_input(s) : of_conv_weight(s, grad_operand(s, 0), s->g);
-    case IR_CONV_TRANSPOSE: /* The same sum as a conv's, with input and output exchanged. */
-        if (s->index == 2)
-            return grad_sum_but(s->b, s->g, 1);
-        if (s->index == 1)
-            return of_conv_weight(s, s->g, grad_operand(s, 0));
-        return ir_build(s->b, IR_CONV, (struct ir_op *[]){s->g, grad_operand(s, 1)}, 2,
-                        s->op->attrs);
-    default:
-        return NULL;
+
+    /* A transposed conv is the same sum, with input and output exchanged. */
+    if (s->index == 1)
+        return of_conv_weight(s, s->g, grad_operand(s, 0));
+    return ir_build(s->b, IR_CONV, (struct ir_op *[]){s->g, grad_operand(s, 1)}, 2, s->op->attrs);
+}
+
+/* A conv of each plane of [N, D, C, H, W] with one plane of the weight. */
+static struct ir_op *conv_planes(struct ir_builder *b, const struct ir_op *op, struct ir_op *x, int64_t tap)
+{
+    const int64_t *in = x->type->dims, *out = op->type->dims;
+    struct ir_op *w = ir_operand(op, 1);
+    const int64_t *dims = w->type->dims;
+    if (w->type->rank > 2)
+        w = ir_reshape(b, ir_slice(b, w, 2, tap, 1), IR_INTS(dims[0], dims[1], dims[3], dims[4]));
+    const int64_t *strides = op->attrs->conv.strides.at, *pad = op->attrs->conv.pad.at, *dilations = op->attrs->conv.dilations.at;
+    struct ir_conv_options options = {op->opcode == IR_CONV3D_TRANSPOSE, IR_INTS(strides[1], strides[2]),
+                                      IR_INTS(pad[2], pad[3], pad[4], pad[5]), IR_INTS(dilations[1], dilations[2]),
+                                      .groups = op->attrs->conv.groups};
+    struct ir_op *y = ir_conv(b, ir_reshape(b, x, IR_INTS(-1, in[2], in[3], in[4])), w, NULL, &options);
+    return ir_reshape(b, y, IR_INTS(in[0], in[1], out[1], out[3], out[4]));
+}
+
+/* Puts the planes of [N, D, C, H, W] `stride` apart from `start` on, among `depth` planes of zeros. */
+static struct ir_op *spread_planes(struct ir_builder *b, struct ir_op *x, int64_t start, int64_t stride, int64_t depth)
+{
+    struct ir_ints shape = ir_shape_of(x->type);
+    int64_t length = (shape.at[1] - 1) * stride + 1;
+    x = ir_pad(b, ir_reshape(b, x, IR_INTS(shape.at[0], shape.at[1], 1, -1)), 2, 0, stride - 1, 0);
+    shape.at[1] *= stride;
+    return ir_pad(b, ir_slice(b, ir_reshape(b, x, shape), 1, 0, length), 1, start, depth - start - length, 0);
+}
+
+struct ir_op *grad_expand_conv3d(struct pass_context *cx, const struct ir_op *op)
+{
+    struct ir_builder *b = cx->b;
+    const struct ir_type *w = ir_operand(op, 1)->type;
+    const int64_t *pad = op->attrs->conv.pad.at;
+    int64_t stride = op->attrs->conv.strides.at[0], depth = op->type->dims[2];
+    bool transposed = op->opcode == IR_CONV3D_TRANSPOSE;
+    struct ir_op *x = ir_swap_axes(b, ir_operand(op, 0), 1, 2), *sum = NULL;
+    if (!transposed)
+        x = ir_pad(b, x, 1, pad[0], pad[1], 0);
+    for (int64_t tap = 0; tap < (w->rank > 2 ? w->dims[2] : 1) && sum != b->graph->poison; tap++) {
+        int64_t start = tap * op->attrs->conv.dilations.at[0];
+        struct ir_op *y = transposed ? spread_planes(b, conv_planes(b, op, x, tap), start, stride, pad[0] + depth + pad[1])
+                                     : conv_planes(b, op, ir_strided_slice(b, x, 1, start, depth, stride), tap);
+        sum = sum ? ir_binary(b, IR_ADD, sum, y) : y;
     }
+    sum = ir_swap_axes(b, ir_slice(b, sum, 1, transposed ? pad[0] : 0, depth), 1, 2);
+    return op->operand_count > 2 ? ir_binary(b, IR_ADD, sum, ir_along_axis(b, ir_operand(op, 2), 1, 5)) : sum;
 }

@@ -1,4 +1,6 @@
 /* Derivatives of the ops that work along axes: reductions, softmax and the norms. */
+#include "ir/compose/layout.h"
+#include "ir/compose/math.h"
 #include "ir/support/fp16.h"
 #include "passes/common/derive.h"
 #include "passes/common/stable.h"
@@ -44,7 +46,25 @@ struct ir_op *grad_repeat_to(struct ir_builder *b, struct ir_op *g, const struct
     return ir_build(b, IR_TILE, &g, 1, &(union ir_attrs){.tile = {reps}});
 }
 
-static struct ir_op *of_reduce(const struct grad_step *s)
+struct grad_zeros grad_set_zeros_apart(struct ir_builder *b, struct ir_op *x)
+{
+    struct ir_op *is_zero = ir_with_number(b, IR_EQUAL, x, 0);
+    struct grad_zeros zeros = {.count = ir_cast(b, is_zero, x->type->dtype)};
+    zeros.rest = ir_select(b, is_zero, zeros.count, x);
+    zeros.sum = ir_select(b, is_zero, x, zeros.count);
+    return zeros;
+}
+
+struct ir_op *grad_product_without(struct ir_builder *b, struct grad_zeros product, struct grad_zeros factor)
+{
+    struct ir_op *count = ir_binary(b, IR_SUB, product.count, factor.count);
+    struct ir_op *zeros = ir_binary(b, IR_SUB, product.sum, factor.sum);
+    struct ir_op *none = ir_cast(b, ir_with_number(b, IR_EQUAL, count, 0), count->type->dtype);
+    zeros = ir_select(b, ir_with_number(b, IR_EQUAL, count, 1), zeros, none);
+    return ir_binary(b, IR_MUL, ir_binary(b, IR_DIV, product.rest, factor.rest), zeros);
+}
+
+struct ir_op *grad_of_reduce(const struct grad_step *s)
 {
     struct ir_builder *b = s->b;
     const struct ir_type *x = grad_wanted(s);
@@ -52,7 +72,14 @@ static struct ir_op *of_reduce(const struct grad_step *s)
     for (int i = 0; i < axes.count; i++)
         kept.at[axes.at[i]] = 1;
     struct ir_op *g = ir_reshape(b, s->g, kept);
-    if (s->op->opcode == IR_REDUCE_MAX) { /* Equal maxima share it. */
+    if (s->op->opcode == IR_REDUCE_PROD) {
+        struct grad_zeros zeros = grad_set_zeros_apart(b, grad_operand(s, 0)), all;
+        all.rest = ir_binary(b, IR_MUL, g, ir_reduce_over(b, IR_REDUCE_PROD, zeros.rest, axes, true));
+        all.count = sum_over(b, zeros.count, axes);
+        all.sum = sum_over(b, zeros.sum, axes);
+        return grad_product_without(b, all, zeros);
+    }
+    if (s->op->opcode == IR_REDUCE_MAX || s->op->opcode == IR_REDUCE_MIN) { /* Equals share it. */
         struct ir_op *peak = ir_reshape(b, grad_forward(s, s->op), kept);
         struct ir_op *hits =
             ir_cast(b, ir_binary(b, IR_EQUAL, grad_operand(s, 0), peak), g->type->dtype);
@@ -70,10 +97,14 @@ static struct ir_op *of_reduce(const struct grad_step *s)
     return grad_repeat_to(b, g, x);
 }
 
-static struct ir_op *of_softmax(const struct grad_step *s)
+struct ir_op *grad_of_softmax(const struct grad_step *s)
 {
     struct ir_builder *b = s->b;
     struct ir_op *p = grad_forward(s, s->op);
+    if (s->op->opcode == IR_LOG_SOFTMAX) {
+        struct ir_op *total = ir_reduce(b, IR_REDUCE_SUM, s->g, (int)s->op->attrs->softmax.axis);
+        return ir_binary(b, IR_SUB, s->g, ir_binary(b, IR_MUL, ir_unary(b, IR_EXP, p), total));
+    }
     struct ir_op *expected =
         ir_reduce(b, IR_REDUCE_SUM, ir_binary(b, IR_MUL, s->g, p), (int)s->op->attrs->softmax.axis);
     return ir_binary(b, IR_MUL, p, ir_binary(b, IR_SUB, s->g, expected));
@@ -90,7 +121,7 @@ struct ir_op *grad_of_log_softmax(const struct grad_step *s)
 
 /* The normalised value is worked out again from x, which saves a port, and in the form that is
  * safe in fp16. */
-static struct ir_op *of_norm(const struct grad_step *s)
+struct ir_op *grad_of_norm(const struct grad_step *s)
 {
     struct ir_builder *b = s->b;
     int axis = (int)s->op->attrs->norm.axis;
@@ -113,11 +144,32 @@ static struct ir_op *of_norm(const struct grad_step *s)
     return ir_binary(b, IR_MUL, g, ir_binary(b, IR_DIV, factor, terms.divisor));
 }
 
-struct ir_op *grad_of_reduction(const struct grad_step *s)
+struct ir_op *grad_of_cumsum(const struct grad_step *s)
 {
-    if (ir_opcode_is(s->op->opcode, IR_OP_REDUCES))
-        return of_reduce(s);
-    if (s->op->opcode == IR_SOFTMAX)
-        return of_softmax(s);
-    return s->op->opcode == IR_RMS_NORM || s->op->opcode == IR_LAYER_NORM ? of_norm(s) : NULL;
+    union ir_attrs attrs = *s->op->attrs;
+    attrs.cumsum.reverse = !attrs.cumsum.reverse;
+    return ir_build(s->b, IR_CUMSUM, &s->g, 1, &attrs);
+}
+
+struct ir_op *grad_expand_channel_norm(struct pass_context *cx, const struct ir_op *op)
+{
+    struct ir_builder *b = cx->b;
+    bool given = op->opcode == IR_BATCH_NORM;
+    int rank = op->type->rank, axis = given ? (int)op->attrs->norm.axis : 1;
+    struct ir_op *x = ir_operand(op, 0);
+    if (given) {
+        /* In f32, since eps may be too small for f16. */
+        struct ir_op *scale = ir_with_number(b, IR_ADD, ir_cast(b, ir_operand(op, 2), IR_F32), op->attrs->norm.eps);
+        scale = ir_along_axis(b, ir_cast(b, ir_unary(b, IR_RSQRT, scale), op->type->dtype), axis, rank);
+        x = ir_binary(b, IR_SUB, x, ir_along_axis(b, ir_operand(op, 1), axis, rank));
+        x = ir_binary(b, IR_MUL, x, scale);
+    } else {
+        int64_t groups = op->opcode == IR_GROUP_NORM ? op->attrs->norm.groups : op->type->dims[1];
+        x = ir_reshape(b, x, IR_INTS(op->type->dims[0], groups, -1));
+        x = ir_build(b, IR_LAYER_NORM, &x, 1, &(union ir_attrs){.norm = {.axis = 2, .eps = op->attrs->norm.eps}});
+        x = ir_reshape(b, x, ir_shape_of(op->type));
+    }
+    for (int gain = given ? 3 : 1, i = gain; i < op->operand_count; i++)
+        x = ir_binary(b, i == gain ? IR_MUL : IR_ADD, x, ir_along_axis(b, ir_operand(op, i), axis, rank));
+    return x;
 }

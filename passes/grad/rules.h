@@ -11,6 +11,7 @@ struct grad_step {
     int index;       /* Of the operand. */
     struct ir_op *g; /* The gradient at the op's result. */
     bool wide;       /* Floats are taken as f32, and `g` is one already. */
+    struct ir_map *copies; /* The request's. */
 };
 
 /* Forward values, in the type that the rule computes in. */
@@ -35,11 +36,34 @@ struct ir_op *grad_repeat_to(struct ir_builder *b, struct ir_op *g, const struct
 /* The sum over every axis but one, as a vector. */
 struct ir_op *grad_sum_but(struct ir_builder *b, struct ir_op *g, int axis);
 
-/* Each returns NULL for an op that is not of its family. */
-struct ir_op *grad_of_elementwise(const struct grad_step *s);
-struct ir_op *grad_of_reduction(const struct grad_step *s);
-struct ir_op *grad_of_product(const struct grad_step *s);
-struct ir_op *grad_of_layout(const struct grad_step *s);
+/* Factors, or a product of them, with the zeros set apart: the rest, with 1 for each zero; how many
+ * zeros there are; and their sum, which is 0 but has a gradient. */
+struct grad_zeros {
+    struct ir_op *rest, *count, *sum;
+};
+
+struct grad_zeros grad_set_zeros_apart(struct ir_builder *b, struct ir_op *x);
+struct ir_op *grad_product_without(struct ir_builder *b, struct grad_zeros product, struct grad_zeros factor);
+
+/* The rules. Each is for the ops that grad_method_for gives it. */
+typedef struct ir_op *grad_rule(const struct grad_step *s);
+grad_rule grad_of_elementwise, grad_of_reduce, grad_of_softmax, grad_of_norm, grad_of_cumsum;
+grad_rule grad_of_matmul, grad_of_conv;
+grad_rule grad_of_reshape, grad_of_transpose, grad_of_tile, grad_of_pad, grad_of_slice, grad_of_concat;
+grad_rule grad_of_gather, grad_of_scatter;
+
+/* An op with no rule is worked out again in plainer ops, at the cursor, and those are undone. */
+typedef struct ir_op *grad_expansion(struct pass_context *cx, const struct ir_op *op);
+grad_expansion grad_expand_channel_norm, grad_expand_conv3d, grad_expand_recurrent;
+grad_expansion grad_expand_max_pool, grad_expand_separable, grad_expand_grid_sample;
+
+/* One of the two, or neither for an op that has no derivative. */
+struct grad_method {
+    grad_rule *rule;
+    grad_expansion *expansion;
+};
+
+struct grad_method grad_method_for(enum ir_opcode opcode);
 
 /* For log(softmax(x)) as one op, with respect to x. `s->op` is the log. */
 struct ir_op *grad_of_log_softmax(const struct grad_step *s);

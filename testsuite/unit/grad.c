@@ -1,5 +1,5 @@
 // RUN: %self
-/* The gradient of every op against central differences of the reference evaluator. */
+/* The first and second derivatives of every op against central differences of the reference evaluator. */
 #include "compiler/frontend/gir/gir.h"
 #include "ir/diag/render.h"
 #include "ir/eval/eval.h"
@@ -24,7 +24,7 @@ static const struct trial {
     {"maximum(a, b + 0.03) + 2 * minimum(a, b + 0.03)", {"2, 3", "3"}},
     {"select(greater(a, 0), b, -a) + select(less(a, 0), 1, b)", {"2, 3", "3"}},
     {"abs(a) + 3 * relu(a) + clip(a, min=-0.5, max=0.5)", {"12"}},
-    {"log(abs(a)) + sqrt(abs(a)) + 3 * rsqrt(abs(a))", {"8"}},
+    {"log(abs(a) + 0.5) + sqrt(abs(a) + 0.5) + 3 * rsqrt(abs(a) + 0.5)", {"8"}},
     {"tanh(a) + 3 * sigmoid(a) + 5 * silu(a) + 7 * erf(a)", {"8"}},
     {"gelu(3 * a)", {"16"}},
     {"gelu(3 * a, mode=\"tanh\")", {"16"}},
@@ -56,6 +56,34 @@ static const struct trial {
     {"concat(a, b, a, axis=1)", {"2, 1", "2, 3"}},
     {"gather(a, ids, axis=1)", {"2, 4"}},
     {"scatter_add(a, ids, b)", {"4, 2", "3, 2"}},
+    {"mod(a, 0.31 + b * b) + 3 * fmod(a, 0.31 + b * b)", {"3", ""}},
+    {"a * (floor(a) + ceil(a) + round(a) + sign(a) + floor_div(a, 2) + trunc_div(a, 2))", {"8"}},
+    {"tan(a / 2) + asin(a / 2) + 3 * acos(a / 2) + 5 * atan(a) + atanh(a / 2)", {"8"}},
+    {"sinh(a) + 3 * cosh(a) + 5 * asinh(a) + acosh(a + 3)", {"8"}},
+    {"leaky_relu(a, alpha=0.3) + prelu(a, b) + 3 * elu(a, alpha=2)", {"2, 4", "4"}},
+    {"thresholded_relu(a, alpha=0.5) + softplus(a) + 3 * softsign(a)", {"8"}},
+    {"hard_sigmoid(a, alpha=1) + hard_swish(a * 4)", {"16"}},
+    {"reduce_min(a, axes=[1]) + reduce_prod(a, axes=[1])", {"2, 3"}},
+    {"reduce_prod(a * const([[1, 0, 1], [0, 0, 1]], f32[2, 3]), axes=[1])", {"2, 3"}},
+    {"log_softmax(a, axis=0) + cumsum(a, exclusive=true)", {"3, 4"}},
+    {"batch_norm(a, b, exp(c), d, b, eps=0.1)", {"2, 3, 2", "3", "3", "3"}},
+    {"group_norm(a, b, c, groups=2, eps=0.1) + instance_norm(a, eps=0.5)", {"2, 4, 3", "4", "4"}},
+    {"max_pool(a, window=[2, 2], strides=[1, 2], pad=[1, 0, 0, 1])", {"1, 2, 2, 3"}},
+    {"avg_pool(a, window=[2, 3], pad=[1, 0, 1, 0], ceil_mode=true)", {"1, 2, 4, 4"}},
+    {"resize(a, sizes=[5, 2], mode=\"cubic\") + resize(a, sizes=[5, 2])", {"2, 3, 3"}},
+    {"resize(a, sizes=[2, 3]) * a", {"2, 3"}},
+    {"grid_sample(a, b * 1.1)", {"2, 2, 3, 4", "2, 2, 2, 2"}},
+    {"grid_sample(a, b * 1.1, mode=\"cubic\", padding=\"reflection\")", {"1, 1, 3, 4", "1, 2, 2, 2"}},
+    {"strided_slice(pad_border(a, pad=[1, 1, 2, 0]), axis=1, start=4, size=3, step=-2)", {"2, 3"}},
+    {"conv3d(a, b, c, strides=[2, 1, 1], pad=[1, 0, 0, 1, 0, 0])", {"2, 2, 3, 2, 2", "2, 2, 2, 2, 1", "2"}},
+    {"conv3d_transpose(a, b, strides=[2, 1, 2], pad=[1, 0, 0, 0, 0, 0])", {"1, 2, 2, 2, 2", "2, 1, 3, 1, 2"}},
+    {"gather_along_axis(a, ids - 1) + gather_nd(a, reshape(ids, shape=[3, 1]))", {"4"}},
+    {"gather_nd(a, reshape(ids, shape=[3, 1]), batch_dims=1)", {"3, 3, 2"}},
+    {"scatter(a, ids - 3, b, mode=\"mul\") + scatter_along_axis(a, ids, b + 0.03, mode=\"max\")", {"4", "3"}},
+    {"scatter_nd(a, slice(ids, axis=0, start=0, size=2), b)", {"3, 2, 2", "2"}},
+    {"lstm(a, b, c, d, reverse=true)", {"3, 2, 2", "8, 2", "8, 2", "8"}},
+    {"gru(a, b, c, d) + gru(a, b, c, d, reset_before=true, swap_gates=true)", {"3, 2, 1", "6, 1", "6, 2", "12"}},
+    {"rnn(a, b, b, c, d, ids)", {"2, 3, 2", "2, 2", "2", "3, 2"}},
     {"a", {"3", "2"}},
 };
 
@@ -93,7 +121,8 @@ static bool collect(void *user, const struct ir_op *op, const struct ir_tensor *
     return true;
 }
 
-static struct ir_graph *build(const struct trial *trial, int count)
+/* For the second order, y is itself a gradient. */
+static struct ir_graph *build(const struct trial *trial, int count, int order)
 {
     struct ir_text text = {0};
     ir_text_puts(&text, "graph main() {\nids = const([2, 0, 2], i32[3])\n");
@@ -101,10 +130,11 @@ static struct ir_graph *build(const struct trial *trial, int count)
         ir_text_printf(&text, "%c = input(\"%c\", f32[%s])\n", 'a' + i, 'a' + i, trial->shapes[i]);
     ir_text_printf(&text,
                    "host forward { y = %s }\n"
+                   "if %d == 2 { y = grad(sin(y / 4), 1, wrt=[a]) }\n"
                    "n = 1\n"
                    "for i in 0..len(shape(y)) { n = n * shape(y)[i] }\n"
                    "weights { dy = reshape(cos(range(size=n) * 2), shape=shape(y)) }\n",
-                   trial->expression);
+                   trial->expression, order);
     for (int i = 0; i < count; i++)
         ir_text_printf(&text, "output \"d%c\" = grad(y, dy, wrt=[%c])\n", 'a' + i, 'a' + i);
     ir_text_puts(&text, "return terms = y * dy\n}\n");
@@ -135,13 +165,13 @@ static void draw(struct run *run)
     }
 }
 
-static void check_trial(const struct trial *trial, bool *used)
+static void check_trial(const struct trial *trial, int order, bool *used)
 {
     const float step = 0x1p-8F;
     int count = 0;
     while (count < MAX_INPUTS && trial->shapes[count])
         count++;
-    struct ir_graph *graph = build(trial, count);
+    struct ir_graph *graph = build(trial, count, order);
     ir_for_each_region (region, graph)
         if (region->name && strcmp(region->name, "forward") == 0)
             ir_for_each_op (op, region)
@@ -159,7 +189,7 @@ static void check_trial(const struct trial *trial, bool *used)
             moved.inputs[i][j] -= 2 * step;
             double slope = (above - evaluate(graph, &moved)) / (2 * step);
             if (!CHECK_NEAR(exact.gradients[i][j], slope, 1e-3 * (1 + fabs(slope))))
-                fprintf(stderr, "  for %c[%d] of %s\n", 'a' + i, (int)j, trial->expression);
+                fprintf(stderr, "  for %c[%d] of %s, order %d\n", 'a' + i, (int)j, trial->expression, order);
         }
     }
     ir_graph_destroy(graph);
@@ -167,11 +197,19 @@ static void check_trial(const struct trial *trial, bool *used)
 
 int main(void)
 {
-    bool used[UINT8_MAX] = {[IR_OUTPUT] = true, [IR_EQUAL] = true}; /* Neither has a gradient. */
+    // clang-format off
+    bool used[UINT8_MAX] = { /* These have no gradient. */
+        [IR_OUTPUT] = true, [IR_EQUAL] = true, [IR_NOT_EQUAL] = true, [IR_GREATER_EQUAL] = true,
+        [IR_LESS_EQUAL] = true, [IR_LOGICAL_AND] = true, [IR_LOGICAL_OR] = true,
+        [IR_LOGICAL_XOR] = true, [IR_LOGICAL_NOT] = true, [IR_ARGMAX] = true, [IR_ARGMIN] = true,
+        [IR_ARG_TOP_K] = true, [IR_ARGMAX_POOL] = true,
+    };
+    // clang-format on
     for (size_t i = 0; i < IR_COUNT_OF(trials); i++)
-        check_trial(&trials[i], used);
+        for (int order = 1; order <= 2; order++)
+            check_trial(&trials[i], order, used);
     const unsigned exempt = IR_OP_SOURCE | IR_OP_DERIVED_ONLY | IR_OP_PORT | IR_OP_GLUE;
-    for (int i = 0; i < IR_FLOOR_DIV; i++)
+    for (int i = 0; i < ir_opcode_count; i++)
         if (!ir_opcode_is((enum ir_opcode)i, exempt) && !CHECK(used[i]))
             fprintf(stderr, "  no trial has '%s'\n", ir_op_table[i].name);
     return check_status();

@@ -126,6 +126,7 @@ static void elaborate(struct gir_unit *unit, const struct gir_node *node, struct
     free(e.arguments.items);
     free(e.operands.items);
     ir_map_fini(&e.scalars);
+    ir_map_fini(&e.grad_copies);
 }
 
 static void elaborate_chosen(struct gir_unit *unit, const struct ir_map *graphs,

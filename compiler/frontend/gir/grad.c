@@ -50,7 +50,7 @@ struct gir_value gir_grad(struct gir_elaborator *e, const struct gir_node *call,
                           const struct gir_argument *arguments)
 {
     struct ir_builder *b = &e->builder;
-    struct grad_request request = {.confined = e->block != NULL};
+    struct grad_request request = {.confined = e->block != NULL, .copies = &e->grad_copies};
     b->loc = gir_loc(e, call);
     if (!expect_floats(e, arguments[0], "'y'"))
         return GIR_ERROR;
