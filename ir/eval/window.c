@@ -1,7 +1,7 @@
 #include "ir/eval/window.h"
 
 struct ir_windows ir_windows_of(const struct ir_op *op, const struct ir_type *x,
-                              const struct ir_type *w)
+                                const struct ir_type *w)
 {
     const union ir_attrs *attrs = op->attrs;
     const int64_t *strides = w ? attrs->conv.strides.at : attrs->pool.strides.at;

@@ -22,7 +22,7 @@ struct ir_range {
 
 /* `w` is a conv's weight, and NULL for a pool. */
 struct ir_windows ir_windows_of(const struct ir_op *op, const struct ir_type *x,
-                              const struct ir_type *w);
+                                const struct ir_type *w);
 
 /* The i below `count` for which start + i * step is from 0 to size - 1. */
 static inline struct ir_range ir_range_inside(int64_t start, int64_t step, int64_t count,

@@ -15,13 +15,24 @@ void ir_explain_refusal(struct ir_inference *in, const char *format, ...)
     ir_text_fini(&reason);
 }
 
+/* The advice must not lead to a cast that loses the numbers. */
+static const char *what_to_cast(enum ir_dtype a, enum ir_dtype b)
+{
+    if (a == IR_BOOL || b == IR_BOOL)
+        return "the bool";
+    if (a != IR_I32 && b != IR_I32)
+        return "one";
+    return a == IR_F32 || b == IR_F32 ? "the i32" : "both to f32";
+}
+
 bool ir_need_one_dtype(struct ir_inference *in, int first)
 {
     const struct ir_type *model = ir_given(in, first);
     for (int i = first + 1; i < in->operand_count; i++)
         if (ir_given(in, i)->dtype != model->dtype)
-            return ir_refuse(in, "cannot mix %s and %s; convert one with 'cast'",
-                             ir_spell_type(model).text, ir_spell_type(ir_given(in, i)).text);
+            return ir_refuse(in, "cannot mix %s and %s; convert %s with 'cast'",
+                             ir_spell_type(model).text, ir_spell_type(ir_given(in, i)).text,
+                             what_to_cast(model->dtype, ir_given(in, i)->dtype));
     return true;
 }
 

@@ -99,7 +99,8 @@ static struct ir_op *plus_one(struct ir_builder *b, struct ir_op *x)
 }
 
 /* g where x is positive, and else g times a slope. */
-static struct ir_op *bent(struct ir_builder *b, struct ir_op *g, struct ir_op *x, struct ir_op *slope)
+static struct ir_op *bent(struct ir_builder *b, struct ir_op *g, struct ir_op *x,
+                          struct ir_op *slope)
 {
     return ir_select(b, ir_with_number(b, IR_GREATER, x, 0), g, times(b, g, slope));
 }
@@ -199,7 +200,8 @@ static struct ir_op *of_any(const struct grad_step *s)
         if (s->index == 0)
             return g;
         x = grad_operand(s, 0);
-        y = ir_binary(b, s->op->opcode == IR_MOD ? IR_FLOOR_DIV : IR_TRUNC_DIV, x, grad_operand(s, 1));
+        y = ir_binary(b, s->op->opcode == IR_MOD ? IR_FLOOR_DIV : IR_TRUNC_DIV, x,
+                      grad_operand(s, 1));
         return ir_unary(b, IR_NEG, times(b, g, y));
     case IR_TAN:
         y = grad_forward(s, s->op);
@@ -221,12 +223,14 @@ static struct ir_op *of_any(const struct grad_step *s)
         return times(b, g, ir_unary(b, IR_RSQRT, plus_one(b, times(b, x, x))));
     case IR_ACOSH:
         x = grad_operand(s, 0);
-        return times(b, g, ir_unary(b, IR_RSQRT, times(b, ir_with_number(b, IR_SUB, x, 1), plus_one(b, x))));
+        return times(
+            b, g, ir_unary(b, IR_RSQRT, times(b, ir_with_number(b, IR_SUB, x, 1), plus_one(b, x))));
     case IR_ATANH:
         x = grad_operand(s, 0);
         return over(b, g, times(b, one_less(b, x), plus_one(b, x)));
     case IR_LEAKY_RELU:
-        return bent(b, g, grad_operand(s, 0), ir_scalar(b, g->type->dtype, s->op->attrs->activation.alpha));
+        return bent(b, g, grad_operand(s, 0),
+                    ir_scalar(b, g->type->dtype, s->op->attrs->activation.alpha));
     case IR_PRELU:
         x = grad_operand(s, 0);
         if (s->index == 0)
@@ -238,7 +242,8 @@ static struct ir_op *of_any(const struct grad_step *s)
         return bent(b, g, x, ir_with_number(b, IR_MUL, y, s->op->attrs->activation.alpha));
     case IR_THRESHOLDED_RELU:
         x = grad_operand(s, 0);
-        return kept_where(b, ir_with_number(b, IR_LESS, x, s->op->attrs->activation.alpha), false, g);
+        return kept_where(b, ir_with_number(b, IR_LESS, x, s->op->attrs->activation.alpha), false,
+                          g);
     case IR_SOFTPLUS:
         return times(b, g, ir_unary(b, IR_SIGMOID, grad_operand(s, 0)));
     case IR_SOFTSIGN:

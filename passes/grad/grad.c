@@ -168,9 +168,13 @@ static void share_with_operand(struct backward_pass *pass, struct ir_op *op, int
                                struct ir_op *g)
 {
     struct ir_op *value = ir_operand(op, index);
-    struct grad_step step = {&pass->cx, pass->cx.b,
-                             op,        index,
-                             g,         pass->weights_on_host && adjoint_of(pass, value)->fixed, pass->request->copies};
+    struct grad_step step = {&pass->cx,
+                             pass->cx.b,
+                             op,
+                             index,
+                             g,
+                             pass->weights_on_host && adjoint_of(pass, value)->fixed,
+                             pass->request->copies};
     if (step.wide) {
         enter_host(pass);
         step.g = ir_cast(step.b, g, IR_F32);
@@ -186,7 +190,8 @@ static void share_with_operand(struct backward_pass *pass, struct ir_op *op, int
 
 static void undo(struct backward_pass *pass, struct ir_op *op);
 
-static void undo_expansion(struct backward_pass *pass, struct ir_op *op, grad_expansion *expand, struct ir_op *g)
+static void undo_expansion(struct backward_pass *pass, struct ir_op *op, grad_expansion *expand,
+                           struct ir_op *g)
 {
     enter_for(pass, op);
     struct ir_graph *graph = pass->cx.graph;

@@ -92,8 +92,8 @@ static struct ir_op *of_conv_weight(const struct grad_step *s, struct ir_op *x, 
         struct ir_op *rows =
             ir_strided_slice(b, x, 2, i * dilations[0], out->dims[2], attrs->conv.strides.at[0]);
         for (int64_t j = 0; j < width; j++) {
-            struct ir_op *met =
-                ir_strided_slice(b, rows, 3, j * dilations[1], out->dims[3], attrs->conv.strides.at[1]);
+            struct ir_op *met = ir_strided_slice(b, rows, 3, j * dilations[1], out->dims[3],
+                                                 attrs->conv.strides.at[1]);
             struct ir_op *tap =
                 ir_matmul(b, g, by_channel(b, met, attrs->conv.groups), false, true);
             taps[i * width + j] = ir_reshape(b, tap, IR_INTS(w->dims[0], w->dims[1], 1, 1));
@@ -106,7 +106,8 @@ struct ir_op *grad_of_matmul(const struct grad_step *s)
 {
     if (s->op->opcode == IR_MATMUL)
         return of_matmul(s, s->op->attrs->matmul.transpose_x, s->op->attrs->matmul.transpose_y);
-    return s->index == 2 ? grad_sum_but(s->b, s->g, s->op->type->rank - 1) : of_matmul(s, false, true);
+    return s->index == 2 ? grad_sum_but(s->b, s->g, s->op->type->rank - 1)
+                         : of_matmul(s, false, true);
 }
 
 struct ir_op *grad_of_conv(const struct grad_step *s)
@@ -123,29 +124,36 @@ struct ir_op *grad_of_conv(const struct grad_step *s)
 }
 
 /* A conv of each plane of [N, D, C, H, W] with one plane of the weight. */
-static struct ir_op *conv_planes(struct ir_builder *b, const struct ir_op *op, struct ir_op *x, int64_t tap)
+static struct ir_op *conv_planes(struct ir_builder *b, const struct ir_op *op, struct ir_op *x,
+                                 int64_t tap)
 {
     const int64_t *in = x->type->dims, *out = op->type->dims;
     struct ir_op *w = ir_operand(op, 1);
     const int64_t *dims = w->type->dims;
     if (w->type->rank > 2)
         w = ir_reshape(b, ir_slice(b, w, 2, tap, 1), IR_INTS(dims[0], dims[1], dims[3], dims[4]));
-    const int64_t *strides = op->attrs->conv.strides.at, *pad = op->attrs->conv.pad.at, *dilations = op->attrs->conv.dilations.at;
-    struct ir_conv_options options = {op->opcode == IR_CONV3D_TRANSPOSE, IR_INTS(strides[1], strides[2]),
-                                      IR_INTS(pad[2], pad[3], pad[4], pad[5]), IR_INTS(dilations[1], dilations[2]),
-                                      .groups = op->attrs->conv.groups};
-    struct ir_op *y = ir_conv(b, ir_reshape(b, x, IR_INTS(-1, in[2], in[3], in[4])), w, NULL, &options);
+    const int64_t *strides = op->attrs->conv.strides.at, *pad = op->attrs->conv.pad.at,
+                  *dilations = op->attrs->conv.dilations.at;
+    struct ir_conv_options options = {
+        op->opcode == IR_CONV3D_TRANSPOSE, IR_INTS(strides[1], strides[2]),
+        IR_INTS(pad[2], pad[3], pad[4], pad[5]), IR_INTS(dilations[1], dilations[2]),
+        .groups = op->attrs->conv.groups};
+    struct ir_op *y =
+        ir_conv(b, ir_reshape(b, x, IR_INTS(-1, in[2], in[3], in[4])), w, NULL, &options);
     return ir_reshape(b, y, IR_INTS(in[0], in[1], out[1], out[3], out[4]));
 }
 
-/* Puts the planes of [N, D, C, H, W] `stride` apart from `start` on, among `depth` planes of zeros. */
-static struct ir_op *spread_planes(struct ir_builder *b, struct ir_op *x, int64_t start, int64_t stride, int64_t depth)
+/* Puts the planes of [N, D, C, H, W] `stride` apart from `start` on, among `depth` planes of zeros.
+ */
+static struct ir_op *spread_planes(struct ir_builder *b, struct ir_op *x, int64_t start,
+                                   int64_t stride, int64_t depth)
 {
     struct ir_ints shape = ir_shape_of(x->type);
     int64_t length = (shape.at[1] - 1) * stride + 1;
     x = ir_pad(b, ir_reshape(b, x, IR_INTS(shape.at[0], shape.at[1], 1, -1)), 2, 0, stride - 1, 0);
     shape.at[1] *= stride;
-    return ir_pad(b, ir_slice(b, ir_reshape(b, x, shape), 1, 0, length), 1, start, depth - start - length, 0);
+    return ir_pad(b, ir_slice(b, ir_reshape(b, x, shape), 1, 0, length), 1, start,
+                  depth - start - length, 0);
 }
 
 struct ir_op *grad_expand_conv3d(struct pass_context *cx, const struct ir_op *op)
@@ -160,10 +168,14 @@ struct ir_op *grad_expand_conv3d(struct pass_context *cx, const struct ir_op *op
         x = ir_pad(b, x, 1, pad[0], pad[1], 0);
     for (int64_t tap = 0; tap < (w->rank > 2 ? w->dims[2] : 1) && sum != b->graph->poison; tap++) {
         int64_t start = tap * op->attrs->conv.dilations.at[0];
-        struct ir_op *y = transposed ? spread_planes(b, conv_planes(b, op, x, tap), start, stride, pad[0] + depth + pad[1])
-                                     : conv_planes(b, op, ir_strided_slice(b, x, 1, start, depth, stride), tap);
+        struct ir_op *y =
+            transposed ? spread_planes(b, conv_planes(b, op, x, tap), start, stride,
+                                       pad[0] + depth + pad[1])
+                       : conv_planes(b, op, ir_strided_slice(b, x, 1, start, depth, stride), tap);
         sum = sum ? ir_binary(b, IR_ADD, sum, y) : y;
     }
     sum = ir_swap_axes(b, ir_slice(b, sum, 1, transposed ? pad[0] : 0, depth), 1, 2);
-    return op->operand_count > 2 ? ir_binary(b, IR_ADD, sum, ir_along_axis(b, ir_operand(op, 2), 1, 5)) : sum;
+    return op->operand_count > 2
+               ? ir_binary(b, IR_ADD, sum, ir_along_axis(b, ir_operand(op, 2), 1, 5))
+               : sum;
 }

@@ -55,7 +55,8 @@ struct grad_zeros grad_set_zeros_apart(struct ir_builder *b, struct ir_op *x)
     return zeros;
 }
 
-struct ir_op *grad_product_without(struct ir_builder *b, struct grad_zeros product, struct grad_zeros factor)
+struct ir_op *grad_product_without(struct ir_builder *b, struct grad_zeros product,
+                                   struct grad_zeros factor)
 {
     struct ir_op *count = ir_binary(b, IR_SUB, product.count, factor.count);
     struct ir_op *zeros = ir_binary(b, IR_SUB, product.sum, factor.sum);
@@ -74,7 +75,8 @@ struct ir_op *grad_of_reduce(const struct grad_step *s)
     struct ir_op *g = ir_reshape(b, s->g, kept);
     if (s->op->opcode == IR_REDUCE_PROD) {
         struct grad_zeros zeros = grad_set_zeros_apart(b, grad_operand(s, 0)), all;
-        all.rest = ir_binary(b, IR_MUL, g, ir_reduce_over(b, IR_REDUCE_PROD, zeros.rest, axes, true));
+        all.rest =
+            ir_binary(b, IR_MUL, g, ir_reduce_over(b, IR_REDUCE_PROD, zeros.rest, axes, true));
         all.count = sum_over(b, zeros.count, axes);
         all.sum = sum_over(b, zeros.sum, axes);
         return grad_product_without(b, all, zeros);
@@ -159,17 +161,21 @@ struct ir_op *grad_expand_channel_norm(struct pass_context *cx, const struct ir_
     struct ir_op *x = ir_operand(op, 0);
     if (given) {
         /* In f32, since eps may be too small for f16. */
-        struct ir_op *scale = ir_with_number(b, IR_ADD, ir_cast(b, ir_operand(op, 2), IR_F32), op->attrs->norm.eps);
-        scale = ir_along_axis(b, ir_cast(b, ir_unary(b, IR_RSQRT, scale), op->type->dtype), axis, rank);
+        struct ir_op *scale =
+            ir_with_number(b, IR_ADD, ir_cast(b, ir_operand(op, 2), IR_F32), op->attrs->norm.eps);
+        scale =
+            ir_along_axis(b, ir_cast(b, ir_unary(b, IR_RSQRT, scale), op->type->dtype), axis, rank);
         x = ir_binary(b, IR_SUB, x, ir_along_axis(b, ir_operand(op, 1), axis, rank));
         x = ir_binary(b, IR_MUL, x, scale);
     } else {
         int64_t groups = op->opcode == IR_GROUP_NORM ? op->attrs->norm.groups : op->type->dims[1];
         x = ir_reshape(b, x, IR_INTS(op->type->dims[0], groups, -1));
-        x = ir_build(b, IR_LAYER_NORM, &x, 1, &(union ir_attrs){.norm = {.axis = 2, .eps = op->attrs->norm.eps}});
+        x = ir_build(b, IR_LAYER_NORM, &x, 1,
+                     &(union ir_attrs){.norm = {.axis = 2, .eps = op->attrs->norm.eps}});
         x = ir_reshape(b, x, ir_shape_of(op->type));
     }
     for (int gain = given ? 3 : 1, i = gain; i < op->operand_count; i++)
-        x = ir_binary(b, i == gain ? IR_MUL : IR_ADD, x, ir_along_axis(b, ir_operand(op, i), axis, rank));
+        x = ir_binary(b, i == gain ? IR_MUL : IR_ADD, x,
+                      ir_along_axis(b, ir_operand(op, i), axis, rank));
     return x;
 }

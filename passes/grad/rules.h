@@ -8,9 +8,9 @@ struct grad_step {
     struct pass_context *cx;
     struct ir_builder *b;
     struct ir_op *op;
-    int index;       /* Of the operand. */
-    struct ir_op *g; /* The gradient at the op's result. */
-    bool wide;       /* Floats are taken as f32, and `g` is one already. */
+    int index;             /* Of the operand. */
+    struct ir_op *g;       /* The gradient at the op's result. */
+    bool wide;             /* Floats are taken as f32, and `g` is one already. */
     struct ir_map *copies; /* The request's. */
 };
 
@@ -43,13 +43,15 @@ struct grad_zeros {
 };
 
 struct grad_zeros grad_set_zeros_apart(struct ir_builder *b, struct ir_op *x);
-struct ir_op *grad_product_without(struct ir_builder *b, struct grad_zeros product, struct grad_zeros factor);
+struct ir_op *grad_product_without(struct ir_builder *b, struct grad_zeros product,
+                                   struct grad_zeros factor);
 
 /* The rules. Each is for the ops that grad_method_for gives it. */
 typedef struct ir_op *grad_rule(const struct grad_step *s);
 grad_rule grad_of_elementwise, grad_of_reduce, grad_of_softmax, grad_of_norm, grad_of_cumsum;
 grad_rule grad_of_matmul, grad_of_conv;
-grad_rule grad_of_reshape, grad_of_transpose, grad_of_tile, grad_of_pad, grad_of_slice, grad_of_concat;
+grad_rule grad_of_reshape, grad_of_transpose, grad_of_tile, grad_of_pad, grad_of_slice,
+    grad_of_concat;
 grad_rule grad_of_gather, grad_of_scatter;
 
 /* An op with no rule is worked out again in plainer ops, at the cursor, and those are undone. */

@@ -10,7 +10,8 @@
 /* Up to this size the weights of an axis are a matrix, so that the engine can apply them. */
 enum { MAX_MATRIX_ELEMENTS = 1 << 18 };
 
-static struct ir_op *gather(struct ir_builder *b, enum ir_opcode opcode, struct ir_op *x, struct ir_op *ids, int axis)
+static struct ir_op *gather(struct ir_builder *b, enum ir_opcode opcode, struct ir_op *x,
+                            struct ir_op *ids, int axis)
 {
     return ir_build(b, opcode, (struct ir_op *[]){x, ids}, 2, &(union ir_attrs){.gather = {axis}});
 }
@@ -21,7 +22,8 @@ struct ir_op *grad_expand_max_pool(struct pass_context *cx, const struct ir_op *
     struct ir_op *x = ir_operand(op, 0);
     struct ir_ints flat = IR_INTS(op->type->dims[0], op->type->dims[1], -1);
     struct ir_op *ids = ir_reshape(b, ir_build(b, IR_ARGMAX_POOL, &x, 1, op->attrs), flat);
-    return ir_reshape(b, gather(b, IR_GATHER_ALONG_AXIS, ir_reshape(b, x, flat), ids, 2), ir_shape_of(op->type));
+    return ir_reshape(b, gather(b, IR_GATHER_ALONG_AXIS, ir_reshape(b, x, flat), ids, 2),
+                      ir_shape_of(op->type));
 }
 
 static struct ir_op *floats(struct pass_context *cx, struct ir_type type, const float *values)
@@ -34,13 +36,19 @@ static struct ir_op *floats(struct pass_context *cx, struct ir_type type, const 
 }
 
 /* Along the middle axis of three. */
-static struct ir_op *apply_taps(struct pass_context *cx, struct ir_op *x, const struct ir_taps *taps)
+static struct ir_op *apply_taps(struct pass_context *cx, struct ir_op *x,
+                                const struct ir_taps *taps)
 {
     struct ir_builder *b = cx->b;
     int64_t size = x->type->dims[1];
     if (size * taps->count > MAX_MATRIX_ELEMENTS) {
-        x = gather(b, IR_GATHER, x, ir_constant(b, &(struct ir_type){IR_I32, 2, {taps->count, taps->width}}, taps->indices), 1);
-        x = ir_binary(b, IR_MUL, x, floats(cx, (struct ir_type){x->type->dtype, 3, {taps->count, taps->width, 1}}, taps->weights));
+        x = gather(
+            b, IR_GATHER, x,
+            ir_constant(b, &(struct ir_type){IR_I32, 2, {taps->count, taps->width}}, taps->indices),
+            1);
+        x = ir_binary(b, IR_MUL, x,
+                      floats(cx, (struct ir_type){x->type->dtype, 3, {taps->count, taps->width, 1}},
+                             taps->weights));
         return ir_reduce(b, IR_REDUCE_SUM, x, 2);
     }
     float *weights = pass_alloc(cx, (size_t)(size * taps->count), sizeof *weights);
@@ -48,7 +56,8 @@ static struct ir_op *apply_taps(struct pass_context *cx, struct ir_op *x, const 
         return b->graph->poison;
     for (int64_t i = 0; i < taps->count * taps->width; i++)
         weights[i / taps->width * size + taps->indices[i]] += taps->weights[i];
-    struct ir_op *matrix = floats(cx, (struct ir_type){x->type->dtype, 2, {taps->count, size}}, weights);
+    struct ir_op *matrix =
+        floats(cx, (struct ir_type){x->type->dtype, 2, {taps->count, size}}, weights);
     if (x->type->dims[2] > 1)
         return ir_matmul(b, matrix, x, false, false);
     return ir_matmul(b, ir_reshape(b, x, IR_INTS(-1, size)), matrix, false, true);
@@ -60,7 +69,8 @@ static void set_mean_taps(const struct ir_window_axis *a, bool count_pad, struct
         struct ir_range met = ir_window_taps(a, place);
         for (int64_t tap = met.first; tap < met.end; tap++) {
             taps->indices[place * a->taps + tap] = (int32_t)ir_window_index(a, place, tap);
-            taps->weights[place * a->taps + tap] = 1 / (float)ir_window_counted(a, place, count_pad);
+            taps->weights[place * a->taps + tap] =
+                1 / (float)ir_window_counted(a, place, count_pad);
         }
     }
 }
@@ -73,8 +83,11 @@ static bool find_taps(const struct ir_op *op, int axis, struct ir_taps *taps)
     struct ir_error err;
     *taps = (struct ir_taps){op->type->dims[axis], 1, .is_identity = true};
     if (op->opcode == IR_RESIZE)
-        return axis < x->rank - 2 || ir_resize_taps(attrs, axis - (x->rank - 2), x->dims[axis], taps, &err);
-    if (op->opcode == IR_AVG_POOL ? axis < 2 : op->opcode == IR_STRIDED_SLICE ? axis != attrs->strided_slice.axis : x->dims[axis] == taps->count)
+        return axis < x->rank - 2 ||
+               ir_resize_taps(attrs, axis - (x->rank - 2), x->dims[axis], taps, &err);
+    if (op->opcode == IR_AVG_POOL        ? axis < 2
+        : op->opcode == IR_STRIDED_SLICE ? axis != attrs->strided_slice.axis
+                                         : x->dims[axis] == taps->count)
         return true;
 
     taps->is_identity = false;
@@ -90,8 +103,10 @@ static bool find_taps(const struct ir_op *op, int axis, struct ir_taps *taps)
     }
     for (int64_t i = 0; i < taps->count; i++) {
         taps->weights[i] = 1;
-        taps->indices[i] = (int32_t)(op->opcode == IR_PAD_BORDER ? ir_border_source(attrs, axis, x->dims[axis], i)
-                                                                 : attrs->strided_slice.start + i * attrs->strided_slice.step);
+        taps->indices[i] =
+            (int32_t)(op->opcode == IR_PAD_BORDER
+                          ? ir_border_source(attrs, axis, x->dims[axis], i)
+                          : attrs->strided_slice.start + i * attrs->strided_slice.step);
     }
     return true;
 }
@@ -106,20 +121,26 @@ struct ir_op *grad_expand_separable(struct pass_context *cx, const struct ir_op 
         if (!find_taps(op, axis, &taps))
             pass_out_of_memory(cx);
         else if (!taps.is_identity)
-            x = apply_taps(cx, ir_reshape(cx->b, x, IR_INTS(ir_type_span(op->type, 0, axis), before->dims[axis], -1)), &taps);
+            x = apply_taps(
+                cx,
+                ir_reshape(cx->b, x,
+                           IR_INTS(ir_type_span(op->type, 0, axis), before->dims[axis], -1)),
+                &taps);
         ir_taps_fini(&taps);
     }
     return ir_reshape(cx->b, x, ir_shape_of(op->type));
 }
 
-static struct ir_op *bring_inside(struct ir_builder *b, const union ir_attrs *attrs, struct ir_op *place, double size)
+static struct ir_op *bring_inside(struct ir_builder *b, const union ir_attrs *attrs,
+                                  struct ir_op *place, double size)
 {
     if (attrs->grid_sample.padding == IR_GRID_ZEROS)
         return place;
     double low = attrs->grid_sample.align_corners ? 0 : -0.5, span = size - 1 - 2 * low;
     if (attrs->grid_sample.padding == IR_GRID_REFLECTION && span > 0) {
         place = ir_with_number(b, IR_MOD, ir_with_number(b, IR_SUB, place, low), 2 * span);
-        place = ir_affine(b, ir_unary(b, IR_ABS, ir_with_number(b, IR_SUB, place, span)), -1, low + span);
+        place = ir_affine(b, ir_unary(b, IR_ABS, ir_with_number(b, IR_SUB, place, span)), -1,
+                          low + span);
     }
     return ir_clip(b, place, 0, size - 1);
 }
@@ -128,7 +149,8 @@ static struct ir_op *bring_inside(struct ir_builder *b, const union ir_attrs *at
 static struct ir_op *cubic_weight(struct ir_builder *b, struct ir_op *d)
 {
     struct ir_op *square = ir_binary(b, IR_MUL, d, d);
-    struct ir_op *near = ir_affine(b, ir_binary(b, IR_MUL, ir_affine(b, d, 1.25, -2.25), square), 1, 1);
+    struct ir_op *near =
+        ir_affine(b, ir_binary(b, IR_MUL, ir_affine(b, d, 1.25, -2.25), square), 1, 1);
     struct ir_op *far = ir_binary(b, IR_MUL, ir_affine(b, d, -0.75, 3.75), square);
     far = ir_binary(b, IR_ADD, far, ir_affine(b, d, -6, 3));
     return ir_select(b, ir_with_number(b, IR_GREATER, d, 1), far, near);
@@ -139,26 +161,31 @@ struct samples {
 };
 
 /* From f32 coordinates of [points, 1, 1] to the elements that they mix, as [points, 1, taps]. */
-static struct samples sample_axis(struct ir_builder *b, const union ir_attrs *attrs, struct ir_op *coordinate, double size)
+static struct samples sample_axis(struct ir_builder *b, const union ir_attrs *attrs,
+                                  struct ir_op *coordinate, double size)
 {
     static const float offsets[] = {-1, 0, 1, 2};
     int mode = attrs->grid_sample.mode;
-    struct ir_op *place = ir_affine(b, coordinate, (size - attrs->grid_sample.align_corners) / 2, (size - 1) / 2);
+    struct ir_op *place =
+        ir_affine(b, coordinate, (size - attrs->grid_sample.align_corners) / 2, (size - 1) / 2);
     if (mode != IR_BICUBIC)
         place = bring_inside(b, attrs, place, size);
-    struct ir_op *index = ir_unary(b, mode == IR_NEAREST ? IR_ROUND : IR_FLOOR, place), *weights = ir_scalar(b, IR_F32, 1);
+    struct ir_op *index = ir_unary(b, mode == IR_NEAREST ? IR_ROUND : IR_FLOOR, place),
+                 *weights = ir_scalar(b, IR_F32, 1);
     if (mode != IR_NEAREST) {
         struct ir_type row = {IR_F32, 1, {mode == IR_BICUBIC ? 4 : 2}};
         index = ir_binary(b, IR_ADD, index, ir_constant(b, &row, offsets + (mode == IR_BILINEAR)));
         /* The distance, with the slope that it has just past a whole place. */
-        struct ir_op *d = ir_binary(b, IR_SUB, index, place), *ahead = ir_with_number(b, IR_GREATER, d, 0);
+        struct ir_op *d = ir_binary(b, IR_SUB, index, place),
+                     *ahead = ir_with_number(b, IR_GREATER, d, 0);
         d = ir_select(b, ahead, d, ir_unary(b, IR_NEG, d));
         weights = mode == IR_BICUBIC ? cubic_weight(b, d) : ir_affine(b, d, -1, 1);
     }
     if (mode == IR_BICUBIC)
         index = bring_inside(b, attrs, index, size);
     struct ir_op *held = ir_clip(b, index, 0, size - 1);
-    weights = ir_binary(b, IR_MUL, weights, ir_cast(b, ir_binary(b, IR_EQUAL, held, index), IR_F32));
+    weights =
+        ir_binary(b, IR_MUL, weights, ir_cast(b, ir_binary(b, IR_EQUAL, held, index), IR_F32));
     return (struct samples){ir_cast(b, held, IR_I32), weights};
 }
 
@@ -173,7 +200,8 @@ struct ir_op *grad_expand_grid_sample(struct pass_context *cx, const struct ir_o
     struct samples all = {0};
     for (int axis = 0; axis < axes; axis++) {
         double size = (double)dims[2 + axis];
-        struct samples next = sample_axis(b, op->attrs, ir_slice(b, grid, 2, axes - 1 - axis, 1), size);
+        struct samples next =
+            sample_axis(b, op->attrs, ir_slice(b, grid, 2, axes - 1 - axis, 1), size);
         if (axis > 0) {
             next.ids = ir_binary(b, IR_ADD, ir_with_number(b, IR_MUL, all.ids, size), next.ids);
             next.weights = ir_binary(b, IR_MUL, all.weights, next.weights);
@@ -185,6 +213,8 @@ struct ir_op *grad_expand_grid_sample(struct pass_context *cx, const struct ir_o
     ids = ir_broadcast_to(b, ids, IR_INTS(dims[0], dims[1], ir_row_length(ids->type)));
     x = gather(b, IR_GATHER_ALONG_AXIS, ir_reshape(b, x, IR_INTS(dims[0], dims[1], -1)), ids, 2);
     x = ir_reshape(b, x, IR_INTS(dims[0], dims[1], points, -1));
-    struct ir_op *weights = ir_reshape(b, ir_cast(b, all.weights, op->type->dtype), IR_INTS(dims[0], 1, points, -1));
-    return ir_reshape(b, ir_reduce(b, IR_REDUCE_SUM, ir_binary(b, IR_MUL, x, weights), 3), ir_shape_of(op->type));
+    struct ir_op *weights =
+        ir_reshape(b, ir_cast(b, all.weights, op->type->dtype), IR_INTS(dims[0], 1, points, -1));
+    return ir_reshape(b, ir_reduce(b, IR_REDUCE_SUM, ir_binary(b, IR_MUL, x, weights), 3),
+                      ir_shape_of(op->type));
 }

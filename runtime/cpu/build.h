@@ -39,6 +39,16 @@ struct cpu_view cpu_reshape(struct cpu_builder *b, struct cpu_view x, struct cpu
 /* The same elements one after another in memory, copied only if they are not. */
 struct cpu_view cpu_dense(struct cpu_builder *b, struct cpu_view x);
 
+/* `size` indices of an axis, `step` apart. */
+static inline struct cpu_view cpu_view_stride(struct cpu_view x, int axis, int64_t start,
+                                              int64_t size, int64_t step)
+{
+    int64_t unit = x.strides.at[axis];
+    x.offset += start * unit;
+    cpu_view_set_axis(&x, axis, size, size > 1 ? unit * step : 0);
+    return x;
+}
+
 /* Gives the views the same sizes on the axes before `end`. */
 void cpu_broadcast(struct cpu_view *views, int count, int end);
 

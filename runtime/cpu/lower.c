@@ -1,7 +1,8 @@
-/* Lowers the ops that move and reduce, and hands on the others. */
+/* Lowers the ops that move elements, and hands on the others. */
 #include "runtime/cpu/lower.h"
 
-#include <float.h>
+#include "ir/op_labels.h"
+#include "runtime/cpu/recurrent.h"
 
 struct cpu_view cpu_lower_data(struct cpu_builder *b, const struct ir_type *type, const void *data,
                                bool may_borrow)
@@ -86,46 +87,13 @@ static struct cpu_view lower_lookup(struct cpu_builder *b, const struct ir_op *o
     return cpu_reshape(b, cpu_view_of(node), cpu_shape_of(op));
 }
 
-static struct cpu_view mean(struct cpu_builder *b, struct cpu_view x, int axis)
+static struct cpu_view lower_strided_slice(struct cpu_builder *b, const struct ir_op *op,
+                                           struct cpu_view x)
 {
-    return cpu_with_number(b, CPU_DIV, cpu_fold(b, CPU_ADD, x, axis), (double)x.dims.at[axis]);
-}
-
-static struct cpu_view lower_reduce(struct cpu_builder *b, const struct ir_op *op,
-                                    struct cpu_view x)
-{
-    const struct ir_ints *axes = &op->attrs->reduce.axes;
-    enum cpu_function function =
-        cpu_function_for(op->opcode == IR_REDUCE_MAX ? IR_MAXIMUM : IR_ADD, op->type->dtype);
-    for (int i = axes->count - 1; i >= 0; i--) {
-        int axis = cpu_axis_of(ir_operand(op, 0), axes->at[i]);
-        x = op->opcode == IR_REDUCE_MEAN ? mean(b, x, axis) : cpu_fold(b, function, x, axis);
-    }
-    return cpu_reshape(b, x, cpu_shape_of(op));
-}
-
-static struct cpu_view lower_softmax(struct cpu_builder *b, struct cpu_view x, int axis)
-{
-    x = cpu_with_number(b, CPU_MAXIMUM, x, -FLT_MAX); /* Makes a row of -inf uniform. */
-    x = cpu_unary(b, CPU_EXP, cpu_binary(b, CPU_SUB, x, cpu_fold(b, CPU_MAXIMUM, x, axis)));
-    return cpu_binary(b, CPU_DIV, x, cpu_fold(b, CPU_ADD, x, axis));
-}
-
-static struct cpu_view lower_norm(struct cpu_builder *b, const struct ir_op *op, struct cpu_view x)
-{
-    int axis = cpu_axis_of(op, op->attrs->norm.axis);
-    if (op->opcode == IR_LAYER_NORM)
-        x = cpu_binary(b, CPU_SUB, x, mean(b, x, axis));
-    struct cpu_view power = mean(b, cpu_binary(b, CPU_MUL, x, x), axis);
-    power = cpu_with_number(b, CPU_ADD, power, op->attrs->norm.eps);
-    x = cpu_binary(b, CPU_MUL, x, cpu_unary(b, CPU_RSQRT, power));
-
-    struct cpu_shape along = CPU_SHAPE(1);
-    along.at[axis] = x.dims.at[axis];
-    for (int i = 1; i < op->operand_count; i++)
-        x = cpu_binary(b, i == 1 ? CPU_MUL : CPU_ADD, x,
-                       cpu_reshape(b, cpu_operand(b, op, i), along));
-    return x;
+    int64_t step = op->attrs->strided_slice.step;
+    x = cpu_view_stride(x, cpu_axis_of(op, op->attrs->strided_slice.axis),
+                        op->attrs->strided_slice.start, op->attrs->strided_slice.size, step);
+    return step > 0 ? x : cpu_unary(b, CPU_COPY, x); /* Products read only forwards. */
 }
 
 struct cpu_view cpu_lower(struct cpu_builder *b, const struct ir_op *op)
@@ -133,21 +101,35 @@ struct cpu_view cpu_lower(struct cpu_builder *b, const struct ir_op *op)
     struct cpu_view attention = cpu_match_attention(b, op);
     if (attention.node)
         return attention;
-    if (ir_opcode_is(op->opcode, IR_OP_ELEMENTWISE))
-        return cpu_lower_elementwise(b, op);
     struct cpu_view x = op->operand_count ? cpu_operand(b, op, 0) : (struct cpu_view){0};
     switch (op->opcode) {
+    case IR_EVERY_ELEMENTWISE_OP:
+        return cpu_lower_elementwise(b, op);
     case IR_CONST:
         return cpu_lower_data(b, op->type, op->attrs->constant.data, false);
     case IR_REDUCE_SUM:
     case IR_REDUCE_MEAN:
     case IR_REDUCE_MAX:
-        return lower_reduce(b, op, x);
+    case IR_REDUCE_MIN:
+        return cpu_lower_reduce(b, op);
     case IR_SOFTMAX:
-        return lower_softmax(b, x, cpu_axis_of(op, op->attrs->softmax.axis));
+    case IR_LOG_SOFTMAX:
+        return cpu_lower_softmax(b, op);
     case IR_RMS_NORM:
     case IR_LAYER_NORM:
-        return lower_norm(b, op, x);
+    case IR_BATCH_NORM:
+    case IR_GROUP_NORM:
+    case IR_INSTANCE_NORM:
+        return cpu_lower_norm(b, op);
+    case IR_MAX_POOL:
+    case IR_AVG_POOL:
+        return cpu_lower_pool(b, op);
+    case IR_LSTM:
+    case IR_GRU:
+    case IR_RNN:
+        return cpu_lower_recurrent(b, op);
+    case IR_STRIDED_SLICE:
+        return lower_strided_slice(b, op, x);
     case IR_CONV:
     case IR_CONV_TRANSPOSE:
         return cpu_lower_conv(b, op);
@@ -156,10 +138,7 @@ struct cpu_view cpu_lower(struct cpu_builder *b, const struct ir_op *op)
     case IR_LINEAR:
         return cpu_lower_linear(b, op);
     case IR_SDPA:
-        return op->attrs->sdpa.scale != 0 ||
-                       (op->operand_count > 3 && ir_operand(op, 3)->type->dtype == IR_BOOL)
-                   ? cpu_lower_whole(b, op)
-                   : cpu_lower_sdpa(b, op);
+        return cpu_lower_sdpa(b, op);
     case IR_RESHAPE:
         return cpu_reshape(b, x, cpu_shape_of(op));
     case IR_TRANSPOSE:
@@ -176,7 +155,17 @@ struct cpu_view cpu_lower(struct cpu_builder *b, const struct ir_op *op)
     case IR_GATHER:
     case IR_SCATTER_ADD:
         return lower_lookup(b, op, x);
-    default:
-        return op->operand_count ? cpu_lower_whole(b, op) : (struct cpu_view){0};
+
+    // clang-format off
+    case IR_REDUCE_PROD: case IR_CUMSUM: case IR_ARGMAX: case IR_ARGMIN: case IR_ARG_TOP_K:
+    case IR_ARGMAX_POOL: case IR_RESIZE: case IR_GRID_SAMPLE: case IR_PAD_BORDER: case IR_CONV3D:
+    case IR_CONV3D_TRANSPOSE: case IR_SCATTER: case IR_GATHER_ALONG_AXIS:
+    case IR_SCATTER_ALONG_AXIS: case IR_GATHER_ND: case IR_SCATTER_ND: case IR_RANGE:
+        return cpu_lower_whole(b, op);
+    case IR_INPUT: case IR_WEIGHT: case IR_OUTPUT: case IR_PORT_IN: case IR_PORT_OUT: case IR_JOIN:
+    case IR_PART:
+        break;
+        // clang-format on
     }
+    return (struct cpu_view){0};
 }

@@ -10,6 +10,10 @@ struct cpu_view cpu_lower(struct cpu_builder *b, const struct ir_op *op);
 
 /* Its parts. */
 struct cpu_view cpu_lower_elementwise(struct cpu_builder *b, const struct ir_op *op);
+struct cpu_view cpu_lower_reduce(struct cpu_builder *b, const struct ir_op *op);
+struct cpu_view cpu_lower_softmax(struct cpu_builder *b, const struct ir_op *op);
+struct cpu_view cpu_lower_norm(struct cpu_builder *b, const struct ir_op *op);
+struct cpu_view cpu_lower_pool(struct cpu_builder *b, const struct ir_op *op);
 struct cpu_view cpu_lower_conv(struct cpu_builder *b, const struct ir_op *op);
 struct cpu_view cpu_lower_linear(struct cpu_builder *b, const struct ir_op *op);
 struct cpu_view cpu_lower_matmul(struct cpu_builder *b, const struct ir_op *op);

@@ -51,9 +51,10 @@ static struct cpu_view attention(struct cpu_builder *b, struct cpu_view given[IN
 /* The heads are split into [key heads, queries for each], over which keys and values broadcast. */
 struct cpu_view cpu_lower_sdpa(struct cpu_builder *b, const struct ir_op *op)
 {
-    if (op->attrs->sdpa.causal) /* MIL has only masks. */
-        return (struct cpu_view){0};
-    const int64_t *queries = ir_operand(op, 0)->type->dims;
+    /* The importer gives neither of these. */
+    if (op->attrs->sdpa.causal || ir_operand(op, op->operand_count - 1)->type->dtype == IR_BOOL)
+        return cpu_lower_whole(b, op);
+    double scale = ir_sdpa_scale(op->attrs, ir_operand(op, 0)->type);
     int64_t key_heads = ir_operand(op, 1)->type->dims[1];
     struct cpu_view inputs[INPUT_COUNT] = {0};
     for (int i = 0; i < op->operand_count; i++) {
@@ -63,7 +64,7 @@ struct cpu_view cpu_lower_sdpa(struct cpu_builder *b, const struct ir_op *op)
         inputs[i] = cpu_reshape(b, x, CPU_SHAPE(dims[0], outer, dims[1] / outer, dims[2], dims[3]));
     }
     inputs[CPU_KEYS] = cpu_view_transposed(inputs[CPU_KEYS]);
-    return cpu_reshape(b, attention(b, inputs, 1 / sqrt((double)queries[3])), cpu_shape_of(op));
+    return cpu_reshape(b, attention(b, inputs, scale), cpu_shape_of(op));
 }
 
 static struct cpu_view transposed_if(bool condition, struct cpu_view view)

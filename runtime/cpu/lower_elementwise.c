@@ -1,5 +1,6 @@
 /* Lowers elementwise ops. Those with no function of their own are spelled out, which costs little
  * once the pieces are fused. */
+#include "ir/op_labels.h"
 #include "runtime/cpu/lower.h"
 
 #include <float.h>
@@ -29,6 +30,8 @@ enum cpu_function cpu_function_for(enum ir_opcode opcode, enum ir_dtype dtype)
         [IR_ERF] = {CPU_ERF},
         [IR_SIN] = {CPU_SIN},
         [IR_COS] = {CPU_COS},
+        [IR_LOGICAL_AND] = {CPU_MINIMUM},
+        [IR_LOGICAL_OR] = {CPU_MAXIMUM},
     };
     return opcode < IR_COUNT_OF(functions) ? functions[opcode][dtype == IR_I32] : CPU_COPY;
 }
@@ -37,6 +40,31 @@ enum cpu_function cpu_function_for(enum ir_opcode opcode, enum ir_dtype dtype)
 static struct cpu_view integer_negation(struct cpu_builder *b, struct cpu_view x)
 {
     return cpu_binary(b, CPU_INT_SUB, cpu_number(b, 0), x);
+}
+
+static struct cpu_view choose(struct cpu_builder *b, struct cpu_view cond, struct cpu_view if_true,
+                              struct cpu_view if_false)
+{
+    return cpu_map(b, CPU_SELECT, (struct cpu_view[]){cond, if_true, if_false}, 3);
+}
+
+static struct cpu_view if_negative(struct cpu_builder *b, struct cpu_view x, struct cpu_view result)
+{
+    return choose(b, cpu_binary(b, CPU_GREATER, cpu_number(b, 0), x), result, x);
+}
+
+static struct cpu_view at_least(struct cpu_builder *b, enum ir_dtype dtype, struct cpu_view x,
+                                struct cpu_view y)
+{
+    struct cpu_view more = cpu_binary(b, cpu_function_for(IR_GREATER, dtype), x, y);
+    return cpu_binary(b, CPU_ADD, more, cpu_binary(b, cpu_function_for(IR_EQUAL, dtype), x, y));
+}
+
+static struct cpu_view hard_sigmoid(struct cpu_builder *b, struct cpu_view x, double alpha,
+                                    double beta)
+{
+    x = cpu_with_number(b, CPU_ADD, cpu_with_number(b, CPU_MUL, x, alpha), beta);
+    return cpu_with_number(b, CPU_MINIMUM, cpu_with_number(b, CPU_MAXIMUM, x, 0), 1);
 }
 
 /* Both forms avoid 1 + tanh and 1 + erf, which cancel for negative x. */
@@ -82,12 +110,15 @@ struct cpu_view cpu_lower_elementwise(struct cpu_builder *b, const struct ir_op 
     struct cpu_view x = inputs[0], y = inputs[1];
     enum ir_dtype dtype = ir_operand(op, 0)->type->dtype;
 
-    double exponent;
-    if (op->opcode == IR_POW && dtype != IR_I32 && ir_is_splat(ir_operand(op, 1), &exponent) &&
-        exponent == 2) {
+    double number;
+    if (op->opcode == IR_POW && dtype != IR_I32 && ir_is_splat(ir_operand(op, 1), &number) &&
+        number == 2) {
         x.dims = cpu_shape_of(op);
         return cpu_binary(b, CPU_MUL, x, x);
     }
+    if (op->opcode == IR_MUL && op->type == ir_operand(op, 0)->type &&
+        ir_is_splat(ir_operand(op, 1), &number) && number == 1)
+        return x;
     enum cpu_function function = cpu_function_for(op->opcode, dtype);
     if (function == CPU_ADD)
         return cpu_add(b, x, y);
@@ -98,8 +129,7 @@ struct cpu_view cpu_lower_elementwise(struct cpu_builder *b, const struct ir_op 
     case IR_LESS:
         return cpu_binary(b, cpu_function_for(IR_GREATER, dtype), y, x);
     case IR_MINIMUM: /* This and the next two have functions of their own for floats. */
-        return cpu_map(b, CPU_SELECT,
-                       (struct cpu_view[]){cpu_binary(b, CPU_INT_GREATER, x, y), y, x}, 3);
+        return choose(b, cpu_binary(b, CPU_INT_GREATER, x, y), y, x);
     case IR_NEG:
         return integer_negation(b, x);
     case IR_ABS:
@@ -115,7 +145,50 @@ struct cpu_view cpu_lower_elementwise(struct cpu_builder *b, const struct ir_op 
         return cpu_with_number(b, CPU_MINIMUM, x, op->attrs->clip.max);
     case IR_CAST:
         return lower_cast(b, x, dtype, op->type->dtype);
-    default:
+    case IR_GREATER_EQUAL:
+        return at_least(b, dtype, x, y);
+    case IR_LESS_EQUAL:
+        return at_least(b, dtype, y, x);
+    case IR_NOT_EQUAL:
+    case IR_LOGICAL_XOR:
+        return cpu_with_number(b, CPU_EQUAL, cpu_binary(b, cpu_function_for(IR_EQUAL, dtype), x, y),
+                               0);
+    case IR_LOGICAL_NOT:
+        return cpu_with_number(b, CPU_EQUAL, x, 0);
+    case IR_LEAKY_RELU:
+        return if_negative(b, x, cpu_with_number(b, CPU_MUL, x, op->attrs->activation.alpha));
+    case IR_PRELU:
+        return if_negative(b, x, cpu_binary(b, CPU_MUL, x, y));
+    case IR_ELU: /* exp(x) - 1 would cancel near 0, and this equals it. */
+        y = cpu_with_number(b, CPU_ADD, cpu_unary(b, CPU_EXP, x), 1);
+        y = cpu_binary(b, CPU_MUL, y, cpu_unary(b, CPU_TANH, cpu_with_number(b, CPU_MUL, x, 0.5)));
+        return if_negative(b, x, cpu_with_number(b, CPU_MUL, y, op->attrs->activation.alpha));
+    case IR_THRESHOLDED_RELU:
+        y = cpu_binary(b, CPU_GREATER, cpu_number(b, op->attrs->activation.alpha), x);
+        return choose(b, y, cpu_number(b, 0), x);
+    case IR_SOFTSIGN: /* Held to finite numbers, so that infinity gives 1. */
+        x = cpu_with_number(b, CPU_MINIMUM, cpu_with_number(b, CPU_MAXIMUM, x, -FLT_MAX), FLT_MAX);
+        return cpu_binary(b, CPU_DIV, x, cpu_with_number(b, CPU_ADD, cpu_unary(b, CPU_ABS, x), 1));
+    case IR_HARD_SIGMOID:
+        return hard_sigmoid(b, x, op->attrs->activation.alpha, op->attrs->activation.beta);
+    case IR_HARD_SWISH:
+        x = cpu_with_number(b, CPU_MAXIMUM, x, -3);
+        return cpu_binary(b, CPU_MUL, x, hard_sigmoid(b, x, 1.0 / 6, 0.5));
+
+    // clang-format off
+    case IR_POW: case IR_FLOOR_DIV: case IR_TRUNC_DIV: case IR_MOD: case IR_FMOD: case IR_TAN:
+    case IR_ASIN: case IR_ACOS: case IR_ATAN: case IR_SINH: case IR_COSH: case IR_ASINH:
+    case IR_ACOSH: case IR_ATANH: case IR_FLOOR: case IR_CEIL: case IR_ROUND: case IR_SIGN:
+    case IR_SOFTPLUS:
         return cpu_lower_whole(b, op);
+
+    /* These have functions of their own, for every type that they take. */
+    case IR_ADD: case IR_SUB: case IR_MUL: case IR_DIV: case IR_MAXIMUM: case IR_GREATER:
+    case IR_EQUAL: case IR_SELECT: case IR_LOGICAL_AND: case IR_LOGICAL_OR: case IR_EXP:
+    case IR_LOG: case IR_SQRT: case IR_RSQRT: case IR_TANH: case IR_SIGMOID: case IR_ERF:
+    case IR_SIN: case IR_COS: case IR_EVERY_OTHER_OP:
+        break;
+        // clang-format on
     }
+    return (struct cpu_view){0};
 }

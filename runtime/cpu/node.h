@@ -29,6 +29,7 @@ enum cpu_node_kind {
     CPU_NODE_CONCAT,    /* Along `axis`. */
     CPU_NODE_GATHER,    /* Of a table [outer, entries, inner] by ids [count]. */
     CPU_NODE_SCATTER,   /* The same two, and updates [outer, count, inner] to add. */
+    CPU_NODE_RECURRENT, /* `op`; see recurrent.h. */
     CPU_NODE_OP,        /* `op`, of dense inputs; see whole_op.h. */
 };
 

@@ -3,6 +3,7 @@
 #include "runtime/cpu/attention.h"
 #include "runtime/cpu/lookup.h"
 #include "runtime/cpu/lower.h"
+#include "runtime/cpu/recurrent.h"
 #include "runtime/cpu/steps.h"
 #include "runtime/cpu/whole_op.h"
 
@@ -63,6 +64,9 @@ static bool reserve(struct cpu_plan *plan, struct cpu_machine *machine)
 {
     for (const struct cpu_step *step = plan->steps; step; step = step->next) {
         if (step->loop && !cpu_fused_loop_reserve(machine, step->loop))
+            return false;
+        if (step->node && step->node->kind == CPU_NODE_RECURRENT &&
+            !cpu_recurrent_reserve(machine, step->node))
             return false;
         if (step->node && step->node->kind == CPU_NODE_ATTENTION &&
             !cpu_attention_reserve(machine, step->node))
@@ -131,6 +135,8 @@ bool cpu_plan_run(const struct cpu_plan *plan, struct cpu_machine *machine, void
             cpu_fused_loop_run(step->loop, &frame);
         else if (step->node->kind == CPU_NODE_ATTENTION)
             cpu_attention_run(step->node, &frame);
+        else if (step->node->kind == CPU_NODE_RECURRENT)
+            cpu_recurrent_run(step->node, &frame);
         else if (step->node->kind == CPU_NODE_OP ? !cpu_whole_op_run(step->node, &frame, err)
                                                  : !cpu_lookup_run(step->node, &frame, err))
             return false;

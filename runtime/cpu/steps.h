@@ -7,7 +7,7 @@
 /* One of the two. */
 struct cpu_step {
     struct cpu_fused_loop *loop;
-    struct cpu_node *node; /* Attention, a gather, a scatter or a whole op. */
+    struct cpu_node *node; /* Of a kind that does not fuse. */
     struct cpu_step *next;
     const struct cpu_node *coming_weights; /* Of the next product that streams some, or NULL. */
 };

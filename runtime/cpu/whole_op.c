@@ -3,7 +3,7 @@
 #include "ir/eval/eval.h"
 #include "runtime/cpu/machine.h"
 
-struct cpu_view cpu_lower_whole(struct cpu_builder *b, const struct ir_op *op)
+const struct cpu_whole_op *cpu_keep_op(struct cpu_builder *b, const struct ir_op *op)
 {
     struct ir_op copy = {
         .opcode = op->opcode,
@@ -12,14 +12,19 @@ struct cpu_view cpu_lower_whole(struct cpu_builder *b, const struct ir_op *op)
         .attrs = op->attrs ? ir_arena_copy(b->arena, op->attrs, sizeof *op->attrs) : NULL,
     };
     struct cpu_whole_op whole = {.op = ir_arena_copy(b->arena, &copy, sizeof copy)};
-    struct cpu_view inputs[IR_MAX_NAMED_OPERANDS];
-    for (int i = 0; i < op->operand_count; i++) {
+    for (int i = 0; i < op->operand_count; i++)
         whole.operand_types[i] = *ir_operand(op, i)->type;
+    return ir_arena_copy(b->arena, &whole, sizeof whole);
+}
+
+struct cpu_view cpu_lower_whole(struct cpu_builder *b, const struct ir_op *op)
+{
+    struct cpu_view inputs[IR_MAX_NAMED_OPERANDS];
+    for (int i = 0; i < op->operand_count; i++)
         inputs[i] = cpu_dense(b, cpu_operand(b, op, i));
-    }
     struct cpu_node *node =
         cpu_node_create(b, CPU_NODE_OP, cpu_shape_of(op), inputs, op->operand_count);
-    node->op = ir_arena_copy(b->arena, &whole, sizeof whole);
+    node->op = cpu_keep_op(b, op);
     return cpu_view_of(node);
 }
 

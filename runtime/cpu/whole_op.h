@@ -11,6 +11,9 @@ struct cpu_whole_op {
     struct ir_type operand_types[IR_MAX_NAMED_OPERANDS];
 };
 
+/* NULL when memory runs out. */
+const struct cpu_whole_op *cpu_keep_op(struct cpu_builder *b, const struct ir_op *op);
+
 struct cpu_view cpu_lower_whole(struct cpu_builder *b, const struct ir_op *op);
 
 /* Fails as ir_eval_op does. */

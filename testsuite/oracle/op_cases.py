@@ -1,5 +1,6 @@
 """Each op of GIR in a small graph, beside the same computation in PyTorch."""
 
+import math
 from dataclasses import dataclass, field
 
 import torch
@@ -17,6 +18,7 @@ class Case:
     operands: dict = field(default_factory=dict)
     positive: bool = False
     host_only: bool = False
+    differentiable: bool = True
 
     def draw(self):
         tensors = {}
@@ -41,8 +43,46 @@ class Case:
         return toolchain.compile("\n".join(lines), *flags, weights=weights or None), inputs
 
 
-def case(expression, reference, positive=False, host_only=False, **operands):
-    return Case(expression, reference, operands, positive, host_only)
+def case(expression, reference, positive=False, host_only=False, differentiable=True, **operands):
+    return Case(expression, reference, operands, positive, host_only, differentiable)
+
+
+def on_host(expression, reference, **rest):
+    return case(expression, reference, host_only=True, **rest)
+
+
+def flat(expression, reference, **rest):
+    """A case whose result has no gradient."""
+    return case(expression, reference, differentiable=False, **rest)
+
+
+def ids_below(limit, *shape):
+    return torch.randint(limit, shape, generator=torch.Generator().manual_seed(1)).int()
+
+
+def distinct(*shape):
+    """No two elements are equal, so that no result depends on how ties are broken."""
+    order = torch.randperm(math.prod(shape), generator=torch.Generator().manual_seed(1))
+    return (order.reshape(shape) / 64 - 3).half()
+
+
+def recurrent(layer, reverse=False):
+    """The outputs of one of PyTorch's layers, and then its last states."""
+
+    def run(x, w, r, bias, *states):
+        module = layer(w.shape[1], r.shape[1]).double()
+        biases = bias.chunk(2) if layer is torch.nn.GRU else (bias, torch.zeros_like(bias))
+        names = [name for name, _ in module.named_parameters()]
+        first = tuple(state[None] for state in states)
+        arguments = (x.flip(0) if reverse else x, first[0] if len(first) == 1 else first or None)
+        y, last = torch.func.functional_call(
+            module, dict(zip(names, (w, r, *biases), strict=True)), arguments
+        )
+        return torch.cat(
+            [y.flip(0) if reverse else y, *(last if isinstance(last, tuple) else [last])]
+        )
+
+    return run
 
 
 def attention(q, k, v, mask=None, causal=False):
@@ -70,17 +110,48 @@ UNARY = {
     "silu": F.silu,
     "erf": torch.erf,
     "gelu": F.gelu,
+    "floor": torch.floor,
+    "ceil": torch.ceil,
+    "round": torch.round,
+    "sign": torch.sign,
+    "leaky_relu": F.leaky_relu,
+    "elu": F.elu,
+    "softplus": F.softplus,
+    "softsign": F.softsign,
+    "hard_sigmoid": F.hardsigmoid,
+    "hard_swish": F.hardswish,
 }
 BINARY = ["add", "sub", "mul", "div", "pow", "maximum", "minimum"]
 BROADCASTS = [(X, X), (X, (5, 1, 1)), ((37,), X), ((3, 1), (2, 1, 7)), ((), (4,))]
-COMPARISONS = {"greater": torch.gt, "less": torch.lt, "equal": torch.eq}
-REDUCTIONS = {"reduce_sum": torch.sum, "reduce_mean": torch.mean, "reduce_max": torch.amax}
+COMPARISONS = {
+    "greater": torch.gt,
+    "less": torch.lt,
+    "equal": torch.eq,
+    "greater_equal": torch.ge,
+    "less_equal": torch.le,
+    "not_equal": torch.ne,
+}
+REDUCTIONS = {
+    "reduce_sum": torch.sum,
+    "reduce_mean": torch.mean,
+    "reduce_max": torch.amax,
+    "reduce_min": torch.amin,
+}
+DIVISIONS = {
+    "floor_div": lambda x, y: torch.div(x, y, rounding_mode="floor"),
+    "trunc_div": lambda x, y: torch.div(x, y, rounding_mode="trunc"),
+    "mod": torch.remainder,
+    "fmod": torch.fmod,
+}
+DIVISORS = torch.tensor([[0.5], [-0.25], [2]]).half()
+IMAGE = (2, 3, 9, 11)
+STEPS = (6, 2, 5)
 
 # fmt: off
 CASES = [
     *(case(f"{op}(x)", reference, x=X) for op, reference in UNARY.items()),
     *(case(f"{op}(x)", getattr(torch, op), positive=True, x=X) for op in ["log", "sqrt", "rsqrt"]),
-    *(case(f"{op}(x)", getattr(torch, op), host_only=True, x=X) for op in ["sin", "cos"]),
+    *(case(f"{op}(x)", getattr(torch, op), host_only=True, x=X) for op in ["sin", "cos", "atan", "sinh", "cosh", "asinh"]),
     *(case(f"{op}(x, y)", getattr(torch, op), positive=op in ("div", "pow"), x=x, y=y)
       for op in BINARY for x, y in BROADCASTS),
     *(case(f"select({op}(relu(x), relu(y)), x, z)",
@@ -100,8 +171,8 @@ CASES = [
     case('gelu(x * 3, mode="tanh")', lambda x: F.gelu(x * 3, approximate="tanh"), x=X),
     case("clip(x, min=-0.5, max=1)", lambda x: x.clamp(-0.5, 1), x=X),
     case("cast(x * x, dtype=f32)", lambda x: x * x, x=X),
-    case("cast(greater(x, 0), dtype=f16)", lambda x: x > 0, x=X),
-    case("cast(x, dtype=i32)", torch.trunc, host_only=True, x=X),
+    flat("cast(greater(x, 0), dtype=f16)", lambda x: x > 0, x=X),
+    flat("cast(x, dtype=i32)", torch.trunc, host_only=True, x=X),
 
     case("rms_norm(x)", over_channels(F.rms_norm), x=X),
     case("rms_norm(x * 500, w)", lambda x, w: over_channels(F.rms_norm)(x * 500, w),
@@ -174,5 +245,117 @@ CASES = [
     case("scatter_add(x, ids, u, axis=1)",
          lambda x, ids, u: x.index_add(1, ids.flatten(), u.flatten(1, 2)),
          host_only=True, x=(2, 9, 3), ids=IDS, u=(2, 2, 3, 3)),
+
+    *(on_host(f"{op}(x / 8)", lambda x, op=op: getattr(torch, op)(x / 8), x=X)
+      for op in ["tan", "asin", "acos", "atanh"]),
+    on_host("acosh(x + 1)", lambda x: torch.acosh(x + 1), positive=True, x=X),
+    *(case(f"{op}(x, y)", reference, differentiable="mod" in op, x=X, y=DIVISORS)
+      for op, reference in DIVISIONS.items()),
+    *(flat(f"cast(logical_{op}(x > 0, y > 0), dtype=f16)",
+           lambda x, y, op=op: getattr(torch, f"logical_{op}")(x > 0, y > 0), x=X, y=(37,))
+      for op in ["and", "or", "xor"]),
+    case("x * logical_not(x > 1)", lambda x: x * ~(x > 1), x=X),
+    case("prelu(x, reshape(w, shape=[5, 1, 1]))", F.prelu, x=X, w=(5,)),
+    case("thresholded_relu(x, alpha=0.3)", lambda x: F.threshold(x, 0.3, 0), x=X),
+    case("reduce_prod(x, axes=[2])", lambda x: x.prod(2, keepdim=True), x=X),
+    *(case(f"log_softmax(x, axis={axis})", lambda x, axis=axis: x.log_softmax(axis), x=X)
+      for axis in [1, -1]),
+    on_host("cumsum(x, axis=1)", lambda x: x.cumsum(1), x=X),
+    on_host("cumsum(x, exclusive=true, reverse=true)", lambda x: x.flip(-1).cumsum(-1).flip(-1) - x,
+            x=X),
+    flat("argmax(x, axis=1)", lambda x: x.argmax(1, keepdim=True), host_only=True, x=X),
+    flat("argmin(x, keep_dims=false)", lambda x: x.argmin(-1), host_only=True, x=X),
+    flat("arg_top_k(x, k=4, axis=2, largest=false)", lambda x: x.topk(4, 2, False).indices,
+         host_only=True, x=distinct(*IMAGE)),
+    on_host("[top_k(x, k=7)][0]", lambda x: x.topk(7).values, x=distinct(*IMAGE)),
+
+    case("batch_norm(x, wm, wv, wg, wb)",
+         lambda x, m, v, g, b: ((x.mT - m) / (v + 1e-5).sqrt() * g + b).mT, positive=True,
+         x=(2, 5, 37), wm=(5,), wv=(5,), wg=(5,), wb=(5,)),
+    case("group_norm(x, w, wb, groups=2)", lambda x, w, b: F.group_norm(x, 2, w, b),
+         x=(2, 6, 5, 7), w=(6,), wb=(6,)),
+    case("instance_norm(x, w, wb)", lambda x, w, b: F.instance_norm(x, weight=w, bias=b),
+         x=X, w=(5,), wb=(5,)),
+
+    case("max_pool(x, window=[3, 3], strides=[2, 2], pad=[1, 1, 1, 1])",
+         lambda x: F.max_pool2d(x, 3, 2, 1), x=distinct(*IMAGE)),
+    case("max_pool(x, window=[2, 3], dilations=[2, 1], ceil_mode=true)",
+         lambda x: F.max_pool2d(x, (2, 3), dilation=(2, 1), ceil_mode=True), x=distinct(*IMAGE)),
+    case("max_pool(x, window=[20], strides=[3])", lambda x: F.max_pool1d(x, 20, 3),
+         x=distinct(2, 3, 50)),
+    flat("argmax_pool(x, window=[2, 2])", lambda x: F.max_pool2d(x, 2, return_indices=True)[1],
+         host_only=True, x=distinct(*IMAGE)),
+    *(case(f"avg_pool(x, window=[3, 3], strides=[3, 2], pad=[1, 1, 1, 1], ceil_mode={ceil}, "
+           f"count_pad={count})",
+           lambda x, c=ceil, p=count: F.avg_pool2d(x, 3, (3, 2), 1, bool(c), bool(p)),
+           x=(2, 3, 8, 10)) for ceil in (0, 1) for count in (0, 1)),
+    case("avg_pool(x)", lambda x: F.adaptive_avg_pool2d(x, 1), x=X),
+    case("avg_pool(x, window=[2, 3, 2])", lambda x: F.avg_pool3d(x, (2, 3, 2)), x=(1, 2, 4, 7, 6)),
+
+    *(case(f"resize(x, sizes={size}, {attributes})",
+           lambda x, size=size, options=options: F.interpolate(x, size, **options), x=IMAGE)
+      for size in ([18, 22], [4, 17])
+      for attributes, options in [
+          ('coordinates="asymmetric", rounding="down"', {"mode": "nearest"}),
+          ('mode="nearest"', {"mode": "nearest-exact"}),
+          ('mode="linear"', {"mode": "bilinear"}),
+          ('mode="linear", coordinates="align_corners"',
+           {"mode": "bilinear", "align_corners": True}),
+          ('mode="cubic"', {"mode": "bicubic"}),
+          ('mode="cubic", cubic_a=-0.5, antialias=true, exclude_outside=true',
+           {"mode": "bicubic", "antialias": True})]),
+    case('resize(x, sizes=[15, 18], scale_h=1.7, scale_w=1.7, mode="linear")',
+         lambda x: F.interpolate(x, scale_factor=1.7, mode="bilinear"), x=IMAGE),
+    *(on_host(f'grid_sample(x, g, mode="{mode}", padding="{padding}", align_corners={corners})',
+              lambda x, g, mode=theirs, padding=padding, corners=corners:
+                  F.grid_sample(x, g, mode, padding, bool(corners)), x=IMAGE, g=(2, 4, 5, 2))
+      for mode, theirs in [("nearest", "nearest"), ("linear", "bilinear"), ("cubic", "bicubic")]
+      for padding, corners in [("zeros", 0), ("border", 1), ("reflection", 0), ("reflection", 1)]),
+    on_host("grid_sample(x, g / 2)", lambda x, g: F.grid_sample(x, g / 2, align_corners=False),
+            x=(1, 2, 3, 4, 5), g=(1, 2, 3, 2, 3)),
+
+    case("conv(x, w, wb, strides=2, pad=[1, 1])", lambda x, w, b: F.conv1d(x, w, b, 2, 1),
+         x=(2, 3, 20), w=(4, 3, 3), wb=(4,)),
+    case("conv_transpose(x, w, wb, strides=3, output_padding=2)",
+         lambda x, w, b: F.conv_transpose1d(x, w, b, 3, 0, 2), x=(2, 3, 7), w=(3, 4, 3), wb=(4,)),
+    on_host("conv3d(x, w, wb, strides=[2, 1, 2], pad=[1, 1, 0, 0, 1, 1])",
+            lambda x, w, b: F.conv3d(x, w, b, (2, 1, 2), (1, 0, 1)),
+            x=(2, 2, 5, 4, 5), w=(3, 2, 3, 2, 2), wb=(3,)),
+    on_host("conv3d_transpose(x, w, strides=[2, 1, 2])",
+            lambda x, w: F.conv_transpose3d(x, w, stride=(2, 1, 2)),
+            x=(1, 2, 3, 4, 3), w=(2, 3, 3, 2, 2)),
+    case("sdpa(q, k, v, m > 0, scale=0.4)",
+         lambda q, k, v, m: F.scaled_dot_product_attention(q, k, v, m > 0, scale=0.4),
+         q=HEADS, k=HEADS, v=HEADS, m=(19, 19)),
+
+    case("x[1, -4:-1, ..., 30:2:-3]", lambda x: x[1, -4:-1, :, 3:31:3].flip(-1), x=X),
+    case("strided_slice(x, axis=1, start=0, size=3, step=2)", lambda x: x[:, ::2], x=X),
+    *(case(f'pad_border(x, pad=[2, 1, 0, 3], mode="{mode}")',
+           lambda x, theirs=theirs: F.pad(x, [0, 3, 2, 1], theirs), x=X)
+      for mode, theirs in [("reflect", "reflect"), ("edge", "replicate"), ("wrap", "circular")]),
+    on_host("gather_along_axis(x, ids - 9, axis=1)", lambda x, ids: x.gather(1, ids),
+            x=(3, 9), ids=IDS),
+    on_host("gather_nd(x, ids)", lambda x, ids: x[ids[..., 0], ids[..., 1]],
+            x=(4, 4, 3), ids=ids_below(4, 2, 3, 2)),
+    on_host("gather_nd(x, ids, batch_dims=1)", lambda x, ids: x[[[0], [1]], ids[..., 0]],
+            x=(2, 4, 3), ids=ids_below(4, 2, 3, 1)),
+    on_host("scatter(x, ids, u, axis=1)", lambda x, ids, u: x.index_copy(1, ids, u),
+            x=(2, 9, 3), ids=IDS[1], u=(2, 3, 3)),
+    *(on_host(f'scatter_along_axis(x, ids, u, axis=1, mode="{mode}")',
+              lambda x, ids, u, theirs=theirs: x.scatter_reduce(1, ids, u, theirs),
+              x=(3, 9), ids=IDS, u=(2, 3))
+      for mode, theirs in [("add", "sum"), ("mul", "prod"), ("min", "amin"), ("max", "amax")]),
+    on_host('scatter_nd(x, ids, u, mode="add")',
+            lambda x, ids, u: x.index_put([ids[:, 0], ids[:, 1]], u, accumulate=True),
+            x=(3, 3, 4), ids=ids_below(3, 7, 2), u=(7, 4)),
+
+    on_host("lstm(x, w, wr, wb, h, c)", recurrent(torch.nn.LSTM),
+            x=STEPS, w=(12, 5), wr=(12, 3), wb=(12,), h=(2, 3), c=(2, 3)),
+    on_host("lstm(x, w, wr, wb, reverse=true)", recurrent(torch.nn.LSTM, reverse=True),
+            x=STEPS, w=(12, 5), wr=(12, 3), wb=(12,)),
+    on_host("gru(x, w, wr, wb, h)", recurrent(torch.nn.GRU),
+            x=STEPS, w=(9, 5), wr=(9, 3), wb=(18,), h=(2, 3)),
+    on_host("rnn(x, w, wr, wb, h)", recurrent(torch.nn.RNN),
+            x=STEPS, w=(3, 5), wr=(3, 3), wb=(3,), h=(2, 3)),
 ]
 # fmt: on

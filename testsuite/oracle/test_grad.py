@@ -9,14 +9,11 @@ from toolchain import largest_error
 # A backward pass is several roundings deep, and reads a forward pass that was rounded too.
 TOLERANCE = {"cpu": 4e-3, "sim": 1.5e-2}
 
-# These give no float that depends on their operands.
-FLAT = ("dtype=i32", "cast(greater")
-
 
 @pytest.mark.parametrize("form", ["wrt", "matching"])
 @pytest.mark.parametrize(
     "case",
-    [case for case in CASES if not any(text in case.expression for text in FLAT)],
+    [case for case in CASES if case.differentiable],
     ids=lambda case: case.expression,
 )
 def test_gradient(toolchain, case, form):

@@ -1,5 +1,6 @@
 // RUN: %self
-/* The first and second derivatives of every op against central differences of the reference evaluator. */
+/* The first and second derivatives of every op against central differences of the reference
+ * evaluator. */
 #include "compiler/frontend/gir/gir.h"
 #include "ir/diag/render.h"
 #include "ir/eval/eval.h"
@@ -73,16 +74,21 @@ static const struct trial {
     {"resize(a, sizes=[5, 2], mode=\"cubic\") + resize(a, sizes=[5, 2])", {"2, 3, 3"}},
     {"resize(a, sizes=[2, 3]) * a", {"2, 3"}},
     {"grid_sample(a, b * 1.1)", {"2, 2, 3, 4", "2, 2, 2, 2"}},
-    {"grid_sample(a, b * 1.1, mode=\"cubic\", padding=\"reflection\")", {"1, 1, 3, 4", "1, 2, 2, 2"}},
+    {"grid_sample(a, b * 1.1, mode=\"cubic\", padding=\"reflection\")",
+     {"1, 1, 3, 4", "1, 2, 2, 2"}},
     {"strided_slice(pad_border(a, pad=[1, 1, 2, 0]), axis=1, start=4, size=3, step=-2)", {"2, 3"}},
-    {"conv3d(a, b, c, strides=[2, 1, 1], pad=[1, 0, 0, 1, 0, 0])", {"2, 2, 3, 2, 2", "2, 2, 2, 2, 1", "2"}},
-    {"conv3d_transpose(a, b, strides=[2, 1, 2], pad=[1, 0, 0, 0, 0, 0])", {"1, 2, 2, 2, 2", "2, 1, 3, 1, 2"}},
+    {"conv3d(a, b, c, strides=[2, 1, 1], pad=[1, 0, 0, 1, 0, 0])",
+     {"2, 2, 3, 2, 2", "2, 2, 2, 2, 1", "2"}},
+    {"conv3d_transpose(a, b, strides=[2, 1, 2], pad=[1, 0, 0, 0, 0, 0])",
+     {"1, 2, 2, 2, 2", "2, 1, 3, 1, 2"}},
     {"gather_along_axis(a, ids - 1) + gather_nd(a, reshape(ids, shape=[3, 1]))", {"4"}},
     {"gather_nd(a, reshape(ids, shape=[3, 1]), batch_dims=1)", {"3, 3, 2"}},
-    {"scatter(a, ids - 3, b, mode=\"mul\") + scatter_along_axis(a, ids, b + 0.03, mode=\"max\")", {"4", "3"}},
+    {"scatter(a, ids - 3, b, mode=\"mul\") + scatter_along_axis(a, ids, b + 0.03, mode=\"max\")",
+     {"4", "3"}},
     {"scatter_nd(a, slice(ids, axis=0, start=0, size=2), b)", {"3, 2, 2", "2"}},
     {"lstm(a, b, c, d, reverse=true)", {"3, 2, 2", "8, 2", "8, 2", "8"}},
-    {"gru(a, b, c, d) + gru(a, b, c, d, reset_before=true, swap_gates=true)", {"3, 2, 1", "6, 1", "6, 2", "12"}},
+    {"gru(a, b, c, d) + gru(a, b, c, d, reset_before=true, swap_gates=true)",
+     {"3, 2, 1", "6, 1", "6, 2", "12"}},
     {"rnn(a, b, b, c, d, ids)", {"2, 3, 2", "2, 2", "2", "3, 2"}},
     {"a", {"3", "2"}},
 };
@@ -189,7 +195,8 @@ static void check_trial(const struct trial *trial, int order, bool *used)
             moved.inputs[i][j] -= 2 * step;
             double slope = (above - evaluate(graph, &moved)) / (2 * step);
             if (!CHECK_NEAR(exact.gradients[i][j], slope, 1e-3 * (1 + fabs(slope))))
-                fprintf(stderr, "  for %c[%d] of %s, order %d\n", 'a' + i, (int)j, trial->expression, order);
+                fprintf(stderr, "  for %c[%d] of %s, order %d\n", 'a' + i, (int)j,
+                        trial->expression, order);
         }
     }
     ir_graph_destroy(graph);

@@ -15,22 +15,6 @@ static struct gir_value make_input(struct gir_elaborator *e, const struct gir_no
     return gir_emit(e, call, IR_INPUT, NULL, 0, &attrs);
 }
 
-static struct gir_value make_weight(struct gir_elaborator *e, const struct gir_node *call,
-                                    const struct gir_argument *arguments)
-{
-    union ir_attrs attrs = {.weight = {.name = arguments[0].value.string}};
-    if (!gir_expect(e, arguments[0], GIR_IS_STRING, "the name of a weight") ||
-        !gir_expect_type(e, arguments[1], "a weight", &attrs.weight.type))
-        return GIR_ERROR;
-    if (arguments[2].node) {
-        if (!gir_expect(e, arguments[2], GIR_IS_INIT, "'init'"))
-            return GIR_ERROR;
-        attrs.weight.init = (int)arguments[2].value.init;
-        attrs.weight.deviation = arguments[2].value.number;
-    }
-    return gir_emit(e, call, IR_WEIGHT, NULL, 0, &attrs);
-}
-
 static struct gir_value make_const(struct gir_elaborator *e, const struct gir_node *call,
                                    const struct gir_argument *arguments)
 {
@@ -101,6 +85,25 @@ static struct gir_value split(struct gir_elaborator *e, const struct gir_node *c
                       : (struct gir_value){GIR_IS_SEVERAL, .count = count, .items = parts};
 }
 
+static struct gir_value top_k(struct gir_elaborator *e, const struct gir_node *call,
+                              const struct gir_argument *arguments)
+{
+    union ir_attrs attrs = ir_default_attrs(IR_ARG_TOP_K);
+    bool ok = gir_expect(e, arguments[0], GIR_IS_TENSOR, "'top_k'");
+    for (int i = 1; ok && i < 4; i++)
+        ok = !arguments[i].node ||
+             gir_set_attribute(e, arguments[i], &ir_op_table[IR_ARG_TOP_K].attrs->fields[i - 1],
+                               &attrs);
+    struct gir_value *results = ok ? gir_allocate(e, call, 2 * sizeof *results) : NULL;
+    if (!results)
+        return GIR_ERROR;
+    results[1] = gir_apply_op(e, call, IR_ARG_TOP_K, arguments, 1, &attrs);
+    results[0] = gir_apply_op(e, call, IR_GATHER_ALONG_AXIS,
+                              (struct gir_argument[]){arguments[0], {results[1], call}}, 2,
+                              &(union ir_attrs){.gather = {attrs.top_k.axis}});
+    return (struct gir_value){GIR_IS_SEVERAL, .count = 2, .items = results};
+}
+
 static struct gir_value round_to_whole(struct gir_elaborator *e, const struct gir_node *call,
                                        const struct gir_argument *arguments)
 {
@@ -146,10 +149,11 @@ static struct gir_value dtype_of(struct gir_elaborator *e, const struct gir_node
 
 static const struct gir_builtin builtins[] = {
     {"input", "name type state", 2, make_input},
-    {"weight", "name type init", 2, make_weight},
+    {"weight", "name type init dtype", 1, gir_make_weight},
     {"const", "values type", 2, make_const},
     {"normal", "deviation", 1, make_normal},
     {"split", "x axis sizes", 3, split},
+    {"top_k", "x k axis largest", 2, top_k},
     {"grad", "y dy wrt matching", 2, gir_grad},
     {"floor", "x", 1, round_to_whole},
     {"ceil", "x", 1, round_to_whole},

@@ -100,7 +100,16 @@ static bool is_callable(const struct gir_symbol *symbol, uint32_t frame)
     return meanings && (meanings->func.node || meanings->builtin || meanings->op);
 }
 
-/* A func hides an op of its name, except in its own body, where it can wrap that op. */
+/* In its own body, a func of one of these names wraps the op. Any other func calls itself, so that
+ * a new op changes the meaning of no program. */
+static const char wrappable[] =
+    "input weight const normal split grad floor ceil len shape dtype add sub mul div pow maximum "
+    "minimum greater less equal select neg abs exp log sqrt rsqrt tanh sigmoid relu silu erf gelu "
+    "clip cast sin cos reduce_sum reduce_mean reduce_max softmax rms_norm layer_norm conv "
+    "conv_transpose matmul linear sdpa reshape transpose tile pad slice concat gather scatter_add "
+    "range port_in port_out join part";
+
+/* A func hides an op of its name. */
 static struct gir_value dispatch(struct gir_elaborator *e, const struct gir_call *call)
 {
     const struct gir_meanings *meanings = call->node->symbol->meanings;
@@ -110,7 +119,8 @@ static struct gir_value dispatch(struct gir_elaborator *e, const struct gir_call
                            "unknown op or func '%s'", call->name);
         return GIR_ERROR;
     }
-    bool wraps = meanings->func.node == e->frame.func && (meanings->builtin || meanings->op);
+    bool wraps = e->frame.func && meanings->func.node == e->frame.func &&
+                 gir_find_word(wrappable, call->name) >= 0;
     if (meanings->func.node && !wraps)
         return gir_inline_func(e, call, meanings->func);
     if (meanings->builtin)

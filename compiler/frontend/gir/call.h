@@ -58,6 +58,14 @@ struct gir_value gir_call_builtin(struct gir_elaborator *e, const struct gir_cal
 struct gir_value gir_grad(struct gir_elaborator *e, const struct gir_node *call,
                           const struct gir_argument *arguments);
 
+/* index.c */
+struct gir_value gir_index_tensor(struct gir_elaborator *e, const struct gir_node *node,
+                                  struct ir_op *tensor);
+
+/* weight.c */
+struct gir_value gir_make_weight(struct gir_elaborator *e, const struct gir_node *call,
+                                 const struct gir_argument *arguments);
+
 /* constant.c */
 struct gir_value gir_emit_scalar(struct gir_elaborator *e, struct gir_argument number,
                                  enum ir_dtype dtype);
@@ -65,6 +73,8 @@ struct gir_value gir_make_constant(struct gir_elaborator *e, const struct gir_no
                                    struct gir_argument values, const struct ir_type *type);
 
 /* attribute.c */
+bool gir_expect_bool(struct gir_elaborator *e, struct gir_argument given, const char *what,
+                     bool *out);
 bool gir_set_attribute(struct gir_elaborator *e, struct gir_argument given,
                        const struct ir_attr_info *field, union ir_attrs *attrs);
 
@@ -78,8 +88,5 @@ struct gir_value gir_apply_op(struct gir_elaborator *e, const struct gir_node *n
 /* infix.c */
 struct gir_value gir_apply_to_numbers(struct gir_elaborator *e, const struct gir_node *node,
                                       enum gir_infix infix, double x, double y);
-
-bool gir_expect_bool(struct gir_elaborator *e, struct gir_argument given, const char *what,
-                     bool *out);
 
 #endif

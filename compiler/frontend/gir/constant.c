@@ -5,6 +5,8 @@
 #include <inttypes.h>
 #include <math.h>
 
+#define MAX_ROUNDING 0.02 /* As a share of a number. Only one below 2e-6 can pass it. */
+
 static bool holds_exactly(enum ir_dtype dtype, double number)
 {
     if (dtype == IR_BOOL)
@@ -29,6 +31,11 @@ static bool store(struct gir_elaborator *e, struct gir_argument number, enum ir_
         ir_report(e->builder.diags, IR_WARNING, gir_loc(e, number.node),
                   "%s is outside the range of %s, and becomes %s", ir_spell_real(exact).text,
                   ir_dtype_name(dtype), ir_spell_real(stored).text);
+    else if (dtype == IR_F16 && fabs(stored - exact) > MAX_ROUNDING * fabs(exact))
+        ir_report(
+            e->builder.diags, IR_WARNING, gir_loc(e, number.node),
+            "%s is so small that f16 makes it %.3g, which is %.0f%% off; compute with it in f32",
+            ir_spell_real(exact).text, stored, 100 * fabs(stored / exact - 1));
     return true;
 }
 

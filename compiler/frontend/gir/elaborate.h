@@ -43,7 +43,9 @@ struct gir_elaborator {
     IR_VEC(struct gir_argument) arguments; /* Of the calls in progress. */
     IR_VEC(struct ir_op *) operands;       /* Of the op being built. */
     struct ir_map scalars;
-    struct ir_map grad_copies; /* See struct grad_request. */
+    struct ir_map grad_copies;          /* See struct grad_request. */
+    struct ir_map shelves;              /* Of the lists that can grow: see infix.c. */
+    struct ir_checkpoint named_weights; /* Those of the `weights` line, once they are needed. */
     struct ir_error err; /* Here, since it is too large for the frames of a recursion. */
     int depth;
 };

@@ -122,18 +122,19 @@ static struct gir_value evaluate_index(struct gir_elaborator *e, const struct gi
         return make_type(e, node, base.dtype);
     if (base.kind == GIR_IS_LIST)
         return pick_item(e, node, base);
+    if (base.kind == GIR_IS_TENSOR)
+        return gir_index_tensor(e, node, base.tensor);
     if (base.kind == GIR_IS_ERROR)
         return base;
-    return gir_error(e, node, "%s cannot be indexed%s", gir_describe(base).text,
-                     base.kind == GIR_IS_TENSOR ? "; use 'slice' or 'gather'" : "");
+    return gir_error(e, node, "%s cannot be indexed", gir_describe(base).text);
 }
 
 static struct gir_value evaluate_prefix(struct gir_elaborator *e, const struct gir_node *node)
 {
     struct gir_argument operand = gir_evaluate_argument(e, node->first);
     bool negates = node->kind == GIR_NEGATE;
-    if (negates && operand.value.kind == GIR_IS_TENSOR)
-        return gir_emit(e, node, IR_NEG, &operand.value.tensor, 1, NULL);
+    if (operand.value.kind == GIR_IS_TENSOR)
+        return gir_emit(e, node, negates ? IR_NEG : IR_LOGICAL_NOT, &operand.value.tensor, 1, NULL);
     if (!gir_expect(e, operand, GIR_IS_NUMBER, negates ? "'-'" : "'not'"))
         return GIR_ERROR;
     return gir_number(negates ? -operand.value.number : operand.value.number == 0);
@@ -156,6 +157,9 @@ static struct gir_value evaluate_node(struct gir_elaborator *e, const struct gir
         return gir_evaluate_all(e, node->first, GIR_IS_LIST);
     case GIR_INDEX:
         return evaluate_index(e, node);
+    case GIR_SLICE:
+    case GIR_OMITTED:
+        return gir_error(e, node, "only a tensor can be sliced");
     case GIR_CALL:
         return gir_evaluate_call(e, node);
     case GIR_CHAIN:

@@ -126,6 +126,8 @@ static void elaborate(struct gir_unit *unit, const struct gir_node *node, struct
     free(e.arguments.items);
     free(e.operands.items);
     ir_map_fini(&e.scalars);
+    ir_map_fini(&e.shelves);
+    ir_checkpoint_fini(&e.named_weights);
     ir_map_fini(&e.grad_copies);
 }
 

@@ -3,6 +3,7 @@
 #ifndef COMPILER_FRONTEND_GIR_GIR_H
 #define COMPILER_FRONTEND_GIR_GIR_H
 
+#include "ir/format/safetensors.h"
 #include "ir/graph.h"
 #include "ir/target/target.h"
 
@@ -17,6 +18,8 @@ struct gir_options {
     const struct gir_named_text *imports; /* Found by the name in the `import` line. */
     size_t import_count;
     const struct ir_target *target; /* NULL for the default. */
+    /* For a weight with no type. If this is NULL or empty, the `weights` line is followed. */
+    const struct ir_checkpoint *weights;
 };
 
 /* The graph keeps its own copy of every source, so nothing need outlive this call. `options` may

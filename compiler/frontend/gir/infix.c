@@ -3,24 +3,25 @@
 
 #include <math.h>
 
+enum { SHORT_LIST = 16 }; /* Such a list is simply copied. */
+
 static const struct {
     const char *spelling;
-    bool takes_tensors;
     enum ir_opcode opcode;
 } infixes[] = {
-    [GIR_ADD] = {"'+'", true, IR_ADD},
-    [GIR_SUBTRACT] = {"'-'", true, IR_SUB},
-    [GIR_MULTIPLY] = {"'*'", true, IR_MUL},
-    [GIR_DIVIDE] = {"'/'", true, IR_DIV},
-    [GIR_REMAINDER] = {.spelling = "'%'"},
-    [GIR_LESS] = {"'<'", true, IR_LESS},
-    [GIR_LESS_OR_EQUAL] = {.spelling = "'<='"},
-    [GIR_GREATER] = {"'>'", true, IR_GREATER},
-    [GIR_GREATER_OR_EQUAL] = {.spelling = "'>='"},
-    [GIR_EQUAL] = {"'=='", true, IR_EQUAL},
-    [GIR_UNEQUAL] = {.spelling = "'!='"},
-    [GIR_AND] = {.spelling = "'and'"},
-    [GIR_OR] = {.spelling = "'or'"},
+    [GIR_ADD] = {"'+'", IR_ADD},
+    [GIR_SUBTRACT] = {"'-'", IR_SUB},
+    [GIR_MULTIPLY] = {"'*'", IR_MUL},
+    [GIR_DIVIDE] = {"'/'", IR_DIV},
+    [GIR_REMAINDER] = {"'%'", IR_MOD},
+    [GIR_LESS] = {"'<'", IR_LESS},
+    [GIR_LESS_OR_EQUAL] = {"'<='", IR_LESS_EQUAL},
+    [GIR_GREATER] = {"'>'", IR_GREATER},
+    [GIR_GREATER_OR_EQUAL] = {"'>='", IR_GREATER_EQUAL},
+    [GIR_EQUAL] = {"'=='", IR_EQUAL},
+    [GIR_UNEQUAL] = {"'!='", IR_NOT_EQUAL},
+    [GIR_AND] = {"'and'", IR_LOGICAL_AND},
+    [GIR_OR] = {"'or'", IR_LOGICAL_OR},
 };
 
 /* Takes the sign of the divisor, so that (i - 1) % n wraps round. */
@@ -75,15 +76,39 @@ struct gir_value gir_apply_to_numbers(struct gir_elaborator *e, const struct gir
     return gir_number(result);
 }
 
+/* The items of a joined list, with room after them. Lists share them, each seeing its own count. */
+struct shelf {
+    const void *key; /* The address of the items. */
+    size_t count, capacity;
+    struct gir_value items[];
+};
+
+/* The longest list on a shelf grows in place, so that a loop that appends takes linear time. */
 static struct gir_value join_lists(struct gir_elaborator *e, const struct gir_node *step,
                                    struct gir_value x, struct gir_value y)
 {
-    struct gir_value *items = gir_allocate(e, step, ((size_t)x.count + y.count) * sizeof *items);
-    if (!items)
-        return GIR_ERROR;
-    for (uint32_t i = 0; i < x.count + y.count; i++)
-        items[i] = i < x.count ? x.items[i] : y.items[i - x.count];
-    return (struct gir_value){GIR_IS_LIST, .count = x.count + y.count, .items = items};
+    const void *key = x.items;
+    struct shelf *shelf = ir_map_find(&e->shelves, (const void *)&key, sizeof key);
+    size_t count = (size_t)x.count + y.count;
+    bool appends = shelf && shelf->count == x.count;
+    if (!appends || count > shelf->capacity) {
+        size_t capacity = count + (appends && y.count < x.count ? count / 2 : 0);
+        shelf = gir_allocate(e, step, sizeof *shelf + capacity * sizeof *shelf->items);
+        if (!shelf)
+            return GIR_ERROR;
+        shelf->key = shelf->items;
+        shelf->capacity = capacity;
+        for (; shelf->count < x.count; shelf->count++)
+            shelf->items[shelf->count] = x.items[shelf->count];
+        struct ir_map_entry *entry =
+            count > SHORT_LIST ? ir_map_insert(&e->shelves, (const void *)&shelf->key, sizeof key)
+                               : NULL;
+        if (entry)
+            entry->value = shelf;
+    }
+    for (uint32_t i = 0; i < y.count; i++)
+        shelf->items[shelf->count++] = y.items[i];
+    return (struct gir_value){GIR_IS_LIST, .count = (uint32_t)count, .items = shelf->items};
 }
 
 static bool is_operand(struct gir_value value)
@@ -100,7 +125,7 @@ static struct gir_value apply(struct gir_elaborator *e, const struct gir_node *s
         return GIR_ERROR;
     if (x.kind == GIR_IS_NUMBER && y.kind == GIR_IS_NUMBER)
         return gir_apply_to_numbers(e, step, infix, x.number, y.number);
-    if (is_operand(x) && is_operand(y) && infixes[infix].takes_tensors)
+    if (is_operand(x) && is_operand(y))
         return gir_apply_op(e, step, infixes[infix].opcode, (struct gir_argument[]){left, right}, 2,
                             NULL);
     if (x.kind == GIR_IS_LIST && y.kind == GIR_IS_LIST && infix == GIR_ADD)
@@ -121,7 +146,8 @@ struct gir_value gir_evaluate_chain(struct gir_elaborator *e, const struct gir_n
     gir_for_each (step, chain->first->next) {
         if (!gir_take_steps(e, step, 1))
             return GIR_ERROR;
-        bool logical = step->infix == GIR_AND || step->infix == GIR_OR;
+        bool logical =
+            (step->infix == GIR_AND || step->infix == GIR_OR) && left.value.kind != GIR_IS_TENSOR;
         if (logical && !gir_expect(e, left, GIR_IS_NUMBER, infixes[step->infix].spelling))
             left.value = GIR_ERROR;
         else if (logical && (left.value.number != 0) == (step->infix == GIR_OR))

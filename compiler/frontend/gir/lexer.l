@@ -123,6 +123,7 @@ NON_ASCII [\xc2-\xf4][\x80-\xbf]{1,3}
 {NUMBER}                return scan_number(p, yytext, yyleng, yylval);
 {NUMBER}{NAME}          FAIL(*yylloc, "'%.40s' is neither a number nor a name", yytext);
 
+"..."/[ \t\r\n]*[,\]]   return TOKEN_ELLIPSIS;
 ".."                    return TOKEN_DOTS;
 "<="                    return TOKEN_LESS_OR_EQUAL;
 ">="                    return TOKEN_GREATER_OR_EQUAL;

@@ -61,6 +61,7 @@ static void gir_yyerror(const uint32_t *offset, void *scanner, struct gir_parser
 %token PARAM "'param'" FUNC "'func'" GRAPH "'graph'" IMPORT "'import'" WEIGHTS "'weights'"
 %token KERNEL "'kernel'" HOST "'host'" FOR "'for'" IN "'in'" IF "'if'" ELSE "'else'"
 %token RETURN "'return'" OUTPUT "'output'" AND "'and'" OR "'or'" NOT "'not'"
+%token ELLIPSIS "'...'"
 %token DOTS "'..'" LESS_OR_EQUAL "'<='" GREATER_OR_EQUAL "'>='" EQUAL "'=='" UNEQUAL "'!='"
 
 %left OR
@@ -73,9 +74,10 @@ static void gir_yyerror(const uint32_t *offset, void *scanner, struct gir_parser
 %precedence '['
 
 %type <node> item definition formal port block statement compound if else optional_label label binding
-%type <node> expression call argument string
+%type <node> expression call argument string subscript bound
 %type <nodes> items ended_items formals some_formals ports some_ports
 %type <nodes> statements ended_statements bindings expressions some_expressions arguments pieces
+%type <nodes> subscripts some_subscripts
 
 %%
 
@@ -207,7 +209,7 @@ expression
     | call
     | '(' expression ')'                { $$ = $2; }
     | '[' expressions ']'               { $$ = gir_node(p, GIR_LIST, @1, $2.first); }
-    | expression '[' expressions ']'    { $$ = gir_node(p, GIR_INDEX, @1, gir_link($1, $3.first)); }
+    | expression '[' subscripts ']'     { $$ = gir_node(p, GIR_INDEX, @1, gir_link($1, $3.first)); }
     | '-' expression %prec NEGATE       { $$ = gir_negate_node(p, @1, $2); }
     | NOT expression                    { $$ = gir_node(p, GIR_NOT, @1, $2); }
     | expression '+' expression         { $$ = gir_infix_node(p, $1, GIR_ADD, @2, $3); }
@@ -233,6 +235,28 @@ expressions
 some_expressions
     : expression                        { $$ = gir_only($1); }
     | some_expressions ',' expression   { $$ = gir_append($1, $3); }
+    ;
+
+subscripts
+    : %empty                            { $$ = gir_only(NULL); }
+    | some_subscripts optional_comma
+    ;
+
+some_subscripts
+    : subscript                         { $$ = gir_only($1); }
+    | some_subscripts ',' subscript     { $$ = gir_append($1, $3); }
+    ;
+
+subscript
+    : expression
+    | ELLIPSIS                          { $$ = gir_node(p, GIR_OMITTED, @1, NULL); }
+    | bound ':' bound                   { $$ = gir_node(p, GIR_SLICE, @2, gir_link($1, $3)); }
+    | bound ':' bound ':' bound         { $$ = gir_node(p, GIR_SLICE, @2, gir_link($1, gir_link($3, $5))); }
+    ;
+
+bound
+    : %empty                            { $$ = gir_node(p, GIR_OMITTED, @$, NULL); }
+    | expression
     ;
 
 call

@@ -144,12 +144,13 @@ static bool check_shapes(const struct ir_graph *graph, const struct frontend_opt
 static struct ir_graph *load(const struct frontend_input *input,
                              const struct frontend_options *options, struct ir_checkpoint *weights)
 {
-    (void)weights;
     struct request request;
     struct ir_graph *graph = NULL;
-    if (request_init(&request, input, options))
+    if (request_init(&request, input, options)) {
+        request.gir.weights = weights;
         graph = gir_load_text(input->path, input->bytes, input->size_bytes, &request.gir,
                               options->diags);
+    }
     request_fini(&request);
     if (!graph || options->shapes.count == 0 || check_shapes(graph, options))
         return graph;

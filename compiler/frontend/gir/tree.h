@@ -7,19 +7,21 @@
 
 /* Beside each kind: the member of the node's union that it uses, and its children. */
 enum gir_node_kind {
-    GIR_NUMBER, /* number */
-    GIR_TEXT,   /* text */
-    GIR_TYPE,   /* type; spelt with digits alone */
-    GIR_STRING, /* pieces of text, and the expressions between them */
-    GIR_NAME,   /* symbol */
-    GIR_LIST,   /* items */
-    GIR_INDEX,  /* what is indexed, then what stands in the brackets */
-    GIR_CALL,   /* symbol; arguments */
-    GIR_NAMED,  /* symbol; the value of `name = value` */
-    GIR_NEGATE, /* operand */
-    GIR_NOT,    /* operand */
-    GIR_CHAIN,  /* last; an operand, then the steps that apply to it from left to right */
-    GIR_STEP,   /* infix; the right operand */
+    GIR_NUMBER,  /* number */
+    GIR_TEXT,    /* text */
+    GIR_TYPE,    /* type; spelt with digits alone */
+    GIR_STRING,  /* pieces of text, and the expressions between them */
+    GIR_NAME,    /* symbol */
+    GIR_LIST,    /* items */
+    GIR_INDEX,   /* what is indexed, then what stands in the brackets */
+    GIR_SLICE,   /* start, end and step, of which each may be omitted */
+    GIR_OMITTED, /* in a slice; as a subscript it is the `...` */
+    GIR_CALL,    /* symbol; arguments */
+    GIR_NAMED,   /* symbol; the value of `name = value` */
+    GIR_NEGATE,  /* operand */
+    GIR_NOT,     /* operand */
+    GIR_CHAIN,   /* last; an operand, then the steps that apply to it from left to right */
+    GIR_STEP,    /* infix; the right operand */
 
     GIR_BINDING, /* symbol; a type if there is one */
     GIR_FORMAL,  /* a binding, then a default if there is one */
