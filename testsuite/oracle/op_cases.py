@@ -78,9 +78,8 @@ def recurrent(layer, reverse=False):
         y, last = torch.func.functional_call(
             module, dict(zip(names, (w, r, *biases), strict=True)), arguments
         )
-        return torch.cat(
-            [y.flip(0) if reverse else y, *(last if isinstance(last, tuple) else [last])]
-        )
+        lasts = last if isinstance(last, tuple) else [last]
+        return torch.cat([y.flip(0) if reverse else y, *lasts])
 
     return run
 
@@ -151,7 +150,8 @@ STEPS = (6, 2, 5)
 CASES = [
     *(case(f"{op}(x)", reference, x=X) for op, reference in UNARY.items()),
     *(case(f"{op}(x)", getattr(torch, op), positive=True, x=X) for op in ["log", "sqrt", "rsqrt"]),
-    *(case(f"{op}(x)", getattr(torch, op), host_only=True, x=X) for op in ["sin", "cos", "atan", "sinh", "cosh", "asinh"]),
+    *(case(f"{op}(x)", getattr(torch, op), host_only=True, x=X)
+      for op in ["sin", "cos", "atan", "sinh", "cosh", "asinh"]),
     *(case(f"{op}(x, y)", getattr(torch, op), positive=op in ("div", "pow"), x=x, y=y)
       for op in BINARY for x, y in BROADCASTS),
     *(case(f"select({op}(relu(x), relu(y)), x, z)",
