@@ -25,7 +25,7 @@ pass_form pass_plain_pool; /* With no ceil_mode and no dilation. */
 pass_form pass_expand_argmax_pool;
 
 /* sampling.c */
-pass_form pass_expand_resize, pass_resize_by_products, pass_expand_grid_sample;
+pass_form pass_expand_resize, pass_expand_grid_sample;
 
 /* recurrent.c */
 pass_form pass_plain_recurrent;

@@ -101,7 +101,8 @@ static struct ir_op *by_channel(struct pass_context *cx, const struct ir_op *nor
     return ir_binary(cx->b, opcode, x, pass_along_axis(cx, vector, norm->type->rank, axis));
 }
 
-/* The factor is worked out in f32, which holds any eps. */
+/* The factor is worked out in f32, which holds any eps. In a kernel, x - mean stays finite by being
+ * halved. */
 static struct ir_op *expand_batch_norm(struct pass_context *cx, const struct ir_op *op)
 {
     struct ir_builder *b = cx->b;
@@ -112,8 +113,14 @@ static struct ir_op *expand_batch_norm(struct pass_context *cx, const struct ir_
         struct ir_op *gain = pass_derive(cx, ir_cast(b, ir_operand(op, 3), IR_F32));
         factor = pass_derive(cx, ir_binary(b, IR_MUL, factor, gain));
     }
+    struct ir_op *y = ir_operand(op, 0), *mean = ir_operand(op, 1);
+    if (pass_in_kernel(op)) {
+        y = ir_with_number(b, IR_MUL, y, 0.5);
+        mean = pass_derive(cx, ir_with_number(b, IR_MUL, mean, 0.5));
+        factor = pass_derive(cx, ir_with_number(b, IR_MUL, factor, 2));
+    }
     factor = pass_derive(cx, ir_cast(b, factor, op->type->dtype));
-    struct ir_op *y = by_channel(cx, op, IR_SUB, ir_operand(op, 0), ir_operand(op, 1));
+    y = by_channel(cx, op, IR_SUB, y, mean);
     return by_channel(cx, op, IR_ADD, by_channel(cx, op, IR_MUL, y, factor), ir_operand(op, 4));
 }
 

@@ -1,108 +1,85 @@
 /* Resizes and grid sampling in any mode. */
 #include "ir/compose/layout.h"
 #include "ir/compose/math.h"
-#include "ir/eval/eval.h"
+#include "ir/eval/resize.h"
+#include "passes/common/derive.h"
 #include "passes/mil_forms/forms.h"
-
-#include <inttypes.h>
 
 #define MAX_MATRIX_ENTRIES (INT64_C(1) << 26)
 #define GRID_CUBIC_A (-0.75)
 
-/* A constant: what the resize makes of each row of `probe`, if that were its height or width. */
-static struct ir_op *resize_rows(struct pass_context *cx, const struct ir_op *resize, bool height,
-                                 const struct ir_tensor *probe, enum ir_dtype dtype)
-{
-    union ir_attrs attrs = *resize->attrs;
-    struct ir_type type = probe->type;
-    type.dims[1] = attrs.resize.sizes.at[!height];
-    attrs.resize.sizes = ir_shape_of(&type);
-    attrs.resize.scale_w = height ? attrs.resize.scale_h : attrs.resize.scale_w;
-    attrs.resize.offset_w = height ? attrs.resize.offset_h : attrs.resize.offset_w;
-    attrs.resize.scale_h = attrs.resize.offset_h = 0;
-    struct ir_op op = {.opcode = IR_RESIZE, .operand_count = 1, .type = &type, .attrs = &attrs};
+/* Resizes one axis of x, as its taps say. */
+typedef struct ir_op *axis_resizer(struct pass_context *cx, struct ir_op *x, int axis,
+                                   const struct ir_taps *taps);
 
-    struct ir_tensor rows = {0}, stored = {0};
-    struct ir_error err;
-    bool ok = ir_eval_op(&op, probe, NULL, &rows, &err) &&
-              ir_tensor_convert(&rows, ir_storage_of(dtype), &stored, &err);
-    type.dtype = dtype;
-    struct ir_op *constant =
-        ok ? ir_constant(cx->b, &type, stored.data) : ir_compose_refuse(cx->b, "%s", err.message);
-    ir_tensor_release(&stored);
-    ir_tensor_release(&rows);
-    return constant;
-}
-
-static bool changes_axis(const struct ir_op *resize, bool height)
+static struct ir_op *resize_each_axis(struct pass_context *cx, const struct ir_op *op,
+                                      struct ir_op *x, axis_resizer *resize)
 {
-    const union ir_attrs *attrs = resize->attrs;
-    int axis = resize->type->rank - 1 - height;
-    return resize->type->dims[axis] != ir_operand(resize, 0)->type->dims[axis] ||
-           (height ? attrs->resize.scale_h : attrs->resize.scale_w) != 0 ||
-           (height ? attrs->resize.offset_h : attrs->resize.offset_w) != 0;
-}
-
-/* A resize is linear along each axis, so its matrix is what it makes of the identity. */
-struct ir_op *pass_resize_by_products(struct pass_context *cx, const struct ir_op *op)
-{
-    struct ir_op *x = ir_operand(op, 0);
-    for (int height = 0; height < 2 && x != cx->graph->poison; height++) {
-        int axis = op->type->rank - 1 - height;
-        int64_t from = x->type->dims[axis], to = op->type->dims[axis];
-        if (!changes_axis(op, height))
-            continue;
-        if (from * (from > to ? from : to) > MAX_MATRIX_ENTRIES)
-            return ir_compose_refuse(cx->b,
-                                     "MIL has no such 'resize', and a matrix from %" PRId64
-                                     " to %" PRId64 " entries is too large to stand for it",
-                                     from, to);
-        float *identity = pass_alloc(cx, (size_t)(from * from), sizeof *identity);
-        if (!identity)
-            return cx->graph->poison;
-        for (int64_t i = 0; i < from; i++)
-            identity[i * from + i] = 1;
-        struct ir_tensor probe =
-            ir_tensor_borrow(&(struct ir_type){IR_F32, 2, {from, from}}, IR_STORE_F32, identity);
-        struct ir_op *matrix = resize_rows(cx, op, height, &probe, op->type->dtype);
-        x = ir_matmul(cx->b, ir_swap_axes(cx->b, x, axis, -1), matrix, false, false);
-        x = ir_swap_axes(cx->b, x, axis, -1);
+    for (int side = 1; side >= 0 && x != cx->graph->poison; side--) {
+        int axis = op->type->rank - 2 + side;
+        struct ir_taps taps;
+        struct ir_error err;
+        if (!ir_resize_taps(op->attrs, side, x->type->dims[axis], &taps, &err))
+            return ir_compose_refuse(cx->b, "%s", err.message);
+        if (!taps.is_identity)
+            x = resize(cx, x, axis, &taps);
+        ir_taps_fini(&taps);
     }
     return x;
 }
 
-/* The indices that it reads are what it makes of 0, 1, 2 and so on. */
-static struct ir_op *resize_by_gathers(struct pass_context *cx, const struct ir_op *op)
+static struct ir_op *by_product(struct pass_context *cx, struct ir_op *x, int axis,
+                                const struct ir_taps *taps)
 {
-    struct ir_op *x = ir_operand(op, 0);
-    for (int height = 0; height < 2 && x != cx->graph->poison; height++) {
-        int axis = op->type->rank - 1 - height;
-        int64_t from = x->type->dims[axis];
-        if (!changes_axis(op, height))
-            continue;
-        int32_t *counting = pass_alloc(cx, (size_t)from, sizeof *counting);
-        if (!counting)
-            return cx->graph->poison;
-        for (int32_t i = 0; i < from; i++)
-            counting[i] = i;
-        struct ir_tensor probe =
-            ir_tensor_borrow(&(struct ir_type){IR_I32, 2, {1, from}}, IR_STORE_I32, counting);
-        struct ir_op *ids =
-            ir_reshape(cx->b, resize_rows(cx, op, height, &probe, IR_I32), IR_INTS(-1));
-        x = ir_build(cx->b, IR_GATHER, (struct ir_op *[]){x, ids}, 2,
-                     &(union ir_attrs){.gather = {axis}});
+    struct ir_type type = {x->type->dtype, 2, {x->type->dims[axis], taps->count}};
+    if (type.dims[0] > MAX_MATRIX_ENTRIES / taps->count)
+        return ir_compose_refuse(cx->b,
+                                 "in a kernel this 'resize' needs a matrix of %s, which is too "
+                                 "large; move it to a 'host' block",
+                                 ir_spell_type(&type).text);
+    void *matrix = pass_alloc(cx, 1, ir_type_bytes(&type));
+    if (!matrix)
+        return cx->graph->poison;
+    for (int64_t i = 0; i < taps->count * taps->width; i++) {
+        int64_t at = taps->indices[i] * taps->count + i / taps->width;
+        ir_store_element(type.dtype, matrix, at,
+                         ir_load_element(type.dtype, matrix, at) + taps->weights[i]);
     }
-    return x;
+    x = ir_swap_axes(cx->b, x, axis, -1);
+    x = ir_matmul(cx->b, x, ir_constant(cx->b, &type, matrix), false, false);
+    return ir_swap_axes(cx->b, x, axis, -1);
 }
 
+static struct ir_op *by_gather(struct pass_context *cx, struct ir_op *x, int axis,
+                               const struct ir_taps *taps)
+{
+    struct ir_builder *b = cx->b;
+    struct ir_ints shape = ir_shape_of(x->type);
+    shape.at[axis] = taps->count;
+    struct ir_op *ids =
+        ir_constant(b, &(struct ir_type){IR_I32, 2, {taps->count, taps->width}}, taps->indices);
+    x = ir_reshape(b, x, IR_INTS(ir_type_span(x->type, 0, axis), x->type->dims[axis], -1));
+    x = ir_build(b, IR_GATHER, (struct ir_op *[]){x, ids}, 2, &(union ir_attrs){.gather = {1}});
+    if (taps->width > 1) {
+        struct ir_op *weights = ir_constant(
+            b, &(struct ir_type){IR_F32, 3, {taps->count, taps->width, 1}}, taps->weights);
+        weights = pass_derive(cx, ir_cast(b, weights, x->type->dtype));
+        x = ir_reduce(b, IR_REDUCE_SUM, ir_binary(b, IR_MUL, x, weights), 2);
+    }
+    return ir_reshape(b, x, shape);
+}
+
+/* A kernel has no gather. Its products overflow from 32768, so they work on halves. */
 struct ir_op *pass_expand_resize(struct pass_context *cx, const struct ir_op *op)
 {
-    if (op->attrs->resize.mode == IR_NEAREST && !pass_in_kernel(op))
-        return resize_by_gathers(cx, op);
-    if (ir_dtype_is_float(op->type->dtype))
-        return pass_resize_by_products(cx, op);
-    struct ir_op *numbers = ir_cast(cx->b, ir_operand(op, 0), IR_F16);
-    return ir_cast(cx->b, ir_build_like(cx->b, op, &numbers), op->type->dtype);
+    struct ir_builder *b = cx->b;
+    struct ir_op *x = ir_operand(op, 0);
+    if (!pass_in_kernel(op))
+        return resize_each_axis(cx, op, x, by_gather);
+    if (!ir_dtype_is_float(op->type->dtype))
+        x = ir_cast(b, x, IR_F16);
+    x = resize_each_axis(cx, op, ir_with_number(b, IR_MUL, x, 0.5), by_product);
+    return ir_cast(b, ir_with_number(b, IR_MUL, x, 2), op->type->dtype);
 }
 
 /* The elements that each point of a grid reads, and their weights: both [N, points, taps]. */

@@ -20,16 +20,15 @@ EDGES = [0, LEAST, 2**-14, 2e-4, 0.5, 1, 1.5, 2.5, 3, 11, 17, 255, 256, 2047, 41
 COUNT, ROWS, WIDTH = 192, 48, 8
 TABLE = Path(__file__).resolve().parents[2] / "ir" / "mil" / "ops.def"
 
-# These only move or choose elements, or sum products; import_ops_test.py has their values.
+# These only move, choose or blend elements; import_ops_test.py has their values.
 MOVES = """identity select reshape reshape_like transpose expand_dims squeeze flatten2d concat
     stack split slice_by_index slice_by_size slice_update tile reverse reverse_sequence pad crop
     sliding_windows gather gather_along_axis gather_nd scatter scatter_along_axis scatter_nd shape
-    range_1d fill fill_like one_hot band_part upsample_nearest_neighbor resize_nearest_neighbor
+    range_1d fill fill_like one_hot band_part upsample_nearest_neighbor resize resample affine
     pixel_shuffle pixel_unshuffle depth_to_space space_to_depth space_to_batch batch_to_space
     read_state write_state cond while_loop logical_and logical_or logical_xor logical_not"""
 # The engine gives infinity for a product from 32768 on, whoever wrote it.
-PRODUCTS = """linear matmul einsum scaled_dot_product_attention conv conv_transpose lstm gru rnn
-    upsample_bilinear resize resample affine"""
+PRODUCTS = """linear matmul einsum scaled_dot_product_attention conv conv_transpose lstm gru rnn"""
 
 
 def half(value):
@@ -215,6 +214,15 @@ class Round:
         self.by_row("l2_pool", pairs(lambda w: math.hypot(*w)), 3, **window)
         sizes = {"target_size_height": 1, "target_size_width": 4}
         self.by_row("resize_bilinear", lambda row: row[::2], 4, **sizes)
+        self.by_row("resize_nearest_neighbor", lambda row: row[1::2], 4, **sizes)
+        halving = {"scale_factor_width": 0.5, "align_corners": False}
+        self.by_row(
+            "upsample_bilinear",
+            lambda r: [(a + b) / 2 for a, b in zip(r[::2], r[1::2])],
+            4,
+            rounding,
+            **halving,
+        )
 
     def norms(self):
         eps = 2.0**-14

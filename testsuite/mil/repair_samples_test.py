@@ -72,3 +72,16 @@ for variant, tolerance in {"silero-int8": 0.1, "silero-sparse-int8": 0.2}.items(
     assert error < tolerance
 
 check_repair(copy("token-duration"), {"sim": 1e-9})
+
+
+def statement_count(model):
+    return model.read_text().count(";")
+
+
+# Every sample compiles, with or without its weights, and stays in proportion.
+for sample in sorted(SAMPLES.glob("*/model.mil")):
+    compiled = WORK / "all" / sample.parent.name / "model.mil"
+    foreign_mil.call("anec", sample, "-o", compiled)
+    before, after = statement_count(sample), statement_count(compiled)
+    print(f"{sample.parent.name}: {before} statements become {after}")
+    assert after <= 10 * before

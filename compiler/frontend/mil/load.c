@@ -5,6 +5,7 @@
 #include "ir/limits.h"
 #include "ir/mil/check.h"
 #include "ir/support/encoding.h"
+#include "passes/recognize.h"
 
 /* Adds a constant's values, if its file is present and the checkpoint has none of that name. */
 static bool add_constant(struct foreign_file *file, struct ir_checkpoint *weights, const char *name,
@@ -181,7 +182,7 @@ struct ir_graph *foreign_load(const struct foreign_input *input, struct ir_check
         warn_of_absent(graph, weights, diags);
         if (graph->arena.failed)
             ir_report(diags, IR_ERROR, (struct ir_loc){0}, "out of memory");
-        else
+        else if (pass_recognize_imported(graph, input->options->target, diags))
             place_graph(graph, input->options->target, diags);
     }
     foreign_close(&file);

@@ -106,6 +106,8 @@ struct ir_op *mil_import_while_loop(struct mil_importer *im)
     const struct mil_block *test = two_blocks(im);
     int count;
     struct ir_op **values = mil_tensors(im, "loop_vars", &count);
+    if (count == 2 && mil_import_gru_loop(im, values))
+        return NULL;
     for (;;) {
         struct ir_op *more;
         double truth;

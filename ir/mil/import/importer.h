@@ -94,6 +94,9 @@ void mil_import_statement(struct mil_importer *im, const struct mil_statement *s
  * returns NULL. */
 void mil_set_result(struct mil_importer *im, uint32_t index, struct ir_op *value);
 
+/* gru_loop.c: imports a while_loop as a gru, if it is the one that coremltools writes for that. */
+bool mil_import_gru_loop(struct mil_importer *im, struct ir_op *const *values);
+
 /* The handlers that ops.def names. */
 #define MIL_OP(id, name, opset, chip, import, parameters) mil_handler mil_import_##import;
 #include "ir/mil/ops.def"
