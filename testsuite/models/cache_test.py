@@ -46,6 +46,11 @@ class Cache(ModelRuns):
             reply = self.generate("--ctx", 32768, "--backend", backend, "-n", 1)
             self.assertEqual((reply["tokens"], reply["compiled"]), (expected[:1], True))
 
+    def test_contexts_share_one_entry(self):
+        tiny_models.save("m", self.config | {"max_position_embeddings": 32768}, self.weights)
+        compiled = [self.generate("--ctx", size)["compiled"] for size in [512, 2048, 16384]]
+        self.assertEqual((compiled, len(entries())), ([True, False, False], 1))
+
     def test_list_and_clear(self):
         self.assertRegex(self.call("anelm", "cache", "list"), r"^0 entries, 0.0 MiB, in .*cache\n$")
         first, second = self.generate(), self.generate("--backend", "sim", "--ctx", 64)
@@ -83,8 +88,8 @@ class Cache(ModelRuns):
         for pattern, damage in [
             ("*.bin", lambda path: os.truncate(path, 100)),
             ("*.bin", lambda path: path.write_bytes(path.read_bytes()[:-999] + bytes(999))),
-            ("step-8.mil", Path.unlink),
-            ("head-1.json", lambda path: path.write_text("{")),
+            ("step-128.mil", Path.unlink),
+            ("head.json", lambda path: path.write_text("{")),
             ("entry.json", lambda path: path.write_text("[]")),
             ("entry.json", Path.unlink),
             ("entry.json", give_a_later_format),
@@ -97,7 +102,7 @@ class Cache(ModelRuns):
 
     def test_damage_that_leaves_no_trace_costs_one_run(self):
         self.generate()
-        (path,) = Path("cache").rglob("step-1.mil")
+        (path,) = Path("cache").rglob("cpu-step-128.mil")
         before = path.stat()
         path.write_bytes(bytes(before.st_size))
         os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))

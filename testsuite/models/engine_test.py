@@ -38,6 +38,15 @@ class Engine(ModelRuns):
             self.assertEqual(reply["tokens"], expected)
         self.assertEqual(list(Path("tmp").iterdir()), [])
 
+    def test_the_cache_grows_in_steps(self):
+        tiny_models.make("m", "gpt2", n_layer=1, n_positions=2048)
+        for route in ROUTES:
+            for tokens, capacity in [(4, 256), (10, 1024)]:
+                flags = ["-p", "x" * 250, "-n", tokens]
+                reply = self.on_stand_in(*flags, "--backend", "ane", "--route", route)
+                self.assertEqual(reply["cache_capacity"], capacity)
+                self.assertEqual(reply["tokens"], self.generate(*flags, "--backend=sim")["tokens"])
+
     def test_auto_says_why_it_chose_the_cpu(self):
         tiny_models.make("m", "llama")
         os.environ["ANEC_STANDIN"] = "machine=intel"

@@ -27,6 +27,16 @@ class Session(ModelRuns):
         for backend in ["cpu", "sim"]:
             self.assert_rows(self.logits(steps, backend=backend), wanted + expected[2:], backend)
 
+    def test_a_cache_that_grows_keeps_its_keys(self):
+        model = tiny_models.make("m", "gpt2", n_layer=1, n_embd=4, n_head=1, n_positions=300)
+        tokens = some_tokens(270)
+        steps = [{"feed": tokens[:255]}, *({"feed": [token]} for token in tokens[255:258])]
+        steps.append({"score": tokens[258:]})
+        expected = reference_model.logits(*model, tokens)[254:]
+        for backend, prefill in [("cpu", "cpu"), ("sim", "cpu")]:
+            rows = self.logits(steps, backend=backend, prefill_backend=prefill)
+            self.assert_rows(rows, expected, backend)
+
     def test_a_rewind_forgets(self):
         model = tiny_models.make("m", "gpt2")
         tokens = some_tokens(8)

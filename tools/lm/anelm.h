@@ -248,6 +248,7 @@ struct anelm_reply {
     size_t prefill_tokens, decode_tokens; /* Those that went through the model. */
     double prefill_seconds, decode_seconds;
     uint64_t decode_dispatches;
+    int64_t cache_capacity; /* The tokens that the KV cache has grown to hold. */
 };
 
 /* The reply is valid until the next anelm_generate. `out_reply` may be NULL. A request that is

@@ -8,6 +8,8 @@
 
 #include <stdio.h>
 
+enum { USUAL_CAPACITY = 1024 };
+
 struct kernel {
     const char *name, *graph;
     int64_t tokens;
@@ -22,11 +24,11 @@ struct suite {
     struct anert_device *device;
 };
 
-static void choose_kernels(struct suite *suite, const struct lm_plan *plan)
+static void choose_kernels(struct suite *suite, const struct lm_buckets *buckets)
 {
-    for (int i = 0; i < plan->bucket_count; i++)
+    for (int i = 0; i < buckets->count; i++)
         suite->kernels[suite->count++] =
-            (struct kernel){.name = "layer", .graph = "step", .tokens = plan->buckets[i]};
+            (struct kernel){.name = "layer", .graph = "step", .tokens = buckets->tokens[i]};
     suite->kernels[suite->count++] = (struct kernel){.name = "head", .graph = "head", .tokens = 1};
     suite->kernels[suite->count++] =
         (struct kernel){.name = "head", .graph = "head", .tokens = LM_SCORED_TOKENS};
@@ -108,11 +110,12 @@ static bool bench(const struct lm_model *model, const struct bench_options *opti
     struct lm_plan plan = lm_plan_for(model, 0);
     struct anert_device_options device = bench_device_options(options);
     struct anert_error why;
-    choose_kernels(&suite, &plan);
+    const struct lm_tier *tier = lm_plan_tier(&plan, USUAL_CAPACITY);
+    choose_kernels(&suite, &tier->buckets[LM_CPU]);
     double *seconds = calloc((size_t)options->runs + 1, sizeof *seconds);
     bool ok = (seconds || ir_fail_memory(err)) &&
               (!anert_device_open(&device, &suite.device, &why) || lm_fail_because(err, &why)) &&
-              cache_open_private(&suite.folder, err) && compile(&suite, model, plan.capacity, err);
+              cache_open_private(&suite.folder, err) && compile(&suite, model, tier->capacity, err);
     for (size_t i = 0; ok && i < suite.count; i++)
         ok = measure(suite.device, &suite.kernels[i], seconds, options->runs, err);
     if (ok && options->json)

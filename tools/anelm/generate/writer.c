@@ -194,6 +194,7 @@ static json_t *reply_to_json(const struct writer *writer, const struct anelm_rep
     json = ir_json_with(json, "finish_reason", json_string(reasons[reply->finish]));
     json = ir_json_with(json, "seed",
                         sampling->temperature > 0 ? json_integer(sampling->seed) : json_null());
+    json = ir_json_with(json, "cache_capacity", json_integer(reply->cache_capacity));
     json = ir_json_with(json, "prefill_tokens", json_integer((json_int_t)reply->prefill_tokens));
     json = ir_json_with(json, "prefill_tokens_per_s",
                         json_real(rate(reply->prefill_tokens, reply->prefill_seconds)));

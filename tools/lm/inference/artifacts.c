@@ -6,7 +6,9 @@
 #include <dlfcn.h>
 #include <errno.h>
 
-enum { MAX_GRAPHS = LM_MAX_BUCKETS + 3 };
+#define PROBE "probe"
+
+enum { MAX_GRAPHS = LM_MAX_TIERS * LM_PROCESSOR_COUNT + 2 };
 
 struct build {
     struct lm_artifacts *artifacts;
@@ -14,7 +16,7 @@ struct build {
     const struct lm_plan *plan;
     const struct lm_session_options *options;
     struct ir_error *err;
-    struct anec_compiler *compiler;
+    struct anec_compiler *compilers[MAX_GRAPHS]; /* One each, since their sizes differ. */
     struct anec_model *graphs[MAX_GRAPHS];
     const char *paths[MAX_GRAPHS];
     size_t count;
@@ -40,10 +42,26 @@ struct anec_model *lm_inference_graph(struct anec_compiler *compiler, const char
                : NULL;
 }
 
-const char *lm_artifacts_path(struct lm_artifacts *artifacts, const char *graph, int64_t tokens)
+static const char *path_of(struct lm_artifacts *artifacts, const char *name)
 {
-    return ir_arena_printf(&artifacts->entry.arena, "%s/%s-%d.mil", artifacts->entry.contents,
-                           graph, (int)tokens);
+    return ir_path_join(&artifacts->entry.arena, artifacts->entry.contents, name);
+}
+
+const char *lm_artifacts_step(struct lm_artifacts *artifacts, const struct lm_tier *tier,
+                              enum lm_processor processor)
+{
+    return path_of(artifacts, ir_arena_printf(&artifacts->entry.arena, "%s-%d.mil",
+                                              processor == LM_CPU ? "cpu-step" : "step", (int)tier->capacity));
+}
+
+const char *lm_artifacts_head(struct lm_artifacts *artifacts)
+{
+    return path_of(artifacts, "head.mil");
+}
+
+static int64_t top_capacity(const struct build *b)
+{
+    return b->plan->tiers[b->plan->tier_count - 1].capacity;
 }
 
 static void report(const struct build *b, const char *stage, double fraction)
@@ -52,46 +70,70 @@ static void report(const struct build *b, const char *stage, double fraction)
         b->options->progress(b->options->device.user, stage, fraction);
 }
 
-static bool add_graph(struct build *b, const char *graph, const char *name, int64_t tokens)
+static bool define_params(const struct build *b, struct anec_compiler *compiler)
 {
-    b->paths[b->count] = lm_artifacts_path(b->artifacts, name, tokens);
-    if (!b->paths[b->count])
-        return ir_fail_memory(b->err);
-    b->graphs[b->count] = lm_inference_graph(b->compiler, graph, tokens);
-    return b->graphs[b->count++] != NULL;
-}
-
-static bool define_params(struct build *b)
-{
-    struct anec_compiler *compiler = b->compiler;
     bool ok = lm_define_number(compiler, "LAYERS_PER_KERNEL", (double)b->plan->layers_per_kernel) &&
               lm_define_number(compiler, "STREAM_SCALE", b->artifacts->stream_scale) &&
+              lm_define_number(compiler, "LANES", LM_ENGINE_LANES) &&
               (!b->plan->for_cpu_alone || lm_lift_size_limits(compiler));
     for (size_t i = 0; ok && i < b->options->param_count; i++)
         ok = anec_define(compiler, b->options->params[i].name, b->options->params[i].value);
     return ok;
 }
 
-/* Reports progress from `start`, over 0.4 of the whole. */
-static bool compile(struct build *b, bool with_probe, double start)
+struct job {
+    const char *graph, *path;
+    int64_t capacity;
+    const int64_t *tokens; /* For each size. */
+    size_t size_count;
+    enum lm_processor processor;
+    bool measures;
+};
+
+static bool add_graph(struct build *b, struct job job)
 {
-    b->compiler = lm_inference_compiler(b->model, b->plan->capacity, b->err);
-    bool ok = b->compiler && define_params(b);
-    for (int i = 0; ok && i < b->plan->bucket_count; i++) {
-        report(b, "compiling", start + 0.1 * i / b->plan->bucket_count);
-        ok = add_graph(b, "step", "step", b->plan->buckets[i]);
+    size_t index = b->count++;
+    struct anec_compiler *compiler = lm_inference_compiler(b->model, job.capacity, b->err);
+    b->compilers[index] = compiler;
+    b->paths[index] = job.path;
+    bool ok = compiler && (job.path || ir_fail_memory(b->err)) && define_params(b, compiler) && (job.processor != LM_CPU || lm_lift_form_rules(compiler)) &&
+              lm_define_number(compiler, "MEASURE", job.measures) &&
+              lm_define_sizes(compiler, "TOKENS", job.tokens, job.size_count);
+    b->graphs[index] = ok ? lm_compile_graph(compiler, "inference.gir", job.graph) : NULL;
+    return b->graphs[index] != NULL;
+}
+
+static bool add_step(struct build *b, const struct lm_tier *tier, enum lm_processor processor)
+{
+    const struct lm_buckets *buckets = &tier->buckets[processor];
+    return add_graph(b, (struct job){"step", lm_artifacts_step(b->artifacts, tier, processor), tier->capacity,
+                                     buckets->tokens, (size_t)buckets->count, .processor = processor});
+}
+
+/* With the probe, if it has a path. Reports progress from `start`, over 0.4 of the whole. */
+static bool compile(struct build *b, const char *probe, double start)
+{
+    static const int64_t head_tokens[] = {1, LM_ENGINE_LANES, LM_SCORED_TOKENS};
+    const struct lm_plan *plan = b->plan;
+    int64_t least = plan->tiers[0].capacity;
+    bool ok = true;
+    for (int i = 0; ok && i < plan->tier_count; i++) {
+        const struct lm_tier *tier = &plan->tiers[i];
+        report(b, "compiling", start + 0.2 * i / plan->tier_count);
+        ok = add_step(b, tier, LM_CPU) && (plan->for_cpu_alone || add_step(b, tier, LM_ENGINE));
     }
-    ok = ok && add_graph(b, "head", "head", 1) && add_graph(b, "head", "head", LM_SCORED_TOKENS);
-    if (with_probe)
-        ok = ok && lm_define_number(b->compiler, "MEASURE", true) &&
-             add_graph(b, "step", "probe", LM_PROBE_TOKENS);
+    ok = ok && add_graph(b, (struct job){"head", lm_artifacts_head(b->artifacts), least, head_tokens,
+                                         IR_COUNT_OF(head_tokens), .processor = LM_ENGINE});
+    if (ok && probe)
+        ok = add_graph(b, (struct job){"step", probe, least, &(int64_t){LM_PROBE_TOKENS}, 1, LM_CPU, true});
     if (ok) {
-        report(b, "writing weights", start + 0.1);
+        report(b, "writing weights", start + 0.2);
         ok = anec_write_together(b->graphs, b->paths, b->count);
     }
-    while (b->count)
+    while (b->count) {
         anec_unload(b->graphs[--b->count]);
-    anec_destroy(b->compiler);
+        anec_destroy(b->compilers[b->count]);
+    }
     return ok;
 }
 
@@ -99,20 +141,20 @@ static bool compile(struct build *b, bool with_probe, double start)
 static bool compile_to_fit(struct build *b)
 {
     struct lm_artifacts *artifacts = b->artifacts;
-    const char *probe = lm_artifacts_path(artifacts, "probe", LM_PROBE_TOKENS);
+    const char *probe = path_of(artifacts, PROBE ".mil");
     artifacts->stream_scale = 1;
     if (!probe)
         return ir_fail_memory(b->err);
-    if (!compile(b, true, 0))
+    if (!compile(b, probe, 0))
         return false;
     report(b, "measuring activations", 0.4);
     if (!lm_measure_peak(b->model, probe, b->options->device.threads, &artifacts->activation_peak,
                          b->err))
         return ir_fail_in(b->err, "%s", b->model->folder);
     artifacts->stream_scale = lm_stream_scale_for(artifacts->activation_peak);
-    if (!cache_empty(&artifacts->entry, artifacts->stream_scale == 1 ? "probe" : "", b->err))
+    if (!cache_empty(&artifacts->entry, artifacts->stream_scale == 1 ? PROBE : "", b->err))
         return false;
-    return artifacts->stream_scale == 1 || compile(b, false, 0.6);
+    return artifacts->stream_scale == 1 || compile(b, NULL, 0.6);
 }
 
 static void add_params(struct ir_text *text, const struct lm_param *params, size_t count)
@@ -170,7 +212,7 @@ static bool identify(const struct build *b, struct ir_digest *out_origin, struct
     ir_text_puts(&text, b->model->family->name);
     add_params(&text, b->model->params.items, b->model->params.count);
     *out_origin = ir_digest_of(text.bytes, text.length);
-    ir_text_int(&text, b->plan->capacity);
+    ir_text_int(&text, top_capacity(b));
     ir_text_puts(&text, b->plan->for_cpu_alone ? " cpu" : "");
     add_params(&text, b->options->params, b->options->param_count);
     *out_key = ir_digest_of(text.bytes, text.length);
@@ -184,7 +226,7 @@ static json_t *describe(const struct build *b, struct ir_digest origin)
     char *folder = realpath(b->model->folder, NULL);
     json_t *description =
         json_pack("{so ss sI sf}", "model", ir_json_from_label(folder ? folder : b->model->folder),
-                  "origin", origin.hex, "capacity", (json_int_t)b->plan->capacity,
+                  "origin", origin.hex, "capacity", (json_int_t)top_capacity(b),
                   "activation_peak", b->artifacts->activation_peak);
     free(folder);
     return description;
@@ -216,7 +258,7 @@ bool lm_artifacts_open(struct lm_artifacts *out, const struct lm_model *model,
                        const struct lm_plan *plan, const struct lm_session_options *options,
                        struct ir_error *err)
 {
-    *out = (struct lm_artifacts){0};
+    *out = (struct lm_artifacts){.dim = model->dim};
     struct build b = {
         .artifacts = out, .model = model, .plan = plan, .options = options, .err = err};
     struct ir_digest origin, key;

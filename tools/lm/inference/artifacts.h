@@ -1,5 +1,5 @@
-/* A model's compiled graphs: a step for each bucket, and a head for one token and for many. They
- * lie in one entry of the cache, and share its blob files. */
+/* A model's compiled graphs: a step for each tier and processor, with a size for each bucket, and a head for one
+ * token and for many. They lie in one entry of the cache, and share its blob files. */
 #ifndef TOOLS_LM_INFERENCE_ARTIFACTS_H
 #define TOOLS_LM_INFERENCE_ARTIFACTS_H
 
@@ -12,6 +12,7 @@
 struct lm_artifacts {
     struct cache_entry entry;
     bool compiled; /* By this process. */
+    int64_t dim;
     double activation_peak, stream_scale;
 };
 
@@ -21,8 +22,9 @@ bool lm_artifacts_open(struct lm_artifacts *out, const struct lm_model *model,
                        struct ir_error *err);
 void lm_artifacts_close(struct lm_artifacts *artifacts);
 
-/* The MIL file of a graph, for a number of tokens. NULL when memory runs out. */
-const char *lm_artifacts_path(struct lm_artifacts *artifacts, const char *graph, int64_t tokens);
+/* Their MIL files. NULL when memory runs out. */
+const char *lm_artifacts_step(struct lm_artifacts *artifacts, const struct lm_tier *tier, enum lm_processor processor);
+const char *lm_artifacts_head(struct lm_artifacts *artifacts);
 
 /* For compiling those graphs by other means; as lm_compiler_create and lm_compile_graph. */
 struct anec_compiler *lm_inference_compiler(const struct lm_model *model, int64_t capacity,

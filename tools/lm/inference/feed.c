@@ -6,7 +6,7 @@
 #include <math.h>
 #include <stdio.h>
 
-enum { CACHE_TOKEN_AXIS = 2, STREAM_TOKEN_AXIS = 3 };
+enum { STREAM_TOKEN_AXIS = 3 };
 
 /* Tokens that go through the layers together. */
 struct chunk {
@@ -55,18 +55,14 @@ static bool extend_cache(struct lm_session *s, const struct chunk *chunk, const 
     snprintf(output, sizeof output, "new_%s.%" PRId64, kind, layer);
     size_t size_bytes =
         (size_t)(s->model->kv_heads * chunk->count * s->model->head_size) * sizeof(uint16_t);
-    struct anert_slice rows = {CACHE_TOKEN_AXIS, 0, chunk->count};
+    struct anert_slice rows = {LM_CACHE_TOKEN_AXIS, 0, chunk->count};
     if (!transfer(s, chunk->step, ANERT_OUTPUT, output, rows, ANERT_F16, size_bytes, err))
         return false;
     rows.start = s->position;
     for (int i = 0; i < s->device_count; i++) {
-        const struct lm_shared_input *cache =
-            lm_device_input(&s->devices[i], output + strlen("new_"), err);
-        struct anert_error why;
-        if (!cache)
+        if (!transfer(s, s->devices[i].step, ANERT_INPUT, output + strlen("new_"), rows, ANERT_F16,
+                      size_bytes, err))
             return false;
-        if (anert_buffer_write(cache->buffer, &rows, ANERT_F16, s->scratch, size_bytes, &why))
-            return lm_fail_because(err, &why);
     }
     return true;
 }
@@ -74,14 +70,10 @@ static bool extend_cache(struct lm_session *s, const struct chunk *chunk, const 
 /* Only the decoder is sure to have the step for one token, which on the engine costs a compile. */
 static int choose_bucket(struct lm_session *s, const struct lm_device *device, int64_t left)
 {
-    bool is_cheap = lm_device_is(device, "cpu") || (left == 1 && device == lm_decode_device(s));
-    return is_cheap ? lm_plan_cheapest_bucket(&s->plan, left) : lm_plan_engine_bucket(&s->plan);
-}
-
-static int block_bucket(struct lm_session *s)
-{
-    return lm_device_is(lm_prefill_device(s), "cpu") ? lm_plan_block_bucket(&s->plan)
-                                                     : lm_plan_engine_bucket(&s->plan);
+    const struct lm_buckets *buckets = lm_device_buckets(device);
+    if (device->processor == LM_CPU)
+        return lm_cheapest_bucket(buckets, left);
+    return left == 1 && device == lm_decode_device(s) ? 0 : buckets->block;
 }
 
 /* Runs some of the tokens from the position to `end`, and moves the position past them. */
@@ -89,8 +81,9 @@ static bool advance(struct lm_session *s, struct lm_device *device, int64_t end,
                     struct chunk *out, struct ir_error *err)
 {
     int64_t left = end - s->position;
-    int bucket = in_blocks ? block_bucket(s) : choose_bucket(s, device, left);
-    int64_t size = s->plan.buckets[bucket];
+    const struct lm_buckets *buckets = lm_device_buckets(device);
+    int bucket = in_blocks ? buckets->block : choose_bucket(s, device, left);
+    int64_t size = buckets->tokens[bucket];
     *out = (struct chunk){lm_device_step(device, bucket, err), left < size ? left : size, size};
     if (!out->step || !run_step(s, out, err))
         return false;
@@ -145,7 +138,7 @@ static bool accept(struct lm_session *s, const int32_t *tokens, int64_t count, s
             return ir_fail(err, "token %" PRId32 " is outside the model's vocabulary of %" PRId64,
                            tokens[i], s->model->vocabulary);
     memmove(s->tokens + s->position, tokens, (size_t)count * sizeof *tokens);
-    return true;
+    return lm_session_reserve(s, s->position + count, err);
 }
 
 static float *feed(struct lm_session *s, struct lm_device *device, const int32_t *tokens,
@@ -189,8 +182,9 @@ void lm_session_reuse(struct lm_session *s, const int32_t *prompt, int64_t count
     int64_t usable = whole_blocks ? s->in_blocks : s->position, shared = 0;
     while (shared < count - 1 && shared < usable && s->tokens[shared] == prompt[shared])
         shared++;
+    const struct lm_buckets *buckets = lm_device_buckets(lm_prefill_device(s));
     if (whole_blocks)
-        shared -= shared % s->plan.buckets[block_bucket(s)];
+        shared -= shared % buckets->tokens[buckets->block];
     lm_session_rewind(s, shared);
 }
 

@@ -46,6 +46,8 @@ static const float *prefill(struct generation *g, struct ir_error *err)
     lm_session_reuse(session, prompt, count, !g->request->reuse_all);
     int64_t at = lm_session_position(session);
     public->reused_tokens = (size_t)at;
+    if (!lm_session_reserve(session, count, err))
+        return NULL;
 
     double start = ir_seconds();
     const float *logits;
@@ -221,6 +223,7 @@ bool reply_generate(const struct replier *replier, struct reply *reply, struct i
     public->prompt_token_count = reply->prompt.count;
     public->tokens = reply->tokens.items;
     public->token_count = reply->tokens.count;
+    public->cache_capacity = lm_session_info(replier->session).capacity;
     public->seed = replier->request->sampling.seed;
     return ok && (!reply->text.failed || ir_fail_memory(err));
 }

@@ -5,8 +5,6 @@
 
 #include <inttypes.h>
 
-enum { ENGINE_AXIS = 16384 }; /* The longest that every chip takes whole. */
-
 static bool choose_context(struct lm_session *s, int64_t wanted, struct ir_error *err)
 {
     int64_t limit = s->model->context_limit;
@@ -25,7 +23,7 @@ static bool open_device(struct lm_session *s, struct anert_device_options device
     device.backend = backend;
     if (backend && strcmp(backend, "ane") != 0 && strcmp(backend, "auto") != 0)
         device.route = NULL;
-    return lm_device_open(&s->devices[s->device_count++], &device, &s->artifacts, &s->plan, err);
+    return lm_device_open(&s->devices[s->device_count++], &device, &s->artifacts, err);
 }
 
 static bool open_devices(struct lm_session *s, const struct lm_session_options *options,
@@ -51,29 +49,36 @@ static bool open_devices(struct lm_session *s, const struct lm_session_options *
 static bool open_artifacts(struct lm_session *s, const struct lm_session_options *options,
                            struct ir_error *err)
 {
-    s->plan.for_cpu_alone = s->plan.capacity > ENGINE_AXIS && s->device_count == 1 &&
+    s->plan.for_cpu_alone = s->context > LM_ENGINE_AXIS && s->device_count == 1 &&
                             lm_device_is(&s->devices[0], "cpu");
     return lm_artifacts_open(&s->artifacts, s->model, &s->plan, options, err);
 }
 
-/* Each device needs a step for its cache to exist. The engine's programs are all loaded
- * now, since each may take a compile; the CPU loads its other buckets as they are needed. */
-static bool load_models(struct lm_session *s, const struct lm_session_options *options,
-                        struct ir_error *err)
+static void report_loading(const struct lm_session *s, double fraction)
 {
-    static const char stage[] = "loading the engine's programs";
+    bool on_engine = false;
+    for (int i = 0; i < s->device_count; i++)
+        on_engine |= lm_device_is(&s->devices[i], "ane");
+    if (s->progress && on_engine)
+        s->progress(s->user, "loading the engine's programs", fraction);
+}
+
+/* Each device needs a step for its cache to exist. The engine's programs are all loaded now, since
+ * each may take a compile; the CPU loads its other buckets as they are needed. */
+bool lm_session_reserve(struct lm_session *s, int64_t tokens, struct ir_error *err)
+{
+    const struct lm_tier *tier = lm_plan_tier(&s->plan, ir_min(tokens, s->context));
     struct lm_device *decode = lm_decode_device(s), *prefill = lm_prefill_device(s);
-    bool reports =
-        options->progress && (lm_device_is(decode, "ane") || lm_device_is(prefill, "ane"));
-    int prefill_bucket = lm_device_is(prefill, "cpu") ? 0 : lm_plan_engine_bucket(&s->plan);
-    if (reports)
-        options->progress(options->device.user, stage, 0);
-    bool ok = lm_device_step(decode, 0, err) && lm_device_head(decode, false, err);
-    if (reports)
-        options->progress(options->device.user, stage, 0.5);
-    ok = ok && lm_device_step(prefill, prefill_bucket, err);
-    if (reports)
-        options->progress(options->device.user, stage, 1);
+    if (prefill->tier && prefill->tier->capacity >= tier->capacity)
+        return true;
+    report_loading(s, 0);
+    bool ok = lm_device_move_up(decode, tier, 0, s->position, err) &&
+              lm_device_head(decode, false, err);
+    report_loading(s, 0.5);
+    int bucket = prefill->processor == LM_CPU ? 0 : tier->buckets[LM_ENGINE].block;
+    ok = ok && lm_device_move_up(prefill, tier, bucket, s->position, err) &&
+         lm_device_step(prefill, bucket, err);
+    report_loading(s, 1);
     return ok;
 }
 
@@ -85,7 +90,7 @@ static bool allocate(struct lm_session *s, struct ir_error *err)
     s->tokens = ir_arena_array(&s->arena, (size_t)s->context, sizeof *s->tokens);
     s->logits = ir_arena_array(&s->arena, (size_t)model->vocabulary, sizeof *s->logits);
     s->scratch = ir_arena_array(
-        &s->arena, (size_t)(channels * s->plan.buckets[s->plan.bucket_count - 1]), sizeof(float));
+        &s->arena, (size_t)(channels * LM_MOST_TOKENS), sizeof(float));
     return !s->arena.failed || ir_fail_memory(err);
 }
 
@@ -98,8 +103,10 @@ struct lm_session *lm_session_open(const struct lm_model *model,
         return NULL;
     }
     s->model = model;
+    s->progress = options->progress;
+    s->user = options->device.user;
     if (choose_context(s, options->context, err) && open_devices(s, options, err) &&
-        open_artifacts(s, options, err) && load_models(s, options, err) && allocate(s, err))
+        open_artifacts(s, options, err) && lm_session_reserve(s, 1, err) && allocate(s, err))
         return s;
     lm_session_close(s);
     return NULL;
@@ -125,6 +132,7 @@ struct lm_session_info lm_session_info(const struct lm_session *session)
         .prefill = anert_device_get_info(session->devices[session->device_count - 1].handle),
         .decode = anert_device_get_info(session->devices[0].handle),
         .context = session->context,
+        .capacity = session->devices[0].tier->capacity,
         .compiled = session->artifacts.compiled,
         .activation_peak = session->artifacts.activation_peak,
         .stream_scale = session->artifacts.stream_scale,
@@ -154,7 +162,7 @@ struct anert_buffer *lm_session_buffer(struct lm_session *session, const char *i
 {
     struct anert_buffer *buffer;
     struct anert_error why;
-    if (anert_model_buffer(lm_decode_device(session)->steps[0], ANERT_INPUT, input, &buffer, &why))
+    if (anert_model_buffer(lm_decode_device(session)->step, ANERT_INPUT, input, &buffer, &why))
         lm_fail_because(err, &why);
     /* With two devices, this makes one buffer of two. */
     if (!buffer || lm_session_bind(session, input, buffer, err))
@@ -166,8 +174,9 @@ struct anert_buffer *lm_session_buffer(struct lm_session *session, const char *i
 bool lm_session_bind(struct lm_session *session, const char *input, struct anert_buffer *buffer,
                      struct ir_error *err)
 {
+    struct anert_error why;
     for (int i = 0; i < session->device_count; i++)
-        if (!lm_device_bind(&session->devices[i], input, buffer, err))
-            return false;
+        if (anert_model_bind(session->devices[i].step, ANERT_INPUT, input, buffer, &why))
+            return lm_fail_because(err, &why);
     return true;
 }

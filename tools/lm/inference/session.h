@@ -23,7 +23,7 @@ struct lm_session_options {
 
 struct lm_session_info {
     struct anert_device_info prefill, decode; /* Of one device, unless the back ends differ. */
-    int64_t context;
+    int64_t context, capacity; /* The second is the KV cache's, for now. */
     bool compiled;          /* False when the artifacts came from the cache. */
     double activation_peak; /* As measured when they were compiled. */
     double stream_scale;
@@ -40,6 +40,10 @@ struct lm_session_info lm_session_info(const struct lm_session *session);
 /* The number of tokens seen, and those tokens. */
 int64_t lm_session_position(const struct lm_session *session);
 const int32_t *lm_session_tokens(const struct lm_session *session);
+
+/* Lets the KV cache grow to hold so many tokens. A run does this by itself, but a long text that
+ * comes in several runs would then pass through every capacity. */
+bool lm_session_reserve(struct lm_session *session, int64_t tokens, struct ir_error *err);
 
 /* Forgets the tokens from `position` on. */
 void lm_session_rewind(struct lm_session *session, int64_t position);

@@ -12,6 +12,8 @@ struct lm_session {
     /* Decode has the first device, and prefill the last. Each has a KV cache of its own. */
     struct lm_device devices[2];
     int device_count;
+    void (*progress)(void *user, const char *stage, double fraction);
+    void *user;
 
     int64_t context, position;
     int64_t in_blocks; /* So many of the first tokens went through lm_session_prefill_blocks. */

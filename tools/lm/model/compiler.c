@@ -1,5 +1,6 @@
 #include "tools/lm/model/compiler.h"
 
+#include "ir/support/text.h"
 #include "runtime/anert.h"
 
 #include <stdio.h>
@@ -65,10 +66,36 @@ bool lm_define_number(struct anec_compiler *compiler, const char *name, double v
     return anec_define(compiler, name, text);
 }
 
+bool lm_define_sizes(struct anec_compiler *compiler, const char *name, const int64_t *values,
+                     size_t count)
+{
+    if (count == 1)
+        return lm_define_number(compiler, name, (double)values[0]);
+    struct ir_text text = {0};
+    ir_text_puts(&text, name);
+    for (size_t i = 0; i < count; i++) {
+        ir_text_putc(&text, i ? ',' : '=');
+        ir_text_int(&text, values[i]);
+    }
+    bool ok = anec_set(compiler, ANEC_SIZES, text.failed ? NULL : ir_text_string(&text));
+    ir_text_fini(&text);
+    return ok;
+}
+
 bool lm_lift_size_limits(struct anec_compiler *compiler)
 {
     return anec_set(compiler, ANEC_ALLOW, "axis-limit") &&
            anec_set(compiler, ANEC_ALLOW, "channel-limit");
+}
+
+bool lm_lift_form_rules(struct anec_compiler *compiler)
+{
+    static const char *const rules[] = {"unit-contraction", "shared-output", "runtime-conv-weight",
+                                        "constant-dividend", "both-flags", "tile"};
+    bool ok = true;
+    for (size_t i = 0; ok && i < IR_COUNT_OF(rules); i++)
+        ok = anec_set(compiler, ANEC_ALLOW, rules[i]);
+    return ok;
 }
 
 struct anec_model *lm_load_graph(struct anec_compiler *compiler, const char *file,
