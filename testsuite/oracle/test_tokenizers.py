@@ -212,6 +212,11 @@ def test_ids_and_text(name, tmp_path):
         assert decoded == tokenizer.decode(ids, skip_special_tokens=False), ascii(text)
 
 
+def spaced_by_marks():
+    """Without "Ġ", by which AutoTokenizer would take the file for a byte-level one."""
+    return Tokenizer.from_str(llama2().to_str().replace("Ġ", "ʘ"))
+
+
 LLAMA = {"tokenizer_class": "LlamaTokenizer", "bos_token": "<s>", "eos_token": "</s>"}
 FAST = {"tokenizer_class": "PreTrainedTokenizerFast"}
 LISTED = {
@@ -220,11 +225,15 @@ LISTED = {
 }
 # The tokenizer, the model's type, and tokenizer_config.json.
 SETTINGS = {
-    "not-legacy": (llama2, "llama", {**LLAMA, "legacy": False, "added_tokens_decoder": LISTED}),
-    "legacy": (llama2, "llama", {**LLAMA, "legacy": True, "add_bos_token": False}),
-    "no-prefix": (llama2, "llama", {**LLAMA, "add_prefix_space": False}),
-    "mistral": (llama2, "mistral", {**LLAMA, "legacy": False}),
-    "phi3": (llama2, "phi3", {**LLAMA, "legacy": False, "added_tokens_decoder": LISTED}),
+    "not-legacy": (
+        spaced_by_marks,
+        "llama",
+        {**LLAMA, "legacy": False, "added_tokens_decoder": LISTED},
+    ),
+    "legacy": (spaced_by_marks, "llama", {**LLAMA, "legacy": True, "add_bos_token": False}),
+    "no-prefix": (spaced_by_marks, "llama", {**LLAMA, "add_prefix_space": False}),
+    "mistral": (spaced_by_marks, "mistral", {**LLAMA, "legacy": False}),
+    "phi3": (spaced_by_marks, "phi3", {**LLAMA, "legacy": False, "added_tokens_decoder": LISTED}),
     "byte-level-llama": (llama3, "llama", {**LLAMA, "eos_token": "<s>", "unk_token": None}),
     "named": (
         qwen,

@@ -75,6 +75,22 @@ class Text(TrainingRuns):
             self.assert_same_run("clean", name)
         self.assertEqual(len(counts), 1)
 
+    def test_tables_and_records_are_not_taken_for_prose(self):
+        lines = '{"prompt": "a question", "completion": "its answer"}\n' * 2
+        for name, content, kind in [
+            ("qa.csv", "a question,its answer\n", "CSV"),
+            ("qa.txt", '"id","Question"\n1,"a question"\n', "CSV"),
+            ("qa.jsonl.txt", lines, "JSON lines"),
+        ]:
+            Path(name).write_text(content)
+            self.assertRegex(self.train(data=name, status=1), f"{name}: .*{kind}.*--data-format")
+            self.train("--steps", 1, "--data-format", "text", data=name, out=f"run-{name}")
+        self.assertIn(
+            "<stdin>: this is JSON", self.stderr_of(self.command(data="-"), 1, input=lines)
+        )
+        Path("d.txt").write_text("{Sung} A question, and its answer,\nare text.\n")
+        self.assertRegex(self.train("--steps", 1, data="d.txt"), "^format: running text\n")
+
     def test_other_encodings_are_named(self):
         for encoding in "utf-16-le", "utf-32", "latin-1":
             Path("d.txt").write_bytes(self.TEXT.encode(encoding))
@@ -173,7 +189,11 @@ class Records(TrainingRuns):
             b'{"text": 5}': 'd.jsonl:3: "text" must be a string',
             b'{"text": NaN}': 'd.jsonl:3: "text" must be a string',
             b'{"prompt": "a"}': 'd.jsonl:3: "completion" is missing',
-            b'{"messages": []}': 'this one has "messages"',
+            b'{"chosen": []}': 'this one has "chosen"',
+            b'{"messages": []}': "d.jsonl:3: the assistant has no reply",
+            b'{"messages": [{"role": "user"}]}': '"messages": message 1: "content" is missing',
+            b'{"conversations": [{"from": "bard"}]}': 'not "bard"',
+            b'{"instruction": "a"}': 'd.jsonl:3: "output" is missing',
             b'"bare"': "d.jsonl:3: expected an object",
             b'{"text": "caf\xe9"}': "UTF-8",
         }

@@ -98,7 +98,7 @@ static void check_reuse(const char *backend, size_t block)
         size_t tokens;
         const char *adapter;
         size_t shared;
-    } requests[] = {{150, NULL, 0}, {600, "p", 150},  {290, "p", 289},   
+    } requests[] = {{150, NULL, 0},  {600, "p", 150},   {290, "p", 289},
                     {131, "p", 130}, {131, "other", 0}, {140, ANELM_NO_ADAPTER, 0}};
     struct anelm_model *busy = open_model(backend);
     struct record records[IR_COUNT_OF(requests)] = {0};

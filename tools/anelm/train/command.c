@@ -15,13 +15,18 @@ static bool is_same_file(const char *a, const char *b)
            first.st_ino == second.st_ino;
 }
 
-/* A resume may name the run's own folder in the model's place. */
-static void place_operand(struct train_settings *settings, const char *operand)
+/* A resume may name the run's own folder in the model's place. An adapter stands for its base
+ * model, and is what the run goes on from. */
+static void place_operand(struct train_settings *settings, const char *operand,
+                          struct ir_arena *arena)
 {
-    if (settings->resume && !settings->out)
-        settings->out = operand;
-    else if (!settings->resume || !is_same_file(operand, settings->out))
-        settings->model = operand;
+    if (settings->resume && (!settings->out || is_same_file(operand, settings->out))) {
+        settings->out = settings->out ? settings->out : operand;
+        return;
+    }
+    const char *base = settings->adapter ? NULL : lora_base_of(arena, operand);
+    settings->model = base ? base : operand;
+    settings->adapter = base ? operand : settings->adapter;
 }
 
 /* The last of several would count, as for any flag, and the rest of the data be lost in silence. */
@@ -71,6 +76,11 @@ static int train(const struct train_settings *settings, int argc, char **argv)
         return cli_usage_error(NAME, "--data takes one file; join several with cat");
 
     struct train_run run = {.settings = *settings};
+    if (settings->show_example) {
+        bool ok = run_open_inputs(&run, &err) && show_example(&run, &err);
+        run_close(&run);
+        return ok ? CLI_SUCCESS : cli_error(NAME, "%s", err.message);
+    }
     enum run_end end = RUN_FAILED;
     process_survive_writes();
     if (run_open(&run, &err)) {
@@ -93,7 +103,7 @@ static int run_command(const struct cli_command *command, int argc, char **argv)
     struct cli_arguments arguments;
     if (cli_parse(command, argc, argv, &settings, &arguments)) {
         if (arguments.operands.count)
-            place_operand(&settings, arguments.operands.items[0]);
+            place_operand(&settings, arguments.operands.items[0], &arguments.arena);
         arguments.exit_code = train(&settings, argc, argv);
     }
     ir_arena_fini(&arguments.arena);
@@ -103,7 +113,7 @@ static int run_command(const struct cli_command *command, int argc, char **argv)
 const struct cli_command train_command = {
     .name = NAME,
     .operands = "MODEL",
-    .summary = "Trains a model, or a LoRA adapter for it, on a file of text or tokens.",
+    .summary = "Trains a model, or a LoRA adapter for it, on text, conversations or tokens.",
     .max_operands = 1,
     .groups = settings_groups,
     .run = run_command,

@@ -1,4 +1,5 @@
-/* One training run: setup.c opens it, loop.c steps it, and save.c carries it between processes. */
+/* One training run: inputs.c and setup.c open it, loop.c steps it, and save.c carries it between
+ * processes. */
 #ifndef TOOLS_ANELM_TRAIN_RUN_H
 #define TOOLS_ANELM_TRAIN_RUN_H
 
@@ -18,6 +19,9 @@ struct train_run {
     struct data data, eval_data;
     struct feed feed;
     struct token_list sample_prompt;
+    json_t *variables;           /* For the chat template, or NULL. */
+    struct lora_adapter adapter; /* That the run goes on from; without a model if there is none. */
+    bool is_from_first_release;  /* Its data must be read as release 0.1.0 read it. */
     struct trainee trainee;
     struct anert_device *device;
     const char *backend; /* That took the last step, or NULL. */
@@ -32,6 +36,9 @@ struct train_run {
     json_t *record;
     struct ir_arena arena;
 };
+
+/* Opens the model and the data, and settles the settings. It writes nothing. */
+bool run_open_inputs(struct train_run *run, struct ir_error *err);
 
 /* Everything short of compiling. Leaves a checkpoint in the folder. Close the run either way. */
 bool run_open(struct train_run *run, struct ir_error *err);

@@ -1,7 +1,9 @@
 /* The run's part of a checkpoint: its settings, its place in the data, and digests of its inputs.
  */
+#include "tools/anelm/templates.h"
 #include "tools/anelm/train/curve.h"
 #include "tools/anelm/train/run.h"
+#include "tools/lm/chat/render.h"
 
 #include <inttypes.h>
 
@@ -14,10 +16,11 @@ static const char *anchor(struct ir_arena *arena, const char *path)
 
 static json_t *describe(const struct train_run *run, const struct train_settings *settings)
 {
-    return json_pack("{s:I, s:I, s:O?, s:s?, s:{s:s, s:s}, s:o}", "step", (json_int_t)run->step,
-                     "position", (json_int_t)run->feed.position, "record", run->record, "backend",
-                     run->backend, "digests", "model", run->origin.digest.hex, "data",
-                     run->data.digest.hex, "settings", settings_to_json(settings));
+    return json_pack("{s:i, s:I, s:I, s:O?, s:s?, s:{s:s, s:s}, s:o}", "data_rules",
+                     run->is_from_first_release ? 1 : 2, "step", (json_int_t)run->step, "position",
+                     (json_int_t)run->feed.position, "record", run->record, "backend", run->backend,
+                     "digests", "model", run->origin.digest.hex, "data", run->data.digest.hex,
+                     "settings", settings_to_json(settings));
 }
 
 static bool write_checkpoint(struct train_run *run, const struct train_settings *settings,
@@ -37,6 +40,18 @@ static bool write_checkpoint(struct train_run *run, const struct train_settings 
     return ok && folder_flush_file(run->folder.lock_fd, run->folder.path, err);
 }
 
+/* So that a chat with the result lays its turns out as training did. */
+static bool export_template(const struct train_run *run, struct ir_arena *arena,
+                            struct ir_error *err)
+{
+    const char *name = cli_template_name(run->settings.chat_template);
+    if (!name)
+        return true;
+    const char *source = chat_choose_template(name, run->origin.conventions.chat_template);
+    const char *path = ir_path_join(arena, run->folder.path, CHAT_TEMPLATE_FILE);
+    return path ? ir_file_write(path, source, strlen(source), err) : ir_fail_memory(err);
+}
+
 bool run_save(struct train_run *run, struct ir_error *err)
 {
     struct ir_arena arena = {0};
@@ -45,10 +60,12 @@ bool run_save(struct train_run *run, struct ir_error *err)
     settings.data = anchor(&arena, settings.data);
     settings.eval_data = anchor(&arena, settings.eval_data);
     settings.tokenizer = anchor(&arena, settings.tokenizer);
+    settings.adapter = anchor(&arena, settings.adapter);
     bool ok = settings.model && !arena.failed ? write_checkpoint(run, &settings, err)
                                               : ir_fail_memory(err);
     if (ok && run->step)
-        ok = trainee_export(&run->trainee, settings.model, run->folder.path, err) &&
+        ok = export_template(run, &arena, err) &&
+             trainee_export(&run->trainee, settings.model, run->folder.path, err) &&
              curve_write(run->folder.curve, run->folder.log, run->step, err);
     ir_arena_fini(&arena);
     return ok;
@@ -58,6 +75,7 @@ static bool restore_place(struct train_run *run, const json_t *saved, struct ir_
 {
     json_t *record = json_object_get(saved, "record");
     const char *backend = json_string_value(json_object_get(saved, "backend"));
+    run->is_from_first_release = json_integer_value(json_object_get(saved, "data_rules")) < 2;
     run->record = json_is_object(record) ? json_incref(record) : NULL;
     run->backend = backend ? ir_arena_strdup(&run->arena, backend) : NULL;
     return ir_json_int(saved, "step", 0, INT64_MAX, &run->step, err);
@@ -90,13 +108,10 @@ bool run_restore_settings(struct train_run *run, const struct checkpoint *checkp
         return ir_fail_in(err, "%s", checkpoint->path);
     if (!settings_restore(settings, saved, &run->arena, err))
         return ir_fail_in(err, "%s", run->folder.path);
-    if (!data_given && ir_path_kind(settings->data) != IR_PATH_FILE)
+    if (!data_given && ir_path_kind(settings->data) != IR_PATH_FILE &&
+        ir_path_kind(settings->data) != IR_PATH_FOLDER)
         return ir_fail(err, "%s: the run's data is no longer there; give it with --data",
                        settings->data);
-    if (settings->steps < run->step)
-        return ir_fail(err, "%s: the run is at step %" PRId64 ", past --steps %" PRId64,
-                       run->folder.path, run->step, settings->steps);
-    note_horizon(run, saved);
     return true;
 }
 
@@ -116,6 +131,10 @@ bool run_restore_state(struct train_run *run, struct checkpoint *checkpoint, str
                        "%s: the data%s has changed since the run started; to train on this, start "
                        "a new run",
                        run->settings.data, run->data.tokens.count ? " or its tokenizer" : "");
+    if (run->settings.steps < run->step)
+        return ir_fail(err, "%s: the run is at step %" PRId64 ", past --steps %" PRId64,
+                       run->folder.path, run->step, run->settings.steps);
+    note_horizon(run, json_object_get(checkpoint->run, "settings"));
     if (!ir_json_int(checkpoint->run, "position", 0, INT64_MAX / 2, &run->feed.position, err))
         return ir_fail_in(err, "%s", checkpoint->path);
     run->has_checkpoint = checkpoint_restore(checkpoint, run->trainee.trainer, err);

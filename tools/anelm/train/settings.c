@@ -1,6 +1,7 @@
 /* The flags, their limits and their defaults. */
 #include "tools/anelm/train/settings.h"
 
+#include "tools/anelm/templates.h"
 #include "tools/anelm/train/flags.h"
 #include "tools/cli/backends.h"
 #include "tools/lm/training/trainer.h"
@@ -14,24 +15,38 @@ enum { DEFAULT_SEQUENCE = 256, MAX_BATCH = 1 << 16, MAX_THREADS = 1024, MAX_SAMP
 static const struct cli_flag run_flags[] = {
     {"-o, --out", "DIR", CLI_STRING, FIELD(out), "A new or empty folder for the run."},
     {"--resume", NULL, CLI_SWITCH, FIELD(resume), "Go on with the run in DIR, as it was set up."},
+    {"--epochs", "X", CLI_REAL, FIELD(epochs),
+     "End after so many passes over the data, in place of --steps."},
+    {"--show-example", NULL, CLI_SWITCH, FIELD(show_example),
+     "Print the first window, with what the loss counts, and train nothing."},
     {0},
 };
 
 static const struct cli_flag file_flags[] = {
-    {"--data", "FILE", CLI_STRING, FIELD(data), "Text, .jsonl records, or uint16 ids in a .bin."},
+    {"--data", "FILE", CLI_STRING, FIELD(data),
+     "Text, .jsonl records, uint16 ids in a .bin, or a folder with train.jsonl."},
     {"--eval-data", "FILE", CLI_STRING, FIELD(eval_data), "Held-out data, in place of a split."},
     {"--tokenizer", "MODEL", CLI_STRING, FIELD(tokenizer), "Take the tokenizer from elsewhere."},
+    {"--adapter", "DIR", CLI_STRING, FIELD(adapter),
+     "Go on from this adapter, with its rank and targets."},
     {0},
 };
 
 static const struct cli_flag data_flags[] = {
     {"--data-format", "auto|text|jsonl|bin", CLI_CHOICE, FIELD(data_format),
      "By default, what the file's suffix says."},
-    {"--seq", "N", CLI_COUNT, FIELD(sequence_length), "Tokens in a window (256, if they fit)."},
+    {"--seq", "N", CLI_COUNT, FIELD(sequence_length),
+     "Tokens in a window (256; up to 2048 if conversations need them)."},
     {"--batch", "N", CLI_COUNT, FIELD(batch), "Windows in a batch (1)."},
     {"--accumulate", "N", CLI_COUNT, FIELD(accumulate), "Batches in a step (1)."},
     {"--holdout", "X", CLI_REAL, FIELD(holdout), "The share of windows kept to evaluate (0.05)."},
     {"--train-prompts", NULL, CLI_SWITCH, FIELD(train_prompts), "Count prompts in the loss too."},
+    {"--no-special", NULL, CLI_SWITCH, FIELD(no_special), "Add no start token to texts."},
+    {"--chat", NULL, CLI_SWITCH, FIELD(chat),
+     "Put prompts and completions in the chat template too."},
+    {"--template", CLI_TEMPLATES, CLI_CHOICE, FIELD(chat_template),
+     "How turns are laid out; auto follows the model's template."},
+    {"--template-vars", "JSON", CLI_STRING, FIELD(variables), "Variables for the template."},
     {"--seed", "N", CLI_COUNT, FIELD(seed), "For shuffling, new weights and samples (0)."},
     {0},
 };
@@ -105,7 +120,7 @@ static const struct {
 
 struct train_settings settings_unset(void)
 {
-    struct train_settings settings = {0};
+    struct train_settings settings = {.epochs = NAN};
     for (size_t i = 0; i < IR_COUNT_OF(saved_groups); i++)
         flags_unset(saved_groups[i].flags, &settings);
     return settings;
@@ -119,12 +134,13 @@ static bool check_ranges(const struct train_settings *s, struct ir_error *err)
         const char *rule;
     } rules[] = {
         {s->steps == 0, "--steps must be 1 or more"},
+        {s->epochs <= 0, "--epochs must be above 0"},
         {s->sequence_length == 0, "--seq must be 1 or more"},
         {s->batch == 0 || s->batch > MAX_BATCH, "--batch must be from 1 to 65536"},
         {s->accumulate == 0 || s->accumulate > MAX_BATCH, "--accumulate must be from 1 to 65536"},
         {s->holdout < 0 || s->holdout >= 1, "--holdout must be 0 or more, and below 1"},
         {s->lora_rank == 0 && !s->resume, "--lora must be 1 or more"},
-        {s->lora_alpha <= 0 && s->lora_rank > 0, "--alpha must be above 0"},
+        {s->lora_alpha <= 0 && (s->lora_rank > 0 || s->adapter), "--alpha must be above 0"},
         {s->lora_targets && !*s->lora_targets, "--targets needs a name"},
         {s->learning_rate < 0, "--lr must be 0 or more"},
         {s->final_fraction < 0 || s->final_fraction > 1, "--decay-to must be from 0 to 1"},
@@ -151,11 +167,12 @@ static bool check_new_run(const struct train_settings *s, struct ir_error *err)
         return ir_fail(err, "expected MODEL");
     if (!s->data)
         return ir_fail(err, "expected --data FILE");
-    if (s->lora_rank > 0 && s->scratch)
+    bool adapts = s->lora_rank > 0 || s->adapter;
+    if (adapts && s->scratch)
         return ir_fail(err, "--lora adapts a trained model, so it cannot go with --scratch");
-    if (s->lora_rank <= 0 && (!isnan(s->lora_alpha) || s->lora_stabilized || s->lora_targets))
+    if (!adapts && (!isnan(s->lora_alpha) || s->lora_stabilized || s->lora_targets))
         return ir_fail(err, "--alpha, --rslora and --targets need --lora RANK");
-    if (s->lora_rank > 0 && s->weights_mode > TRAINER_INPUTS)
+    if (adapts && s->weights_mode > TRAINER_INPUTS)
         return ir_fail(err, "with --lora no weight changes, so --weights-mode must be inputs");
     if (s->schedule == TRAIN_CONSTANT && (s->decay_steps > 0 || !isnan(s->final_fraction)))
         return ir_fail(err, "--decay-steps and --decay-to need --schedule cosine");
@@ -166,8 +183,12 @@ static bool check_new_run(const struct train_settings *s, struct ir_error *err)
 
 bool settings_check(const struct train_settings *settings, struct ir_error *err)
 {
-    if (!settings->out || !*settings->out)
+    if (settings->show_example && settings->resume)
+        return ir_fail(err, "--show-example cannot go with --resume");
+    if (!settings->show_example && (!settings->out || !*settings->out))
         return ir_fail(err, "expected --out DIR");
+    if (settings->steps > 0 && !isnan(settings->epochs))
+        return ir_fail(err, "--epochs takes the place of --steps; give one of them");
     return check_ranges(settings, err) && (settings->resume || check_new_run(settings, err));
 }
 

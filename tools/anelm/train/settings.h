@@ -10,16 +10,19 @@ enum train_schedule { TRAIN_COSINE, TRAIN_CONSTANT };
 
 struct train_settings {
     const char *out;
-    bool resume;
+    bool resume, show_example;
+    double epochs; /* Stands for `steps`; NaN if it is not given. */
 
     /* These may move between resumes; their contents may not change. */
-    const char *model, *data, *eval_data, *tokenizer;
+    const char *model, *data, *eval_data, *tokenizer, *adapter;
 
     /* Fixed for the life of a run. */
     int data_format; /* enum data_format */
     int64_t sequence_length, batch, accumulate, seed;
     double holdout;
-    bool scratch, train_prompts;
+    bool scratch, train_prompts, no_special, chat;
+    int chat_template; /* Of CLI_TEMPLATES. */
+    const char *variables;
     int64_t lora_rank; /* 0 trains the model itself. */
     double lora_alpha;
     bool lora_stabilized;

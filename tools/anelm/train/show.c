@@ -28,6 +28,11 @@ void show_warning(void *display, const char *message)
     show_line(display, "warning: %s", message);
 }
 
+void show_format(void *display, const char *format)
+{
+    show_line(display, "format: %s", format);
+}
+
 void show_end(struct display *display)
 {
     if (display->line_is_open)
@@ -142,4 +147,34 @@ void show_step(struct train_run *run, const json_t *record)
     bool is_due = now - display->shown_at >= (columns ? TERMINAL_SECONDS : FILE_SECONDS);
     if (is_due || display->steps == 1 || run->step == run->settings.steps)
         show_progress(run, record, now, columns);
+}
+
+/* Each run is a JSON string, so that its white space shows. */
+bool show_example(const struct train_run *run, struct ir_error *err)
+{
+    const struct data *data = &run->data;
+    const struct data_window *window = &data->windows.items[0];
+    struct token_decoder decoder = {.tokenizer = run->origin.tokenizer};
+    struct ir_text lines = {0}, text = {0};
+    for (int64_t i = 0, first = 0; i < window->length; i++) {
+        int32_t token = data_token(data, window->start + (size_t)i);
+        bool counts = data_counts(data, window, i);
+        if (decoder.tokenizer)
+            token_decoder_put(&decoder, token, &text);
+        else
+            ir_text_printf(&text, "%s%d", text.length ? " " : "", token);
+        if (i + 1 < window->length && data_counts(data, window, i + 1) == counts)
+            continue;
+        ir_text_printf(&lines, "%-7s %4" PRId64 "  ", counts ? "trained" : "masked", i + 1 - first);
+        ir_json_append(&lines, json_stringn(ir_text_string(&text), text.length));
+        ir_text_putc(&lines, '\n');
+        text.length = 0;
+        first = i + 1;
+    }
+    bool ok = (!lines.failed && !text.failed) || ir_fail_memory(err);
+    if (ok)
+        fputs(ir_text_string(&lines), stdout);
+    ir_text_fini(&lines);
+    ir_text_fini(&text);
+    return ok;
 }

@@ -50,8 +50,9 @@ static const char *path_of(struct lm_artifacts *artifacts, const char *name)
 const char *lm_artifacts_step(struct lm_artifacts *artifacts, const struct lm_tier *tier,
                               enum lm_processor processor)
 {
-    return path_of(artifacts, ir_arena_printf(&artifacts->entry.arena, "%s-%d.mil",
-                                              processor == LM_CPU ? "cpu-step" : "step", (int)tier->capacity));
+    return path_of(artifacts,
+                   ir_arena_printf(&artifacts->entry.arena, "%s-%d.mil",
+                                   processor == LM_CPU ? "cpu-step" : "step", (int)tier->capacity));
 }
 
 const char *lm_artifacts_head(struct lm_artifacts *artifacts)
@@ -96,7 +97,8 @@ static bool add_graph(struct build *b, struct job job)
     struct anec_compiler *compiler = lm_inference_compiler(b->model, job.capacity, b->err);
     b->compilers[index] = compiler;
     b->paths[index] = job.path;
-    bool ok = compiler && (job.path || ir_fail_memory(b->err)) && define_params(b, compiler) && (job.processor != LM_CPU || lm_lift_form_rules(compiler)) &&
+    bool ok = compiler && (job.path || ir_fail_memory(b->err)) && define_params(b, compiler) &&
+              (job.processor != LM_CPU || lm_lift_form_rules(compiler)) &&
               lm_define_number(compiler, "MEASURE", job.measures) &&
               lm_define_sizes(compiler, "TOKENS", job.tokens, job.size_count);
     b->graphs[index] = ok ? lm_compile_graph(compiler, "inference.gir", job.graph) : NULL;
@@ -106,8 +108,9 @@ static bool add_graph(struct build *b, struct job job)
 static bool add_step(struct build *b, const struct lm_tier *tier, enum lm_processor processor)
 {
     const struct lm_buckets *buckets = &tier->buckets[processor];
-    return add_graph(b, (struct job){"step", lm_artifacts_step(b->artifacts, tier, processor), tier->capacity,
-                                     buckets->tokens, (size_t)buckets->count, .processor = processor});
+    return add_graph(b, (struct job){"step", lm_artifacts_step(b->artifacts, tier, processor),
+                                     tier->capacity, buckets->tokens, (size_t)buckets->count,
+                                     .processor = processor});
 }
 
 /* With the probe, if it has a path. Reports progress from `start`, over 0.4 of the whole. */
@@ -122,10 +125,12 @@ static bool compile(struct build *b, const char *probe, double start)
         report(b, "compiling", start + 0.2 * i / plan->tier_count);
         ok = add_step(b, tier, LM_CPU) && (plan->for_cpu_alone || add_step(b, tier, LM_ENGINE));
     }
-    ok = ok && add_graph(b, (struct job){"head", lm_artifacts_head(b->artifacts), least, head_tokens,
-                                         IR_COUNT_OF(head_tokens), .processor = LM_ENGINE});
+    ok =
+        ok && add_graph(b, (struct job){"head", lm_artifacts_head(b->artifacts), least, head_tokens,
+                                        IR_COUNT_OF(head_tokens), .processor = LM_ENGINE});
     if (ok && probe)
-        ok = add_graph(b, (struct job){"step", probe, least, &(int64_t){LM_PROBE_TOKENS}, 1, LM_CPU, true});
+        ok = add_graph(
+            b, (struct job){"step", probe, least, &(int64_t){LM_PROBE_TOKENS}, 1, LM_CPU, true});
     if (ok) {
         report(b, "writing weights", start + 0.2);
         ok = anec_write_together(b->graphs, b->paths, b->count);
@@ -226,8 +231,8 @@ static json_t *describe(const struct build *b, struct ir_digest origin)
     char *folder = realpath(b->model->folder, NULL);
     json_t *description =
         json_pack("{so ss sI sf}", "model", ir_json_from_label(folder ? folder : b->model->folder),
-                  "origin", origin.hex, "capacity", (json_int_t)top_capacity(b),
-                  "activation_peak", b->artifacts->activation_peak);
+                  "origin", origin.hex, "capacity", (json_int_t)top_capacity(b), "activation_peak",
+                  b->artifacts->activation_peak);
     free(folder);
     return description;
 }

@@ -1,5 +1,5 @@
-/* A model's compiled graphs: a step for each tier and processor, with a size for each bucket, and a head for one
- * token and for many. They lie in one entry of the cache, and share its blob files. */
+/* A model's compiled graphs: a step for each tier and processor, with a size for each bucket, and a
+ * head for one token and for many. They lie in one entry of the cache, and share its blob files. */
 #ifndef TOOLS_LM_INFERENCE_ARTIFACTS_H
 #define TOOLS_LM_INFERENCE_ARTIFACTS_H
 
@@ -23,7 +23,8 @@ bool lm_artifacts_open(struct lm_artifacts *out, const struct lm_model *model,
 void lm_artifacts_close(struct lm_artifacts *artifacts);
 
 /* Their MIL files. NULL when memory runs out. */
-const char *lm_artifacts_step(struct lm_artifacts *artifacts, const struct lm_tier *tier, enum lm_processor processor);
+const char *lm_artifacts_step(struct lm_artifacts *artifacts, const struct lm_tier *tier,
+                              enum lm_processor processor);
 const char *lm_artifacts_head(struct lm_artifacts *artifacts);
 
 /* For compiling those graphs by other means; as lm_compiler_create and lm_compile_graph. */

@@ -52,7 +52,8 @@ static bool load(struct lm_device *device, const char *path, struct anert_shape 
 {
     struct anert_model_options options = {.shapes = &shape, .shape_count = 1};
     struct anert_error why;
-    return path ? check(device, anert_model_load(device->handle, path, &options, out, &why), &why, err)
+    return path ? check(device, anert_model_load(device->handle, path, &options, out, &why), &why,
+                        err)
                 : ir_fail_memory(err);
 }
 
@@ -61,7 +62,8 @@ static enum anert_status copy_rows(struct anert_buffer *from, struct anert_model
                                    struct anert_error *why)
 {
     struct anert_slice rows = {LM_CACHE_TOKEN_AXIS, 0, tokens};
-    size_t size_bytes = (size_t)(input->type.dims[1] * tokens * input->type.dims[3]) * sizeof(uint16_t);
+    size_t size_bytes =
+        (size_t)(input->type.dims[1] * tokens * input->type.dims[3]) * sizeof(uint16_t);
     void *values = malloc(size_bytes);
     if (!values) {
         *why = (struct anert_error){"out of memory"};
@@ -83,7 +85,8 @@ static bool move_inputs(struct anert_model *from, struct anert_model *to, int64_
 {
     const struct anert_tensor *input;
     for (size_t i = 0; (input = anert_model_tensor(to, ANERT_INPUT, i)); i++) {
-        bool is_cache = ir_has_prefix(input->name, "keys.") || ir_has_prefix(input->name, "values.");
+        bool is_cache =
+            ir_has_prefix(input->name, "keys.") || ir_has_prefix(input->name, "values.");
         if (input->type.dtype == ANERT_I32 || (is_cache && !kept_tokens))
             continue;
         struct anert_buffer *old;
@@ -106,7 +109,10 @@ bool lm_device_move_up(struct lm_device *device, const struct lm_tier *tier, int
         return true;
     struct anert_model *step = NULL;
     if (!load(device, lm_artifacts_step(device->artifacts, tier, device->processor),
-              (struct anert_shape){.name = "tokens", .rank = 1, .dims = {tier->buckets[device->processor].tokens[bucket]}}, &step, err) ||
+              (struct anert_shape){.name = "tokens",
+                                   .rank = 1,
+                                   .dims = {tier->buckets[device->processor].tokens[bucket]}},
+              &step, err) ||
         (device->step && !move_inputs(device->step, step, kept_tokens, err))) {
         anert_model_destroy(step);
         return false;
@@ -127,9 +133,11 @@ struct anert_model *lm_device_step(struct lm_device *device, int bucket, struct 
 struct anert_model *lm_device_head(struct lm_device *device, bool wide, struct ir_error *err)
 {
     int64_t tokens = wide ? LM_SCORED_TOKENS : device->processor == LM_CPU ? 1 : LM_ENGINE_LANES;
-    struct anert_shape shape = {.name = "stream", .rank = 4, .dims = {1, device->artifacts->dim, 1, tokens}};
+    struct anert_shape shape = {
+        .name = "stream", .rank = 4, .dims = {1, device->artifacts->dim, 1, tokens}};
     struct anert_error why;
-    bool ok = device->head ? check(device, anert_model_fit(device->head, &shape, 1, &why), &why, err)
-                           : load(device, lm_artifacts_head(device->artifacts), shape, &device->head, err);
+    bool ok = device->head
+                  ? check(device, anert_model_fit(device->head, &shape, 1, &why), &why, err)
+                  : load(device, lm_artifacts_head(device->artifacts), shape, &device->head, err);
     return ok ? device->head : NULL;
 }

@@ -12,7 +12,7 @@ enum { LM_CACHE_TOKEN_AXIS = 2 };
 struct lm_device {
     struct anert_device *handle;
     struct lm_artifacts *artifacts;
-    const struct lm_tier *tier; /* NULL until lm_device_move_up. */
+    const struct lm_tier *tier;  /* NULL until lm_device_move_up. */
     enum lm_processor processor; /* Whose steps it runs, even if "auto" later falls back. */
     struct anert_model *step, *head;
 };
@@ -32,8 +32,9 @@ static inline const struct lm_buckets *lm_device_buckets(const struct lm_device 
     return &device->tier->buckets[device->processor];
 }
 
-/* Loads a tier's step, at the size of a bucket, unless the device has that tier or a higher one. The
- * cache's first `kept_tokens` and the other inputs move over. After a failure all is as it was. */
+/* Loads a tier's step, at the size of a bucket, unless the device has that tier or a higher one.
+ * The cache's first `kept_tokens` and the other inputs move over. After a failure all is as it was.
+ */
 bool lm_device_move_up(struct lm_device *device, const struct lm_tier *tier, int bucket,
                        int64_t kept_tokens, struct ir_error *err);
 

@@ -51,7 +51,9 @@ static void add_tier(struct lm_plan *plan, const struct lm_model *model, int64_t
     while (cpu.count < LM_MAX_BUCKETS && shares_the_cache(model, capacity, cpu.tokens[cpu.count]))
         cpu.count++;
     int64_t wide = shares_the_cache(model, capacity, ENGINE_TOKENS) ? ENGINE_TOKENS : ROW;
-    struct lm_tier tier = {capacity, {[LM_CPU] = cpu, [LM_ENGINE] = {{LM_ENGINE_LANES, wide}, .count = 2, .block = 1}}};
+    struct lm_tier tier = {
+        capacity,
+        {[LM_CPU] = cpu, [LM_ENGINE] = {{LM_ENGINE_LANES, wide}, .count = 2, .block = 1}}};
     plan->tiers[plan->tier_count++] = tier;
 }
 
@@ -76,7 +78,8 @@ const struct lm_tier *lm_plan_tier(const struct lm_plan *plan, int64_t tokens)
 }
 
 /* Either one padded run takes the rest, or whole runs leave a remainder to the smaller buckets. */
-static int64_t least_cost(const struct lm_buckets *buckets, int bucket, int64_t tokens, int *out_first)
+static int64_t least_cost(const struct lm_buckets *buckets, int bucket, int64_t tokens,
+                          int *out_first)
 {
     int64_t size = buckets->tokens[bucket], run = size + WEIGHT_PASS_TOKENS;
     int64_t padded = ir_div_up(tokens, size) * run;

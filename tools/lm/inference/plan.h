@@ -8,8 +8,8 @@ enum {
     LM_MAX_BUCKETS = 5,
     LM_MOST_TOKENS = 256, /* In any bucket. */
     LM_MAX_TIERS = 6,
-    LM_ENGINE_LANES = 16,  /* For one token. No report shows a layer working at a width of 1. */
-    LM_SCORED_TOKENS = 64, /* For each run of the widest head. */
+    LM_ENGINE_LANES = 16,   /* For one token. No report shows a layer working at a width of 1. */
+    LM_SCORED_TOKENS = 64,  /* For each run of the widest head. */
     LM_ENGINE_AXIS = 16384, /* The longest that every chip takes whole. */
 };
 

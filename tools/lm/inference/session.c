@@ -49,8 +49,8 @@ static bool open_devices(struct lm_session *s, const struct lm_session_options *
 static bool open_artifacts(struct lm_session *s, const struct lm_session_options *options,
                            struct ir_error *err)
 {
-    s->plan.for_cpu_alone = s->context > LM_ENGINE_AXIS && s->device_count == 1 &&
-                            lm_device_is(&s->devices[0], "cpu");
+    s->plan.for_cpu_alone =
+        s->context > LM_ENGINE_AXIS && s->device_count == 1 && lm_device_is(&s->devices[0], "cpu");
     return lm_artifacts_open(&s->artifacts, s->model, &s->plan, options, err);
 }
 
@@ -72,8 +72,8 @@ bool lm_session_reserve(struct lm_session *s, int64_t tokens, struct ir_error *e
     if (prefill->tier && prefill->tier->capacity >= tier->capacity)
         return true;
     report_loading(s, 0);
-    bool ok = lm_device_move_up(decode, tier, 0, s->position, err) &&
-              lm_device_head(decode, false, err);
+    bool ok =
+        lm_device_move_up(decode, tier, 0, s->position, err) && lm_device_head(decode, false, err);
     report_loading(s, 0.5);
     int bucket = prefill->processor == LM_CPU ? 0 : tier->buckets[LM_ENGINE].block;
     ok = ok && lm_device_move_up(prefill, tier, bucket, s->position, err) &&
@@ -89,8 +89,7 @@ static bool allocate(struct lm_session *s, struct ir_error *err)
     int64_t channels = model->dim > key_channels ? model->dim : key_channels;
     s->tokens = ir_arena_array(&s->arena, (size_t)s->context, sizeof *s->tokens);
     s->logits = ir_arena_array(&s->arena, (size_t)model->vocabulary, sizeof *s->logits);
-    s->scratch = ir_arena_array(
-        &s->arena, (size_t)(channels * LM_MOST_TOKENS), sizeof(float));
+    s->scratch = ir_arena_array(&s->arena, (size_t)(channels * LM_MOST_TOKENS), sizeof(float));
     return !s->arena.failed || ir_fail_memory(err);
 }
 

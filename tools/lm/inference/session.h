@@ -23,9 +23,9 @@ struct lm_session_options {
 
 struct lm_session_info {
     struct anert_device_info prefill, decode; /* Of one device, unless the back ends differ. */
-    int64_t context, capacity; /* The second is the KV cache's, for now. */
-    bool compiled;          /* False when the artifacts came from the cache. */
-    double activation_peak; /* As measured when they were compiled. */
+    int64_t context, capacity;                /* The second is the KV cache's, for now. */
+    bool compiled;                            /* False when the artifacts came from the cache. */
+    double activation_peak;                   /* As measured when they were compiled. */
     double stream_scale;
 };
 

@@ -90,8 +90,8 @@ bool lm_lift_size_limits(struct anec_compiler *compiler)
 
 bool lm_lift_form_rules(struct anec_compiler *compiler)
 {
-    static const char *const rules[] = {"unit-contraction", "shared-output", "runtime-conv-weight",
-                                        "constant-dividend", "both-flags", "tile"};
+    static const char *const rules[] = {"unit-contraction",  "shared-output", "runtime-conv-weight",
+                                        "constant-dividend", "both-flags",    "tile"};
     bool ok = true;
     for (size_t i = 0; ok && i < IR_COUNT_OF(rules); i++)
         ok = anec_set(compiler, ANEC_ALLOW, rules[i]);

@@ -15,7 +15,8 @@ struct anec_compiler *lm_compiler_create(const struct lm_model *model, bool with
 bool lm_define_number(struct anec_compiler *compiler, const char *name, double value);
 
 /* Gives a param one value for each size of the artifact, as --sizes does. */
-bool lm_define_sizes(struct anec_compiler *compiler, const char *name, const int64_t *values, size_t count);
+bool lm_define_sizes(struct anec_compiler *compiler, const char *name, const int64_t *values,
+                     size_t count);
 
 /* For artifacts that only `cpu` will run. The engine's limits would have a long axis cut into
  * tiles, which are copied, and which hide attention from the planner. */

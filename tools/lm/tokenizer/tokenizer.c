@@ -178,7 +178,8 @@ static bool load(struct tokenizer *t, const json_t *json, struct ir_error *err)
     return decoding_read(t, json_object_get(json, "decoder"), err) || ir_fail_in(err, "decoder");
 }
 
-static bool load_folder(struct tokenizer *tokenizer, const char *folder, struct ir_error *err)
+static bool load_folder(struct tokenizer *tokenizer, const char *folder, bool amends,
+                        struct ir_error *err)
 {
     const char *path = ir_path_join(&tokenizer->arena, folder, "tokenizer.json");
     if (!path)
@@ -189,8 +190,9 @@ static bool load_folder(struct tokenizer *tokenizer, const char *folder, struct 
                        "formats with AutoTokenizer.from_pretrained(FOLDER).save_pretrained(FOLDER)",
                        folder);
     json_t *json = ir_json_read_file(path, err);
-    json_t *settings = json ? tokenizer_settings_read(folder, err) : NULL;
-    bool ok = settings && tokenizer_settings_apply(json, settings, folder, err) &&
+    json_t *settings = json && amends ? tokenizer_settings_read(folder, err) : NULL;
+    bool ok = json &&
+              (!amends || (settings && tokenizer_settings_apply(json, settings, folder, err))) &&
               (load(tokenizer, json, err) || ir_fail_in(err, "%s", path));
     tokenizer->splits_special = json_is_true(json_object_get(settings, "split_special_tokens"));
     json_decref(settings);
@@ -198,13 +200,23 @@ static bool load_folder(struct tokenizer *tokenizer, const char *folder, struct 
     return ok;
 }
 
-struct tokenizer *tokenizer_open(const char *folder, struct ir_error *err)
+static struct tokenizer *create(const char *folder, bool amends, struct ir_error *err)
 {
     struct tokenizer *tokenizer = calloc(1, sizeof *tokenizer);
-    if (tokenizer ? load_folder(tokenizer, folder, err) : ir_fail_memory(err))
+    if (tokenizer ? load_folder(tokenizer, folder, amends, err) : ir_fail_memory(err))
         return tokenizer;
     tokenizer_close(tokenizer);
     return NULL;
+}
+
+struct tokenizer *tokenizer_open(const char *folder, struct ir_error *err)
+{
+    return create(folder, true, err);
+}
+
+struct tokenizer *tokenizer_open_unamended(const char *folder, struct ir_error *err)
+{
+    return create(folder, false, err);
 }
 
 void tokenizer_close(struct tokenizer *tokenizer)

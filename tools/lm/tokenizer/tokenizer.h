@@ -16,9 +16,10 @@ bool token_list_append(struct token_list *list, const int32_t *ids, size_t count
 
 struct tokenizer;
 
-/* Reads tokenizer.json, as tokenizer_config.json amends it. NULL on failure, which names anything
- * that we do not implement. */
+/* Reads tokenizer.json, as tokenizer_config.json amends it or else as it stands. NULL on failure,
+ * which names anything that we do not implement. */
 struct tokenizer *tokenizer_open(const char *folder, struct ir_error *err);
+struct tokenizer *tokenizer_open_unamended(const char *folder, struct ir_error *err);
 void tokenizer_close(struct tokenizer *tokenizer);
 
 /* One more than the largest id. A model's table of embeddings may be longer. */

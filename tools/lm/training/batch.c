@@ -31,7 +31,7 @@ static bool counts(struct sequence sequence, int64_t position)
 static enum anert_status write_targets(struct trainer *trainer, struct sequence sequence,
                                        struct anert_error *cause)
 {
-    int64_t length = trainer->options.sequence_length;
+    int64_t length = trainer->length;
     for (int64_t i = 0; i < length; i++)
         trainer->per_token[i] = counts(sequence, i) ? (float)trainer->state.loss_scale : 0;
     enum anert_status status =
@@ -46,7 +46,7 @@ static enum anert_status write_targets(struct trainer *trainer, struct sequence 
 static enum anert_status add_losses(struct trainer *trainer, struct sequence sequence,
                                     struct trainer_loss *total, struct anert_error *cause)
 {
-    int64_t length = trainer->options.sequence_length;
+    int64_t length = trainer->length;
     enum anert_status status =
         anert_model_read(trainer->graph, "losses", ANERT_F32, trainer->per_token,
                          (size_t)length * sizeof(float), cause);
@@ -62,12 +62,13 @@ static enum anert_status add_losses(struct trainer *trainer, struct sequence seq
 static bool run_sequence(struct trainer *trainer, struct sequence sequence, bool learn,
                          struct trainer_loss *total, struct ir_error *err)
 {
-    int64_t length = trainer->options.sequence_length, first_counted = 0;
-    while (first_counted < length && !counts(sequence, first_counted))
-        first_counted++;
-    if (first_counted == length)
+    int64_t length = trainer->options.sequence_length;
+    while (length && !counts(sequence, length - 1))
+        length--;
+    if (!length)
         return true;
-    if (!trainer_write_rows(trainer, sequence.tokens, length, err))
+    if (!trainer_select_length(trainer, length, err) ||
+        !trainer_write_rows(trainer, sequence.tokens, trainer->length, err))
         return false;
     struct anert_error cause;
     enum anert_status status = write_targets(trainer, sequence, &cause);
@@ -131,7 +132,8 @@ bool trainer_predict(struct trainer *trainer, const int32_t *tokens, int64_t cou
         return ir_fail(err,
                        "cannot predict from %" PRId64 " tokens; the trainer takes 1 to %" PRId64,
                        count, trainer->options.sequence_length);
-    if (!prepare(trainer, tokens, count, err) || !trainer_write_rows(trainer, tokens, count, err))
+    if (!prepare(trainer, tokens, count, err) || !trainer_select_length(trainer, count, err) ||
+        !trainer_write_rows(trainer, tokens, count, err))
         return false;
     struct anert_error cause;
     struct anert_buffer *logits = NULL;

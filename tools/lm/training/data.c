@@ -24,19 +24,93 @@ enum data_format data_format_of(const char *path, enum data_format asked)
     return DATA_TEXT;
 }
 
+void data_announce(const struct data_options *options, const char *format)
+{
+    if (options->announce)
+        options->announce(options->user, format);
+}
+
+bool data_check_ids(const struct data_options *options, const int32_t *ids, size_t count,
+                    struct ir_error *err)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (ids[i] >= options->vocabulary)
+            return ir_fail(err,
+                           "the tokenizer gives id %d, but the model's vocabulary has %" PRId64
+                           " ids; set vocab_size to %d, or use the model's own tokenizer",
+                           ids[i], options->vocabulary, tokenizer_size(options->tokenizer));
+    }
+    return true;
+}
+
 bool data_encode(const struct data_options *options, const char *text, size_t length,
                  enum token_framing framing, struct token_list *out, struct ir_error *err)
 {
     size_t first = out->count;
-    if (!tokenizer_encode(options->tokenizer, text, length, framing, out, err))
-        return false;
-    for (size_t i = first; i < out->count; i++) {
-        if (out->items[i] >= options->vocabulary)
-            return ir_fail(err,
-                           "the tokenizer gives id %d, but the model's vocabulary has %" PRId64
-                           " ids; set vocab_size to %d, or use the model's own tokenizer",
-                           out->items[i], options->vocabulary, tokenizer_size(options->tokenizer));
+    return tokenizer_encode(options->tokenizer, text, length, framing, out, err) &&
+           (out->count == first ||
+            data_check_ids(options, out->items + first, out->count - first, err));
+}
+
+static bool starts_as_records(const char *text)
+{
+    text += strspn(text, "[ \t\r\n");
+    json_error_t error;
+    json_t *first =
+        *text == '{'
+            ? json_loads(text, JSON_DISABLE_EOF_CHECK | JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL,
+                         &error)
+            : NULL;
+    bool found = json_object_size(first) > 0;
+    json_decref(first);
+    return found;
+}
+
+/* By its name, or by a first line of column names such as "question,answer". */
+static bool is_table(const char *path, const char *text)
+{
+    static const char *const columns[] = {"prompt",      "completion", "question", "answer",
+                                          "instruction", "output",     "response", "text"};
+    const char *suffix = strrchr(ir_path_name(path), '.');
+    if (suffix && (strcasecmp(suffix, ".csv") == 0 || strcasecmp(suffix, ".tsv") == 0))
+        return true;
+    size_t length = strcspn(text, "\n ");
+    bool has_columns = text[length] == '\n' && strcspn(text, ",;\t") < length;
+    for (size_t at = 0; has_columns && at < length; at++) {
+        size_t size = strcspn(text + at, ",;\t\"\n");
+        for (size_t i = 0; i < IR_COUNT_OF(columns); i++) {
+            if (size == strlen(columns[i]) && strncasecmp(text + at, columns[i], size) == 0)
+                return true;
+        }
+        at += size;
     }
+    return false;
+}
+
+/* Read as running text, these would teach the model their commas and braces. */
+static bool check_is_prose(const char *path, const char *text, struct ir_error *err)
+{
+    if (starts_as_records(text))
+        return ir_fail(err, "this is JSON lines; add --data-format jsonl to read its records, or "
+                            "--data-format text to train on it as it stands");
+    return !is_table(path, text) ||
+           ir_fail(err,
+                   "this is a CSV or TSV table; convert its rows to JSON lines of \"prompt\" "
+                   "and \"completion\", or add --data-format text to train on it as it stands");
+}
+
+static bool read_prose(struct data *data, const char *text, size_t length,
+                       const struct data_options *options, struct ir_error *err)
+{
+    bool is_chosen = options->format == DATA_TEXT || options->takes_any_text;
+    if (!is_chosen && !check_is_prose(data->path, text, err))
+        return false;
+    data_announce(options, "running text");
+    if (length && !data_encode(options, text, length, options->framing, &data->tokens, err))
+        return false;
+    data->doubles_start =
+        options->framing == TOKENS_FRAMED &&
+        tokenizer_doubles_start(options->tokenizer, data->tokens.items, data->tokens.count);
     return true;
 }
 
@@ -61,9 +135,11 @@ static bool read_text(struct data *data, const struct data_options *options,
     const char *bytes = ir_text_string(&text);
     if (ok && data_format_of(data->path, options->format) == DATA_JSONL)
         ok = data_read_records(data, bytes, text.length, options, out_stream_start, err);
-    else if (ok && text.length)
-        ok = data_encode(options, bytes, text.length, TOKENS_FRAMED, &data->tokens, err) ||
-             ir_fail_in(err, "%s", data->path);
+    else if (ok)
+        ok = read_prose(data, bytes, text.length, options, err) ||
+             ir_fail_in(err, "%s", strcmp(data->path, "-") == 0 ? "<stdin>" : data->path);
+    if (ok && data->doubles_start)
+        options->warn(options->user, TOKENIZER_DOUBLE_START);
     ir_text_fini(&text);
     data->token_count = data->tokens.count;
     return ok;
@@ -105,6 +181,7 @@ static bool read_ids(struct data *data, const struct data_options *options, stru
                            data->path, i, i * sizeof(uint16_t), data_token(data, i),
                            options->vocabulary, options->vocabulary - 1);
     }
+    data_announce(options, "ids of 16 bits");
     warn_if_wide(data, options);
     return true;
 }
@@ -141,6 +218,8 @@ static bool take_digest(struct data *data, struct ir_error *err)
                                  data->windows.items[i].first_target};
         ir_digester_add(digester, shape, sizeof shape);
     }
+    if (data->has_conversations)
+        ir_digester_add(digester, data->counted.items, data->counted.count * sizeof(bool));
     data->digest = ir_digester_result(digester);
     ir_digester_destroy(digester);
     return true;
@@ -169,6 +248,7 @@ void data_fini(struct data *data)
 {
     free(data->tokens.items);
     free(data->windows.items);
+    free(data->counted.items);
     ir_file_close(&data->ids);
     *data = (struct data){0};
 }

@@ -5,21 +5,32 @@
 #include "ir/support/digest.h"
 #include "ir/support/file.h"
 #include "ir/support/vec.h"
-#include "tools/lm/tokenizer/tokenizer.h"
+#include "tools/lm/tokenizer/conventions.h"
 
 enum data_format { DATA_BY_SUFFIX, DATA_TEXT, DATA_JSONL, DATA_BIN };
 
 struct data_options {
     enum data_format format;
-    struct tokenizer *tokenizer; /* NULL will do for DATA_BIN. */
+    bool takes_any_text;         /* Even a file that looks like records or a table. */
+    struct tokenizer *tokenizer; /* NULL will do for DATA_BIN, and then so will the conventions. */
+    const struct conventions *conventions;
+    enum token_framing framing; /* Of all but conversations. */
     int64_t vocabulary, sequence_length;
-    int32_t end_id; /* Closes each record; -1 if the model has none. */
+    int64_t
+        longest_length; /* Conversations raise the sequence length, up to this, until they fit. */
+    int32_t end_id;     /* Closes each record; -1 if the model has none. */
     bool train_prompts;
+
+    bool chat;                 /* A prompt and its completion are a conversation too. */
+    const char *chat_template; /* As chat_layout_open takes it. */
+    json_t *variables;         /* For the template, or NULL. */
+
+    void (*announce)(void *user, const char *format); /* Optional. Comes before any warning. */
     void (*warn)(void *user, const char *message);
     void *user;
 };
 
-/* Up to sequence_length + 1 tokens. The loss counts those from `first_target` on. */
+/* Up to sequence_length + 1 tokens. The loss counts none before `first_target`. */
 struct data_window {
     size_t start;
     int32_t length, first_target;
@@ -34,7 +45,9 @@ struct data {
     uint64_t ids_inode;
     size_t token_count;
     IR_VEC(struct data_window) windows;
-    bool has_examples;       /* Some windows are a prompt and its completion. */
+    IR_VEC(bool) counted; /* For the examples' tokens, which come first. */
+    bool has_examples, has_conversations;
+    bool doubles_start;      /* Some text spells the start token that the tokenizer adds. */
     struct ir_digest digest; /* Of the tokens and the windows. */
 };
 
@@ -53,7 +66,20 @@ static inline int32_t data_token(const struct data *data, size_t index)
     return data->ids.bytes ? ((const uint16_t *)data->ids.bytes)[index] : data->tokens.items[index];
 }
 
+/* Whether the loss counts token `index` of a window. */
+static inline bool data_counts(const struct data *data, const struct data_window *window,
+                               int64_t index)
+{
+    size_t place = window->start + (size_t)index;
+    return index >= window->first_target && index < window->length &&
+           (place >= data->counted.count || data->counted.items[place]);
+}
+
 /* Shared with records.c, which reads JSONL. */
+
+void data_announce(const struct data_options *options, const char *format);
+bool data_check_ids(const struct data_options *options, const int32_t *ids, size_t count,
+                    struct ir_error *err);
 
 /* Appends a text's ids to a list, and checks them against the vocabulary. */
 bool data_encode(const struct data_options *options, const char *text, size_t length,

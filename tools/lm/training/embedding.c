@@ -56,7 +56,7 @@ bool trainer_find_tables(struct trainer *trainer, struct ir_error *err)
 
 static size_t rows_bytes(const struct trainer *trainer)
 {
-    return (size_t)(trainer->options.sequence_length * trainer->model->dim) * sizeof(float);
+    return (size_t)(trainer->length * trainer->model->dim) * sizeof(float);
 }
 
 static bool write_lookup(struct trainer *trainer, const struct lookup *lookup, const int32_t *ids,

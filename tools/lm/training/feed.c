@@ -31,6 +31,23 @@ void feed_fini(struct feed *feed)
     *feed = (struct feed){0};
 }
 
+static void mark_lengths(const struct data *data, bool *used)
+{
+    for (size_t i = 0; data && i < data->windows.count; i++) {
+        const struct data_window *window = &data->windows.items[i];
+        int64_t last = window->length - 1;
+        while (!data_counts(data, window, last))
+            last--;
+        used[last] = true;
+    }
+}
+
+void feed_mark_lengths(const struct feed *feed, bool *used)
+{
+    mark_lengths(feed->options.data, used);
+    mark_lengths(feed->options.held_out, used);
+}
+
 /* Where a held-out window lies; the results rise with `index`. Running text gives up its end, which
  * shares least with the rest. Examples may be sorted, so those are taken from all over. */
 static size_t held_out_place(const struct feed *feed, size_t index)
@@ -70,7 +87,7 @@ static void put_window(struct feed *feed, int64_t row, const struct data *data, 
     for (int64_t i = 0; i <= length; i++)
         tokens[i] = i < window->length ? data_token(data, window->start + (size_t)i) : 0;
     for (int64_t i = 1; i <= length; i++)
-        counted[i - 1] = i >= window->first_target && i < window->length;
+        counted[i - 1] = data_counts(data, window, i);
 }
 
 struct trainer_batch feed_next(struct feed *feed)

@@ -29,6 +29,9 @@ struct feed {
 bool feed_init(struct feed *feed, const struct feed_options *options, struct ir_error *err);
 void feed_fini(struct feed *feed);
 
+/* Marks the trainer's used_lengths for all the windows. */
+void feed_mark_lengths(const struct feed *feed, bool *used);
+
 /* A batch is valid until the next call. */
 struct trainer_batch feed_next(struct feed *feed);
 

@@ -1,9 +1,11 @@
 /* Compiles training.gir for a model, loads it, and ties its inputs and outputs to the tensors. */
 #include "ir/support/clock.h"
+#include "ir/support/integers.h"
 #include "tools/lm/inference/artifacts.h"
 #include "tools/lm/inference/ranges.h"
 #include "tools/lm/training/private.h"
 
+#include <inttypes.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -14,9 +16,7 @@ static struct anec_compiler *create_compiler(const struct trainer *trainer, bool
 {
     const struct trainer_adapter *adapter = trainer->options.adapter;
     struct anec_compiler *compiler = lm_compiler_create(trainer->model, with_weights, err);
-    bool ok = compiler &&
-              lm_define_number(compiler, "TOKENS", (double)trainer->options.sequence_length) &&
-              (!adapter || anec_define(compiler, "TRAINED", adapter->pattern));
+    bool ok = compiler && (!adapter || anec_define(compiler, "TRAINED", adapter->pattern));
     for (size_t i = 0; ok && adapter && i < adapter->param_count; i++)
         ok = anec_define(compiler, adapter->params[i].name, adapter->params[i].value);
     if (ok)
@@ -53,14 +53,54 @@ static bool note_source(void *user, const struct anec_source *source)
     return true;
 }
 
+static bool is_on_cpu(const struct trainer *trainer)
+{
+    return strcmp(anert_device_get_info(trainer->device).backend, "cpu") == 0;
+}
+
+/* 16, 32, 48, 64, 96, 128, 192 and so on. */
+static int64_t length_after(int64_t length)
+{
+    enum { SHORTEST = 16 };
+    bool is_power_of_two = !(length & (length - 1));
+    return length <= SHORTEST ? length + SHORTEST : length + length / (is_power_of_two ? 2 : 3);
+}
+
+/* On the engine each size would cost a compile for each layer, so it gets only the longest. */
+static bool choose_sizes(struct trainer *trainer, struct ir_error *err)
+{
+    const bool *used = trainer->options.used_lengths;
+    int64_t longest = trainer->options.sequence_length;
+    for (int64_t below = 0, length; below < longest; below = length) {
+        length = ir_min(length_after(below), longest);
+        if (used ? !memchr(used + below + 1, true, (size_t)(length - below)) : length < longest)
+            continue;
+        if (!is_on_cpu(trainer))
+            trainer->sizes.count = 0;
+        if (!ir_vec_push(&trainer->sizes, (struct graph_size){.length = length}))
+            return ir_fail_memory(err);
+    }
+    return trainer->sizes.count || ir_fail(err, "no sequence has a target");
+}
+
+static bool define_sizes(struct anec_compiler *compiler, const struct trainer *trainer)
+{
+    int64_t lengths[64]; /* They double with every second one. */
+    for (size_t i = 0; i < trainer->sizes.count; i++)
+        lengths[i] = trainer->sizes.items[i].length;
+    return lm_define_sizes(compiler, "TOKENS", lengths, trainer->sizes.count);
+}
+
 static bool compile(struct trainer *trainer, const char *path, struct ir_error *err)
 {
     bool frozen = trainer->options.adapter != NULL;
-    bool on_cpu = strcmp(anert_device_get_info(trainer->device).backend, "cpu") == 0;
     struct anec_compiler *compiler = create_compiler(trainer, frozen, err);
-    bool ok = compiler && (!on_cpu || lm_lift_size_limits(compiler)) &&
-              lm_define_number(compiler, "STREAM_SCALE", trainer->state.stream_scale) &&
-              lm_define_number(compiler, "WEIGHT_PORTS", !frozen && takes_inputs(trainer));
+    bool ok =
+        compiler &&
+        (!is_on_cpu(trainer) || (lm_lift_size_limits(compiler) && lm_lift_form_rules(compiler))) &&
+        define_sizes(compiler, trainer) &&
+        lm_define_number(compiler, "STREAM_SCALE", trainer->state.stream_scale) &&
+        lm_define_number(compiler, "WEIGHT_PORTS", !frozen && takes_inputs(trainer));
     struct anec_model *model = ok ? lm_compile_graph(compiler, SOURCE, "train") : NULL;
     ok = model && anec_visit_sources(model, note_source, trainer) && anec_write(model, path);
     anec_unload(model);
@@ -135,6 +175,7 @@ static void take_gradient(void *user, const struct anert_view *view)
     parameter_add_gradient(user, view->data);
 }
 
+/* The graph's sizes share their inputs, so a port is found once. */
 static bool connect(struct trainer *trainer, struct trained *trained, struct ir_error *err)
 {
     struct parameter *parameter = &trained->parameter;
@@ -145,7 +186,7 @@ static bool connect(struct trainer *trainer, struct trained *trained, struct ir_
     struct anert_error cause;
     enum anert_status status =
         anert_model_stream(trainer->graph, gradient, take_gradient, parameter, &cause);
-    if (status != ANERT_OK || !takes_inputs(trainer))
+    if (status != ANERT_OK || !takes_inputs(trainer) || trained->port)
         return trainer_check(status, &cause, err);
     status = anert_model_buffer(trainer->graph, ANERT_INPUT, tensor->name, &trained->port, &cause);
     if (status == ANERT_OK)
@@ -154,16 +195,31 @@ static bool connect(struct trainer *trainer, struct trained *trained, struct ir_
     return trainer_check(status, &cause, err);
 }
 
+bool trainer_select_length(struct trainer *trainer, int64_t tokens, struct ir_error *err)
+{
+    size_t index = 0;
+    while (index < trainer->sizes.count && trainer->sizes.items[index].length < tokens)
+        index++;
+    if (index == trainer->sizes.count)
+        return ir_fail(err, "the trainer was not prepared for %" PRId64 " tokens", tokens);
+    struct graph_size *size = &trainer->sizes.items[index];
+    struct anert_error cause;
+    bool ok = trainer_check(anert_model_select(trainer->graph, index, &cause), &cause, err);
+    for (size_t i = 0; ok && !size->is_connected && i < trainer->tensors.count; i++)
+        ok = !trainer->tensors.items[i]->in_graph ||
+             connect(trainer, trainer->tensors.items[i], err);
+    size->is_connected |= ok;
+    trainer->length = size->length;
+    return ok;
+}
+
 bool trainer_start(struct trainer *trainer, struct anert_device *device, struct ir_error *err)
 {
     if (trainer->device)
         return ir_fail(err, "the trainer has been started already");
     trainer->device = device;
-    bool ok = build(trainer, err);
-    for (size_t i = 0; ok && i < trainer->tensors.count; i++)
-        ok = !trainer->tensors.items[i]->in_graph ||
-             connect(trainer, trainer->tensors.items[i], err);
-    return ok;
+    return choose_sizes(trainer, err) && build(trainer, err) &&
+           trainer_select_length(trainer, 1, err);
 }
 
 bool trainer_refresh_weights(struct trainer *trainer, struct ir_error *err)

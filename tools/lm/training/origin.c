@@ -1,7 +1,6 @@
 #include "tools/lm/training/origin.h"
 
 #include "tools/lm/hub/hub.h"
-#include "tools/lm/tokenizer/conventions.h"
 
 #include <stdlib.h>
 
@@ -71,6 +70,7 @@ bool origin_open(struct origin *out, const char *model, const char *tokenizer, b
 
 void origin_close(struct origin *origin)
 {
+    conventions_fini(&origin->conventions);
     tokenizer_close(origin->tokenizer);
     json_decref(origin->config);
     lm_model_close(&origin->model);
@@ -92,7 +92,7 @@ static int64_t models_end_id(const struct origin *origin)
     return json_is_integer(id) ? json_integer_value(id) : -1;
 }
 
-bool origin_open_tokenizer(struct origin *origin, struct ir_error *err)
+bool origin_open_tokenizer(struct origin *origin, bool as_at_first, struct ir_error *err)
 {
     if (origin->tokenizer)
         return true;
@@ -101,12 +101,15 @@ bool origin_open_tokenizer(struct origin *origin, struct ir_error *err)
                        "%s: there is no tokenizer.json, which text needs; give --tokenizer, or "
                        "ids in a .bin file",
                        origin->tokenizer_folder);
-    if (!(origin->tokenizer = tokenizer_open(origin->tokenizer_folder, err)))
+    const char *folder = origin->tokenizer_folder;
+    struct conventions *conventions = &origin->conventions;
+    origin->tokenizer =
+        as_at_first ? tokenizer_open_unamended(folder, err) : tokenizer_open(folder, err);
+    if (!origin->tokenizer || !conventions_read(conventions, folder, origin->tokenizer, err))
         return false;
-    struct conventions conventions;
-    bool ok = conventions_read(&conventions, origin->tokenizer_folder, origin->tokenizer, err);
-    int64_t id = conventions.end_id >= 0 ? conventions.end_id : models_end_id(origin);
+    int64_t id = !conventions->end_ids.count ? models_end_id(origin)
+                 : as_at_first               ? conventions->end_ids.items[0]
+                                             : conventions->end_id;
     origin->end_id = id >= 0 && id < origin->model.vocabulary ? (int32_t)id : -1;
-    conventions_fini(&conventions);
-    return ok;
+    return true;
 }

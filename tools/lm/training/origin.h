@@ -5,7 +5,7 @@
 #include "ir/format/json.h"
 #include "ir/support/digest.h"
 #include "tools/lm/model/model.h"
-#include "tools/lm/tokenizer/tokenizer.h"
+#include "tools/lm/tokenizer/conventions.h"
 
 /* A zeroed origin is safe to close. */
 struct origin {
@@ -14,7 +14,8 @@ struct origin {
     struct ir_digest digest; /* Of the config, and of the weights if there are any. */
     const char *tokenizer_folder;
     struct tokenizer *tokenizer; /* NULL until origin_open_tokenizer. */
-    int32_t end_id;              /* Ends a text; -1 if there is none. */
+    struct conventions conventions;
+    int32_t end_id; /* Ends a text; -1 if there is none. */
 };
 
 /* `tokenizer` may be NULL, for the model's own. Close the origin either way. */
@@ -23,6 +24,9 @@ bool origin_open(struct origin *out, const char *model, const char *tokenizer, b
 void origin_close(struct origin *origin);
 
 bool origin_has_tokenizer(struct origin *origin);
-bool origin_open_tokenizer(struct origin *origin, struct ir_error *err);
+
+/* With `as_at_first`, texts get the ids that release 0.1.0 gave them, as its runs need to resume:
+ * tokenizer_config.json changes none, and the first of the configs' end ids ends a text. */
+bool origin_open_tokenizer(struct origin *origin, bool as_at_first, struct ir_error *err);
 
 #endif

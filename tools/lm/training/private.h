@@ -23,6 +23,11 @@ struct lookup {
     struct parameter *parameter; /* NULL if the table is frozen. */
 };
 
+struct graph_size {
+    int64_t length;
+    bool is_connected; /* Its gradients reach the tensors. */
+};
+
 /* What has been accumulated since the last step. */
 struct tally {
     struct trainer_loss loss;
@@ -41,6 +46,8 @@ struct trainer {
 
     struct anert_device *device;
     struct anert_model *graph;
+    IR_VEC(struct graph_size) sizes;         /* The graph's, from the shortest. */
+    int64_t length;                          /* Of the one that is selected. */
     IR_VEC(struct anert_weight) compiled_in; /* The trained tensors that are not inputs. */
     bool stale;                              /* The programs hold their earlier values. */
     bool reloads;                            /* The last swap compiled nothing. */
@@ -65,6 +72,9 @@ bool trainer_create_tensors(struct trainer *trainer, struct ir_error *err);
 bool trainer_visit_sources(const struct trainer *trainer, anec_source_visitor *visit, void *user,
                            struct ir_error *err);
 bool trainer_refresh_weights(struct trainer *trainer, struct ir_error *err);
+
+/* Selects the shortest of the graph's sizes that takes so many tokens. */
+bool trainer_select_length(struct trainer *trainer, int64_t tokens, struct ir_error *err);
 
 /* embedding.c */
 

@@ -1,17 +1,14 @@
-/* JSONL: records of {"text"}, which run together, and of {"prompt", "completion"}, which each get a
- * window. A record may span lines, and the records may stand in one JSON array. */
-#include "ir/format/json.h"
-#include "tools/lm/training/data.h"
+/* JSONL: records of {"text"}, which run together, and examples, which each get a window. An example
+ * is a prompt with its completion, or a conversation. A record may span lines, and the records may
+ * stand in one JSON array. */
+#include "tools/lm/chat/turns.h"
+#include "tools/lm/training/dialects.h"
+#include "tools/lm/training/examples.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
-
-/* Records that did not fit. */
-struct tally {
-    size_t count, first_line;
-};
+#define PAIRS "prompts and completions"
 
 struct reader {
     struct data *data;
@@ -20,24 +17,20 @@ struct reader {
     size_t line;
     struct token_list stream, prompt, example;
     struct ir_text joined;
-    struct tally cut, dropped;
+    struct examples examples;
+    struct chat_layout *layout;   /* NULL until a conversation needs it. */
+    IR_VEC(const char *) formats; /* Those that the records have had. */
+    bool has_pairs;               /* That skip the chat template. */
     struct ir_error *err;
 };
 
-static void count(struct tally *tally, size_t line)
+static bool note_format(struct reader *r, const char *format)
 {
-    if (!tally->count++)
-        tally->first_line = line;
-}
-
-static bool append(struct token_list *to, const struct token_list *from, size_t limit,
-                   struct ir_error *err)
-{
-    for (size_t i = 0; i < from->count && i < limit; i++) {
-        if (!ir_vec_push(to, from->items[i]))
-            return ir_fail_memory(err);
+    for (size_t i = 0; i < r->formats.count; i++) {
+        if (strcmp(r->formats.items[i], format) == 0)
+            return true;
     }
-    return true;
+    return ir_vec_push(&r->formats, format) || ir_fail_memory(r->err);
 }
 
 static bool close_record(const struct reader *r, struct token_list *tokens)
@@ -71,47 +64,82 @@ static bool encode_example(struct reader *r, const json_t *prompt, const json_t 
     ir_text_append(&r->joined, json_string_value(completion), json_string_length(completion));
     if (r->joined.failed)
         return ir_fail_memory(r->err);
-    if (!encode(r, prompt, TOKENS_FRAMED, &r->prompt) ||
-        !data_encode(r->options, ir_text_string(&r->joined), r->joined.length, TOKENS_FRAMED,
+    if (!encode(r, prompt, r->options->framing, &r->prompt) ||
+        !data_encode(r->options, ir_text_string(&r->joined), r->joined.length, r->options->framing,
                      &r->example, r->err))
         return false;
     if (starts_with(&r->example, &r->prompt))
         return true;
     r->example.count = 0;
-    return append(&r->example, &r->prompt, SIZE_MAX, r->err) &&
+    return (token_list_append(&r->example, r->prompt.items, r->prompt.count) ||
+            ir_fail_memory(r->err)) &&
            encode(r, completion, TOKENS_BARE, &r->example);
 }
 
-static bool add_example(struct reader *r, const json_t *prompt, const json_t *completion)
+static void note_start(struct reader *r, const struct token_list *tokens, size_t first)
 {
-    if (!encode_example(r, prompt, completion) || !close_record(r, &r->example))
+    r->data->doubles_start |= r->options->framing == TOKENS_FRAMED && first < tokens->count &&
+                              tokenizer_doubles_start(r->options->tokenizer, tokens->items + first,
+                                                      tokens->count - first);
+}
+
+static bool add_pair(struct reader *r, const json_t *record)
+{
+    if (!record_require_string(record, "prompt", r->err) ||
+        !record_require_string(record, "completion", r->err) ||
+        !encode_example(r, record_member(record, "prompt"), record_member(record, "completion")) ||
+        !close_record(r, &r->example))
         return false;
-    size_t full = (size_t)r->options->sequence_length + 1;
-    size_t length = r->example.count < full ? r->example.count : full;
-    size_t first_target = r->options->train_prompts || !r->prompt.count ? 1 : r->prompt.count;
-    if (first_target >= length) {
-        count(&r->dropped, r->line);
-        return true;
-    }
-    if (length < r->example.count)
-        count(&r->cut, r->line);
-    struct data_window window = {r->data->tokens.count, (int32_t)length, (int32_t)first_target};
-    r->data->has_examples = true;
-    return (ir_vec_push(&r->data->windows, window) || ir_fail_memory(r->err)) &&
-           append(&r->data->tokens, &r->example, length, r->err);
+    note_start(r, &r->example, 0);
+    r->has_pairs = true;
+    bool ok = examples_start(&r->examples, r->line);
+    for (size_t i = 0; ok && i < r->example.count; i++)
+        ok = examples_add_token(&r->examples, r->example.items[i],
+                                r->options->train_prompts || i >= r->prompt.count);
+    return ok ? note_format(r, PAIRS) : ir_fail_memory(r->err);
 }
 
-/* A null is no member: tables with mixed rows are saved with nulls in the gaps. */
-static const json_t *member(const json_t *record, const char *key)
+static bool add_text(struct reader *r, const json_t *record)
 {
-    const json_t *value = json_object_get(record, key);
-    return json_is_null(value) ? NULL : value;
+    const json_t *text = record_member(record, "text");
+    size_t first = r->stream.count;
+    if (!record_require_string(record, "text", r->err) || !note_format(r, "texts") ||
+        (json_string_length(text) &&
+         (!encode(r, text, r->options->framing, &r->stream) || !close_record(r, &r->stream))))
+        return false;
+    note_start(r, &r->stream, first);
+    return true;
 }
 
-static bool require_string(const json_t *value, const char *key, struct ir_error *err)
+static bool take_turns(void *user, const int32_t *tokens, const bool *counted, size_t count)
 {
-    return json_is_string(value) ||
-           ir_fail(err, "\"%s\" %s", key, value ? "must be a string" : "is missing");
+    struct reader *r = user;
+    if (!data_check_ids(r->options, tokens, count, r->err))
+        return false;
+    bool ok = examples_start(&r->examples, r->line);
+    for (size_t i = 0; ok && i < count; i++)
+        ok = examples_add_token(&r->examples, tokens[i], r->options->train_prompts || counted[i]);
+    return ok || ir_fail_memory(r->err);
+}
+
+/* A record's own variables win over the run's. */
+static bool add_conversation(struct reader *r, struct recorded_conversation *recorded)
+{
+    const struct data_options *options = r->options;
+    if (!r->layout && !(r->layout = chat_layout_open(options->chat_template, options->conventions,
+                                                     options->tokenizer, r->err)))
+        return false;
+    if (recorded->variables && options->variables &&
+        json_object_update_missing(recorded->variables, options->variables) != 0)
+        return ir_fail_memory(r->err);
+    const struct chat_conversation conversation = {
+        .messages = recorded->messages,
+        .tools = recorded->tools,
+        .variables = recorded->variables ? recorded->variables : options->variables};
+    r->data->has_conversations = true;
+    return note_format(r, recorded->dialect) &&
+           chat_make_examples(r->layout, &conversation, recorded->first_counted, options->end_id,
+                              take_turns, r, r->err);
 }
 
 static bool reject_record(json_t *record, struct ir_error *err)
@@ -121,26 +149,30 @@ static bool reject_record(json_t *record, struct ir_error *err)
         ir_text_puts(&keys, keys.length ? ", " : "");
         ir_json_append(&keys, json_string(json_object_iter_key(at)));
     }
-    ir_error_set(err, "expected an object with \"text\", or with \"prompt\" and \"completion\"%s%s",
-                 keys.length ? "; this one has " : "", ir_text_string(&keys));
+    ir_error_set(
+        err,
+        "expected an object with \"text\", \"messages\", \"conversations\", \"instruction\" "
+        "and \"output\", or \"prompt\" and \"completion\"%s%s",
+        keys.length ? "; this one has " : "", ir_text_string(&keys));
     ir_text_fini(&keys);
     return false;
 }
 
+/* Of a record that has a conversation and also a text made from it, --chat takes the first. */
 static bool add_record(struct reader *r, json_t *record)
 {
-    const json_t *text = member(record, "text"), *prompt = member(record, "prompt");
-    const json_t *completion = member(record, "completion");
-    if (completion || (prompt && !text))
-        return require_string(prompt, "prompt", r->err) &&
-               require_string(completion, "completion", r->err) &&
-               add_example(r, prompt, completion);
-    if (!text)
-        return reject_record(record, r->err);
-    if (!require_string(text, "text", r->err))
-        return false;
-    return !json_string_length(text) ||
-           (encode(r, text, TOKENS_FRAMED, &r->stream) && close_record(r, &r->stream));
+    const json_t *text = record_member(record, "text");
+    if (!r->options->chat && json_is_string(record_member(record, "completion")))
+        return add_pair(r, record);
+    if (!r->options->chat && text && !record_member(record, "completion"))
+        return add_text(r, record);
+    struct recorded_conversation conversation;
+    bool ok = record_read_conversation(record, &conversation, r->err) &&
+              (conversation.dialect ? add_conversation(r, &conversation)
+               : text               ? add_text(r, record)
+                                    : reject_record(record, r->err));
+    recorded_conversation_fini(&conversation);
+    return ok;
 }
 
 static void advance(struct reader *r, size_t size_bytes)
@@ -191,27 +223,26 @@ static bool read_records(struct reader *r)
     }
 }
 
-static void describe(const struct reader *r, struct tally tally, const char *fate,
-                     struct ir_error *out)
+static void announce(const struct reader *r)
 {
-    ir_error_set(out, "%s:%zu: this record and %zu more %s --seq %" PRId64, r->data->path,
-                 tally.first_line, tally.count - 1, fate, r->options->sequence_length);
-}
+    const struct data_options *options = r->options;
+    struct ir_text text = {0};
+    ir_text_puts(&text, "JSON records");
+    for (size_t i = 0; i < r->formats.count; i++)
+        ir_text_printf(&text, "%s%s", i ? "; " : " of ", r->formats.items[i]);
+    const char *own = options->conventions->chat_template;
+    if (r->layout && r->layout->source == own)
+        ir_text_puts(&text, ", in the model's chat template");
+    else if (r->layout)
+        ir_text_printf(&text, ", in the %s template",
+                       options->chat_template ? options->chat_template : "plain");
+    data_announce(options, ir_text_string(&text));
+    ir_text_fini(&text);
 
-static bool report_misfits(const struct reader *r)
-{
-    struct ir_error message;
-    if (r->dropped.count) {
-        describe(r, r->dropped, "are left out: no token of the completion lies within", &message);
-        if (!r->data->has_examples && !r->stream.count)
-            return ir_fail(r->err, "%s", message.message);
-        r->options->warn(r->options->user, message.message);
-    }
-    if (r->cut.count) {
-        describe(r, r->cut, "are cut short to fit", &message);
-        r->options->warn(r->options->user, message.message);
-    }
-    return true;
+    if (r->has_pairs && own && options->announce)
+        options->warn(options->user,
+                      "these " PAIRS " skip the model's chat template, so a chat will "
+                      "not ask as they do; add --chat to apply it");
 }
 
 bool data_read_records(struct data *data, const char *text, size_t length,
@@ -225,12 +256,19 @@ bool data_read_records(struct data *data, const char *text, size_t length,
     }
     struct reader r = {
         .data = data, .options = options, .at = text, .end = text + length, .line = 1, .err = err};
-    bool ok = (!respelt.failed || ir_fail_memory(err)) && read_records(&r) && report_misfits(&r);
+    bool ok = (!respelt.failed || ir_fail_memory(err)) && read_records(&r);
+    if (ok)
+        announce(&r);
+    ok = ok && examples_fit(&r.examples, data, options, r.stream.count > 0, err);
     *out_stream_start = data->tokens.count;
-    ok = ok && append(&data->tokens, &r.stream, SIZE_MAX, err);
+    ok = ok &&
+         (token_list_append(&data->tokens, r.stream.items, r.stream.count) || ir_fail_memory(err));
     free(r.stream.items);
     free(r.prompt.items);
     free(r.example.items);
+    free(r.formats.items);
+    examples_fini(&r.examples);
+    chat_layout_close(r.layout);
     ir_text_fini(&r.joined);
     ir_text_fini(&respelt);
     return ok;

@@ -76,6 +76,7 @@ void trainer_destroy(struct trainer *trainer)
     }
     free(trainer->tensors.items);
     free(trainer->lookups.items);
+    free(trainer->sizes.items);
     free(trainer->compiled_in.items);
     ir_map_fini(&trainer->by_name);
     ir_pool_destroy(trainer->pool);

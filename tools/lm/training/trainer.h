@@ -26,6 +26,9 @@ struct trainer_adapter {
 
 struct trainer_options {
     int64_t sequence_length;
+    /* Optional. For each count from 0 to sequence_length, whether some sequence has its last
+     * counted target there, or some prediction has so many tokens. Then no padding is paid for. */
+    const bool *used_lengths;
     bool scratch; /* Starts from random weights, and reads none of the model's. */
     uint64_t seed;
     enum trainer_weights_mode weights_mode;
@@ -40,7 +43,8 @@ struct trainer_options {
 /* All but the sequence length, which has no default. */
 struct trainer_options trainer_default_options(void);
 
-/* Keeps `model` and the adapter. Compiles nothing, and needs no device. NULL on failure. */
+/* Keeps `model`, the adapter and the lengths. Compiles nothing, and needs no device. NULL on
+ * failure. */
 struct trainer *trainer_create(const struct lm_model *model, const struct trainer_options *options,
                                struct ir_error *err);
 void trainer_destroy(struct trainer *trainer); /* Before its device closes. Takes NULL. */

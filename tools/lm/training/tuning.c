@@ -146,6 +146,58 @@ void lora_tuning_initialize(const struct lora_tuning *tuning, struct trainer *tr
     }
 }
 
+struct lora_tuning_options lora_tuning_options_of(const struct lora_adapter *adapter,
+                                                  struct ir_arena *arena)
+{
+    const struct lm_model *model = adapter->model;
+    struct lora_tuning_options options = {.rank = adapter->rank};
+    bool *marked = ir_arena_array(arena, model->projections.count, sizeof *marked);
+    for (int64_t layer = 0; marked && layer < model->layers; layer++) {
+        for (size_t p = 0; p < model->projections.count; p++) {
+            const struct lora_update *update = lora_update_at(adapter, layer, p);
+            marked[p] |= update->rank > 0;
+            if (update->rank == adapter->rank)
+                options.alpha = fabs(update->scale) * (double)update->rank;
+        }
+    }
+    options.targets = marked ? list_projections(model, marked, ",", arena) : NULL;
+    return options;
+}
+
+/* The rows past the update's rank keep their random A and their B of zeros. */
+static void copy_update(const struct lora_tuning *tuning, const struct lora_update *update,
+                        size_t projection, float *packed)
+{
+    const struct lora_tuning_options *options = &tuning->options;
+    const struct lm_projection *sizes = &tuning->layout.model->projections.items[projection];
+    const struct lora_place *place = &tuning->layout.places[projection];
+    double factor = update->scale / lora_scale(options->alpha, options->rank, options->stabilized);
+    for (int64_t i = 0; i < update->rank * sizes->inputs; i++)
+        packed[place->a + i] = update->a[i];
+    for (int64_t i = 0; i < update->rank * sizes->outputs; i++)
+        packed[place->b + i] = (float)(update->b[i] * factor);
+}
+
+bool lora_tuning_start_from(const struct lora_tuning *tuning, struct trainer *trainer,
+                            const struct lora_adapter *adapter, struct ir_error *err)
+{
+    const struct lm_model *model = tuning->layout.model;
+    if (adapter->rank > tuning->layout.rank)
+        return ir_fail(err, "it has rank %lld, which is above the run's %lld",
+                       (long long)adapter->rank, (long long)tuning->layout.rank);
+    for (size_t t = 0; t < trainer_tensor_count(trainer); t++) {
+        const struct trainer_tensor *packed = trainer_tensor(trainer, t);
+        for (size_t p = 0; p < model->projections.count; p++) {
+            const struct lora_update *update = lora_update_at(adapter, layer_of(packed), p);
+            if (update->rank && !tuning->layout.places[p].present)
+                return ir_fail(err, "it adapts %s, which the run's targets leave out",
+                               model->projections.items[p].name);
+            copy_update(tuning, update, p, packed->values);
+        }
+    }
+    return true;
+}
+
 static void borrow_layer(const struct lora_layout *layout, const struct trainer_tensor *packed,
                          struct lora_adapter *adapter)
 {

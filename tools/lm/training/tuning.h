@@ -2,6 +2,7 @@
 #ifndef TOOLS_LM_TRAINING_TUNING_H
 #define TOOLS_LM_TRAINING_TUNING_H
 
+#include "tools/lm/lora/adapter.h"
 #include "tools/lm/training/trainer.h"
 
 struct lora_tuning;
@@ -30,6 +31,16 @@ const struct lora_tuning_options *lora_tuning_options(const struct lora_tuning *
 /* Fills a new trainer's tensors as peft would: A is uniform within 1 / sqrt(inputs), and B is 0. */
 void lora_tuning_initialize(const struct lora_tuning *tuning, struct trainer *trainer,
                             uint64_t seed);
+
+/* The options that hold just what an adapter has. The targets lie in the arena, or are NULL when
+ * memory runs out. */
+struct lora_tuning_options lora_tuning_options_of(const struct lora_adapter *adapter,
+                                                  struct ir_arena *arena);
+
+/* After lora_tuning_initialize, makes the tensors do what the adapter does. Fails if it has a
+ * higher rank, or a projection that is no target. */
+bool lora_tuning_start_from(const struct lora_tuning *tuning, struct trainer *trainer,
+                            const struct lora_adapter *adapter, struct ir_error *err);
 
 /* Writes a PEFT adapter into a folder that exists. `base` is the model as the user named it. */
 bool lora_tuning_export(const struct lora_tuning *tuning, const struct trainer *trainer,
