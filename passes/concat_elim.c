@@ -51,7 +51,7 @@ static struct ir_op *flatten(struct pass_context *cx, struct ir_op *concat, int 
 
 static struct ir_op *sum_of_convs(struct pass_context *cx, struct ir_op *conv, struct ir_op *concat)
 {
-    pass_remark(cx, conv->loc, "the conv of a concat becomes a sum of %d convs",
+    pass_remark(cx, conv->loc, "the conv of a concat becomes a sum of %d convs [concat]",
                 concat->operand_count);
     struct ir_op *sum = NULL;
     int64_t start = 0;
@@ -83,7 +83,7 @@ static struct ir_op *read_pieces(struct pass_context *cx, struct ir_op *op)
 
     struct ir_op *concat = ir_defined_by(ir_operand(op, 0), IR_CONCAT);
     if (concat && op->opcode == IR_SLICE) {
-        pass_remark(cx, op->loc, "the slice of a concat reads its source");
+        pass_remark(cx, op->loc, "the slice of a concat reads its source [concat]");
         return pass_slice_sources(cx, concat, (int)op->attrs->slice.axis, op->attrs->slice.start,
                                   op->attrs->slice.size, pass_cut);
     }

@@ -10,7 +10,7 @@ static struct ir_op *decompose_gelu(struct pass_context *cx, struct ir_op *op)
 {
     if (op->opcode != IR_GELU || !pass_in_kernel(op) || !pass_obeys(cx, IR_RULE_GELU))
         return NULL;
-    pass_remark(cx, op->loc, "%s",
+    pass_remark(cx, op->loc, "%s [gelu]",
                 op->attrs->gelu.mode == IR_GELU_EXACT
                     ? "exact 'gelu' is written as the tanh formula, which is off by up to 0.00047"
                     : "'gelu' is written as the tanh formula");

@@ -1,5 +1,5 @@
 /* Puts every port of a kernel in the one form on which all reports agree: fp16, rank 4, rows that
- * fill whole 64-byte lines, and one surface size for the whole program.
+ * fill whole 64-byte lines [row-stride], and one surface size for the whole program.
  *
  * The port ops record how the caller's tensor maps onto that form, and the runtime converts. In
  * the kernel, a slice cuts the padding off before any other op, so whatever it holds never

@@ -7,6 +7,16 @@
 
 enum { MAX_PATCH_TAPS = 128 };
 
+/* Whether the target has the rule, which the op is then rewritten for. */
+static bool serves(struct pass_context *cx, const struct ir_op *op, enum ir_rule rule)
+{
+    if (!pass_obeys(cx, rule))
+        return false;
+    pass_remark(cx, op->loc, "this '%s' is written in another form [%s]",
+                ir_op_table[op->opcode].name, ir_rule_table[rule].name);
+    return true;
+}
+
 static struct ir_op *reshaped(struct pass_context *cx, struct ir_op *x, struct ir_ints shape)
 {
     return pass_derive(cx, ir_reshape(cx->b, x, shape));
@@ -48,15 +58,15 @@ static struct ir_op *safe_matmul(struct pass_context *cx, struct ir_op *op)
     bool transpose_x = op->attrs->matmul.transpose_x;
     if (x->rank < 2 || ir_operand(op, 1)->type->rank < 2)
         return NULL;
-    if (x->dims[x->rank - 1 - transpose_x] == 1 && pass_obeys(cx, IR_RULE_UNIT_CONTRACTION))
+    if (x->dims[x->rank - 1 - transpose_x] == 1 && serves(cx, op, IR_RULE_UNIT_CONTRACTION))
         return outer_product(cx, op);
-    if (transpose_x && op->attrs->matmul.transpose_y && pass_obeys(cx, IR_RULE_BOTH_FLAGS))
+    if (transpose_x && op->attrs->matmul.transpose_y && serves(cx, op, IR_RULE_BOTH_FLAGS))
         return drop_a_flag(cx, op);
     return NULL;
 }
 
 /* constant-dividend: the divisor, held between c and c, is a tensor whose elements are c. A product
- * with 1 / y would overflow where the quotient does not. */
+ * with 1 / y would overflow where the quotient does not. Every norm has one, so it gets no remark. */
 static struct ir_op *safe_div(struct pass_context *cx, struct ir_op *op)
 {
     struct ir_builder *b = cx->b;
@@ -78,8 +88,7 @@ static struct ir_op *range(struct pass_context *cx, int64_t size)
 static struct ir_op *safe_tile(struct pass_context *cx, struct ir_op *op)
 {
     struct ir_builder *b = cx->b;
-    if (op->type->rank > IR_MAX_ENGINE_RANK || !pass_obeys(cx, IR_RULE_TILE) ||
-        (op->type->dtype != IR_F16 && op->type->dtype != IR_BOOL))
+    if (op->type->rank > IR_MAX_ENGINE_RANK || (op->type->dtype != IR_F16 && op->type->dtype != IR_BOOL) || !serves(cx, op, IR_RULE_TILE))
         return NULL;
     struct ir_op *x = ir_cast(b, ir_operand(op, 0), IR_F16);
     for (int axis = op->type->rank - 1; axis >= 0; axis--) {
@@ -130,10 +139,10 @@ static struct ir_op *safe_conv(struct pass_context *cx, struct ir_op *op)
     bool pointwise = taps == 1;
     for (int i = 0; i < 4; i++)
         pointwise &= op->attrs->conv.pad.at[i] == 0 && op->attrs->conv.strides.at[i / 2] == 1;
-    bool wanted = groups > 1 ? pass_obeys(cx, IR_RULE_RUNTIME_CONV_GROUPS)
-                             : pointwise && pass_obeys(cx, IR_RULE_RUNTIME_CONV_WEIGHT);
-    if (!wanted || places > limit || terms > limit ||
-        (!pointwise && (taps > MAX_PATCH_TAPS || ir_type_span(x->type, 0, 2) > limit)))
+    bool fits = places <= limit && terms <= limit &&
+                (pointwise || (taps <= MAX_PATCH_TAPS && ir_type_span(x->type, 0, 2) <= limit));
+    if (!fits || (groups == 1 && !pointwise) ||
+        !serves(cx, op, groups > 1 ? IR_RULE_RUNTIME_CONV_GROUPS : IR_RULE_RUNTIME_CONV_WEIGHT))
         return NULL;
 
     x = ir_reshape(cx->b, pointwise ? x : patches(cx, op, taps),
@@ -181,8 +190,8 @@ static struct ir_op *safe_mul(struct pass_context *cx, struct ir_op *op)
     const struct ir_type *type = scale->type;
     if (type->rank != 4 || type->dims[1] < IR_FIRST_FAULTY_SCALE || x->type != op->type ||
         x->type->rank != 4 || type->dims[1] != ir_type_count(type) || !ir_is_static(scale) ||
-        !pass_obeys(cx, IR_RULE_RESHAPE_SCALE) || !follows_reshape(op, &before) ||
-        !leads_to_reshape(op, &after))
+        !follows_reshape(op, &before) ||
+        !leads_to_reshape(op, &after) || !serves(cx, op, IR_RULE_RESHAPE_SCALE))
         return NULL;
     x = ir_binary(cx->b, IR_MUL, ir_swap_axes(cx->b, x, 1, 3), pass_along_axis(cx, scale, 4, 3));
     return ir_swap_axes(cx->b, x, 1, 3);

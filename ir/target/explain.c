@@ -11,6 +11,7 @@ static const struct {
 } sources[] = {
     {"[ane-transformers]", "github.com/apple/ml-ane-transformers"},
     {"[ANEForge]", "github.com/sbryngelson/ANEForge, by the author of the Guide"},
+    {"[coreai-models]", "github.com/apple/coreai-models, neural_engine_rules.md"},
     {"[coremltools]", "github.com/apple/coremltools"},
     {"[Guide]", "S. Bryngelson, github.com/sbryngelson/ane-guide, arXiv 2606.22283 (CC BY 4.0)"},
     {"[libane]", "github.com/AmiraniLabs/libane"},

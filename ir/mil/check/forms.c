@@ -47,8 +47,22 @@ void mil_check_matmul_form(struct mil_checker *c)
     check_projection(c, x, mil_operand(statement, "y"), !transpose_y);
 }
 
+static void check_steps(struct mil_checker *c, const char *name)
+{
+    const struct mil_value *steps = mil_numbers(c->statement, name);
+    for (size_t i = 0; steps && i < steps->count; i++) {
+        int64_t rest = steps->numbers[i] >= 1 && steps->numbers[i] <= INT32_MAX ? (int64_t)steps->numbers[i] : 1;
+        while (rest % 2 == 0 || rest % 3 == 0)
+            rest /= rest % 2 == 0 ? 2 : 3;
+        if (rest > 1)
+            mil_breach(c, IR_RULE_STRIDE_FACTORS, "'%s' has %g", name, steps->numbers[i]);
+    }
+}
+
 void mil_check_conv_form(struct mil_checker *c)
 {
+    check_steps(c, "strides");
+    check_steps(c, "dilations");
     const struct mil_type *type = mil_operand_type(c->statement, "weight", 3);
     const struct mil_var *weight = mil_operand(c->statement, "weight");
     if (!type || c->statement->opcode != MIL_CONV)
@@ -94,6 +108,14 @@ void mil_check_resize(struct mil_checker *c)
             ? mil_number(c->statement, "align_corners", 1) == 0
             : mode && strcmp(mode, "UNALIGN_CORNERS") == 0)
         mil_breach(c, IR_RULE_HALF_PIXEL, "'%s' samples at half pixels", c->statement->op_name);
+}
+
+void mil_check_shuffle(struct mil_checker *c)
+{
+    bool up = c->statement->opcode == MIL_PIXEL_SHUFFLE;
+    double factor = mil_number(c->statement, up ? "upscale_factor" : "downscale_factor", 2);
+    if (factor > 4 && factor != 8)
+        mil_breach(c, IR_RULE_SHUFFLE_FACTOR, "'%s' has a factor of %g", c->statement->op_name, factor);
 }
 
 /* Each use of a value, the function's own among them, is counted in `use_count`. */

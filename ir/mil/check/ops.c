@@ -251,6 +251,13 @@ static void check_slice(struct mil_checker *c)
                    c->statement->op_name);
 }
 
+static void check_prelu(struct mil_checker *c)
+{
+    const struct mil_type *x = mil_operand_type(c->statement, "x", 0);
+    if (x && x->rank < 3)
+        mil_breach(c, IR_RULE_RANK_LIMIT, "'prelu' reads %s", mil_spell_type(x).text);
+}
+
 static void check_state(struct mil_checker *c)
 {
     if (c->options->target->route != IR_ROUTE_COREML)
@@ -303,6 +310,12 @@ static const struct {
     [MIL_L2_POOL] = {.check = mil_check_pool},
     [MIL_UPSAMPLE_BILINEAR] = {.check = mil_check_resize},
     [MIL_RESIZE_BILINEAR] = {.check = mil_check_resize},
+    [MIL_PIXEL_SHUFFLE] = {.check = mil_check_shuffle},
+    [MIL_PIXEL_UNSHUFFLE] = {.check = mil_check_shuffle},
+    [MIL_PRELU] = {.check = check_prelu},
+    [MIL_BATCH_NORM] = {NULL, IR_RULE_LAYER_NORM},
+    [MIL_INSTANCE_NORM] = {NULL, IR_RULE_LAYER_NORM},
+    [MIL_L2_NORM] = {NULL, IR_RULE_LAYER_NORM},
     [MIL_TILE] = {NULL, IR_RULE_TILE},
     [MIL_SOFTPLUS] = {NULL, IR_RULE_SOFTPLUS_RANGE},
     [MIL_REDUCE_LOG_SUM_EXP] = {NULL, IR_RULE_SOFTPLUS_RANGE},
