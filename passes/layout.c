@@ -118,7 +118,8 @@ static void lay_out_kernel(struct layout *l, struct ir_region *kernel)
     }
     bool gains = l->gain_elements > l->trial.transposed_elements;
     if (gains && l->conv_count)
-        pass_remark(cx, kernel->loc, "%d projection%s channels first, as 1x1 convs [channels-first]", l->conv_count,
+        pass_remark(cx, kernel->loc,
+                    "%d projection%s channels first, as 1x1 convs [channels-first]", l->conv_count,
                     l->conv_count == 1 ? " runs" : "s run");
     else if (gains)
         pass_remark(cx, kernel->loc, "transposes are moved together, and cancel");

@@ -66,7 +66,8 @@ static struct ir_op *safe_matmul(struct pass_context *cx, struct ir_op *op)
 }
 
 /* constant-dividend: the divisor, held between c and c, is a tensor whose elements are c. A product
- * with 1 / y would overflow where the quotient does not. Every norm has one, so it gets no remark. */
+ * with 1 / y would overflow where the quotient does not. Every norm has one, so it gets no remark.
+ */
 static struct ir_op *safe_div(struct pass_context *cx, struct ir_op *op)
 {
     struct ir_builder *b = cx->b;
@@ -88,7 +89,8 @@ static struct ir_op *range(struct pass_context *cx, int64_t size)
 static struct ir_op *safe_tile(struct pass_context *cx, struct ir_op *op)
 {
     struct ir_builder *b = cx->b;
-    if (op->type->rank > IR_MAX_ENGINE_RANK || (op->type->dtype != IR_F16 && op->type->dtype != IR_BOOL) || !serves(cx, op, IR_RULE_TILE))
+    if (op->type->rank > IR_MAX_ENGINE_RANK ||
+        (op->type->dtype != IR_F16 && op->type->dtype != IR_BOOL) || !serves(cx, op, IR_RULE_TILE))
         return NULL;
     struct ir_op *x = ir_cast(b, ir_operand(op, 0), IR_F16);
     for (int axis = op->type->rank - 1; axis >= 0; axis--) {
@@ -190,8 +192,8 @@ static struct ir_op *safe_mul(struct pass_context *cx, struct ir_op *op)
     const struct ir_type *type = scale->type;
     if (type->rank != 4 || type->dims[1] < IR_FIRST_FAULTY_SCALE || x->type != op->type ||
         x->type->rank != 4 || type->dims[1] != ir_type_count(type) || !ir_is_static(scale) ||
-        !follows_reshape(op, &before) ||
-        !leads_to_reshape(op, &after) || !serves(cx, op, IR_RULE_RESHAPE_SCALE))
+        !follows_reshape(op, &before) || !leads_to_reshape(op, &after) ||
+        !serves(cx, op, IR_RULE_RESHAPE_SCALE))
         return NULL;
     x = ir_binary(cx->b, IR_MUL, ir_swap_axes(cx->b, x, 1, 3), pass_along_axis(cx, scale, 4, 3));
     return ir_swap_axes(cx->b, x, 1, 3);

@@ -76,6 +76,7 @@ void mil_check_div(struct mil_checker *c);
 void mil_check_add(struct mil_checker *c);
 void mil_check_softmax(struct mil_checker *c);
 void mil_check_resize(struct mil_checker *c);
+void mil_check_softplus(struct mil_checker *c);
 void mil_check_shuffle(struct mil_checker *c);
 void mil_check_output_form(struct mil_checker *c, const struct mil_var *var);
 

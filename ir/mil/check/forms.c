@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #define LONG_ATTENTION 1024 /* query-tiles */
+#define SOFTPLUS_LIMIT 10.4
 
 static bool is_fixed(const struct mil_checker *c, const struct mil_var *var)
 {
@@ -51,7 +52,9 @@ static void check_steps(struct mil_checker *c, const char *name)
 {
     const struct mil_value *steps = mil_numbers(c->statement, name);
     for (size_t i = 0; steps && i < steps->count; i++) {
-        int64_t rest = steps->numbers[i] >= 1 && steps->numbers[i] <= INT32_MAX ? (int64_t)steps->numbers[i] : 1;
+        int64_t rest = steps->numbers[i] >= 1 && steps->numbers[i] <= INT32_MAX
+                           ? (int64_t)steps->numbers[i]
+                           : 1;
         while (rest % 2 == 0 || rest % 3 == 0)
             rest /= rest % 2 == 0 ? 2 : 3;
         if (rest > 1)
@@ -101,6 +104,14 @@ void mil_check_softmax(struct mil_checker *c)
         mil_breach(c, IR_RULE_QUERY_TILES, "the scores are %s", mil_spell_type(x).text);
 }
 
+void mil_check_softplus(struct mil_checker *c)
+{
+    const struct mil_var *x = mil_operand(c->statement, "x");
+    const struct mil_value *top = mil_producer(x) == MIL_MINIMUM ? mil_numbers(x->def, "y") : NULL;
+    if (!top || top->count != 1 || !(top->numbers[0] <= SOFTPLUS_LIMIT))
+        mil_breach(c, IR_RULE_SOFTPLUS_RANGE, "nothing bounds what 'softplus' reads");
+}
+
 void mil_check_resize(struct mil_checker *c)
 {
     const char *mode = mil_string(c->statement, "sampling_mode");
@@ -115,7 +126,8 @@ void mil_check_shuffle(struct mil_checker *c)
     bool up = c->statement->opcode == MIL_PIXEL_SHUFFLE;
     double factor = mil_number(c->statement, up ? "upscale_factor" : "downscale_factor", 2);
     if (factor > 4 && factor != 8)
-        mil_breach(c, IR_RULE_SHUFFLE_FACTOR, "'%s' has a factor of %g", c->statement->op_name, factor);
+        mil_breach(c, IR_RULE_SHUFFLE_FACTOR, "'%s' has a factor of %g", c->statement->op_name,
+                   factor);
 }
 
 /* Each use of a value, the function's own among them, is counted in `use_count`. */

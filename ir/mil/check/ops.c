@@ -227,6 +227,10 @@ static void check_results(struct mil_checker *c)
             scalar->bits > 8 && !c->is_static[var->id] && !finds_indices)
             mil_breach(c, IR_RULE_INTEGER_MATH, "'%s' gives %s", statement->op_name,
                        mil_spell_type(var->type).text);
+        if (var->type->scalar == IR_STORE_F32 && statement->opcode != MIL_CAST &&
+            statement->opcode != MIL_IDENTITY && !c->is_static[var->id])
+            mil_breach(c, IR_RULE_FP32_MATH, "'%s' gives %s", statement->op_name,
+                       mil_spell_type(var->type).text);
         if (var->value && var->value->kind != MIL_BLOB && var->use_count == 0)
             mil_breach(c, IR_RULE_UNUSED_CONST, "constant '%s' is never used", var->name);
     }
@@ -317,7 +321,7 @@ static const struct {
     [MIL_INSTANCE_NORM] = {NULL, IR_RULE_LAYER_NORM},
     [MIL_L2_NORM] = {NULL, IR_RULE_LAYER_NORM},
     [MIL_TILE] = {NULL, IR_RULE_TILE},
-    [MIL_SOFTPLUS] = {NULL, IR_RULE_SOFTPLUS_RANGE},
+    [MIL_SOFTPLUS] = {.check = mil_check_softplus},
     [MIL_REDUCE_LOG_SUM_EXP] = {NULL, IR_RULE_SOFTPLUS_RANGE},
     [MIL_LAYER_NORM] = {NULL, IR_RULE_LAYER_NORM},
     [MIL_GATHER] = {NULL, IR_RULE_GATHER},
