@@ -145,6 +145,13 @@ static void check_placement(struct verifier *v, struct ir_op *op)
             break;
 }
 
+static void check_state(struct verifier *v, const struct ir_op *input)
+{
+    const struct ir_op *output = ir_map_get(&v->outputs, input->attrs->input.name);
+    if (!output || output->type != input->type)
+        ir_report(v->diags, IR_ERROR, input->loc, "state '%s' needs an output of that name and type, to give its next value", input->attrs->input.name);
+}
+
 bool ir_verify_placement(const struct ir_graph *graph, struct ir_diags *diags)
 {
     struct verifier v = {.graph = graph, .diags = diags};
@@ -154,6 +161,10 @@ bool ir_verify_placement(const struct ir_graph *graph, struct ir_diags *diags)
             check_placement(&v, op);
         ir_map_fini(&v.ports);
     }
+    bool complete = diags->error_count == 0 && !v.out_of_memory; /* An error may lose an output. */
+    ir_for_each_op (op, graph->sources)
+        if (complete && op->opcode == IR_INPUT && op->attrs->input.state)
+            check_state(&v, op);
     if (v.out_of_memory)
         ir_report(diags, IR_ERROR, graph->loc, "out of memory");
     ir_map_fini(&v.inputs);

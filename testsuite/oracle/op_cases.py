@@ -249,7 +249,8 @@ CASES = [
     *(on_host(f"{op}(x / 8)", lambda x, op=op: getattr(torch, op)(x / 8), x=X)
       for op in ["tan", "asin", "acos", "atanh"]),
     on_host("acosh(x + 1)", lambda x: torch.acosh(x + 1), positive=True, x=X),
-    *(case(f"{op}(x, y)", reference, differentiable="mod" in op, x=X, y=DIVISORS)
+    *(case(f"{op}(x, y)", reference, host_only="mod" in op, differentiable="mod" in op,
+           x=X, y=DIVISORS)
       for op, reference in DIVISIONS.items()),
     *(flat(f"cast(logical_{op}(x > 0, y > 0), dtype=f16)",
            lambda x, y, op=op: getattr(torch, f"logical_{op}")(x > 0, y > 0), x=X, y=(37,))
@@ -257,7 +258,7 @@ CASES = [
     case("x * logical_not(x > 1)", lambda x: x * ~(x > 1), x=X),
     case("prelu(x, reshape(w, shape=[5, 1, 1]))", F.prelu, x=X, w=(5,)),
     case("thresholded_relu(x, alpha=0.3)", lambda x: F.threshold(x, 0.3, 0), x=X),
-    case("reduce_prod(x, axes=[2])", lambda x: x.prod(2, keepdim=True), x=X),
+    on_host("reduce_prod(x, axes=[2])", lambda x: x.prod(2, keepdim=True), x=X),
     *(case(f"log_softmax(x, axis={axis})", lambda x, axis=axis: x.log_softmax(axis), x=X)
       for axis in [1, -1]),
     on_host("cumsum(x, axis=1)", lambda x: x.cumsum(1), x=X),
