@@ -69,19 +69,27 @@ static struct ir_op *expand_pool(struct pass_context *cx, struct ir_op *op)
     return whole_axes.reduce.axes.count ? ir_build(b, reduction, &x, 1, &whole_axes) : x;
 }
 
-/* Rows of `step` elements, of which the first is kept. */
+/* Takes the run that the slice spans. Forwards, that is rows of `step`, each of which gives one. */
 static struct ir_op *expand_strided_slice(struct pass_context *cx, struct ir_op *op)
 {
     struct ir_builder *b = cx->b;
     int axis = (int)op->attrs->strided_slice.axis;
     int64_t size = op->attrs->strided_slice.size, step = op->attrs->strided_slice.step;
-    if (step < 0)
-        return NULL;
+    int64_t start = op->attrs->strided_slice.start, reach = (size - 1) * step;
+    int64_t outer = ir_type_span(op->type, 0, axis);
     struct ir_op *x = ir_operand(op, 0);
-    x = ir_slice(b, x, axis, op->attrs->strided_slice.start, (size - 1) * step + 1);
-    x = ir_pad(b, x, axis, 0, step - 1, 0);
-    x = ir_reshape(b, x, IR_INTS(ir_type_span(x->type, 0, axis), size, step, -1));
-    return ir_reshape(b, ir_slice(b, x, 2, 0, 1), ir_shape_of(op->type));
+    if (!ir_target_takes(cx->target, op))
+        return NULL;
+    if (step < 0) {
+        x = ir_reshape(b, ir_slice(b, x, axis, start + reach, 1 - reach),
+                       IR_INTS(outer, 1 - reach, -1));
+        x = ir_build(b, IR_STRIDED_SLICE, &x, 1,
+                     &(union ir_attrs){.strided_slice = {1, -reach, size, step}});
+    } else {
+        x = ir_pad(b, ir_slice(b, x, axis, start, reach + 1), axis, 0, step - 1, 0);
+        x = ir_slice(b, ir_reshape(b, x, IR_INTS(outer, size, step, -1)), 2, 0, 1);
+    }
+    return ir_reshape(b, x, ir_shape_of(op->type));
 }
 
 static struct ir_op *expand_prelu(struct pass_context *cx, struct ir_op *op)

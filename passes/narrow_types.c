@@ -53,10 +53,11 @@ static void warn_of_loss(struct pass_context *cx, const struct precision *precis
     for (int i = 0; i < op->operand_count; i++)
         if (is_spoiled(precision, ir_operand(op, i)))
             return;
-    ir_report(cx->options->diags, IR_WARNING, op->loc,
-              "a kernel computes in fp16, which changes this '%s': %s; take it out of the 'kernel' "
-              "block, with the ops that read it",
-              name, precision_explain(precision_of(precision, op)).text);
+    ir_report(
+        cx->options->diags, IR_WARNING, op->loc,
+        "a kernel computes in fp16, which changes this '%s': %s; %s, with the ops that read it",
+        name, precision_explain(precision_of(precision, op)).text,
+        op->region->loose ? "put it in a 'host' block" : "take it out of the 'kernel' block");
 }
 
 /* Whether a value has been divided by its largest magnitude already, as importers do. */

@@ -349,6 +349,8 @@ static struct ir_op *split(struct pass_context *cx, struct ir_op *op)
     if (op->opcode == IR_SOFTMAX)
         return axis == op->attrs->softmax.axis ? pass_lower_softmax(cx, op)
                                                : split_through(cx, op, axis, axis);
+    if (op->opcode == IR_STRIDED_SLICE && axis != NO_AXIS && axis != op->attrs->strided_slice.axis)
+        return split_through(cx, op, axis, axis);
     if (op->opcode == IR_TRANSPOSE)
         return split_through(cx, op, (int)op->attrs->transpose.perm.at[axis], axis);
     if (op->opcode == IR_RESHAPE)

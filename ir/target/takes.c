@@ -111,7 +111,9 @@ bool ir_target_has(const struct ir_target *target, const struct ir_op *op)
     if (opcode == IR_PRELU)
         return op->type->rank >= 3 && has_engine_shapes(target, op, IR_MAX_ENGINE_RANK);
     if (opcode == IR_STRIDED_SLICE)
-        return has_engine_shapes(target, op, IR_MAX_ENGINE_RANK);
+        return op->type->rank <= IR_MAX_ENGINE_RANK &&
+               ir_operand(op, 0)->type->dims[op->attrs->strided_slice.axis] <=
+                   ir_target_max_axis(target);
     if (opcode == IR_LOGICAL_AND || opcode == IR_LOGICAL_OR)
         return !ir_target_obeys(target, IR_RULE_DOUBTFUL_OP);
     bool equates = opcode == IR_EQUAL || opcode == IR_NOT_EQUAL; /* For bools, that is an xor. */
@@ -143,8 +145,9 @@ bool ir_target_takes(const struct ir_target *target, const struct ir_op *op)
         return false;
     if (opcode == IR_MAX_POOL || opcode == IR_AVG_POOL)
         return has_pool(target, op) || ir_pool_partitions(op);
-    if (opcode == IR_STRIDED_SLICE)
-        return ir_target_has(target, op) || op->attrs->strided_slice.step > 0;
+    if (opcode == IR_STRIDED_SLICE) /* Only one that runs forwards can be tiled along its axis. */
+        return (op->attrs->strided_slice.size - 1) * -op->attrs->strided_slice.step <
+               ir_target_max_axis(target);
     if (opcode == IR_RESIZE) /* Its matrices would be too large. */
         return has_engine_shapes(target, op, IR_MAX_RANK);
     if (opcode == IR_REDUCE_PROD || opcode == IR_MOD || opcode == IR_FMOD)

@@ -2,6 +2,7 @@
  *
  * Nothing is known of float data, so it counts as 1 in size, and only constants change that: a sum
  * is as large as its larger term, and a product with weights is ordinary again. */
+#include "ir/eval/flops.h"
 #include "ir/support/fp16.h"
 #include "passes/precision/facts.h"
 
@@ -163,8 +164,8 @@ static struct bounds after_product(const struct precision *precision, const stru
     const struct precision_fact *x = precision_operand(precision, op, 0);
     const struct precision_fact *y = precision_operand(precision, op, 1);
     double size = precision_size(x) * precision_size(y);
-    if (precision_is_known(x) && precision_is_known(y))
-        size *= (double)ir_type_count(ir_operand(op, 0)->type);
+    if (precision_is_known(x) && precision_is_known(y) && x->whole && y->whole)
+        size *= ir_op_flops(op) / 2 / (double)ir_type_count(op->type); /* The terms in each sum. */
     else if (!precision_is_tiny(size) && !precision_is_huge(size))
         size = 1;
     if (op->operand_count > 2)
@@ -204,7 +205,9 @@ static struct bounds of_binary(const struct precision *precision, const struct i
         return sum(a, opcode == IR_ADD ? b : negated(b), fact->from_data);
     if (opcode == IR_MUL) {
         fact->is_mask = find_mask(precision, op, &mask);
-        return fact->is_mask ? mask : product(a, b);
+        struct bounds plain = product(a, b);
+        plain.low = x == y ? fmax(plain.low, 0) : plain.low;
+        return fact->is_mask ? mask : plain;
     }
     if (opcode == IR_MAXIMUM || opcode == IR_MINIMUM)
         return (opcode == IR_MAXIMUM ? at_least : at_most)(a, b, false);
@@ -336,6 +339,8 @@ static void inherit(const struct precision *precision, const struct ir_op *op,
         fact->fits &= x->fits;
     }
     fact->whole |= rounds(op->opcode) || op->opcode == IR_SIGN;
+    if (op->opcode == IR_SIGN)
+        fact->from_data = fact->from_integers = false;
 }
 
 /* Whether adding this to data leaves a position, as opposed to a mask or a bias. */

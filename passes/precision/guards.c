@@ -110,6 +110,8 @@ static void through_product(const struct precision *precision, const struct ir_o
             (number->low < 0 || precision_is_tiny(number->low) || precision_is_huge(number->low)))
             count = number->low < 0 && number->fits ? count : 0;
     }
+    if (divides && x->lost && !is_peak(x) && !y->lost && !precision_is_number(y))
+        return; /* A guard above the line matters only to a lost one below it. */
     if (a != 0 && b != 0 && (x->guard != 0 || y->guard != 0))
         follow(fact, divides ? a / b : a * b, x->lost || y->lost, count);
     else if (count && count <= MAX_FACTORS && (is_peak(x) || (divides ? y->lost : is_peak(y))))
@@ -135,13 +137,14 @@ static void through_mixture(const struct precision *precision, const struct ir_o
 {
     for (int i = 0; i < op->operand_count; i++) {
         const struct precision_fact *x = precision_operand(precision, op, i);
-        if (op->opcode == IR_ADD && precision_is_known(x) && x->low >= PRECISION_NORMAL) {
+        if ((op->opcode == IR_ADD || op->opcode == IR_MAXIMUM) && precision_is_known(x) &&
+            x->low >= PRECISION_NORMAL) {
             set_guard(fact, 0, false, 0);
             return;
         }
         if (x->lost && !is_peak(x))
             set_guard(fact, x->guard, true, 0);
-        else if (op->operand_count > 1 && precision_is_tiny(precision_size(x)))
+        else if (op->operand_count > 1 && !x->from_data && precision_is_tiny(precision_size(x)))
             set_guard(fact, precision_size(x), true, 0);
     }
 }
@@ -168,7 +171,7 @@ void precision_find_guard(struct precision *precision, const struct ir_op *op)
     const struct precision_fact *x = precision_operand(precision, op, 0);
     double epsilon;
     const struct ir_op *guarded = precision_guarded(precision, op, &epsilon);
-    if (guarded && (fabs(epsilon) < PRECISION_NORMAL || !precision->facts[guarded->id].lost)) {
+    if (guarded) {
         const struct precision_fact *inner = &precision->facts[guarded->id];
         bool plain =
             guarded->type == op->type && !inner->lost && !precision_is_tiny(precision_size(inner));

@@ -334,6 +334,8 @@ static enum precision_need need_for_integers(struct precision *precision, const 
         return x->index == PRECISION_PURE_INDEX && x->whole ? PRECISION_EXACT : PRECISION_ANY;
     if (opcode == IR_SOFTMAX || opcode == IR_LOG_SOFTMAX)
         return x->index && x->high > PRECISION_WHOLE_LIMIT ? PRECISION_EXACT : PRECISION_ANY;
+    if (opcode == IR_LAYER_NORM || opcode == IR_INSTANCE_NORM || opcode == IR_GROUP_NORM)
+        return x->index == PRECISION_PURE_INDEX ? PRECISION_EXACT : PRECISION_ANY;
     if (opcode == IR_ADD || opcode == IR_SUB || opcode == IR_MUL || opcode == IR_DIV)
         return need_of_arithmetic(precision, op);
     bool shrinks = opcode == IR_LOG || opcode == IR_SQRT || opcode == IR_RSQRT ||

@@ -11,25 +11,9 @@ static struct ir_op *build(struct generator *g, enum ir_opcode opcode, struct ir
     return ir_build(&g->b, opcode, &x, 1, &attrs);
 }
 
-static int any_axis(struct generator *g, const struct ir_op *x)
-{
-    return x->type->rank ? generator_below(g, x->type->rank) : 0;
-}
-
 static struct ir_type vector_of(const struct ir_op *x, int64_t size)
 {
     return (struct ir_type){x->type->dtype, 1, {size}};
-}
-
-/* A value that broadcasts to the type. */
-static struct ir_op *partner(struct generator *g, struct ir_type type)
-{
-    if (generator_one_in(g, 2))
-        return generator_operand(g, type);
-    struct ir_type small = {type.dtype, .rank = generator_below(g, type.rank + 1)};
-    for (int axis = 0; axis < small.rank; axis++)
-        small.dims[axis] = generator_one_in(g, 2) ? 1 : type.dims[type.rank - small.rank + axis];
-    return generator_operand(g, small);
 }
 
 static struct ir_op *positive(struct generator *g, struct ir_op *x)
@@ -53,7 +37,7 @@ static struct ir_op *unary(struct generator *g, struct ir_op *x)
 static struct ir_op *binary(struct generator *g, struct ir_op *x)
 {
     enum ir_opcode opcode = PICK(g, IR_ADD, IR_SUB, IR_MUL, IR_DIV, IR_POW, IR_MAXIMUM, IR_MINIMUM);
-    struct ir_op *y = partner(g, *x->type);
+    struct ir_op *y = generator_partner(g, *x->type);
     bool swap = generator_one_in(g, 2);
     struct ir_op *left = swap ? y : x, *right = swap ? x : y;
     if (opcode == IR_POW && generator_one_in(g, 2))
@@ -71,12 +55,12 @@ static struct ir_op *choice(struct generator *g, struct ir_op *x)
     enum ir_opcode opcode = PICK(g, IR_GREATER, IR_LESS, IR_EQUAL);
     struct ir_op *condition = opcode == IR_EQUAL
                                   ? ir_with_number(&g->b, opcode, ir_clip(&g->b, x, -1, 0), 0)
-                                  : ir_binary(&g->b, opcode, x, partner(g, *x->type));
+                                  : ir_binary(&g->b, opcode, x, generator_partner(g, *x->type));
     if (generator_one_in(g, 4))
         return condition;
     if (generator_one_in(g, 4))
-        condition = partner(g, (struct ir_type){IR_BOOL, 1, {1}});
-    struct ir_op *other = partner(g, *x->type);
+        condition = generator_partner(g, (struct ir_type){IR_BOOL, 1, {1}});
+    struct ir_op *other = generator_partner(g, *x->type);
     return generator_one_in(g, 2) ? ir_select(&g->b, condition, x, other)
                                   : ir_select(&g->b, condition, other, x);
 }
@@ -90,18 +74,18 @@ static struct ir_op *cast(struct generator *g, struct ir_op *x)
     /* With relu ahead, the tolerance sees that a tiny number may round to 0 and so to false. */
     if (generator_one_in(g, 3))
         return ir_cast(&g->b, type.dtype == IR_BOOL ? ir_unary(&g->b, IR_RELU, x) : x, type.dtype);
-    return ir_binary(&g->b, IR_ADD, x, ir_cast(&g->b, partner(g, type), x->type->dtype));
+    return ir_binary(&g->b, IR_ADD, x, ir_cast(&g->b, generator_partner(g, type), x->type->dtype));
 }
 
 static struct ir_op *integers(struct generator *g, struct ir_op *x)
 {
     struct ir_op *whole = ir_cast(&g->b, x, IR_I32);
     enum ir_opcode opcode = PICK(g, IR_ADD, IR_SUB, IR_MUL, IR_MAXIMUM, IR_MINIMUM, IR_LESS);
-    whole = ir_binary(&g->b, opcode, whole, partner(g, *whole->type));
+    whole = ir_binary(&g->b, opcode, whole, generator_partner(g, *whole->type));
     if (!generator_one_in(g, 3))
         return whole;
     opcode = PICK(g, IR_REDUCE_SUM, IR_REDUCE_MAX);
-    return ir_reduce(&g->b, opcode, ir_unary(&g->b, IR_NEG, whole), any_axis(g, x));
+    return ir_reduce(&g->b, opcode, ir_unary(&g->b, IR_NEG, whole), generator_axis(g, x));
 }
 
 static struct ir_op *reduce(struct generator *g, struct ir_op *x)
@@ -115,7 +99,8 @@ static struct ir_op *reduce(struct generator *g, struct ir_op *x)
 
 static struct ir_op *softmax(struct generator *g, struct ir_op *x)
 {
-    struct ir_op *y = build(g, IR_SOFTMAX, x, (union ir_attrs){.softmax.axis = any_axis(g, x)});
+    struct ir_op *y =
+        build(g, IR_SOFTMAX, x, (union ir_attrs){.softmax.axis = generator_axis(g, x)});
     return generator_one_in(g, 3) ? ir_unary(&g->b, IR_LOG, y) : y;
 }
 
@@ -126,19 +111,19 @@ static struct ir_op *norm_along(struct generator *g, struct ir_op *x, int axis)
     int count = 1 + generator_below(g, ir_op_table[opcode].max_operands);
     for (int i = 1; i < count; i++)
         operands[i] = generator_operand(g, vector_of(x, x->type->dims[axis]));
-    union ir_attrs attrs = {.norm = {axis, generator_one_in(g, 3) ? 1e-2 : 1e-5}};
+    union ir_attrs attrs = {.norm = {.axis = axis, .eps = generator_one_in(g, 3) ? 1e-2 : 1e-5}};
     return ir_build(&g->b, opcode, operands, count, &attrs);
 }
 
 static struct ir_op *norm(struct generator *g, struct ir_op *x)
 {
-    return norm_along(g, x, any_axis(g, x));
+    return norm_along(g, x, generator_axis(g, x));
 }
 
 static struct ir_op *spelled_norm(struct generator *g, struct ir_op *x)
 {
     struct ir_builder *b = &g->b;
-    int axis = any_axis(g, x);
+    int axis = generator_axis(g, x);
     struct ir_op *y =
         generator_one_in(g, 3) ? ir_with_number(b, IR_POW, x, 2) : ir_binary(b, IR_MUL, x, x);
     if (generator_one_in(g, 2))
@@ -153,7 +138,7 @@ static struct ir_op *spelled_norm(struct generator *g, struct ir_op *x)
         y = ir_binary(b, IR_MUL, ir_with_number(b, IR_POW, y, -0.5), x);
     else
         y = ir_binary(b, IR_MUL, x, ir_unary(b, IR_RSQRT, y));
-    return generator_one_in(g, 2) ? y : ir_binary(b, IR_MUL, y, partner(g, *x->type));
+    return generator_one_in(g, 2) ? y : ir_binary(b, IR_MUL, y, generator_partner(g, *x->type));
 }
 
 /* A matrix that is sometimes stored the other way round. */
@@ -252,7 +237,7 @@ static struct ir_op *sdpa(struct generator *g, struct ir_op *x)
     operands[1] = generator_operand(g, type);
     type.dims[3] = generator_one_in(g, 2) ? type.dims[3] : generator_size(g);
     operands[2] = generator_operand(g, type);
-    operands[3] = generator_one_in(g, 2) ? partner(g, scores) : NULL;
+    operands[3] = generator_one_in(g, 2) ? generator_partner(g, scores) : NULL;
     union ir_attrs attrs = {.sdpa.causal = generator_one_in(g, 2)};
     return ir_build(&g->b, IR_SDPA, operands, operands[3] ? 4 : 3, &attrs);
 }
@@ -294,7 +279,7 @@ static struct ir_op *enlarge(struct generator *g, struct ir_op *x)
 
 static struct ir_op *slice(struct generator *g, struct ir_op *x)
 {
-    int axis = any_axis(g, x);
+    int axis = generator_axis(g, x);
     int64_t size = x->type->rank ? x->type->dims[axis] : 1, start = generator_below(g, size);
     union ir_attrs attrs = {.slice = {axis, start, 1 + generator_below(g, size - start)}};
     return build(g, IR_SLICE, x, attrs);
@@ -314,7 +299,7 @@ static struct ir_op *concat_along(struct generator *g, struct ir_op *x, int axis
 
 static struct ir_op *concat(struct generator *g, struct ir_op *x)
 {
-    struct ir_op *y = concat_along(g, x, any_axis(g, x));
+    struct ir_op *y = concat_along(g, x, generator_axis(g, x));
     return generator_one_in(g, 4) ? slice(g, y) : y;
 }
 
@@ -329,7 +314,7 @@ static struct ir_op *gather(struct generator *g, struct ir_op *x)
 {
     struct ir_type ids = {IR_I32, generator_below(g, 3), {2, 3}};
     struct ir_op *operands[3] = {x, generator_operand(g, ids)};
-    union ir_attrs attrs = {.gather.axis = any_axis(g, x)};
+    union ir_attrs attrs = {.gather.axis = generator_axis(g, x)};
     struct ir_op *entries = ir_build(&g->b, IR_GATHER, operands, 2, &attrs);
     if (generator_one_in(g, 2))
         return entries;

@@ -11,7 +11,7 @@
 
 struct options {
     int64_t first, count;
-    bool print, no_shrinking;
+    bool print, no_shrinking, ends_only;
 };
 
 static const struct cli_flag flags[] = {
@@ -20,6 +20,8 @@ static const struct cli_flag flags[] = {
     {"--print", NULL, CLI_SWITCH, offsetof(struct options, print), "print each before its check"},
     {"--no-shrinking", NULL, CLI_SWITCH, offsetof(struct options, no_shrinking),
      "report failures without their graphs"},
+    {"--ends-only", NULL, CLI_SWITCH, offsetof(struct options, ends_only),
+     "check the back ends' results alone, which is several times as fast"},
     {0},
 };
 
@@ -36,6 +38,7 @@ static void configure(struct crosscheck *check, uint64_t seed)
     check->seed = seed;
     check->no_optimization = seed % 5 == 4;
     check->target = (struct ir_target){.chip = seed % 2 ? (enum ir_chip)(seed / 2 % 6) : 0};
+    check->target.route = seed % 11 == 10 ? IR_ROUTE_COREML : IR_ROUTE_PRIVATE;
     if (seed % 7 == 6) {
         ir_target_allow(&check->target, IR_RULE_CONCAT);
         ir_target_allow(&check->target, IR_RULE_GELU);
@@ -44,9 +47,11 @@ static void configure(struct crosscheck *check, uint64_t seed)
 
 static void print_case(const struct crosscheck *check, struct ir_text *text)
 {
-    printf("// check-numbers --seed=%" PRIu64 " --target=%s%s%s\n%s\n", check->seed,
-           ir_chip_name(check->target.chip), check->no_optimization ? " -O0" : "",
-           check->target.allowed ? " --allow=concat,gelu" : "", ir_text_string(text));
+    printf("// check-numbers --seed=%" PRIu64 " --target=%s --route=%s%s%s\n%s\n", check->seed,
+           ir_chip_name(check->target.chip), ir_route_name(check->target.route),
+           check->no_optimization ? " -O0" : "",
+           ir_target_allows(&check->target, IR_RULE_CONCAT) ? " --allow=concat,gelu" : "",
+           ir_text_string(text));
     fflush(stdout);
 }
 
@@ -94,6 +99,20 @@ static int count_work(const struct ir_graph *graph)
     return count;
 }
 
+/* Keeps the comments that give values to the inputs that are left. */
+static void print_with_comments(const struct ir_graph *graph, const char *text, struct ir_text *out)
+{
+    static const char opening[] = "// VALUES ";
+    for (; ir_has_prefix(text, opening); text = strchr(text, '\n') + 1) {
+        const char *name = text + strlen(opening);
+        ir_for_each_op (op, graph->sources)
+            if (op->opcode == IR_INPUT && ir_has_prefix(name, op->attrs->input.name) &&
+                name[strlen(op->attrs->input.name)] == ' ')
+                ir_text_append(out, text, strcspn(text, "\n") + 1);
+    }
+    ir_print(graph, out);
+}
+
 /* Prints the graph after one numbered cut, if that makes it smaller. False past the last cut. */
 static bool print_smaller(struct ir_text *text, uint32_t number, struct ir_text *out)
 {
@@ -111,10 +130,17 @@ static bool print_smaller(struct ir_text *text, uint32_t number, struct ir_text 
     if (place && cut_at(&b, place, (enum cut)(number % CUT_COUNT))) {
         erase_unused(graph);
         if (count_work(graph) < before && ir_verify_placement(graph, &diags))
-            ir_print(graph, out);
+            print_with_comments(graph, ir_text_string(text), out);
     }
     ir_graph_destroy(graph);
     return more;
+}
+
+/* A wrong number is no failure once the compiler has warned of it, or sim has of an overflow. */
+static bool is_excused(const struct crosscheck *check, const struct ir_error *err)
+{
+    return (check->compiler_warned || check->backend_warned) &&
+           (strstr(err->message, "' differ; ") || strstr(err->message, "which overflows fp16"));
 }
 
 /* Keeps each cut after which the same stage still fails. */
@@ -126,6 +152,7 @@ static void shrink(struct crosscheck check, struct ir_text *text, struct ir_erro
         more = print_smaller(text, number, &smaller);
         if (smaller.length &&
             !crosscheck_run(&check, "random.gir", ir_text_string(&smaller), &other) &&
+            !is_excused(&check, &other) &&
             strncmp(other.message, err->message, strcspn(err->message, ":") + 1) == 0) {
             ir_text_fini(text);
             *text = smaller;
@@ -137,20 +164,25 @@ static void shrink(struct crosscheck check, struct ir_text *text, struct ir_erro
     }
 }
 
-static bool check_seed(const struct options *options, struct crosscheck *check, bool *seen)
+struct tally {
+    int failures, compiler_warnings, backend_warnings, excused;
+    bool *seen; /* By opcode. */
+};
+
+static void check_seed(const struct options *options, struct crosscheck *check, struct tally *tally)
 {
     struct ir_text text = {0};
-    struct ir_graph *graph = random_graph(check->seed);
-    ir_for_each_region (region, graph)
-        ir_for_each_op (op, region)
-            seen[op->opcode] = true;
-    ir_print(graph, &text);
-    ir_graph_destroy(graph);
+    random_graph(check->seed, &text, tally->seen);
     if (options->print)
         print_case(check, &text);
 
     struct ir_error err;
     bool ok = crosscheck_run(check, "random.gir", ir_text_string(&text), &err);
+    tally->compiler_warnings += check->compiler_warned;
+    tally->backend_warnings += check->backend_warned && !check->compiler_warned;
+    tally->excused += !ok && is_excused(check, &err);
+    ok = ok || is_excused(check, &err);
+    tally->failures += !ok;
     if (!ok && !options->no_shrinking)
         shrink(*check, &text, &err);
     if (!ok)
@@ -158,7 +190,7 @@ static bool check_seed(const struct options *options, struct crosscheck *check, 
     if (!ok && !options->no_shrinking)
         print_case(check, &text);
     ir_text_fini(&text);
-    return ok;
+    fflush(stdout);
 }
 
 static int check_seeds(const struct options *options)
@@ -167,18 +199,21 @@ static int check_seeds(const struct options *options)
     struct crosscheck check = {
         .passes = pass_standard_pipeline,
         .whole_pipeline = true,
+        .ends_only = options->ends_only,
         .backends = backends,
         .backend_count = IR_COUNT_OF(backends),
     };
     bool *seen = calloc((size_t)ir_opcode_count, sizeof *seen);
     if (!seen)
         return cli_error(command.name, "out of memory");
-    int failures = 0;
+    struct tally tally = {.seen = seen};
     for (int64_t seed = options->first; seed < options->first + options->count; seed++) {
         configure(&check, (uint64_t)seed);
-        failures += !check_seed(options, &check, seen);
+        check_seed(options, &check, &tally);
     }
-    printf("%d of %" PRId64 " graphs fail\n", failures, options->count);
+    printf("%d of %" PRId64 " graphs fail\n", tally.failures, options->count);
+    printf("%d got a warning from the compiler and %d more from sim; %d of those are wrong\n",
+           tally.compiler_warnings, tally.backend_warnings, tally.excused);
     printf("%.0f%% of output elements were checked\n",
            100.0 * (double)check.checked_count / (double)check.element_count);
     printf("ops that no graph had:");
@@ -187,7 +222,7 @@ static int check_seeds(const struct options *options)
             printf(" %s", ir_op_table[opcode].name);
     printf("\n");
     free(seen);
-    return failures ? CLI_FAILURE : CLI_SUCCESS;
+    return tally.failures ? CLI_FAILURE : CLI_SUCCESS;
 }
 
 int main(int argc, char **argv)
