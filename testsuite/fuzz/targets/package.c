@@ -36,9 +36,10 @@ static void write_back(const struct mil_package *package)
     }
     struct mil_package again;
     FUZZ_REQUIRE(mil_package_read(&again, fuzz_path("out.mlpackage"), &err), err.message);
-    FUZZ_REQUIRE(again.program->functions->body.statement_count ==
-                     package->program->functions->body.statement_count,
-                 "statements were lost");
+    /* Each reading of a classifier makes an identity of its `classify`. */
+    uint32_t added = again.program->functions->body.statement_count -
+                     package->program->functions->body.statement_count;
+    FUZZ_REQUIRE(added <= (again.label_count > 0), "statements were lost");
     mil_package_fini(&again);
 }
 
