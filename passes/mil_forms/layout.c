@@ -39,9 +39,28 @@ static struct ir_op *take_run(struct ir_builder *b, struct ir_op *x, int axis, s
     return ir_broadcast_to(b, ir_slice(b, x, axis, run.start, 1), shape);
 }
 
-static struct ir_op *pad_axis(struct pass_context *cx, struct ir_op *x, int axis,
-                              const int64_t *pair, int mode)
+/* Where concat is barred, its own pass would copy the next axis's slices into every piece. */
+static struct ir_op *join(struct pass_context *cx, const struct ir_op *op, struct ir_op **pieces,
+                          int count, int axis, int64_t length)
 {
+    if (!pass_in_kernel(op) || !pass_obeys(cx, IR_RULE_CONCAT) || count > 3 ||
+        !ir_dtype_is_float(op->type->dtype))
+        return ir_concat(cx->b, pieces, count, axis);
+    struct ir_op *sum = NULL;
+    int64_t start = 0;
+    for (int i = 0; i < count; i++) {
+        int64_t size = pieces[i]->type->dims[axis];
+        struct ir_op *placed = ir_pad(cx->b, pieces[i], axis, start, length - start - size, 0);
+        sum = sum ? ir_binary(cx->b, IR_ADD, sum, placed) : placed;
+        start += size;
+    }
+    return sum;
+}
+
+static struct ir_op *pad_axis(struct pass_context *cx, const struct ir_op *op, struct ir_op *x,
+                              int axis, const int64_t *pair)
+{
+    int mode = op->attrs->pad_border.mode;
     int64_t length = x->type->dims[axis], end = length + pair[1];
     int64_t most = length == 1 || mode == IR_BORDER_EDGE ? 3 : 2 * (pair[0] + pair[1]) / length + 5;
     struct ir_op **pieces = pass_alloc_ops(cx, (size_t)most);
@@ -53,15 +72,23 @@ static struct ir_op *pad_axis(struct pass_context *cx, struct ir_op *x, int axis
         pieces[count++] = take_run(cx->b, x, axis, run);
         index += run.count;
     }
-    return pieces ? ir_concat(cx->b, pieces, count, axis) : cx->graph->poison;
+    return pieces ? join(cx, op, pieces, count, axis, pair[0] + end) : cx->graph->poison;
 }
 
 struct ir_op *pass_pad_border_by_slices(struct pass_context *cx, const struct ir_op *op)
 {
     struct ir_op *x = ir_operand(op, 0);
     const int64_t *pair = op->attrs->pad_border.pad.at;
-    for (int axis = 0; axis < x->type->rank; axis++, pair += 2)
-        x = pad_axis(cx, x, axis, pair, op->attrs->pad_border.mode);
+    int last = x->type->rank - 1;
+    for (int axis = 0; axis <= last; axis++, pair += 2) {
+        /* One transpose each way serves all the slices, which may not start inside the last axis.
+         */
+        bool turns = axis == last && last > 0 && pair[0] + pair[1] > 0 && pass_in_kernel(op) &&
+                     pass_obeys(cx, IR_RULE_SLICE_OFFSET);
+        int along = axis - turns;
+        x = ir_swap_axes(cx->b, pad_axis(cx, op, ir_swap_axes(cx->b, x, axis, along), along, pair),
+                         axis, along);
+    }
     return x;
 }
 

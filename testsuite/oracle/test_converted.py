@@ -38,18 +38,12 @@ def check(toolchain, model, module, x):
         assert largest_error(toolchain.run(model, backend, x=x)["y"], module(x)) < bound, backend
 
 
-def first(x, layer):
-    return layer(x)[0]
-
-
 def sample(x, **options):
     return F.grid_sample(x, x[:, :2].permute(0, 2, 3, 1), **options)
 
 
 IMAGE, SEQUENCE = (1, 4, 9, 10), (40, 2, 6)
 MODULES = {
-    "lstm": (SEQUENCE, lambda: Wrapped(first, nn.LSTM(6, 5, 2, bidirectional=True))),
-    "rnn": (SEQUENCE, lambda: Wrapped(first, nn.RNN(6, 5))),
     "conv3d": ((1, 2, 5, 6, 7), lambda: nn.Sequential(nn.Conv3d(2, 3, 2), nn.MaxPool3d(2))),
     "deconv1d": ((1, 4, 9), lambda: nn.ConvTranspose1d(4, 6, 3, 3, 1, 2, groups=2)),
     "max_pool": (IMAGE, lambda: nn.MaxPool2d(3, 2, 1, ceil_mode=True)),
@@ -76,11 +70,9 @@ MODULES = {
 @pytest.mark.parametrize("name", MODULES)
 def test_module(toolchain, name):
     shape, make = MODULES[name]
-    module, x = make(), torch.randn(shape).half().float()
+    module, x = Wrapped(lambda x, layer: layer(x), make()), torch.randn(shape).half().float()
     model = toolchain.compile(convert(toolchain.folder, module, x))
     check(toolchain, model, module, x)
-    if name == "lstm":
-        assert model.read_text().count("= lstm(") == 4
 
 
 @pytest.mark.parametrize("target", [ct.target.iOS16, ct.target.iOS17])

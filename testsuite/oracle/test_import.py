@@ -69,7 +69,9 @@ def test_pool(check, kind, ceil_mode):
     if kind == "max":
         y = F.max_pool2d(x, (3, 2), 2, 1, ceil_mode=ceil_mode)
     else:
-        y = F.avg_pool2d(x, (3, 2), 2, 1, ceil_mode, count_include_pad=kind == "avg")
+        # Core ML counts ceil_mode's overhang as padding, and PyTorch never counts it.
+        divisor = 6 if kind == "avg" else None
+        y = F.avg_pool2d(x, (3, 2), 2, 1, ceil_mode, False, divisor_override=divisor)
         window["exclude_padding_from_average"] = kind != "avg"
     check(f"{kind[:3]}_pool", y, x=x, pad_type="custom", **window)
 

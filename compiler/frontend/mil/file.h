@@ -38,4 +38,10 @@ bool foreign_apply_shapes(struct foreign_file *file, const struct frontend_optio
 bool foreign_fix_inputs(struct foreign_file *file, struct mil_function *function,
                         const struct frontend_options *options);
 
+/* Notes the images and labels that have become tensors, and warns of an input too narrow for its
+ * use. */
+void foreign_remark_on_signature(const struct foreign_file *file,
+                                 const struct mil_function *function, const struct ir_graph *graph,
+                                 struct ir_diags *diags);
+
 #endif

@@ -63,25 +63,6 @@ static void drop_repeated_outputs(struct ir_graph *graph)
     ir_map_fini(&names);
 }
 
-/* Says where the graph's signature is not the model's own. */
-static void note_signature(const struct foreign_file *file, const struct mil_function *function,
-                           struct ir_diags *diags)
-{
-    diags->dropped_last = false; /* These notes follow no remark. */
-    for (uint32_t i = 0; i < function->body.input_count; i++) {
-        const struct mil_port *input = &function->body.inputs[i];
-        if (input->image)
-            ir_report(
-                diags, IR_NOTE, input->loc,
-                "input '%s' is an image, and becomes %s: %s pixels, channels first, not scaled",
-                input->var->name, mil_spell_type(input->var->type).text, input->image);
-    }
-    if (file->package.label_count > 0)
-        ir_report(diags, IR_NOTE, function->loc,
-                  "this is a classifier; the scores of its %zu labels become a tensor",
-                  file->package.label_count);
-}
-
 static struct ir_graph *import_function(struct foreign_file *file,
                                         const struct frontend_options *options,
                                         struct ir_checkpoint *weights)
@@ -100,7 +81,7 @@ static struct ir_graph *import_function(struct foreign_file *file,
         mil_find_departures(function, options->target, options->as_given);
     if (!mil_import(function, &reading, &import))
         return NULL;
-    note_signature(file, function, diags);
+    foreign_remark_on_signature(file, function, import.graph, diags);
     drop_repeated_outputs(import.graph);
     import.body->loose = !function->on_host;
     if (add_constants(file, &import, weights, diags))

@@ -1,7 +1,12 @@
-/* Which function of a program is meant, and the shapes of its inputs. */
+/* Which function of a program is meant, the shapes of its inputs, and what its caller should know.
+ */
 #include "compiler/frontend/mil/file.h"
 #include "compiler/frontend/shapes.h"
 #include "ir/mil/shapes.h"
+
+#include <inttypes.h>
+
+enum { LAST_WHOLE_F16 = 2048, MOST_USES_FOLLOWED = 256 };
 
 struct mil_function *foreign_choose_function(const struct foreign_file *file, const char *name,
                                              struct ir_diags *diags)
@@ -61,4 +66,64 @@ bool foreign_apply_shapes(struct foreign_file *file, const struct frontend_optio
     struct mil_function *function = foreign_choose_function(file, options->graph, options->diags);
     return function && foreign_fix_inputs(file, function, options) &&
            mil_infer_shapes(file->program, function, options->diags);
+}
+
+/* Says where the graph's signature is not the model's own. */
+static void note_signature(const struct foreign_file *file, const struct mil_function *function,
+                           struct ir_diags *diags)
+{
+    diags->dropped_last = false; /* These notes follow no remark. */
+    for (uint32_t i = 0; i < function->body.input_count; i++) {
+        const struct mil_port *input = &function->body.inputs[i];
+        if (input->image)
+            ir_report(
+                diags, IR_NOTE, input->loc,
+                "input '%s' is an image, and becomes %s: %s pixels, channels first, not scaled",
+                input->var->name, mil_spell_type(input->var->type).text, input->image);
+    }
+    if (file->package.label_count > 0)
+        ir_report(diags, IR_NOTE, function->loc,
+                  "this is a classifier; the scores of its %zu labels become a tensor",
+                  file->package.label_count);
+}
+
+/* The most entries of any table that a value indexes, by way of a few elementwise ops and moves. */
+static int64_t entries_indexed(const struct ir_op *value, int *budget)
+{
+    int64_t most = 0;
+    for (const struct ir_use *use = value->uses; use && --*budget > 0; use = use->next) {
+        const struct ir_op *user = use->user;
+        int64_t entries = 0;
+        if (user->opcode == IR_GATHER && use == &user->operands[1])
+            entries = ir_operand(user, 0)->type->dims[user->attrs->gather.axis];
+        else if (user->type->dtype == IR_I32 &&
+                 ir_opcode_is(user->opcode, IR_OP_ELEMENTWISE | IR_OP_MOVES))
+            entries = entries_indexed(user, budget);
+        most = entries > most ? entries : most;
+    }
+    return most;
+}
+
+/* coremltools gives an input that type unless it is told another, even for token ids. */
+static void warn_of_rounded_ids(const struct ir_graph *graph, struct ir_diags *diags)
+{
+    ir_for_each_op (op, graph->sources) {
+        int budget = MOST_USES_FOLLOWED;
+        int64_t entries =
+            op->opcode == IR_INPUT && op->type->dtype == IR_F16 ? entries_indexed(op, &budget) : 0;
+        if (entries > LAST_WHOLE_F16 + 1)
+            ir_report(diags, IR_WARNING, op->loc,
+                      "input '%s' indexes %" PRId64
+                      " entries, but is fp16, which rounds whole numbers above %d; convert the "
+                      "model again with an int32 input",
+                      op->attrs->input.name, entries, LAST_WHOLE_F16);
+    }
+}
+
+void foreign_remark_on_signature(const struct foreign_file *file,
+                                 const struct mil_function *function, const struct ir_graph *graph,
+                                 struct ir_diags *diags)
+{
+    note_signature(file, function, diags);
+    warn_of_rounded_ids(graph, diags);
 }

@@ -167,6 +167,15 @@ static void walk_outputs(struct walk *w, const struct mil_block *block)
     attribute_ops(im, NULL);
 }
 
+/* Such as the values of a topk that is read for its indices. */
+static void erase_unused(struct ir_region *body)
+{
+    ir_for_each_op_reverse (op, body) {
+        if (!op->uses)
+            ir_op_erase(op);
+    }
+}
+
 static bool begin_walk(struct walk *w, const struct mil_function *function)
 {
     struct mil_importer *im = &w->im;
@@ -210,6 +219,7 @@ bool mil_import(const struct mil_function *function, const struct mil_import_opt
     if (complete) {
         walk_block(&w, &function->body);
         walk_outputs(&w, &function->body);
+        erase_unused(im->b.region);
         *out_import = (struct mil_import){
             .graph = graph,
             .body = im->b.region,

@@ -23,7 +23,9 @@ struct ir_op *mil_import_quantize(struct mil_importer *im)
     mil_required(im, "scale");
     double least = mil_choice(im, "output_dtype", dtypes) == 0 ? INT8_MIN : 0;
     struct ir_op *x = apply(im, IR_DIV, ir_cast(b, mil_tensor(im, "input"), IR_F32), "scale");
-    x = apply(im, IR_ADD, ir_unary(b, IR_ROUND, x), "zero_point");
+    /* No zero point brings back more than this, and the compiler sees that fp16 holds the rest. */
+    x = ir_unary(b, IR_ROUND, ir_clip(b, x, -2 * UINT8_MAX, 2 * UINT8_MAX));
+    x = apply(im, IR_ADD, x, "zero_point");
     return ir_cast(b, ir_clip(b, x, least, least + UINT8_MAX), IR_I32);
 }
 
