@@ -8,7 +8,7 @@
 
 enum { MAX_DEPTH = 8 };
 
-bool pass_is_number(const struct ir_op *value, double *out_number)
+static const struct ir_op *before_repeating(const struct ir_op *value)
 {
     for (int depth = 0; depth < MAX_DEPTH; depth++) {
         bool widens = value->opcode == IR_CAST && value->type->dtype == IR_F32;
@@ -16,6 +16,15 @@ bool pass_is_number(const struct ir_op *value, double *out_number)
             break;
         value = ir_operand(value, 0);
     }
+    return value;
+}
+
+bool pass_is_number(const struct ir_op *value, double *out_number)
+{
+    double chosen;
+    value = before_repeating(value);
+    if (value->opcode == IR_SELECT && ir_is_splat(before_repeating(ir_operand(value, 0)), &chosen))
+        value = before_repeating(ir_operand(value, chosen ? 1 : 2));
     return ir_is_splat(value, out_number);
 }
 
@@ -91,7 +100,7 @@ const struct pass pass_recognize = {
 bool pass_recognize_imported(struct ir_graph *graph, const struct ir_target *target,
                              struct ir_diags *diags)
 {
-    static const struct pass *const passes[] = {&pass_cse, &pass_recognize, &pass_cse};
+    static const struct pass *const passes[] = {&pass_cse, &pass_recognize, &pass_cse, &pass_dce};
     struct pass_options options = {.target = target, .diags = diags, .optimize = true};
     return pass_run(graph, (struct pass_list){passes, IR_COUNT_OF(passes)}, &options);
 }

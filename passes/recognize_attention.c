@@ -263,7 +263,11 @@ struct ir_op *pass_recognize_attention(struct pass_context *cx, struct ir_op *op
 
     struct ir_op *mask = NULL;
     for (int i = 0; i < a.mask_count; i++) {
-        struct ir_op *next = ir_cast(b, addend(b, &a.masks[i], a.product->type), op->type->dtype);
+        struct ir_op *next = addend(b, &a.masks[i], a.product->type);
+        double number;
+        if (pass_is_number(next, &number) && number == 0)
+            continue;
+        next = ir_cast(b, next, op->type->dtype);
         mask = mask ? ir_binary(b, IR_ADD, mask, next) : next;
     }
     pass_remark(cx, op->loc, "recognised attention with scale %g and %s mask", a.scale,

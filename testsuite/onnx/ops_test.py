@@ -11,7 +11,7 @@ import sys
 import unittest
 from pathlib import Path
 
-from onnx_cases import CASES
+from onnx_cases import CASES, GAIN, NESTED
 from onnx_files import OnnxWorkshop
 
 EXPECTED = json.loads((Path(__file__).parent / "Inputs" / "results.json").read_text())
@@ -22,6 +22,11 @@ class Ops(OnnxWorkshop):
     def test_each_op_has_a_case(self):
         untried = set(re.findall(r"^\| `(\S+)`", TABLE, re.MULTILINE)) - set(CASES)
         self.assertEqual({op for op in untried if "Sequence" not in op}, {"If", "Loop"})
+
+    def test_the_nested_case(self):
+        Path("data").write_bytes(GAIN.to_bytes())
+        self.convert(NESTED)
+        self.assertEqual(self.run_model(x=GAIN)["y"], [9, 1])
 
     def test_results(self):
         for name, (contents, inputs) in CASES.items():

@@ -207,7 +207,10 @@ def to_package(network, path):
     program = program.run_decompositions({torch.ops.aten.new_ones.default: new_ones})
     for node in program.graph.find_nodes(op="call_function", target=torch.ops.aten.__and__.Tensor):
         node.target = torch.ops.aten.logical_and.default
-    inputs = [ct.TensorType(name) for name in network.inputs]
+    inputs = [
+        ct.TensorType(name, dtype=None if x.is_floating_point() else np.int32)
+        for name, x in network.inputs.items()
+    ]
     outputs = [ct.TensorType(name) for name in network.outputs]
     target = ct.target.iOS17
     package = ct.convert(program, inputs=inputs, outputs=outputs, minimum_deployment_target=target)

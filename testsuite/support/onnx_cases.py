@@ -5,7 +5,7 @@ run time; or a Tensor, for an initializer; or None, for one that is left out."""
 
 import math
 
-from onnx_files import f32, i64, model, node, shaped
+from onnx_files import external, f32, function, graph, i64, model, node, shaped
 from tensors import Tensor
 
 ROW, MATRIX, IMAGE, HEADS = (4,), (2, 3), (1, 2, 3, 3), (1, 2, 2, 2)
@@ -85,6 +85,11 @@ CASES = {
     "DepthToSpace": case("DepthToSpace", (1, 8, 1, 1), blocksize=2, mode="CRD"),
     "SpaceToDepth": case("SpaceToDepth", HEADS, blocksize=2),
     "Pad": case("Pad", MATRIX, i64([1, -1, 0, 1]), mode="reflect"),
+    "Pad that cuts all": case("Pad", ROW, i64([-5, 3]), f32(2.0)),
+    "ScatterND by the mean": case(
+        "ScatterND", ROW, i64([1, 1], [2, 1]), (2,), reduction="mean", opset=29
+    ),
+    "Gemm of no terms": case("Gemm", f32([], [1, 0]), f32([], [0, 2]), BIAS),
     "Pad by an input": case("Pad", ROW, i64([1, 2]), ()),
     "CenterCropPad": case("CenterCropPad", MATRIX, i64([3, 2])),
     **each("Gather GatherElements", MATRIX, i64([2, 0, -1, 2], [2, 2]), axis=1),
@@ -213,3 +218,15 @@ CASES = {
     "STFT": case("STFT", (1, 6, 1), i64(2), numbers(4)),
     **each("BlackmanWindow HammingWindow HannWindow", i64(5)),
 }
+
+# What no single op shows: a loop over a branch that calls a function, and a file named "data".
+BRANCH = graph([node("twice", "a", "c", domain="f")], outputs="c")
+TURN = graph(
+    [node("If", "go", "b", then_branch=BRANCH)], dict.fromkeys(["i", "go", "a"]), {}, "go b"
+)
+NESTED = model(
+    [node("Loop", "n _ x", "z", body=TURN), node("Mul", "z w")],
+    {"x": GAIN},
+    {"n": i64(2), "w": external("w", GAIN, location="data", offset=0)},
+    functions=[function("twice", "a", "b", [node("Add", "a a", "b")])],
+)

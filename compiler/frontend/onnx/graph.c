@@ -53,7 +53,7 @@ static void import_input(struct onnx_node *n, const void *subject)
         return;
     }
     ir_report(n->b->diags, IR_NOTE, n->loc, "it has no elements, so the compiled model lacks it");
-    onnx_bind(n, n->scope, name, onnx_empty(n, element, shape));
+    onnx_bind(n, n->scope, name, onnx_zeros(n, element, shape));
 }
 
 /* An input that is also an initializer has a default value, and is taken for a weight. */

@@ -229,7 +229,7 @@ struct ir_ints onnx_axes(struct onnx_node *n, struct onnx_list list, int rank);
 
 struct ir_type onnx_make_type(struct onnx_node *n, enum ir_storage element, struct onnx_list shape);
 struct onnx_value *onnx_value_of(struct onnx_node *n, struct ir_op *op, enum ir_storage element);
-struct onnx_value *onnx_empty(struct onnx_node *n, enum ir_storage element, struct onnx_list shape);
+struct onnx_value *onnx_zeros(struct onnx_node *n, enum ir_storage element, struct onnx_list shape);
 
 /* A constant whose elements the caller fills in: int64_t for integers and bools, else double. */
 struct onnx_value *onnx_constant(struct onnx_node *n, enum ir_storage element,

@@ -3,6 +3,7 @@
  * An initializer is a weight, but for those that say how to compute rather than what was learned:
  * indices and masks, and single numbers such as an epsilon. The passes must see their values. */
 #include "compiler/frontend/onnx/importer.h"
+#include "ir/compose/layout.h"
 
 enum { MAX_CONSTANT_INDICES = 1 << 16, MAX_SCANNED = 1 << 22, FP16_MAX = 65504 };
 
@@ -48,7 +49,7 @@ struct onnx_value *onnx_constant(struct onnx_node *n, enum ir_storage element,
     return value;
 }
 
-struct onnx_value *onnx_empty(struct onnx_node *n, enum ir_storage element, struct onnx_list shape)
+struct onnx_value *onnx_zeros(struct onnx_node *n, enum ir_storage element, struct onnx_list shape)
 {
     void *none;
     return onnx_constant(n, element, shape, (void *)&none);
@@ -62,6 +63,12 @@ static bool names_a_parameter(const char *name)
     return last && !strpbrk(name, "/:") && last[1] && !strpbrk(last, "0123456789");
 }
 
+static bool is_uniform(const struct onnx_value *value)
+{
+    size_t step = ir_storage_bytes(value->storage), count = (size_t)onnx_count(value);
+    return step && memcmp(value->data, (const char *)value->data + step, (count - 1) * step) == 0;
+}
+
 static bool is_weight(const struct onnx_value *value, bool is_initializer)
 {
     int64_t count = onnx_count(value);
@@ -69,7 +76,7 @@ static bool is_weight(const struct onnx_value *value, bool is_initializer)
         return false;
     if (!ir_storage_is_float(value->element) &&
         (value->element == IR_STORE_BOOL || ir_encodings[value->element].bits >= 32))
-        return count > MAX_CONSTANT_INDICES;
+        return count > MAX_CONSTANT_INDICES && !is_uniform(value);
     if (!is_initializer)
         return count > ONNX_MAX_FOLDED;
     return count > 1 || names_a_parameter(value->name);
@@ -116,14 +123,17 @@ static struct ir_array array_of(const struct onnx_value *value)
 
 static struct ir_op *build_constant(struct onnx_node *n, const struct onnx_value *value)
 {
-    int64_t count = onnx_count(value);
+    struct ir_type stored = value->type;
+    if (onnx_count(value) > ONNX_MAX_FOLDED && is_uniform(value))
+        stored.rank = 0;
+    int64_t count = ir_type_count(&stored);
     void *elements = onnx_alloc(n, count, ir_dtype_bytes(value->type.dtype));
     struct ir_array array = array_of(value);
     struct ir_error err;
     if (!ir_array_read(&array, 0, count, ir_storage_of(value->type.dtype), elements, &err))
         onnx_refuse(n, "a constant of %s does not fit %s: %s", onnx_element_name(value->element),
                     ir_dtype_name(value->type.dtype), err.message);
-    return ir_constant(n->b, &value->type, elements);
+    return ir_broadcast_to(n->b, ir_constant(n->b, &stored, elements), ir_shape_of(&value->type));
 }
 
 /* The body of a loop names its weights again at each turn. */

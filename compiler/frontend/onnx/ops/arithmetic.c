@@ -116,7 +116,7 @@ static struct onnx_value *combine(struct onnx_node *n, int opcode, struct onnx_v
                     ir_spell_type(&y->type).text);
     type = onnx_make_type(n, element, onnx_shape_of(&type));
     if (onnx_count(x) == 0 || onnx_count(y) == 0)
-        return onnx_empty(n, element, onnx_shape_of(&type));
+        return onnx_zeros(n, element, onnx_shape_of(&type));
     if (is_exact(x) && is_exact(y) && ir_type_count(&type) <= MAX_EXACT) {
         int64_t *numbers;
         struct onnx_value *result = onnx_constant(n, element, onnx_shape_of(&type), &numbers);

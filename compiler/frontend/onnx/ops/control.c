@@ -142,7 +142,8 @@ static void import_length(struct onnx_node *n)
 }
 
 const struct onnx_op onnx_control_ops[] = {
-    {"Dropout", import_dropout, .inputs = {1, 3}, "ratio seed", .note = "Not in training mode."},
+    {"Dropout", import_dropout, .inputs = {1, 3}, "ratio seed", .known = "training_mode",
+     "Not in training mode."},
     {"Identity", import_identity, .inputs = {1, 1}},
     {"If", import_if, .inputs = {1, 1}, "then_branch else_branch", .known = "cond"},
     {"Loop", import_loop, .inputs = {0, ONNX_ANY}, "body", .known = "M cond",

@@ -54,7 +54,7 @@ static void import_gather(struct onnx_node *n)
     enum ir_storage element = onnx_input(n, 0)->element;
     struct ir_type result = onnx_make_type(n, element, (struct onnx_list){shape.count, shape.at});
     if (ir_type_count(&result) == 0) {
-        onnx_return_value(n, 0, onnx_empty(n, element, onnx_shape_of(&result)));
+        onnx_return_value(n, 0, onnx_zeros(n, element, onnx_shape_of(&result)));
         return;
     }
     struct ir_op *table = onnx_operand(n, 0), *ids = ids_from_front(n, x->dims[axis]);
@@ -80,7 +80,10 @@ static void import_gather_nd(struct onnx_node *n)
                               onnx_operand(n, 1)));
 }
 
-#define REDUCTIONS "reduction=none|add|mul|min|max" /* In the order of enum ir_scatter_mode. */
+/* In the order of enum ir_scatter_mode, and then one that the IR lacks. */
+#define REDUCTIONS "reduction=none|add|mul|min|max|mean"
+
+enum { BY_MEAN = IR_SCATTER_MODE_MAX + 1 };
 
 static void import_scatter(struct onnx_node *n)
 {
@@ -91,7 +94,17 @@ static void import_scatter(struct onnx_node *n)
     bool by_rows = n->op->variant == IR_SCATTER_ND;
     union ir_attrs attrs = {.scatter = {by_rows ? 0 : axis_of(n), onnx_mode(n, "reduction")}};
     struct ir_op *x = onnx_operand(n, 0), *ids = onnx_operand(n, 1);
+    bool by_mean = attrs.scatter.mode == BY_MEAN;
+    if (by_mean)
+        attrs.scatter.mode = IR_SCATTER_MODE_ADD;
     struct ir_op *result = onnx_build(n, n->op->variant, &attrs, x, ids, onnx_operand(n, 2));
+    if (by_mean) {
+        enum ir_dtype dtype = x->type->dtype;
+        struct ir_op *counts = ir_filled(n->b, dtype, ir_shape_of(x->type), 1);
+        struct ir_op *ones = ir_filled(n->b, dtype, ir_shape_of(onnx_type(n, 2)), 1);
+        counts = onnx_build(n, n->op->variant, &attrs, counts, ids, ones);
+        result = ir_binary(n->b, dtype == IR_I32 ? IR_FLOOR_DIV : IR_DIV, result, counts);
+    }
     onnx_return(n, attrs.scatter.mode ? onnx_wrap(n, result, onnx_input(n, 0)->element) : result);
 }
 

@@ -32,7 +32,7 @@ static bool returns_empty(struct onnx_node *n, const struct ir_type *type)
     struct ir_type checked = onnx_make_type(n, element, onnx_shape_of(type));
     if (ir_type_count(&checked))
         return false;
-    onnx_return_value(n, 0, onnx_empty(n, element, onnx_shape_of(type)));
+    onnx_return_value(n, 0, onnx_zeros(n, element, onnx_shape_of(type)));
     return true;
 }
 
@@ -160,7 +160,7 @@ static struct onnx_value *joined(struct onnx_node *n, struct onnx_value *const *
         type.dims[axis] += values[i]->type.dims[axis];
     enum ir_storage element = values[0]->element;
     return kept ? onnx_value_of(n, ir_concat(n->b, ops, kept, axis), element)
-                : onnx_empty(n, element, onnx_shape_of(&type));
+                : onnx_zeros(n, element, onnx_shape_of(&type));
 }
 
 struct onnx_value *onnx_stacked(struct onnx_node *n, struct onnx_value *const *values, int count,
@@ -200,7 +200,7 @@ static struct onnx_value *sliced(struct onnx_node *n, struct onnx_value *x, int 
     struct ir_type type = x->type;
     type.dims[axis] = run.count;
     if (ir_type_count(&type) == 0)
-        return onnx_empty(n, x->element, onnx_shape_of(&type));
+        return onnx_zeros(n, x->element, onnx_shape_of(&type));
     return onnx_value_of(n, ir_slice_run(n->b, onnx_op_of(n, x), axis, run), x->element);
 }
 

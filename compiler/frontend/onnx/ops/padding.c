@@ -28,13 +28,21 @@ static void import_pad(struct onnx_node *n)
     if (pads.count != 2 * (int64_t)count)
         onnx_refuse(n, "it has %" PRId64 " pads, and needs %d", pads.count, 2 * count);
     bool grows = false;
+    struct ir_run late[IR_MAX_RANK] = {0}; /* A cut that reaches into the other side's padding. */
     for (int i = 0; i < count; i++) {
         int axis = axes.count ? (int)axes.at[i] : i;
         int64_t before = pads.at[i], after = pads.at[count + i];
         if (before < -IR_MAX_DIM || after < -IR_MAX_DIM)
             onnx_refuse(n, "its pads cut more than there is");
         int64_t kept = x->type->dims[axis] + ir_min(before, 0) + ir_min(after, 0);
-        x = onnx_checked(n, ir_slice(n->b, x, axis, -ir_min(before, 0), kept));
+        if (kept > 0) {
+            x = onnx_checked(n, ir_slice(n->b, x, axis, -ir_min(before, 0), kept));
+        } else {
+            int64_t added = ir_min(ir_max(ir_max(before, after), 0), IR_MAX_DIM);
+            late[axis] = (struct ir_run){-ir_min(before, 0), kept + added, 1};
+            if (mode || late[axis].count < 1)
+                onnx_refuse(n, "its pads leave nothing of axis %d", axis);
+        }
         pairs.at[2 * axis] = ir_max(before, 0);
         pairs.at[2 * axis + 1] = ir_max(after, 0);
         grows |= before > 0 || after > 0;
@@ -43,7 +51,11 @@ static void import_pad(struct onnx_node *n)
     if (grows && mode)
         x = onnx_build(n, IR_PAD_BORDER,
                        (&(union ir_attrs){.pad_border = {pairs, borders[mode - 1]}}), x);
-    onnx_return(n, grows && !mode ? pad_with_constant(n, x, pairs) : x);
+    if (grows && !mode)
+        x = pad_with_constant(n, x, pairs);
+    for (int axis = 0; axis < rank; axis++)
+        x = late[axis].count ? ir_slice_run(n->b, x, axis, late[axis]) : x;
+    onnx_return(n, x);
 }
 
 static void import_center_crop_pad(struct onnx_node *n)

@@ -37,12 +37,19 @@ static struct ir_op *scaled_product(struct onnx_node *n)
 
 static void import_gemm(struct onnx_node *n)
 {
-    onnx_ranked(n, 0, 2, 2);
-    const struct ir_type *w = onnx_ranked(n, 1, 2, 2);
+    const struct ir_type *a = onnx_ranked(n, 0, 1, IR_MAX_RANK), *w = onnx_ranked(n, 1, 2, 2);
     double beta = onnx_real(n, "beta", 1);
     struct ir_op *c = beta != 0 ? onnx_parameter(n, 2) : NULL;
     if (c && beta != 1)
         c = onnx_checked(n, ir_with_number(n->b, IR_MUL, c, beta));
+    if (!onnx_has(n, 1) && !onnx_int(n, "transA", 0) && ir_row_length(a) == 0) {
+        struct ir_type sums = *a; /* Each of no terms. */
+        sums.dims[a->rank - 1] = w->dims[!onnx_int(n, "transB", 0)];
+        struct ir_op *zeros =
+            onnx_op_of(n, onnx_zeros(n, onnx_input(n, 0)->element, onnx_shape_of(&sums)));
+        onnx_return(n, c ? ir_binary(n->b, IR_ADD, zeros, c) : zeros);
+        return;
+    }
     if (onnx_int(n, "transB", 0) && !onnx_int(n, "transA", 0) && onnx_real(n, "alpha", 1) == 1 &&
         (!c || (c->type->rank == 1 && c->type->dims[0] == w->dims[0]))) {
         struct ir_op *x = onnx_operand(n, 0);

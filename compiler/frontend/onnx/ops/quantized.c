@@ -101,10 +101,9 @@ static void import_dynamic_quantize(struct onnx_node *n)
     union ir_attrs all = {.reduce = {.keep_dims = false}};
     struct ir_op *low = ir_with_number(b, IR_MINIMUM, onnx_build(n, IR_REDUCE_MIN, &all, x), 0);
     struct ir_op *high = ir_with_number(b, IR_MAXIMUM, onnx_build(n, IR_REDUCE_MAX, &all, x), 0);
-    struct ir_op *range = ir_binary(b, IR_SUB, high, low),
-                 *is_zero = ir_with_number(b, IR_EQUAL, range, 0);
-    range = ir_select(b, is_zero, ir_scalar(b, x->type->dtype, 1), range);
-    struct ir_op *scale = ir_with_number(b, IR_DIV, range, 255);
+    struct ir_op *scale = ir_with_number(b, IR_DIV, ir_binary(b, IR_SUB, high, low), 255);
+    struct ir_op *is_zero = ir_with_number(b, IR_EQUAL, scale, 0);
+    scale = ir_select(b, is_zero, ir_scalar(b, x->type->dtype, 1), scale);
     struct onnx_value *zero = quantize(n, ir_unary(b, IR_NEG, low), scale, NULL, IR_STORE_U8);
     onnx_return_value(n, 0, quantize(n, x, scale, ir_operand(zero->op, 0), IR_STORE_U8));
     onnx_return_at(n, 1, scale);

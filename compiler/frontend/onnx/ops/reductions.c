@@ -67,7 +67,7 @@ static void reduce_nothing(struct onnx_node *n, struct ir_ints axes, bool keep_d
     }
     double number = reductions[n->op->variant].of_nothing;
     if (ir_type_count(&result) == 0)
-        onnx_return_value(n, 0, onnx_empty(n, x->element, onnx_shape_of(&result)));
+        onnx_return_value(n, 0, onnx_zeros(n, x->element, onnx_shape_of(&result)));
     else if (result.dtype == IR_I32 && !isfinite(number))
         onnx_refuse(n, "%s of no integers is not supported", n->op->name);
     else

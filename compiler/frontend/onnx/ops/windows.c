@@ -28,9 +28,9 @@ static struct window read_window(struct onnx_node *n, const struct ir_type *x,
                                  const struct ir_type *weight)
 {
     int axes = x->rank - 2;
-    if (axes < 1 || axes > 3 || (weight && weight->rank != x->rank))
-        onnx_refuse(n, "it needs [N, C] and 1 to 3 more axes, in a weight too, but has %s",
-                    ir_spell_type(axes < 1 || axes > 3 ? x : weight).text);
+    if (axes < 1 || (weight && weight->rank != x->rank))
+        onnx_refuse(n, "it needs [N, C] and more axes, and as many in a weight, but has %s",
+                    ir_spell_type(axes < 1 ? x : weight).text);
     bool has_size = onnx_list(n, -1, "kernel_shape").count > 0;
     if (!has_size && !weight)
         onnx_refuse(n, "it has no kernel_shape");
@@ -157,7 +157,13 @@ static void import_pool(struct onnx_node *n)
     enum ir_dtype dtype = x->type->dtype;
     if (ir_encodings[onnx_input(n, 0)->element].bits == 8)
         x = ir_cast(n->b, x, IR_F32);
-    onnx_return(n, ir_cast(n->b, onnx_build(n, n->op->variant, &attrs, x), dtype));
+    struct ir_op *pool = onnx_build(n, n->op->variant, &attrs, x);
+    for (int i = 0; i < attrs.pool.dilations.count; i++)
+        if (attrs.pool.dilations.at[i] > 1 && attrs.pool.count_pad && pool->attrs->pool.ceil_mode)
+            onnx_refuse(
+                n, "dilations with both ceil_mode and count_include_pad are not supported, since "
+                   "ONNX's tests and ONNX Runtime disagree on the result");
+    onnx_return(n, ir_cast(n->b, pool, dtype));
     if (n->op->variant == IR_MAX_POOL && onnx_wants(n, 1)) {
         struct ir_op *indices = flat_indices(n, onnx_build(n, IR_ARGMAX_POOL, &attrs, x));
         onnx_return_value(n, 1, onnx_value_of(n, indices, IR_STORE_I64));
@@ -280,7 +286,7 @@ static void import_deform_conv(struct onnx_node *n)
 
 const struct onnx_op onnx_window_ops[] = {
     {"AveragePool", import_pool, .inputs = {1, 1}, ONNX_WINDOW " ceil_mode count_include_pad",
-     IR_AVG_POOL},
+     IR_AVG_POOL, .note = "Not with `dilations`, `ceil_mode` and `count_include_pad` all at once."},
     {"Col2Im", import_col2im, .inputs = {3, 3}, "dilations pads strides",
      .known = "image_shape block_shape", "Up to 3-D."},
     {"DeformConv", import_deform_conv, .inputs = {3, 5},
