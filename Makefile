@@ -53,7 +53,7 @@ ZIG := $(ZIG_ENV)/bin/python -m ziglang
 override CC := $(ZIG) cc -target aarch64-macos
 override AR := $(ZIG) ar
 export ZIG_LOCAL_CACHE_DIR := $(OUT)/zig-cache
-PREFIX_OF_LIBS := $(OUT)/libraries
+PREFIX_OF_LIBS := build/macos/libraries
 VARIANT_FLAGS := -UNDEBUG
 else ifeq ($(VARIANT),arm64)
 override CC := aarch64-linux-gnu-gcc
@@ -314,7 +314,8 @@ check-macos: $(ZIG_ENV)/zig.installed
 	@$(INSTALL_MISSING) build macos
 	tools/setup/macos-libraries build/macos/libraries
 	@$(MAKE) $(PARALLEL) -s VARIANT=macos WERROR=1 test-programs
-	tools/package/check-macos build/macos $(VERSION)
+	@$(MAKE) $(PARALLEL) -s VARIANT=macos WERROR=1 PUBLIC_ONLY=1 CFLAGS=-O0 all
+	tools/package/check-macos build/macos build/macos-public $(VERSION)
 	@ls build/macos/bin/* build/macos/lib/*
 
 check-arm64:

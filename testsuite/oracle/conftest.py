@@ -14,6 +14,15 @@ def seeded():
     torch.manual_seed(0)
 
 
+def pytest_unconfigure(config):
+    """Ends with the counts, as testsuite/run does."""
+    stats = config.pluginmanager.get_plugin("terminalreporter").stats
+    passed, failed, errors, skipped = (
+        len(stats.get(kind, [])) for kind in ("passed", "failed", "error", "skipped")
+    )
+    print(f"{passed} passed, {failed + errors} failed, {skipped} skipped")
+
+
 def hub_folder(name):
     """Downloads the model to the Hugging Face cache, if it is not there."""
     from huggingface_hub import snapshot_download
