@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+import onnx_cases
 import packages
 import template_cases
 import tiny_models
@@ -29,6 +30,7 @@ PARSERS = {
     "tokenizer": ["tools/lm/tokenizer/*"],
     "checkpoint": ["tools/anelm/train/s*.c", "tools/lm/model/*.c"],
     "template": ["tools/lm/jinja/*.c"],
+    "onnx": ["compiler/frontend/onnx/*.c", "compiler/frontend/onnx/ops/*.c"],
     "package": ["ir/mil/ops.def", "ir/mil/package/*.c"],
 }
 
@@ -214,6 +216,11 @@ def template() -> Iterator[bytes]:
         yield text.encode()
 
 
+def onnx() -> Iterator[bytes]:
+    yield from (contents for contents, _ in onnx_cases.CASES.values())
+    yield onnx_cases.NESTED + SEPARATOR + bytes(8)
+
+
 def package() -> Iterator[bytes]:
     yield packages.classifier()
     pair = packages.tensor_type("fp16", [2])
@@ -241,7 +248,7 @@ def dictionary(target: str) -> str:
 
 def write(target: str, folder: Path) -> None:
     """Fills FOLDER/seeds and FOLDER/dictionary. Earlier findings are seeds too."""
-    makers = (gir, mil, blob, manifest, safetensors, npy, tokenizer, checkpoint, template, package)
+    makers = (gir, mil, blob, manifest, safetensors, npy, tokenizer, checkpoint, template, onnx, package)
     made = next(maker for maker in makers if maker.__name__ == target)()
     seeds = [seed for seed in dict.fromkeys(made) if 0 < len(seed) <= MAX_BYTES]
     seeds += [path.read_bytes() for path in sorted(HERE.glob(f"Inputs/{target}-*"))]

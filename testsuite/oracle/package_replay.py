@@ -62,6 +62,43 @@ def scatter(data, indices, updates, axis, mode, validate_indices=False):
     return {"add": data.index_add, "update": data.index_copy}[mode](axis, ids.flatten(), updates)
 
 
+def scatter_along_axis(data, indices, updates, axis, mode, validate_indices=False):
+    data, ids, updates = map(torch.as_tensor, (data, indices, updates))
+    if mode == "update":
+        return data.scatter(axis, ids, updates)
+    names = {"add": "sum", "mul": "prod", "max": "amax", "min": "amin"}
+    return data.scatter_reduce(axis, ids, updates, names[mode])
+
+
+def scatter_nd(data, indices, updates, mode, validate_indices=False):
+    result, places = np.array(data), tuple(np.moveaxis(indices, -1, 0))
+    if mode == "update":
+        result[places] = updates
+    else:
+        joins = {"add": np.add, "mul": np.multiply, "max": np.maximum, "min": np.minimum}
+        joins[mode].at(result, places, np.asarray(updates))
+    return torch.from_numpy(result)
+
+
+def gather_nd(x, indices, batch_dims=0, validate_indices=False):
+    ids = torch.as_tensor(indices)
+    batches = torch.meshgrid(*map(torch.arange, ids.shape[:-1]), indexing="ij") if batch_dims else ()
+    return torch.as_tensor(x)[(*batches[:batch_dims], *ids.unbind(-1))]
+
+
+def cumsum(x, axis, exclusive, reverse):
+    x = torch.as_tensor(x)
+    sums = x.flip(axis).cumsum(axis).flip(axis) if reverse else x.cumsum(axis)
+    return sums - x if exclusive else sums
+
+
+def resample(x, coordinates, sampling_mode, padding_mode, align_corners, **more):
+    """The inverse of what coremltools makes of grid_sample."""
+    assert more == {"coordinates_mode": "normalized_minus_one_to_one", "padding_value": 0}
+    padding_mode = "zeros" if padding_mode == "constant" else padding_mode
+    return F.grid_sample(x, coordinates, sampling_mode, padding_mode, align_corners)
+
+
 def upsample_nearest(x, scale_factor_height, scale_factor_width):
     return F.interpolate(x, scale_factor=(float(scale_factor_height), float(scale_factor_width)))
 
@@ -94,6 +131,7 @@ FROM_TORCH = {
     ),
     "layer_norm": layer_norm,
     "scatter": scatter,
+    "resample": resample,
     "upsample_nearest_neighbor": upsample_nearest,
     "upsample_bilinear": upsample_bilinear,
     "matmul": matmul,
@@ -107,6 +145,9 @@ FROM_TORCH = {
     "gelu": lambda x, mode: F.gelu(x, approximate="none" if mode == "EXACT" else "tanh"),
 }
 
+# These are the same for integers.
+FOR_ANY_TYPE = {f.__name__: f for f in (scatter_along_axis, scatter_nd, gather_nd, cumsum)}
+
 
 def to_torch(value):
     value = np.asarray(value)
@@ -115,9 +156,9 @@ def to_torch(value):
 
 def evaluate(op, arguments):
     """Returns the values of an op's results."""
-    is_float = types.is_float(op.outputs[0].dtype)
-    if op.op_type in FROM_TORCH and is_float:
-        return [FROM_TORCH[op.op_type](**{k: to_torch(v) for k, v in arguments.items()}).numpy()]
+    rules = FOR_ANY_TYPE | (FROM_TORCH if types.is_float(op.outputs[0].dtype) else {})
+    if op.op_type in rules:
+        return [rules[op.op_type](**{k: to_torch(v) for k, v in arguments.items()}).numpy()]
     if op.op_type == "concat" and not arguments["interleave"]:
         return [np.concatenate(arguments["values"], arguments["axis"])]
     if op.op_type == "squeeze":  # The Builder fails to evaluate one that gives a scalar.

@@ -22,6 +22,9 @@ from toolchain import BIN, EXAMPLES, largest_error
 
 OPSETS = ["ios16", "ios18"]
 
+# ONNX's node tests whose inputs, such as 10001 and -0.99999994, do not survive rounding to fp16.
+BEYOND_FP16 = ("softmax_large_number", "log1p_near_negative_one_float32")
+
 
 def export(toolchain, source, *flags):
     path = toolchain.folder / "out.mlpackage"
@@ -125,6 +128,8 @@ def test_onnx_nodes(tmp_path, flags):
     known, counts = listed_ops(), Counter()
     for case in cases:
         (node,) = case.model.graph.node
+        if case.name.endswith(BEYOND_FP16):
+            continue
         if node.op_type in known and not node.domain and element_types(case.model) <= USUAL:
             outcome, details = node_outcome(case, known, tmp_path, flags)
             counts[outcome] += 1
