@@ -100,7 +100,8 @@ COMPILER_OBJECTS := $(call objects,passes compiler)
 LM_OBJECTS := $(call objects,tools/lm)
 PRIVATE_ROUTES := $(call objects,runtime/ane/e5rt runtime/ane/in_memory)
 RUNTIME_OBJECTS := $(filter-out $(if $(PUBLIC_ONLY),$(PRIVATE_ROUTES)),$(call objects,runtime))
-EMBEDDED_GIR := $(OUT)/compiler/frontend/gir/library.inc $(OUT)/tools/lm/gir_files.inc
+EMBEDDED_GIR := $(OUT)/compiler/frontend/gir/library.inc $(OUT)/tools/lm/gir_files.inc \
+	$(OUT)/tools/anert/gir_files.inc
 
 # Our programs link these archives. Those in $(LIB) are for users, and show only the public API.
 COMPILER := $(OUT)/libanec.a
@@ -215,9 +216,11 @@ $(OUT)/%.lex.c: %.l $(OUT)/configured
 $(OUT)/%.pb-c.c $(OUT)/%.pb-c.h: %.proto $(OUT)/configured
 	$(PROTOC_C) --c_out=$(OUT) $<
 
-$(COMPILER_OBJECTS) $(LM_OBJECTS): | $(EMBEDDED_GIR)
+$(COMPILER_OBJECTS) $(LM_OBJECTS) $(OUT)/tools/anert/workloads.o: | $(EMBEDDED_GIR)
 $(OUT)/compiler/frontend/gir/library.inc: $(call under,compiler/frontend/gir/library,gir)
 $(OUT)/tools/lm/gir_files.inc: $(call under,tools/lm,gir)
+$(OUT)/tools/anert/gir_files.inc: $(call under,tools/anert tools/lm/families tools/lm/inference,gir) \
+	examples/llama_train_layer.gir
 $(EMBEDDED_GIR): tools/setup/embed
 	@mkdir -p $(@D)
 	tools/setup/embed $(filter %.gir,$^) >$@

@@ -36,7 +36,10 @@ config.environment.update(
     UBSAN_OPTIONS="abort_on_error=1:print_stacktrace=1",
     TSAN_OPTIONS="abort_on_error=1:halt_on_error=1",
 )
-if backend != "ane":
+config.environment["ANEC_TEST_BACKEND"] = backend
+if backend == "ane":
+    config.environment["ANERT_ROUTE"] = os.environ.get("ANERT_ROUTE", "")
+else:
     config.environment["ANEC_STANDIN_LIBRARY"] = str(out / "test" / "libstandin.so")
 
 config.substitutions += [

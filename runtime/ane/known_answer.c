@@ -2,9 +2,8 @@
 
 static float known_output(struct ane_element at)
 {
-    float first = ane_test_pattern((struct ane_element){0, at.row, at.column});
     float second = ane_test_pattern((struct ane_element){1, at.row, at.column});
-    return at.port == 0 ? ane_test_rotated(at) : first - second;
+    return ane_test_rotated(at) - (at.port == 0 ? 0 : second);
 }
 
 #define BLOCK "tensor<fp16, [1, 32, 1, 64]>"
@@ -23,8 +22,10 @@ const struct ane_experiment ane_lone_conv = {
 const struct ane_experiment ane_known_answer = {
     .function = "(" BLOCK " i000, " BLOCK " i001) {"
         ANE_TEST_WEIGHTS
-        ANE_TEST_OP(BLOCK, "o000", "conv(" ANE_TEST_CONV ", x = i000)")
-        ANE_TEST_OP(BLOCK, "o001", "sub(x = i000, y = i001)")
+        ANE_TEST_CONST("fp16", "one", "1.0")
+        ANE_TEST_OP(BLOCK, "shared", "conv(" ANE_TEST_CONV ", x = i000)")
+        ANE_TEST_OP(BLOCK, "o001", "sub(x = shared, y = i001)")
+        ANE_TEST_OP(BLOCK, "o000", "mul(x = shared, y = one)")
         "} -> (o000, o001);",
     .input = ane_test_pattern,
     .output = known_output,

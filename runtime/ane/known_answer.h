@@ -7,7 +7,8 @@
 /* The conv alone, so that all of the output follows the gain. */
 extern const struct ane_experiment ane_lone_conv;
 
-/* Two inputs, two outputs and a weight file, within every rule. */
+/* Two inputs, two outputs and a weight file, within every rule. One output is a value that
+ * another op reads too, in the form that anec gives it [shared-output]. */
 extern const struct ane_experiment ane_known_answer;
 
 bool ane_check_known_answer(struct rt_device *device, struct ir_error *err);

@@ -57,17 +57,49 @@ static float large(struct ane_element at)
     return LARGE_VALUE + 4 * (float)at.row;
 }
 
+static float doubled_again(struct ane_element at)
+{
+    return (at.port == 0 ? 2.0F : 4.0F) * pattern(0, at);
+}
+
+static float squared(struct ane_element at)
+{
+    return pattern(0, at) * pattern(0, at);
+}
+
+static float repeated(struct ane_element at)
+{
+    at.row %= ANE_TEST_CHANNELS;
+    return pattern(0, at);
+}
+
+/* Its softplus is itself, in fp16. */
+static float twelve(struct ane_element at)
+{
+    (void)at;
+    return 12;
+}
+
 #define BLOCK "tensor<fp16, [1, 32, 1, 32]>"
 #define RAGGED "tensor<fp16, [1, 32, 1, 40]>"
 #define SINGLE "tensor<fp32, [1, 32, 1, 32]>"
 #define SQUARE "tensor<fp16, [1, 1, 32, 32]>"
 #define TALL "tensor<fp16, [1, 1024, 1, 32]>"
+#define COLUMN "tensor<fp16, [1, 32, 1, 1]>"
 #define EIGHT_ONES "1.0, 1.0, 1.0, 1.0, 1.0, 1.0, 1.0, 1.0"
 #define CONST ANE_TEST_CONST
 #define OP ANE_TEST_OP
 
 /* How the rule shows where it holds. */
-enum symptom { REFUSAL, FAILED_RUN, INFINITE_OUTPUT, PADDED_ROWS, SORTED_PORTS, OLD_WEIGHTS };
+enum symptom {
+    REFUSAL,
+    FAILED_RUN,
+    INFINITE_OUTPUT,
+    WRONG_OUTPUT,
+    PADDED_ROWS,
+    SORTED_PORTS,
+    OLD_WEIGHTS
+};
 
 /* clang-format off */
 static const struct probe {
@@ -132,6 +164,25 @@ static const struct probe {
       CONST("tensor<int32, [4]>", "extent", "[1, 32, 1, 32]")
       OP(BLOCK, "o000", "slice_by_size(begin = from, size = extent, x = i000)")
       "} -> (o000);", large, large, 0.01F}},
+    {IR_RULE_SHARED_OUTPUT, WRONG_OUTPUT, &(const struct ane_experiment){
+      "(" BLOCK " i000) {"
+      OP(BLOCK, "o000", "add(x = i000, y = i000)")
+      OP(BLOCK, "o001", "add(x = o000, y = o000)")
+      "} -> (o000, o001);", ane_test_pattern, doubled_again, 0.01F}},
+    {IR_RULE_UNIT_CONTRACTION, REFUSAL, &(const struct ane_experiment){
+      "(" COLUMN " i000) {"
+      CONST("bool", "flipped", "false")
+      OP(COLUMN, "o000", "matmul(transpose_x = flipped, transpose_y = flipped, x = i000, y = i000)")
+      "} -> (o000);", ane_test_pattern, squared, 0.02F}},
+    {IR_RULE_TILE, REFUSAL, &(const struct ane_experiment){
+      "(" BLOCK " i000) {"
+      CONST("tensor<int32, [4]>", "twice", "[1, 2, 1, 1]")
+      OP("tensor<fp16, [1, 64, 1, 32]>", "o000", "tile(reps = twice, x = i000)")
+      "} -> (o000);", ane_test_pattern, repeated, 0.01F}},
+    {IR_RULE_SOFTPLUS_RANGE, WRONG_OUTPUT, &(const struct ane_experiment){
+      "(" BLOCK " i000) {"
+      OP(BLOCK, "o000", "softplus(x = i000)")
+      "} -> (o000);", twelve, twelve, 0.1F}},
 };
 /* clang-format on */
 
@@ -174,6 +225,7 @@ static enum anert_verdict judge_success(struct ane_test *test, enum symptom symp
     case REFUSAL:
     case FAILED_RUN:
     case INFINITE_OUTPUT:
+    case WRONG_OUTPUT:
         break;
     }
     return conclude(seen, ANERT_RULE_ABSENT, "ran, with the right values");
@@ -192,7 +244,8 @@ static enum anert_verdict judge(const struct probe *probe, struct rt_device *dev
             verdict = ANERT_RULE_HOLDS;
     } else if (ane_test_run(&test, 1, seen) == ANERT_OK) {
         verdict = judge_success(&test, probe->symptom, seen);
-    } else if (test.wrong ? probe->symptom == INFINITE_OUTPUT && isinf(test.wrong_value)
+    } else if (test.wrong ? probe->symptom == WRONG_OUTPUT ||
+                                (probe->symptom == INFINITE_OUTPUT && isinf(test.wrong_value))
                           : probe->symptom == FAILED_RUN) {
         verdict = ANERT_RULE_HOLDS;
     }

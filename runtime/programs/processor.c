@@ -46,6 +46,9 @@ static enum anert_status open_engine(struct anert_device *device, struct ir_erro
                        "the numbers of threads and programs cannot be negative");
     if (options->exact && strcmp(name, rt_backend_sim.name) != 0)
         return rt_fail(err, ANERT_INVALID, "only sim has an exact mode");
+    const char *usual_route = getenv("ANERT_ROUTE");
+    if (!options->route && usual_route && *usual_route)
+        device->options.route = usual_route;
     if (strcmp(name, "auto") == 0)
         return open_best(device, err);
     for (size_t i = 0; i < IR_COUNT_OF(backends); i++) {

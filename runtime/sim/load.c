@@ -96,6 +96,14 @@ static bool copy_weight(struct sim_program *program, const struct rt_source *sou
     return true;
 }
 
+/* These two are worked out by way of exp, with no guard against its overflow [softplus-range]. */
+static float cliff_of(const struct mil_statement *statement)
+{
+    if (statement->opcode == MIL_SOFTPLUS)
+        return 10.4F;
+    return statement->opcode == MIL_REDUCE_LOG_SUM_EXP ? 11.09F : 0;
+}
+
 static void index_ops(struct sim_program *program, const struct mil_import *import)
 {
     size_t port = 0;
@@ -110,6 +118,9 @@ static void index_ops(struct sim_program *program, const struct mil_import *impo
             continue;
         program->ops[op->id].statement = statement->index;
         program->ops[op->id].is_result = !op->next || import->statements[op->next->id] != statement;
+        if (program->arithmetic.engine && program->ops[op->id].is_result &&
+            op->type->dtype == IR_F16)
+            program->ops[op->id].cliff = cliff_of(statement);
     }
 }
 
@@ -169,6 +180,7 @@ static enum anert_status load(struct rt_device *base, const struct rt_source *so
     device->loaded_count++;
     if (strict) {
         program->arithmetic = ir_engine_arithmetic(source->target);
+        program->mixed = source->mixed;
         warn_of_port_order(device, source);
     }
     status = build(program, source, err);

@@ -1,8 +1,12 @@
-/* Says where an infinity comes from. The engine never gives NaN, so one that is not caught where it
- * appears can turn into a plausible number further on. */
+/* Says where an infinity comes from, or a false 0. The engine never gives NaN, so one that is not
+ * caught where it appears can turn into a plausible number further on. */
 #include "runtime/sim/sim.h"
 
+#include "ir/eval/engine.h"
+
 #include <math.h>
+
+#define FLUSHED_SHARE 0.05 /* Of the sum of an operand's magnitudes. */
 
 static bool holds_positive_infinity(const struct ir_tensor *tensor, int64_t first)
 {
@@ -26,10 +30,15 @@ static double largest_magnitude(const struct ir_tensor *tensors, int count)
     return largest;
 }
 
+static bool is_product(enum ir_opcode opcode)
+{
+    return opcode == IR_MATMUL || opcode == IR_LINEAR || opcode == IR_CONV ||
+           opcode == IR_CONV_TRANSPOSE;
+}
+
 static const char *cause_of(enum ir_opcode opcode)
 {
-    if (opcode == IR_MATMUL || opcode == IR_LINEAR || opcode == IR_CONV ||
-        opcode == IR_CONV_TRANSPOSE)
+    if (is_product(opcode))
         return "a result or a partial sum reaches 32768 [product-overflow]";
     if (opcode == IR_SLICE)
         return "a slice that starts inside the last axis cannot hold more than 4094 [slice-offset]";
@@ -64,4 +73,25 @@ bool sim_find_overflow(const struct ir_op *op, const struct ir_tensor *operands,
                  ir_op_table[op->opcode].name, largest_magnitude(operands, op->operand_count),
                  cause_of(op->opcode));
     return true;
+}
+
+bool sim_find_flush(const struct ir_op *op, const struct ir_tensor *operands,
+                    struct ir_error *out_warning)
+{
+    for (int k = 0; k < 2 && is_product(op->opcode); k++) {
+        double all = 0, flushed = 0;
+        for (int64_t i = 0, count = ir_tensor_count(&operands[k]); i < count; i++) {
+            double magnitude = fabs(ir_tensor_get(&operands[k], i));
+            all += magnitude;
+            flushed += magnitude < IR_F16_MIN_NORMAL ? magnitude : 0;
+        }
+        if (flushed > FLUSHED_SHARE * all) {
+            ir_error_set(out_warning,
+                         "underflow in '%s': %.0f%% of its %s operand is in numbers below 6.1e-05, "
+                         "which on this chip are flushed to 0",
+                         ir_op_table[op->opcode].name, 100 * flushed / all, k ? "second" : "first");
+            return true;
+        }
+    }
+    return false;
 }

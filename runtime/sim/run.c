@@ -50,6 +50,38 @@ static bool show(const struct rt_listener *listener, size_t statement,
     return true;
 }
 
+static void warn(struct run *run, const struct ir_op *op, const char *message)
+{
+    if (run->listener && run->listener->warn && !run->warned)
+        run->listener->warn(run->listener->user, run->program->ops[op->id].statement, message);
+    run->warned = true;
+}
+
+static bool fall_off_cliff(void *user, const struct ir_op *op, struct ir_tensor *value,
+                           struct ir_error *err)
+{
+    struct run *run = user;
+    float cliff = run->program->ops[op->id].cliff;
+    if (cliff == 0)
+        return true;
+    struct ir_tensor fallen;
+    if (!ir_tensor_create(&fallen, &value->type, IR_STORE_F16, err))
+        return false;
+    bool fell = false;
+    for (int64_t i = 0, count = ir_tensor_count(value); i < count; i++) {
+        double number = ir_tensor_get(value, i);
+        fell |= number > cliff;
+        ir_storage_store(IR_STORE_F16, fallen.data, i, number > cliff ? 0 : number);
+    }
+    ir_tensor_release(value);
+    *value = fallen;
+    struct ir_error warning;
+    ir_error_set(&warning, "results above %g fall to 0 on the engine [softplus-range]", cliff);
+    if (fell)
+        warn(run, op, warning.message);
+    return true;
+}
+
 static bool observe(void *user, const struct ir_op *op, const struct ir_tensor *operands,
                     const struct ir_tensor *value, struct ir_error *err)
 {
@@ -62,11 +94,12 @@ static bool observe(void *user, const struct ir_op *op, const struct ir_tensor *
         return true;
 
     struct ir_error warning;
-    if (run->program->arithmetic.engine && listener->warn && !run->warned &&
-        sim_find_overflow(op, operands, value, &warning)) {
-        listener->warn(listener->user, info->statement, warning.message);
-        run->warned = true;
-    }
+    const struct ir_arithmetic *arithmetic = &run->program->arithmetic;
+    bool on_engine = arithmetic->engine && (!run->program->mixed || op->type->dtype == IR_F16);
+    if (on_engine && listener->warn && !run->warned &&
+        (sim_find_overflow(op, operands, value, &warning) ||
+         (arithmetic->flush_denormals && sim_find_flush(op, operands, &warning))))
+        warn(run, op, warning.message);
     return !listener->observe || !info->is_result || show(listener, info->statement, value, err);
 }
 
@@ -80,6 +113,8 @@ enum anert_status sim_run(struct rt_device *device, const struct rt_call *call,
         .source = read_source,
         .observe = observe,
         .user = &run,
+        .alter = fall_off_cliff,
+        .mixed = run.program->mixed,
     };
     return ir_eval_graph(run.program->graph, &evaluation, err) ? ANERT_OK : ANERT_INVALID;
 }

@@ -248,7 +248,19 @@ def dictionary(target: str) -> str:
 
 def write(target: str, folder: Path) -> None:
     """Fills FOLDER/seeds and FOLDER/dictionary. Earlier findings are seeds too."""
-    makers = (gir, mil, blob, manifest, safetensors, npy, tokenizer, checkpoint, template, onnx, package)
+    makers = (
+        gir,
+        mil,
+        blob,
+        manifest,
+        safetensors,
+        npy,
+        tokenizer,
+        checkpoint,
+        template,
+        onnx,
+        package,
+    )
     made = next(maker for maker in makers if maker.__name__ == target)()
     seeds = [seed for seed in dict.fromkeys(made) if 0 < len(seed) <= MAX_BYTES]
     seeds += [path.read_bytes() for path in sorted(HERE.glob(f"Inputs/{target}-*"))]

@@ -75,6 +75,14 @@ class Forms(ModelRuns):
             self.call("anec", example, "-o", f"out/{example.stem}/m.mil")
         self.check("out")
 
+    def test_the_doctor_tries_each_form(self):
+        source, found = ROOT / "tools/anert/forms.gir", set()
+        for graph in re.findall(r"^graph (\w+)", source.read_text(), re.M):
+            mil = self.call("anec", source, "--graph", graph, "--emit", "mil")
+            (function,) = mil.split("\n    func ")[1:]
+            found.update(forms_in(function))
+        self.assertEqual(listed_forms() - found, set())
+
     def test_generation(self):
         for family in ["gpt2", "llama", "qwen3"]:
             tiny_models.make("m", family)

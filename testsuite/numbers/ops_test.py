@@ -2,6 +2,7 @@
 """Small GIR programs with known results, compiled and run on cpu and on sim."""
 
 import math
+import os
 import unittest
 
 from tensors import Tensor, assert_close, save_safetensors
@@ -24,7 +25,7 @@ class Program(Workshop):
         ports = ", ".join(f"{name}: {t.dtype}{t.shape}" for name, t in inputs.items())
         outputs = "".join(f"output y{i} = {text}\n" for i, text in enumerate(cases))
         self.compile(f"graph main({ports}) {{\n{setup}\n{outputs}}}\n", "-Werror")
-        for backend in ("cpu", "sim"):
+        for backend in sorted({"cpu", "sim", os.environ["ANEC_TEST_BACKEND"]}):
             results = self.run_model(backend=backend, **inputs)
             for i, (text, expected) in enumerate(cases.items()):
                 with self.subTest(text, backend=backend):

@@ -82,7 +82,9 @@ def scatter_nd(data, indices, updates, mode, validate_indices=False):
 
 def gather_nd(x, indices, batch_dims=0, validate_indices=False):
     ids = torch.as_tensor(indices)
-    batches = torch.meshgrid(*map(torch.arange, ids.shape[:-1]), indexing="ij") if batch_dims else ()
+    batches = (
+        torch.meshgrid(*map(torch.arange, ids.shape[:-1]), indexing="ij") if batch_dims else ()
+    )
     return torch.as_tensor(x)[(*batches[:batch_dims], *ids.unbind(-1))]
 
 

@@ -1,5 +1,6 @@
 """Packages that anec writes, judged by coremltools; and those of coremltools, repaired."""
 
+import re
 import warnings
 from collections import Counter
 from pathlib import Path
@@ -21,6 +22,9 @@ from test_onnx_nodes import USUAL, as_array, element_types, known_inputs, listed
 from toolchain import BIN, EXAMPLES, largest_error
 
 OPSETS = ["ios16", "ios18"]
+
+# The small networks that the tests of the importers have exported, if they have run.
+TINY = sorted(exports.FOLDER.glob("tiny/[!.]*"))
 
 # ONNX's node tests whose inputs, such as 10001 and -0.99999994, do not survive rounding to fp16.
 BEYOND_FP16 = ("softmax_large_number", "log1p_near_negative_one_float32")
@@ -89,6 +93,19 @@ def test_real_model(toolchain, name, form, opset):
             error = largest_error(found[key], tensor)
             print(f"{name} {form} {opset} {key}: {error:.2%}")
             assert error <= 3e-2
+
+
+@pytest.mark.parametrize("opset", OPSETS)
+@pytest.mark.parametrize("folder", TINY, ids=lambda folder: folder.name)
+def test_architecture(toolchain, folder, opset):
+    inputs = exports.load_tensors(folder / "inputs")
+    source = next(path for path in folder.iterdir() if path.suffix in (".onnx", ".mlpackage"))
+    shapes = [f"--shape={key}={'x'.join(map(str, x.shape))}" for key, x in inputs.items()]
+    path = export(toolchain, source, "--opset", opset, *shapes)
+    inputs = {re.sub(r"\W", "_", key): at_edge(tensor) for key, tensor in inputs.items()}
+    for found in Package(path).run(**inputs), toolchain.run(path, "cpu", **inputs):
+        for key, tensor in exports.load_tensors(folder / "outputs").items():
+            assert largest_error(found[re.sub(r"\W", "_", key)], at_edge(tensor)) <= 3e-2, key
 
 
 def node_outcome(case, known, folder, flags):

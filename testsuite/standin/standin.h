@@ -24,6 +24,7 @@
  *   refuse=NAME                that function or selector always fails
  *   crash=TEXT, hang=TEXT      on compiling a program that contains TEXT
  *   compiles=N, runs=N         a program of over N statements does not compile, or not run
+ *   right=N                    the results of a program of over N statements are off
  *   spare=coreml               Core ML compiles such a program all the same
  *   plan=cpu|none              Core ML leaves every op to the CPU, or gives no compute plan
  *   backings=ignored           Core ML returns outputs in its own arrays, with padded rows

@@ -59,6 +59,9 @@ static bool check_output(struct session *s, const struct numerics_output *output
         annotations_find(&s->annotations, ANNOTATION_EXPECT_SIM, output->name);
     if (on_sim && strcmp(s->stage, "sim") == 0)
         return annotation_check(on_sim, value, s->err);
+    /* A Mac may show the engine's fault, or leave the op to its CPU. */
+    if (on_sim && strcmp(s->stage, "ane") == 0 && annotation_check(on_sim, value, s->err))
+        return true;
     const struct annotation *expected =
         annotations_find(&s->annotations, ANNOTATION_EXPECT, output->name);
     return (!expected || annotation_check(expected, value, s->err)) &&
@@ -280,6 +283,14 @@ static bool emit_and_run(struct session *s)
         ok = run_backend(s, s->check->backends[i], model.path);
     remove_tree(&s->arena, folder);
     return ok;
+}
+
+void crosscheck_use_usual_backends(struct crosscheck *check)
+{
+    static const char *const backends[] = {"sim", "cpu", "ane"};
+    const char *tested = getenv("ANEC_TEST_BACKEND");
+    check->backends = backends;
+    check->backend_count = tested && strcmp(tested, "ane") == 0 ? 3 : 2;
 }
 
 bool crosscheck_run(struct crosscheck *check, const char *path, const char *text,

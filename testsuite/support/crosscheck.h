@@ -29,6 +29,9 @@ struct crosscheck {
     bool compiler_warned, backend_warned; /* In the last run. */
 };
 
+/* Chooses sim and cpu, and the engine too under `make test BACKEND=ane`. */
+void crosscheck_use_usual_backends(struct crosscheck *check);
+
 /* The error starts with the stage that failed. */
 bool crosscheck_run(struct crosscheck *check, const char *path, const char *text,
                     struct ir_error *err);

@@ -103,7 +103,6 @@ static bool choose_params(const struct options *options, struct ir_arena *arena,
 static bool configure(const struct options *options, struct ir_arena *arena,
                       struct crosscheck *check, struct ir_error *err)
 {
-    static const char *const usual_backends[] = {"sim", "cpu"};
     check->no_optimization = options->no_optimization;
     check->whole_pipeline = !options->passes.items;
     check->seed = (uint64_t)options->seed;
@@ -112,8 +111,7 @@ static bool configure(const struct options *options, struct ir_arena *arena,
         check->backends = options->backends.items;
         check->backend_count = options->backends.count;
     } else if (!options->backends.items && check->whole_pipeline) {
-        check->backends = usual_backends;
-        check->backend_count = IR_COUNT_OF(usual_backends);
+        crosscheck_use_usual_backends(check);
     }
     return choose_passes(options, arena, &check->passes, err) &&
            choose_target(options, &check->target, err) &&

@@ -16,9 +16,9 @@ static void keep_first_error(void *user, const struct anec_diagnostic *diagnosti
         ir_error_set(err, "%s", diagnostic->message);
 }
 
-static bool make_folder(struct builtin *builtin, struct ir_error *err)
+bool builtin_make_folder(struct builtin *builtin, struct ir_error *err)
 {
-    const char *parent = getenv("TMPDIR");
+    const char *parent = builtin->parent ? builtin->parent : getenv("TMPDIR");
     parent = parent && *parent ? parent : "/tmp";
     char *pattern = ir_path_join(&builtin->arena, parent, "anert-XXXXXX");
     if (!pattern)
@@ -30,23 +30,28 @@ static bool make_folder(struct builtin *builtin, struct ir_error *err)
     return builtin->path || ir_fail_memory(err);
 }
 
+struct anec_compiler *builtin_compiler(struct builtin *builtin, struct ir_error *err)
+{
+    *err->message = '\0';
+    if (!builtin->compiler && !(builtin->compiler = anec_create(keep_first_error, err)))
+        ir_error_set(err, "out of memory");
+    return builtin->compiler;
+}
+
 bool builtin_compile(struct builtin *builtin, const char *name, const char *source,
                      struct ir_error *err)
 {
-    if (!make_folder(builtin, err))
+    struct anec_compiler *compiler = builtin_compiler(builtin, err);
+    if (!compiler || !builtin_make_folder(builtin, err))
         return false;
-    struct anec_compiler *compiler = anec_create(keep_first_error, err);
-    if (!compiler)
-        return ir_fail_memory(err);
-    *err->message = '\0';
     bool ok = anec_set(compiler, ANEC_OPSET, anert_opset()) &&
               anec_compile_text(compiler, name, source, strlen(source), builtin->path);
-    anec_destroy(compiler);
     return ok || ir_fail_in(err, "compiling '%s'", name);
 }
 
 void builtin_fini(struct builtin *builtin)
 {
+    anec_destroy(builtin->compiler);
     if (builtin->folder)
         ir_remove_tree(builtin->folder);
     ir_arena_fini(&builtin->arena);

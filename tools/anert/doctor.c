@@ -1,17 +1,25 @@
-/* anert doctor: what this machine has, and on a Mac which of the disputed rules it really keeps. */
+/* anert doctor: what this machine has, and on a Mac which of the disputed rules it really keeps,
+ * and whether what anec writes runs there. */
 #include "tools/anert/doctor.h"
 
+#include "ir/support/file.h"
+#include "ir/support/text.h"
 #include "runtime/anert_ane.h"
 #include "tools/anert/commands.h"
+#include "tools/anert/workloads.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#define DEFAULT_OUTPUT "anert-doctor.json"
+#define JSON_FORMAT (JSON_INDENT(2) | JSON_REAL_PRECISION(4))
+
 struct doctor_options {
     bool json;
-    const char *route, *step;
-    struct cli_list probes;
+    const char *route, *step, *scratch, *output;
+    struct cli_list probes, workloads;
     double limit_seconds;
 };
 
@@ -21,22 +29,30 @@ static const struct cli_flag flags[] = {
      "Examine only e5rt, in-memory or coreml."},
     {"--probes", "PROBE,...", CLI_NAMES, offsetof(struct doctor_options, probes),
      "Probe only these rules; --probes= probes none."},
+    {"--workloads", "WORKLOAD,...", CLI_NAMES, offsetof(struct doctor_options, workloads),
+     "Run only these layers and forms; --workloads= runs none."},
+    {"--output", "FILE", CLI_STRING, offsetof(struct doctor_options, output),
+     "Write the report as JSON; on a Mac to " DEFAULT_OUTPUT " by default, and --output= nowhere."},
     {"--timeout", "SECONDS", CLI_REAL, offsetof(struct doctor_options, limit_seconds),
      "Give up on a step after this long (default 60)."},
     {"--step", "STEP", CLI_STRING, offsetof(struct doctor_options, step),
-     "Take one step on --route in this process, as for a debugger: symbols, open or a rule."},
+     "Take one step on --route in this process, as for a debugger: symbols, open, a probe or a "
+     "workload."},
+    {"--scratch", "DIR", CLI_STRING, offsetof(struct doctor_options, scratch),
+     "Where that step compiles its workload; the temporary folder by default."},
     {0},
 };
 
 static const struct cli_group groups[] = {{"Options", flags}, {0}};
 
-static bool wants_probe(const struct doctor_options *options, const char *rule)
+/* A list whose flag was not given stands for all. */
+static bool is_chosen(const struct cli_list *list, const char *name)
 {
-    for (size_t i = 0; i < options->probes.count; i++) {
-        if (strcmp(options->probes.items[i], rule) == 0)
+    for (size_t i = 0; i < list->count; i++) {
+        if (strcmp(list->items[i], name) == 0)
             return true;
     }
-    return !options->probes.items;
+    return !list->items;
 }
 
 /* A step takes up to a quarter of a minute, so someone who is watching is told of each. */
@@ -51,15 +67,23 @@ static json_t *ask(const struct doctor_options *options, const char *route, cons
     return result;
 }
 
-static json_t *run_probe(const struct doctor_options *options, const char *route, const char *rule)
+/* Takes the chosen steps of those that `step_at` lists. Each result has its name under `key`. */
+static json_t *ask_each(const struct doctor_options *options, const char *route, const char *key,
+                        const char *(*step_at)(size_t index), const struct cli_list *chosen)
 {
-    json_t *result = ask(options, route, rule);
-    json_t *error = json_object_get(result, "error");
-    json_t *probe = json_pack("{ss ss sO*}", "rule", rule, "verdict", "failed", "detail", error);
-    if (!error)
-        json_object_update(probe, result);
-    json_decref(result);
-    return probe;
+    json_t *results = json_array();
+    const char *step;
+    for (size_t i = 0; (step = step_at(i)); i++) {
+        if (!is_chosen(chosen, step))
+            continue;
+        json_t *answer = ask(options, route, step), *error = json_object_get(answer, "error");
+        json_t *result = json_pack("{ss ss sO*}", key, step, "verdict", "failed", "detail", error);
+        if (!error)
+            json_object_update(result, answer);
+        json_decref(answer);
+        json_array_append_new(results, result);
+    }
+    return results;
 }
 
 static json_t *examine_route(const struct doctor_options *options, const char *name)
@@ -68,14 +92,14 @@ static json_t *examine_route(const struct doctor_options *options, const char *n
     json_object_update_new(route, ask(options, name, DOCTOR_STEP_SYMBOLS));
     json_object_update_new(route, ask(options, name, DOCTOR_STEP_OPEN));
     bool works = json_object_get(route, "device") != NULL;
-    json_t *probes = json_array();
     /* Core ML would leave so small a program to the CPU, which has none of the rules. */
     bool probed = works && strcmp(name, "coreml") != 0;
-    for (size_t i = 0; probed && anert_probe_name(i); i++) {
-        if (wants_probe(options, anert_probe_name(i)))
-            json_array_append_new(probes, run_probe(options, name, anert_probe_name(i)));
-    }
-    json_object_update_new(route, json_pack("{sb so}", "works", works, "probes", probes));
+    json_t *probes =
+        probed ? ask_each(options, name, "rule", anert_probe_name, &options->probes) : json_array();
+    json_t *workloads =
+        works ? ask_each(options, name, "name", workload_name, &options->workloads) : json_array();
+    json_object_update_new(
+        route, json_pack("{sb so so}", "works", works, "probes", probes, "workloads", workloads));
     return route;
 }
 
@@ -139,21 +163,36 @@ static json_t *examine(const struct doctor_options *options)
 static bool check_name(const char *command, const char *what, const char *name,
                        const char *(*choice)(size_t index))
 {
-    char choices[512] = "";
-    for (size_t i = 0, length = 0; choice(i); i++) {
-        if (strcmp(choice(i), name) == 0)
-            return true;
-        length += (size_t)snprintf(choices + length, sizeof choices - length, "%s%s", i ? ", " : "",
-                                   choice(i));
-    }
-    cli_usage_error(command, "there is no %s '%s'; choose from %s", what, name, choices);
-    return false;
+    struct ir_text choices = {0};
+    size_t i = 0;
+    for (; choice(i) && strcmp(choice(i), name) != 0; i++)
+        ir_text_printf(&choices, "%s%s", i ? ", " : "", choice(i));
+    if (!choice(i))
+        cli_usage_error(command, "there is no %s '%s'; choose from %s", what, name,
+                        ir_text_string(&choices));
+    ir_text_fini(&choices);
+    return choice(i) != NULL;
+}
+
+static bool check_names(const char *command, const char *what, const struct cli_list *names,
+                        const char *(*choice)(size_t index))
+{
+    bool ok = true;
+    for (size_t i = 0; ok && i < names->count; i++)
+        ok = check_name(command, what, names->items[i], choice);
+    return ok;
 }
 
 static const char *step_name(size_t index)
 {
     static const char *const first[] = {DOCTOR_STEP_SYMBOLS, DOCTOR_STEP_OPEN};
-    return index < IR_COUNT_OF(first) ? first[index] : anert_probe_name(index - IR_COUNT_OF(first));
+    if (index < IR_COUNT_OF(first))
+        return first[index];
+    index -= IR_COUNT_OF(first);
+    size_t probe_count = 0;
+    while (anert_probe_name(probe_count))
+        probe_count++;
+    return index < probe_count ? anert_probe_name(index) : workload_name(index - probe_count);
 }
 
 static int check_usage(const char *command, const struct doctor_options *options)
@@ -166,10 +205,30 @@ static int check_usage(const char *command, const struct doctor_options *options
         return CLI_USAGE;
     if (options->route && !check_name(command, "route", options->route, anert_route_name))
         return CLI_USAGE;
-    for (size_t i = 0; i < options->probes.count; i++) {
-        if (!check_name(command, "probe", options->probes.items[i], anert_probe_name))
-            return CLI_USAGE;
-    }
+    if (!check_names(command, "probe", &options->probes, anert_probe_name) ||
+        !check_names(command, "workload", &options->workloads, workload_name))
+        return CLI_USAGE;
+    return CLI_SUCCESS;
+}
+
+/* A file that nobody asked for may fail to be written, as in a folder that is not the user's. */
+static int save(const char *command, const json_t *report, const char *given)
+{
+    bool has_evidence = json_array_size(json_object_get(report, "routes")) > 0;
+    const char *path = given ? given : has_evidence ? DEFAULT_OUTPUT : "";
+    if (!*path)
+        return CLI_SUCCESS;
+    struct ir_error err;
+    char *text = json_dumps(report, JSON_FORMAT);
+    bool ok = text ? ir_file_write(path, text, strlen(text), &err) : ir_fail_memory(&err);
+    free(text);
+    fflush(stdout);
+    if (ok)
+        fprintf(stderr, "%s: wrote %s, to attach to a report\n", command, path);
+    else if (given)
+        return cli_error(command, "%s", err.message);
+    else
+        fprintf(stderr, "%s: warning: %s; --output names another file\n", command, err.message);
     return CLI_SUCCESS;
 }
 
@@ -179,20 +238,21 @@ static int diagnose(const char *command, const struct doctor_options *options)
     if (exit_code != CLI_SUCCESS)
         return exit_code;
     if (options->step) {
-        doctor_take_step(options->route, options->step);
+        doctor_take_step(options->route, options->step, options->scratch);
         return CLI_SUCCESS;
     }
     json_t *report = examine(options);
     if (!report)
         return cli_error(command, "out of memory");
     if (options->json) {
-        json_dumpf(report, stdout, JSON_INDENT(2));
+        json_dumpf(report, stdout, JSON_FORMAT);
         putchar('\n');
     } else {
         doctor_print(report);
     }
+    exit_code = save(command, report, options->output);
     json_decref(report);
-    return CLI_SUCCESS;
+    return exit_code;
 }
 
 static int run(const struct cli_command *command, int argc, char **argv)
@@ -205,13 +265,17 @@ static int run(const struct cli_command *command, int argc, char **argv)
     return arguments.exit_code;
 }
 
-static const struct cli_words words[] = {
-    {"ROUTE", anert_route_name}, {"PROBE", anert_probe_name}, {"STEP", step_name}, {0}};
+static const struct cli_words words[] = {{"ROUTE", anert_route_name},
+                                         {"PROBE", anert_probe_name},
+                                         {"WORKLOAD", workload_name},
+                                         {"STEP", step_name},
+                                         {0}};
 
 const struct cli_command doctor_command = {
     .name = "anert doctor",
     .operands = "",
-    .summary = "Report this machine's back ends, and on a Mac probe the engine's disputed rules.",
+    .summary =
+        "Report this machine's back ends, and on a Mac test and time each route to the engine.",
     .groups = groups,
     .words = words,
     .run = run,

@@ -2,6 +2,7 @@
 #include "tools/anert/doctor.h"
 
 #include "runtime/anert_ane.h"
+#include "tools/anert/builtin.h"
 #include "tools/anert/child.h"
 
 #include <stdio.h>
@@ -32,7 +33,7 @@ const char *doctor_reason(const char *message, const char *route)
     return found ? found + strlen(lead) : message;
 }
 
-static json_t *failure(const char *message)
+json_t *doctor_failure(const char *message)
 {
     return json_pack("{so}", "error", doctor_string(message));
 }
@@ -53,7 +54,7 @@ static json_t *look_up(const char *route)
     struct anert_missing missing;
     struct anert_error err;
     if (anert_route_missing(route, &missing, &err) != ANERT_OK)
-        return failure(err.message);
+        return doctor_failure(err.message);
     return json_pack("{soso}", "missing", split_names(missing.required), "missing_optional",
                      split_names(missing.optional));
 }
@@ -64,7 +65,7 @@ static json_t *try_route(const char *route)
     struct anert_device *device;
     struct anert_error err;
     if (anert_device_open(&options, &device, &err) != ANERT_OK)
-        return failure(doctor_reason(err.message, route));
+        return doctor_failure(doctor_reason(err.message, route));
     struct anert_device_info info = anert_device_get_info(device);
     json_t *result =
         json_pack("{sosb}", "device", doctor_string(info.description), "engine", info.has_engine);
@@ -80,16 +81,27 @@ static json_t *probe(const char *route, const char *rule)
     struct anert_finding finding;
     struct anert_error err;
     if (anert_probe(route, rule, &finding, &err) != ANERT_OK)
-        return failure(err.message);
+        return doctor_failure(err.message);
     return json_pack("{ssso}", "verdict", verdicts[finding.verdict], "detail",
                      doctor_string(finding.detail));
 }
 
-void doctor_take_step(const char *route, const char *step)
+static json_t *result_of(const char *route, const char *step, const char *scratch)
 {
-    json_t *result = strcmp(step, DOCTOR_STEP_SYMBOLS) == 0 ? look_up(route)
-                     : strcmp(step, DOCTOR_STEP_OPEN) == 0  ? try_route(route)
-                                                            : probe(route, step);
+    if (strcmp(step, DOCTOR_STEP_SYMBOLS) == 0)
+        return look_up(route);
+    if (strcmp(step, DOCTOR_STEP_OPEN) == 0)
+        return try_route(route);
+    for (size_t i = 0; anert_probe_name(i); i++) {
+        if (strcmp(step, anert_probe_name(i)) == 0)
+            return probe(route, step);
+    }
+    return doctor_run_workload(route, step, scratch);
+}
+
+void doctor_take_step(const char *route, const char *step, const char *scratch)
+{
+    json_t *result = result_of(route, step, scratch);
     fputs(RESULT_FLAG, stdout);
     json_dumpf(result, stdout, JSON_COMPACT);
     putchar('\n');
@@ -100,10 +112,14 @@ void doctor_take_step(const char *route, const char *step)
 
 json_t *doctor_ask(const char *route, const char *step, double limit_seconds)
 {
-    const char *argv[] = {"anert", "doctor", "--route", route, "--step", step, NULL};
+    struct builtin scratch = {0}; /* Ours, since a child that crashes removes nothing. */
     struct ir_text output = {0};
     struct ir_error ending;
-    bool finished = child_run(argv, limit_seconds, &output, &ending);
+    bool finished = builtin_make_folder(&scratch, &ending);
+    const char *argv[] = {"anert", "doctor",    "--route",      route, "--step",
+                          step,    "--scratch", scratch.folder, NULL};
+    finished = finished && child_run(argv, limit_seconds, &output, &ending);
+    builtin_fini(&scratch);
     while (output.length && output.bytes[output.length - 1] == '\n')
         output.length--;
     const char *words = ir_text_string(&output);
@@ -116,7 +132,7 @@ json_t *doctor_ask(const char *route, const char *step, double limit_seconds)
         struct ir_error whole;
         ir_error_set(&whole, "%s%s%.*s", finished ? "gave no result" : ending.message,
                      *words ? ": " : "", QUOTED_BYTES, words);
-        result = failure(whole.message);
+        result = doctor_failure(whole.message);
     }
     ir_text_fini(&output);
     return result;

@@ -18,7 +18,8 @@ struct fuzz_input {
 #define FUZZ_TARGETS(X) \
     X(gir)              \
     X(mil)              \
-    X(blob) X(manifest) X(safetensors) X(npy) X(tokenizer) X(checkpoint) X(template) X(onnx) X(package)
+    X(blob)             \
+    X(manifest) X(safetensors) X(npy) X(tokenizer) X(checkpoint) X(template) X(onnx) X(package)
 #define FUZZ_DECLARE(name) void fuzz_##name(struct fuzz_input input);
 FUZZ_TARGETS(FUZZ_DECLARE)
 

@@ -257,7 +257,7 @@ void engine_run(const struct engine_program *program, const struct rt_buffer *me
         if (port->output) {
             memset(memory[i].data, NAN_BYTE, memory[i].size_bytes);
             copy_rows(port, memory[i].data, own[i].data, layouts[i].row_stride_bytes);
-            if (setting_is("wrong", program->route))
+            if (setting_is("wrong", program->route) || !is_within(program, "right"))
                 ir_store_element(port->type.dtype, memory[i].data, 0, 1234);
         }
         free(own[i].data);

@@ -80,7 +80,8 @@ static void configure(const char *text)
 {
     static const char known[] =
         " chip macos machine missing allow strides report order unread keys "
-        "placed reload cache wrong busy fail refuse crash hang pace exit compiles runs stdout plan "
+        "placed reload cache wrong busy fail refuse crash hang pace exit compiles right runs "
+        "stdout plan "
         "backings spare ";
     ENTER();
     snprintf(settings.text, sizeof settings.text, "%s", text);
