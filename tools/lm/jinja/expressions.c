@@ -65,28 +65,79 @@ static void add_arguments(struct jinja_call *call, struct jinja_scope *scope,
     }
 }
 
+/* Removes a keyword from the call, if it is there. */
+static bool take_keyword(struct jinja_call *call, const char *name, struct jinja_value *out)
+{
+    struct jinja_list *keywords = &call->keywords;
+    struct jinja_value *value = jinja_find_name(call->m, keywords, name);
+    if (!value)
+        return false;
+    *out = *value;
+    size_t after = keywords->count - (size_t)(value + 1 - keywords->items);
+    memmove(value - 1, value + 1, after * sizeof *value);
+    keywords->count -= 2;
+    return true;
+}
+
+/* Gives the macro's scope what its parameters have left of the call, as far as it takes that. */
+static void bind_extras(struct jinja_call *call, const struct jinja_node *macro, size_t taken,
+                        struct jinja_scope *scope)
+{
+    static const char *const names[] = JINJA_EXTRA_NAMES;
+    struct jinja_machine *m = call->m;
+    struct jinja_value extras[] = {[JINJA_VARARGS] = jinja_collection(m, JINJA_TUPLE),
+                                   [JINJA_KWARGS] = jinja_collection(m, JINJA_DICT),
+                                   [JINJA_CALLER] = jinja_undefined(names[JINJA_CALLER])};
+    bool takes[JINJA_EXTRA_COUNT];
+    for (int i = 0; i < JINJA_EXTRA_COUNT; i++)
+        takes[i] = macro->integer >> i & 1 && !jinja_find_name(m, &scope->variables, names[i]);
+    if (takes[JINJA_CALLER])
+        take_keyword(call, names[JINJA_CALLER], &extras[JINJA_CALLER]);
+    if ((taken < call->arguments.count && !takes[JINJA_VARARGS]) ||
+        (call->keywords.count && !takes[JINJA_KWARGS]))
+        jinja_fail(m, "the macro '%s' is given an argument that it does not take", call->name);
+    for (size_t i = taken; i < call->arguments.count; i++)
+        jinja_push(m, extras[JINJA_VARARGS].list, call->arguments.items[i]);
+    *extras[JINJA_KWARGS].dict = call->keywords;
+    for (int i = 0; i < JINJA_EXTRA_COUNT; i++)
+        if (takes[i])
+            jinja_define(m, scope, names[i], extras[i]);
+}
+
 static struct jinja_value call_macro(struct jinja_call *call, const struct jinja_function *function)
 {
     struct jinja_machine *m = call->m;
     const struct jinja_node *body = function->macro->first;
     struct jinja_scope *scope = jinja_scope_create(m, function->scope);
-    size_t count = 0, keywords_used = 0;
+    size_t count = 0;
     jinja_for_each(formal, body->next)
     {
-        const struct jinja_value *named = jinja_find_name(m, &call->keywords, formal->text);
         struct jinja_value value = jinja_undefined(formal->text);
         if (count < call->arguments.count)
             value = call->arguments.items[count];
-        else if (named)
-            value = *named, keywords_used++;
-        else if (formal->first)
+        else if (!take_keyword(call, formal->text, &value) && formal->first)
             value = jinja_evaluate(m, scope, formal->first);
         jinja_define(m, scope, formal->text, value);
         count++;
     }
-    if (call->arguments.count > count || 2 * keywords_used < call->keywords.count)
-        jinja_fail(m, "the macro '%s' is given an argument that it does not take", call->name);
+    if (function->macro->integer || call->keywords.count || count < call->arguments.count)
+        bind_extras(call, function->macro, count, scope);
     return jinja_evaluate(m, scope, body);
+}
+
+static struct jinja_value make_macro(struct jinja_machine *m, struct jinja_scope *scope,
+                                     const struct jinja_node *node)
+{
+    struct jinja_function *macro = jinja_alloc(m, 1, sizeof *macro);
+    *macro = (struct jinja_function){node->text, .macro = node, .scope = scope};
+    return (struct jinja_value){JINJA_FUNCTION, .function = macro};
+}
+
+static struct jinja_value call_loop(struct jinja_call *call)
+{
+    struct jinja_value items;
+    jinja_bind(call, "iterable", 1, &items);
+    return jinja_text(call->m, jinja_recurse(call->m, call->self.loop, items));
 }
 
 static struct jinja_value evaluate_call(struct jinja_machine *m, struct jinja_scope *scope,
@@ -94,10 +145,11 @@ static struct jinja_value evaluate_call(struct jinja_machine *m, struct jinja_sc
 {
     struct jinja_call call = {m, node->text, .self = jinja_evaluate(m, scope, node->first)};
     const struct jinja_function *function = NULL;
+    const struct jinja_function loop = {"loop", call_loop, .self = call.self};
     if (node->kind == JINJA_CALL) {
-        if (call.self.kind != JINJA_FUNCTION)
+        if (call.self.kind != JINJA_FUNCTION && call.self.kind != JINJA_LOOP)
             jinja_refuse(m, "a call", call.self);
-        function = call.self.function;
+        function = call.self.kind == JINJA_LOOP ? &loop : call.self.function;
         call.name = function->name;
         call.self = function->self;
     }
@@ -189,6 +241,8 @@ static struct jinja_value evaluate(struct jinja_machine *m, struct jinja_scope *
     case JINJA_FILTER:
     case JINJA_TEST:
         return evaluate_call(m, scope, node);
+    case JINJA_MACRO:
+        return make_macro(m, scope, node);
     case JINJA_CAPTURE:
         return jinja_text(m, jinja_capture(m, scope, node));
     case JINJA_COMPARE:

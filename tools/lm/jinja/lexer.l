@@ -102,6 +102,8 @@ set                { BEGIN(CODE); return TOKEN_TAG_SET; }
 endset             { BEGIN(CODE); return TOKEN_TAG_ENDSET; }
 macro              { BEGIN(CODE); return TOKEN_TAG_MACRO; }
 endmacro           { BEGIN(CODE); return TOKEN_TAG_ENDMACRO; }
+call               { BEGIN(CODE); return TOKEN_TAG_CALL; }
+endcall            { BEGIN(CODE); return TOKEN_TAG_ENDCALL; }
 filter             { BEGIN(CODE); return TOKEN_TAG_FILTER; }
 endfilter          { BEGIN(CODE); return TOKEN_TAG_ENDFILTER; }
 with               { BEGIN(CODE); return TOKEN_TAG_WITH; }

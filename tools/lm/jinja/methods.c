@@ -276,6 +276,15 @@ static struct jinja_value cycle(struct jinja_call *call)
     return call->arguments.items[call->self.loop->index % call->arguments.count];
 }
 
+static struct jinja_value changed(struct jinja_call *call)
+{
+    struct jinja_value before = call->self.loop->last_changed;
+    struct jinja_value now = jinja_collection(call->m, JINJA_TUPLE);
+    *now.list = call->arguments;
+    call->self.loop->last_changed = now;
+    return jinja_bool(before.kind == JINJA_UNDEFINED || !jinja_equal(call->m, before, now));
+}
+
 /* clang-format off */
 static const struct jinja_builtin string_methods[] = {
     {"strip", strip}, {"lstrip", strip}, {"rstrip", strip},
@@ -295,7 +304,7 @@ static const struct jinja_builtin list_methods[] = {
 static const struct jinja_builtin dict_methods[] = {
     {"get", get}, {"items", view}, {"keys", view}, {"values", view}, {"copy", copy}, {0},
 };
-static const struct jinja_builtin loop_methods[] = {{"cycle", cycle}, {0}};
+static const struct jinja_builtin loop_methods[] = {{"cycle", cycle}, {"changed", changed}, {0}};
 
 /* A method that we lack must still be defined, or a test for it would take the wrong branch. */
 static const struct {
@@ -310,7 +319,7 @@ static const struct {
     [JINJA_TUPLE] = {tuple_methods, "", ""},
     [JINJA_RANGE] = {tuple_methods, " start stop step ", ""},
     [JINJA_DICT] = {dict_methods, " fromkeys ", " clear pop popitem setdefault update "},
-    [JINJA_LOOP] = {loop_methods, " changed ", ""},
+    [JINJA_LOOP] = {loop_methods, "", ""},
 };
 /* clang-format on */
 

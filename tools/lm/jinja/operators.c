@@ -177,8 +177,8 @@ static struct jinja_value loop_member(const struct jinja_loop *loop, const char 
         {"revindex", jinja_int(count - index)},
         {"previtem", index > 0 ? loop->items->items[index - 1] : jinja_undefined(name)},
         {"nextitem", index + 1 < count ? loop->items->items[index + 1] : jinja_undefined(name)},
-        {"depth0", jinja_int(0)},
-        {"depth", jinja_int(1)},
+        {"depth0", jinja_int(loop->depth)},
+        {"depth", jinja_int(loop->depth + 1)},
     };
     for (size_t i = 0; i < IR_COUNT_OF(members); i++)
         if (strcmp(members[i].name, name) == 0)

@@ -74,6 +74,36 @@ static struct jinja_node *filter_block(struct jinja_node *filters, struct jinja_
     return subject;
 }
 
+static struct jinja_node *variable(struct jinja_parser *p, struct jinja_node *name)
+{
+    static const char *const extras[] = JINJA_EXTRA_NAMES;
+    for (int i = 0; i < JINJA_EXTRA_COUNT; i++)
+        if (strcmp(name->text, extras[i]) == 0)
+            p->extra_named_at[i] = p->token_start;
+    return name;
+}
+
+/* `formals` has the place where it ended. */
+static struct jinja_node *macro(struct jinja_parser *p, const struct jinja_node *name,
+                                struct jinja_node *formals, struct jinja_node *body)
+{
+    size_t start = (size_t)formals->integer;
+    formals->integer = 0;
+    for (int i = 0; i < JINJA_EXTRA_COUNT; i++)
+        formals->integer |= (p->extra_named_at[i] > start) << i;
+    return named(JINJA_MACRO, name, jinja_add_first_child(formals, as(JINJA_CAPTURE, body)));
+}
+
+/* The block becomes a macro, which the call gets as `caller`. */
+static struct jinja_node *call_block(struct jinja_parser *p, struct jinja_node *formals,
+                                     struct jinja_node *call, struct jinja_node *body)
+{
+    if (call->kind != JINJA_CALL)
+        jinja_syntax_error(p, call->line, "'call' needs a call of a macro");
+    struct jinja_node *caller = jinja_text_node(p, JINJA_KEYWORD, "caller", strlen("caller"));
+    return jinja_add_child(call, jinja_add_child(caller, macro(p, caller, formals, body)));
+}
+
 static struct jinja_node *in_loop(struct jinja_parser *p, struct jinja_node *jump)
 {
     if (p->open_loops == 0)
@@ -88,7 +118,7 @@ static struct jinja_node *in_loop(struct jinja_parser *p, struct jinja_node *jum
 %token TAG_IF "{% if" TAG_ELIF "{% elif" TAG_ELSE "{% else" TAG_ENDIF "{% endif"
 %token TAG_FOR "{% for" TAG_ENDFOR "{% endfor" TAG_BREAK "{% break" TAG_CONTINUE "{% continue"
 %token TAG_SET "{% set" TAG_ENDSET "{% endset" TAG_WITH "{% with" TAG_ENDWITH "{% endwith"
-%token TAG_MACRO "{% macro" TAG_ENDMACRO "{% endmacro"
+%token TAG_MACRO "{% macro" TAG_ENDMACRO "{% endmacro" TAG_CALL "{% call" TAG_ENDCALL "{% endcall"
 %token TAG_FILTER "{% filter" TAG_ENDFILTER "{% endfilter"
 %token TAG_GENERATION "{% generation" TAG_ENDGENERATION "{% endgeneration"
 %token AND "and" OR "or" NOT "not" IN "in" IS "is" IF "if" ELSE "else"
@@ -104,6 +134,7 @@ static struct jinja_node *in_loop(struct jinja_parser *p, struct jinja_node *jum
 %left '~'
 %left '*' '/' "//" '%'
 %left "**"
+%precedence "name"
 
 %%
 
@@ -128,8 +159,10 @@ statement
         { $$ = NODE(PRINT, @1, filter_block(jinja_add_first_child($3, $2), $5), NULL); }
     | "{% with" bindings "%}" block "{% endwith" "%}"
                                                 { $$ = jinja_add_first_child($2, $4); }
-    | "{% macro" "name" '(' formals ')' "%}" block "{% endmacro" "%}"
-        { $$ = named(JINJA_MACRO, $2, jinja_add_first_child($4, as(JINJA_CAPTURE, $7))); }
+    | "{% macro" "name" signature "%}" block "{% endmacro" "%}"
+                                                { $$ = macro(p, $2, $3, $5); }
+    | "{% call" call_signature plain "%}" block "{% endcall" "%}"
+                                                { $$ = NODE(PRINT, @1, call_block(p, $2, $3, $5), NULL); }
     | "{% generation" "%}" block "{% endgeneration" "%}"
         { $$ = NODE(GENERATION, @1, as(JINJA_CAPTURE, $3), NULL); p->out->has_generation_block = true; }
 
@@ -141,8 +174,15 @@ else_block
     : %empty               { $$ = NULL; }
     | "{% else" "%}" block { $$ = $3; }
 
-for_head: "{% for" target "in" loop_items loop_condition "%}"
-    { $$ = jinja_add_child(NODE(FOR, @1, $2, $4), $5); p->open_loops++; }
+for_head: "{% for" target "in" loop_items loop_condition recursion "%}"
+    { $$ = jinja_add_child(NODE(FOR, @1, $2, $4), $5); $$->integer = $6 != NULL; p->open_loops++; }
+
+recursion
+    : %empty { $$ = NULL; }
+    | "name" {
+        if (strcmp($1->text, "recursive") != 0)
+            jinja_syntax_error(p, @1, "syntax error, unexpected name");
+    }
 
 loop_body: block { p->open_loops--; }
 
@@ -181,6 +221,12 @@ some_bindings
     | some_bindings ',' binding { $$ = jinja_add_child($1, $3); }
 
 binding: "name" '=' expression { $$ = NODE(SET, @1, $1, $3); }
+
+signature: '(' formals ')' { $$ = $2; $$->integer = (int64_t)p->token_start; }
+
+call_signature
+    : %empty { $$ = LEAF(BLOCK, p->line); $$->integer = (int64_t)p->token_start; }
+    | signature
 
 formals
     : %empty { $$ = LEAF(BLOCK, p->line); }
@@ -252,7 +298,7 @@ filter
     | "name" '(' arguments ')' { $$ = named(JINJA_FILTER, $1, $3); }
 
 test
-    : "name"                   { $$ = as(JINJA_TEST, $1); }
+    : "name" %prec "else"      { $$ = as(JINJA_TEST, $1); }
     | "name" '(' arguments ')' { $$ = named(JINJA_TEST, $1, $3); }
     | "name" plain             { $$ = jinja_add_child(as(JINJA_TEST, $1), $2); }
 
@@ -286,7 +332,7 @@ bound
     | expression
 
 atom
-    : "name"
+    : "name"          { $$ = variable(p, $1); }
     | "number"
     | strings         { $$ = jinja_join_literals(p, $1); }
     | "true"          { $$ = LEAF(BOOLEAN, @1); $$->integer = 1; }

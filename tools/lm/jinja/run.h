@@ -21,4 +21,8 @@ struct jinja_value jinja_evaluate(struct jinja_machine *m, struct jinja_scope *s
 struct jinja_string jinja_capture(struct jinja_machine *m, struct jinja_scope *outer,
                                   const struct jinja_node *block);
 
+/* loop(items): runs a recursive loop again, one level down, and returns its output. */
+struct jinja_string jinja_recurse(struct jinja_machine *m, const struct jinja_loop *loop,
+                                  struct jinja_value items);
+
 #endif

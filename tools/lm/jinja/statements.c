@@ -62,11 +62,12 @@ static void start_turn(struct frame turn, const struct jinja_node *target, struc
     assign(turn, target, item);
 }
 
-static enum flow run_for(struct frame f, const struct jinja_node *node)
+static enum flow run_for(struct frame f, const struct jinja_node *node, struct jinja_value over,
+                         int64_t depth)
 {
     const struct jinja_node *target = node->first, *condition = target->next->next;
     const struct jinja_node *body = condition->next, *otherwise = body->next;
-    struct jinja_list all = jinja_iterate(f.m, value_of(f, target->next));
+    struct jinja_list all = jinja_iterate(f.m, over);
     struct jinja_list *items = jinja_collection(f.m, JINJA_LIST).list;
     struct frame turn = inner_frame(f);
     if (condition->kind == JINJA_BOOLEAN && condition->integer)
@@ -80,7 +81,7 @@ static enum flow run_for(struct frame f, const struct jinja_node *node)
     /* Jinja runs `else` unless some turn has reached the end of the body. */
     bool has_finished_a_turn = false;
     struct jinja_loop *loop = jinja_alloc(f.m, 1, sizeof *loop);
-    loop->items = items;
+    *loop = (struct jinja_loop){items, .depth = depth, .node = node, .scope = f.scope};
     for (size_t i = 0; i < items->count; i++) {
         loop->index = i;
         start_turn(turn, target, items->items[i]);
@@ -101,13 +102,6 @@ static enum flow run_with(struct frame f, const struct jinja_node *node)
     return run_block(inner, node->first);
 }
 
-static void define_macro(struct frame f, const struct jinja_node *node)
-{
-    struct jinja_function *macro = jinja_alloc(f.m, 1, sizeof *macro);
-    *macro = (struct jinja_function){node->text, .macro = node, .scope = f.scope};
-    jinja_define(f.m, f.scope, node->text, (struct jinja_value){JINJA_FUNCTION, .function = macro});
-}
-
 static enum flow run_statement(struct frame f, const struct jinja_node *node)
 {
     f.m->line = node->line;
@@ -115,7 +109,7 @@ static enum flow run_statement(struct frame f, const struct jinja_node *node)
     case JINJA_IF:
         return run_if(f, node);
     case JINJA_FOR:
-        return run_for(f, node);
+        return run_for(f, node, value_of(f, node->first->next), 0);
     case JINJA_WITH:
         return run_with(f, node);
     case JINJA_BREAK:
@@ -126,7 +120,7 @@ static enum flow run_statement(struct frame f, const struct jinja_node *node)
         assign(f, node->first, value_of(f, node->last));
         return ONWARD;
     case JINJA_MACRO:
-        define_macro(f, node);
+        jinja_define(f.m, f.scope, node->text, value_of(f, node));
         return ONWARD;
     case JINJA_TEXT:
         jinja_append(f.m, f.out,
@@ -155,5 +149,16 @@ struct jinja_string jinja_capture(struct jinja_machine *m, struct jinja_scope *o
     struct jinja_string out = {0};
     if (run_block(inner_frame((struct frame){m, outer, &out}), block) != ONWARD)
         jinja_fail(m, "'break' and 'continue' cannot leave a macro or a captured block");
+    return out;
+}
+
+struct jinja_string jinja_recurse(struct jinja_machine *m, const struct jinja_loop *loop,
+                                  struct jinja_value items)
+{
+    struct jinja_string out = {0};
+    if (!loop->node->integer)
+        jinja_fail(m, "only a loop that is marked 'recursive' can be called");
+    if (run_for((struct frame){m, loop->scope, &out}, loop->node, items, loop->depth + 1) != ONWARD)
+        jinja_fail(m, "'break' and 'continue' cannot leave a recursive loop");
     return out;
 }

@@ -37,14 +37,21 @@ enum jinja_node_kind {
     JINJA_BLOCK,      /* statements */
     JINJA_PRINT,      /* a value */
     JINJA_IF,         /* conditions and blocks in turn, then perhaps the block of `else` */
-    JINJA_FOR,        /* the target, the items, a condition, a block, the block of `else` */
+    JINJA_FOR,        /* integer, if recursive; the target, the items, a condition, two blocks */
     JINJA_SET,        /* the target, a value */
     JINJA_WITH,       /* a block, then JINJA_SET nodes */
-    JINJA_MACRO,      /* text; a block, then JINJA_KEYWORD nodes, with or without a value */
+    JINJA_MACRO,      /* text, integer; a block, then JINJA_KEYWORD nodes, with or without values */
     JINJA_GENERATION, /* a JINJA_CAPTURE */
     JINJA_BREAK,
     JINJA_CONTINUE,
 };
+
+/* What a macro takes besides its parameters, if its body names it. Each is a bit of its integer. */
+enum jinja_extra { JINJA_VARARGS, JINJA_KWARGS, JINJA_CALLER, JINJA_EXTRA_COUNT };
+#define JINJA_EXTRA_NAMES             \
+    {                                 \
+        "varargs", "kwargs", "caller" \
+    }
 
 enum jinja_infix {
     JINJA_ADD,
@@ -95,6 +102,7 @@ struct jinja_parser {
     size_t token_start, token_end;
     int line, next_line;
     int open_brackets, open_loops;
+    size_t extra_named_at[JINJA_EXTRA_COUNT]; /* The last place in the source. */
     enum { JINJA_KEEP, JINJA_DROP_NEWLINE, JINJA_DROP_SPACE } after_tag;
     struct ir_error *err;
     jmp_buf failed;

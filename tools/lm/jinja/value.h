@@ -65,7 +65,7 @@ struct jinja_value {
         const struct jinja_string *string;
         struct jinja_list *list; /* From JINJA_LIST to JINJA_GENERATOR. */
         struct jinja_list *dict; /* A namespace's too: keys and values in turn. */
-        const struct jinja_loop *loop;
+        struct jinja_loop *loop;
         const struct jinja_function *function;
     };
 };
@@ -78,6 +78,10 @@ struct jinja_list {
 struct jinja_loop {
     const struct jinja_list *items;
     size_t index;
+    int64_t depth; /* From 0. */
+    const struct jinja_node *node;
+    struct jinja_scope *scope;       /* That the loop stands in. */
+    struct jinja_value last_changed; /* The arguments of loop.changed, or undefined. */
 };
 
 /* One call of a filter, a test, a method or a function. */
