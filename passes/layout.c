@@ -87,6 +87,8 @@ static void lay_out(struct layout *l, struct ir_op *op)
         layout_along_axis(l, op, &attrs, &attrs.concat.axis);
     else if (op->opcode == IR_PAD)
         layout_pad(l, op);
+    else if (op->opcode == IR_TILE)
+        layout_tile(l, op);
 }
 
 static void restore_for_readers(struct layout *l, struct ir_op *op)

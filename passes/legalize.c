@@ -203,6 +203,16 @@ static struct ir_op *legalize_mul(struct pass_context *cx, struct ir_op *op, int
     return move_scale(cx, op, x, factor);
 }
 
+/* axis-limit: a long axis that lies only between two reshapes is not worth tiles. */
+static struct ir_op *legalize_reshape(struct pass_context *cx, struct ir_op *op)
+{
+    struct ir_op *inner = pass_inner(op, 0, IR_RESHAPE);
+    for (int i = 0; inner && i < inner->type->rank; i++)
+        if (inner->type->dims[i] > ir_target_max_axis(cx->target))
+            return ir_reshape(cx->b, ir_operand(inner, 0), ir_shape_of(op->type));
+    return NULL;
+}
+
 static struct ir_op *legalize(struct pass_context *cx, struct ir_op *op)
 {
     if (!ir_region_is_program(op->region))
@@ -221,6 +231,8 @@ static struct ir_op *legalize(struct pass_context *cx, struct ir_op *op)
         return legalize_slice(cx, op);
     if (op->opcode == IR_CONV)
         return legalize_conv(cx, op);
+    if (op->opcode == IR_RESHAPE)
+        return legalize_reshape(cx, op);
     if (op->opcode != IR_MUL)
         return NULL;
     struct ir_op *legal = legalize_mul(cx, op, 0);

@@ -1,6 +1,7 @@
 /* Rewrites forms that have failed on hardware, or that nobody is known to have tried, as forms that
  * are reported to work. Each function serves one rule, and gives the same values. */
 #include "passes/common/derive.h"
+#include "passes/common/rotation.h"
 #include "passes/pass.h"
 
 #include <math.h>
@@ -155,6 +156,14 @@ static struct ir_op *safe_conv(struct pass_context *cx, struct ir_op *op)
     return bias ? ir_binary(cx->b, IR_ADD, y, pass_along_axis(cx, bias, 4, 1)) : y;
 }
 
+static struct ir_op *safe_add(struct pass_context *cx, struct ir_op *op)
+{
+    struct pass_rotation rotation;
+    return pass_match_rotation(op, &rotation) && serves(cx, op, IR_RULE_PADDED_JOIN)
+               ? pass_broadcast_rotation(cx, op, &rotation)
+               : NULL;
+}
+
 static bool is_seen_through(const struct ir_op *op)
 {
     return ir_opcode_is(op->opcode, IR_OP_ELEMENTWISE | IR_OP_REDUCES);
@@ -202,7 +211,7 @@ static struct ir_op *safe_mul(struct pass_context *cx, struct ir_op *op)
 static struct ir_op *safe_form(struct pass_context *cx, struct ir_op *op)
 {
     static pass_rewriter *const rewriters[] = {
-        [IR_MUL] = safe_mul,       [IR_DIV] = safe_div,   [IR_CONV] = safe_conv,
+        [IR_ADD] = safe_add, [IR_MUL] = safe_mul,       [IR_DIV] = safe_div,   [IR_CONV] = safe_conv,
         [IR_MATMUL] = safe_matmul, [IR_TILE] = safe_tile,
     };
     pass_rewriter *rewrite = op->opcode < IR_COUNT_OF(rewriters) ? rewriters[op->opcode] : NULL;

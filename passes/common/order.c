@@ -176,6 +176,25 @@ bool pass_order_as_image(struct pass_order *order, int index)
     return true;
 }
 
+bool pass_order_add_axis(struct pass_order *order, const struct ir_type *type, int axis)
+{
+    int64_t size = type->dims[axis], stride = stride_of(type, axis);
+    int position = 0;
+    for (int i = 0; i < order->shape.count; i++)
+        if (order->strides[i] == size * stride)
+            position = i + 1;
+    struct pass_order out = {0};
+    for (int i = 0; i <= order->shape.count; i++) {
+        if (i == position)
+            append(&out, size, stride);
+        if (i < order->shape.count)
+            append(&out, order->shape.at[i], order->strides[i]);
+    }
+    squeeze(&out, IMAGE_RANK);
+    *order = out;
+    return out.shape.count <= IR_MAX_ENGINE_RANK;
+}
+
 struct pass_order pass_order_resized(const struct pass_order *order, const struct ir_type *from,
                                      const struct ir_type *to)
 {

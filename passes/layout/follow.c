@@ -24,41 +24,65 @@ void layout_transpose(struct layout *l, struct ir_op *op)
     l->gain_elements += ir_type_count(op->type);
 }
 
-/* The operand whose order an op follows: the one of `count` elements that has been reordered, or
- * else the only one that comes at run time, if a projection waits for it. */
-static struct ir_op *find_leader(struct layout *l, const struct ir_op *op, int64_t count,
-                                 struct pass_order *out_order)
+/* Whether a later projection reads the last axis of `value`, shaped like `type`, as its channels. */
+static bool is_awaited(const struct layout *l, const struct ir_op *value, const struct ir_type *type)
 {
-    struct ir_op *leader = NULL, *other = NULL;
+    struct layout_channels wanted = l->wanted[value->id];
+    return wanted.stride == 1 && wanted.size == ir_row_length(type) && type->rank >= 2 &&
+           type->rank <= IR_MAX_PRODUCT_RANK;
+}
+
+static bool can_lead(const struct ir_op *x, int64_t count)
+{
+    return !ir_is_static(x) && ir_type_count(x->type) >= count;
+}
+
+/* The operand of `count` elements that has been reordered, or else the only one that comes at run
+ * time. */
+static struct ir_op *main_operand(struct layout *l, const struct ir_op *op, int64_t count)
+{
+    struct ir_op *reordered = NULL, *other = NULL;
     int other_count = 0;
     for (int i = 0; i < op->operand_count; i++) {
         struct ir_op *x = ir_operand(op, i);
-        const struct pass_view *view = pass_replacing_view(&l->trial, x);
-        if (ir_is_static(x) || ir_type_count(x->type) < count)
+        if (!can_lead(x, count))
             continue;
-        if (view && (!leader || is_plain(out_order, leader->type))) {
-            leader = x;
-            *out_order = view->order;
-        } else if (!view && x != other) {
+        const struct pass_view *view = pass_replacing_view(&l->trial, x);
+        if (view && !is_plain(&view->order, x->type))
+            return x;
+        if (view) {
+            reordered = x;
+        } else if (x != other) {
             other = x;
             other_count++;
         }
     }
-    struct ir_op *x = leader ? leader : other_count == 1 ? other : NULL;
+    return reordered ? reordered : other_count == 1 ? other : NULL;
+}
+
+/* The operand whose order an op follows. If a projection waits, that is the order of an image: to
+ * transpose now and not at the projection leaves a residual stream in that order too. */
+static struct ir_op *find_leader(struct layout *l, const struct ir_op *op, int64_t count,
+                                 struct pass_order *out_order)
+{
+    struct ir_op *x = main_operand(l, op, count);
     if (!x)
         return NULL;
-    const struct ir_type *type = x->type;
-    struct layout_channels wanted =
-        l->wanted[ir_opcode_is(op->opcode, IR_OP_REDUCES) ? x->id : op->id];
-    bool is_awaited = wanted.stride == 1 && wanted.size == ir_row_length(type) && type->rank >= 2 &&
-                      type->rank <= IR_MAX_PRODUCT_RANK;
-    if (leader && is_awaited && layout_make_image(out_order, type, type->rank - 1))
-        return leader;
-    if (leader)
-        return pass_order_align(out_order, type) ? leader : NULL;
-    if (is_awaited)
-        *out_order = layout_image_order(l, x, type->rank - 1);
-    return is_awaited ? x : NULL;
+    if (!is_awaited(l, ir_opcode_is(op->opcode, IR_OP_REDUCES) ? x : op, x->type)) {
+        const struct pass_view *view = pass_replacing_view(&l->trial, x);
+        if (view)
+            *out_order = view->order;
+        return view && pass_order_align(out_order, x->type) ? x : NULL;
+    }
+    *out_order = layout_image_order(l, x, x->type->rank - 1);
+    for (int i = 0; i < op->operand_count && !pass_has_order(&l->trial, x, out_order); i++) {
+        struct ir_op *other = ir_operand(op, i);
+        if (can_lead(other, count) && other->type == x->type && pass_replacing_view(&l->trial, other)) {
+            x = other;
+            *out_order = layout_image_order(l, x, x->type->rank - 1);
+        }
+    }
+    return x;
 }
 
 /* Builds the op again on its first `count` operands in the leader's order, and on the others as
@@ -144,4 +168,29 @@ void layout_pad(struct layout *l, struct ir_op *op)
         memcpy(&attrs.pad.pad.at[2 * index], pair, 2 * sizeof *pair);
     }
     rebuild(l, op, 1, &attrs, &order, x->type, op->type);
+}
+
+/* Repeats along an axis of size 1, as of key heads for their query heads. */
+void layout_tile(struct layout *l, struct ir_op *op)
+{
+    struct ir_op *x = ir_operand(op, 0);
+    const struct pass_view *view = pass_replacing_view(&l->trial, x);
+    if (!view)
+        return;
+    struct pass_order order = view->order;
+    if (!pass_order_align(&order, x->type) || is_plain(&order, x->type))
+        return;
+    for (int axis = 0; axis < x->type->rank; axis++)
+        if (op->attrs->tile.reps.at[axis] > 1 && x->type->dims[axis] > 1)
+            return;
+    order = pass_order_resized(&order, x->type, op->type);
+    for (int axis = 0; axis < x->type->rank; axis++)
+        if (op->attrs->tile.reps.at[axis] > 1 && !pass_order_add_axis(&order, op->type, axis))
+            return;
+    union ir_attrs attrs = {.tile.reps.count = order.shape.count};
+    for (int i = 0; i < order.shape.count; i++) {
+        int axis = pass_axis_of_stride(op->type, order.strides[i]);
+        attrs.tile.reps.at[i] = axis < 0 ? 1 : op->attrs->tile.reps.at[axis];
+    }
+    rebuild(l, op, 1, &attrs, &order, op->type, op->type);
 }

@@ -43,6 +43,7 @@ struct pass_order layout_image_order(struct layout *l, struct ir_op *x, int axis
 void layout_transpose(struct layout *l, struct ir_op *op);
 void layout_elementwise(struct layout *l, struct ir_op *op);
 void layout_reduce(struct layout *l, struct ir_op *op);
+void layout_tile(struct layout *l, struct ir_op *op);
 void layout_pad(struct layout *l, struct ir_op *op);
 
 /* A softmax, a norm, a slice or a concat: `axis` is the field of `attrs` that names its axis. */
