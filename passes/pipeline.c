@@ -14,7 +14,7 @@ static const struct pass *const registry[] = {
 /* clang-format off */
 #define OPTIMIZE \
     /* Tidy the source, so that patterns have one form. */ \
-    &pass_dce, &pass_simplify, &pass_cse, &pass_fold_weights, &pass_fold_scales, \
+    &pass_dce, &pass_simplify, &pass_cse, &pass_fold_weights, &pass_fold_masks, &pass_fold_scales, \
     /* Rewrite what the user wrote, while it can still be recognised. */ \
     &pass_mil_forms, &pass_concat_elim, &pass_gelu_decompose, &pass_rmsnorm_fuse, &pass_wot_fuse
 

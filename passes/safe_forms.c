@@ -211,8 +211,8 @@ static struct ir_op *safe_mul(struct pass_context *cx, struct ir_op *op)
 static struct ir_op *safe_form(struct pass_context *cx, struct ir_op *op)
 {
     static pass_rewriter *const rewriters[] = {
-        [IR_ADD] = safe_add, [IR_MUL] = safe_mul,       [IR_DIV] = safe_div,   [IR_CONV] = safe_conv,
-        [IR_MATMUL] = safe_matmul, [IR_TILE] = safe_tile,
+        [IR_ADD] = safe_add,   [IR_MUL] = safe_mul,       [IR_DIV] = safe_div,
+        [IR_CONV] = safe_conv, [IR_MATMUL] = safe_matmul, [IR_TILE] = safe_tile,
     };
     pass_rewriter *rewrite = op->opcode < IR_COUNT_OF(rewriters) ? rewriters[op->opcode] : NULL;
     return rewrite && pass_in_kernel(op) ? rewrite(cx, op) : NULL;

@@ -9,14 +9,11 @@
 #include "passes/common/expand.h"
 #include "passes/common/pieces.h"
 
-/* A score stays above -32768 or overflows anyway, and its sum with this is finite. */
-#define MASKED (-32752.0)
-
 /* With both kinds of mask: what hides a key that `causal` allows, and what hides a later one. */
 #define PADDED (-24000.0)
 #define LATER (-48000.0)
 
-enum { QUERY_TILE = 512, FEWEST_TILED = 769, TILE_MULTIPLE = 32, LARGEST_EXACT = 2048 };
+enum { QUERY_TILE = 512, TILE_MULTIPLE = 32, LARGEST_EXACT = 2048 };
 
 /* Some queries, and the keys that any of them sees. */
 struct tile {
@@ -79,7 +76,7 @@ static struct mask level_mask(struct pass_context *cx, struct ir_op *given, stru
     mask.alive = pass_derive(cx, ir_with_number(b, IR_GREATER_EQUAL, top, -IR_F16_MAX));
     top = pass_derive(cx, ir_clip(b, top, -IR_F16_MAX, 0));
     struct ir_op *least =
-        later ? choose(cx, later, dtype, LATER, PADDED) : ir_scalar(b, dtype, MASKED);
+        later ? choose(cx, later, dtype, LATER, PADDED) : ir_scalar(b, dtype, PASS_MASKED);
     mask.bias = pass_derive(cx, ir_binary(b, IR_SUB, given, top));
     mask.bias = pass_derive(cx, ir_binary(b, IR_MAXIMUM, mask.bias, least));
     return mask;
@@ -89,9 +86,10 @@ static struct mask bool_mask(struct pass_context *cx, struct ir_op *seen, struct
                              enum ir_dtype dtype)
 {
     struct ir_builder *b = cx->b;
-    struct mask mask = {.bias = choose(cx, seen, dtype, 0, MASKED)};
+    struct mask mask = {.bias = choose(cx, seen, dtype, 0, PASS_MASKED)};
     if (later)
-        mask.bias = pass_derive(cx, ir_select(b, later, ir_scalar(b, dtype, MASKED), mask.bias));
+        mask.bias =
+            pass_derive(cx, ir_select(b, later, ir_scalar(b, dtype, PASS_MASKED), mask.bias));
     struct ir_op *top = mask.bias->type->rank
                             ? pass_derive(cx, ir_reduce(b, IR_REDUCE_MAX, mask.bias, -1))
                             : mask.bias;
@@ -106,7 +104,7 @@ static struct mask mask_for(struct pass_context *cx, const struct ir_op *sdpa, s
     if (sdpa->attrs->sdpa.causal && tile.keys > tile.first + 1)
         later = is_later(cx, tile, dtype, tile.queries == sdpa->type->dims[2]);
     if (!given)
-        return (struct mask){.bias = later ? choose(cx, later, dtype, MASKED, 0) : NULL};
+        return (struct mask){.bias = later ? choose(cx, later, dtype, PASS_MASKED, 0) : NULL};
     given = cut_mask(cx, given, tile);
     return given->type->dtype == IR_BOOL ? bool_mask(cx, given, later, dtype)
                                          : level_mask(cx, given, later);
@@ -145,7 +143,7 @@ static struct ir_op *attend(struct pass_context *cx, const struct ir_op *op, str
 struct ir_op *pass_expand_sdpa(struct pass_context *cx, const struct ir_op *op)
 {
     int64_t queries = op->type->dims[2], keys = ir_operand(op, 1)->type->dims[2];
-    if (queries < FEWEST_TILED || keys < FEWEST_TILED ||
+    if (queries < PASS_FEWEST_TILED || keys < PASS_FEWEST_TILED ||
         (cx->target && !pass_obeys(cx, IR_RULE_QUERY_TILES)))
         return attend(cx, op, (struct tile){0, queries, keys});
 

@@ -4,6 +4,13 @@
 
 #include "passes/common/pass.h"
 
+/* What hides a key. A score stays above -32768 or overflows anyway, so its sum with this is finite.
+ */
+#define PASS_MASKED (-32752.0)
+
+/* Attention takes its queries in tiles once it has this many of them, and as many keys. */
+#define PASS_FEWEST_TILED 769
+
 /* With no target in the context, as for a gradient, it leaves any concat to later passes. */
 struct ir_op *pass_expand_sdpa(struct pass_context *cx, const struct ir_op *op);
 

@@ -39,8 +39,8 @@ int pass_order_isolate(struct pass_order *order, const struct ir_type *type, int
  * if too many others stand before or after that one. */
 bool pass_order_as_image(struct pass_order *order, int index);
 
-/* Adds an axis of the value that the order lacks, inside the one that it follows in the value. False
- * if that makes too many axes for the engine. */
+/* Adds an axis of the value that the order lacks, inside the one that it follows in the value.
+ * False if that makes too many axes for the engine. */
 bool pass_order_add_axis(struct pass_order *order, const struct ir_type *type, int axis);
 
 /* The like order for a value whose shape is `to` in place of `from`. Axes are matched from the

@@ -24,7 +24,8 @@ static struct ir_op *reduce(struct ir_builder *b, enum ir_opcode opcode, struct 
  *     u = x / m        result = u / sqrt(mean(u^2) + (c / m)^2 * eps / c^2)
  *
  * No term is above 1, and the sum is at least 1 / size or 1 / 4. */
-static struct pass_norm_terms normalize(struct ir_builder *b, struct ir_op *x, struct ir_ints axes, double eps)
+static struct pass_norm_terms normalize(struct ir_builder *b, struct ir_op *x, struct ir_ints axes,
+                                        double eps)
 {
     double c = smallest_scale(eps);
     struct ir_op *least = ir_scalar(b, x->type->dtype, c);
@@ -73,15 +74,17 @@ struct ir_op *pass_as_planes(struct pass_context *cx, struct ir_op *x, int64_t b
 }
 
 static struct ir_op *lower_by_planes(struct pass_context *cx, const struct ir_op *norm,
-struct ir_op *y)
+                                     struct ir_op *y)
 {
     struct ir_builder *b = cx->b;
     union ir_attrs attrs = {.norm = {.axis = 1, .eps = norm->attrs->norm.eps}};
-    y = norm->opcode == IR_LAYER_NORM && !pass_obeys(cx, IR_RULE_LAYER_NORM) && attrs.norm.eps >= 0x1p-24
+    y = norm->opcode == IR_LAYER_NORM && !pass_obeys(cx, IR_RULE_LAYER_NORM) &&
+                attrs.norm.eps >= 0x1p-24
             ? ir_build(b, IR_INSTANCE_NORM, &y, 1, &attrs)
             : expand_norm(b, norm, y, IR_INTS(2, 3)).unit;
     for (int i = 1; i < norm->operand_count; i++) {
-        struct ir_op *plane = ir_reshape(b, ir_operand(norm, i), IR_INTS(-1, ir_row_length(y->type)));
+        struct ir_op *plane =
+            ir_reshape(b, ir_operand(norm, i), IR_INTS(-1, ir_row_length(y->type)));
         y = ir_binary(b, i == 1 ? IR_MUL : IR_ADD, y, pass_derive(cx, plane));
     }
     return ir_reshape(b, y, ir_shape_of(norm->type));
@@ -89,7 +92,10 @@ struct ir_op *y)
 
 struct ir_op *pass_lower_norm(struct pass_context *cx, const struct ir_op *norm)
 {
-    struct ir_op *planes = norm->attrs->norm.axis == norm->type->rank - 1 ? pass_as_planes(cx, ir_operand(norm, 0), 1, ir_row_length(norm->type)) : NULL;
+    struct ir_op *planes =
+        norm->attrs->norm.axis == norm->type->rank - 1
+            ? pass_as_planes(cx, ir_operand(norm, 0), 1, ir_row_length(norm->type))
+            : NULL;
     if (planes)
         return lower_by_planes(cx, norm, planes);
     struct ir_op *y = pass_expand_norm(cx->b, norm, ir_operand(norm, 0)).unit;

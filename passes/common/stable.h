@@ -14,8 +14,8 @@ struct pass_norm_terms pass_expand_norm(struct ir_builder *b, const struct ir_op
                                         struct ir_op *x);
 
 /* A group norm flattens an image, often past the axis limit. This gives such a value as
- * [batch, planes, rows, columns], with `size` elements to a plane and rows as near to the image's own
- * as will fit. NULL if its last axis is within the limit, or if no rows fit. */
+ * [batch, planes, rows, columns], with `size` elements to a plane and rows as near to the image's
+ * own as will fit. NULL if its last axis is within the limit, or if no rows fit. */
 struct ir_op *pass_as_planes(struct pass_context *cx, struct ir_op *x, int64_t batch, int64_t size);
 
 /* Each returns plain ops, built at the cursor, that compute what the op does. */

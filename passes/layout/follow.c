@@ -24,8 +24,10 @@ void layout_transpose(struct layout *l, struct ir_op *op)
     l->gain_elements += ir_type_count(op->type);
 }
 
-/* Whether a later projection reads the last axis of `value`, shaped like `type`, as its channels. */
-static bool is_awaited(const struct layout *l, const struct ir_op *value, const struct ir_type *type)
+/* Whether a later projection reads the last axis of `value`, shaped like `type`, as its channels.
+ */
+static bool is_awaited(const struct layout *l, const struct ir_op *value,
+                       const struct ir_type *type)
 {
     struct layout_channels wanted = l->wanted[value->id];
     return wanted.stride == 1 && wanted.size == ir_row_length(type) && type->rank >= 2 &&
@@ -77,7 +79,8 @@ static struct ir_op *find_leader(struct layout *l, const struct ir_op *op, int64
     *out_order = layout_image_order(l, x, x->type->rank - 1);
     for (int i = 0; i < op->operand_count && !pass_has_order(&l->trial, x, out_order); i++) {
         struct ir_op *other = ir_operand(op, i);
-        if (can_lead(other, count) && other->type == x->type && pass_replacing_view(&l->trial, other)) {
+        if (can_lead(other, count) && other->type == x->type &&
+            pass_replacing_view(&l->trial, other)) {
             x = other;
             *out_order = layout_image_order(l, x, x->type->rank - 1);
         }

@@ -133,14 +133,14 @@ struct ir_op *pass_expand_channel_norm(struct pass_context *cx, const struct ir_
     struct ir_op *y = ir_operand(op, 0);
     const int64_t *dims = op->type->dims;
     int64_t area = ir_type_span(op->type, 2, op->type->rank);
-    struct ir_op *planes = op->opcode == IR_INSTANCE_NORM ? pass_as_planes(cx, y, dims[0], area) : NULL;
+    struct ir_op *planes =
+        op->opcode == IR_INSTANCE_NORM ? pass_as_planes(cx, y, dims[0], area) : NULL;
     if (planes) {
         struct ir_op *operands[] = {planes, ir_operand(op, 1), ir_operand(op, 2)};
         return ir_reshape(b, ir_build_like(b, op, operands), ir_shape_of(op->type));
     }
     if (op->opcode == IR_GROUP_NORM) {
-        int64_t groups = op->attrs->norm.groups;
-        y = ir_reshape(b, y, IR_INTS(dims[0], groups, dims[1] / groups, area));
+        y = ir_reshape(b, y, IR_INTS(dims[0], op->attrs->norm.groups, -1));
         union ir_attrs attrs = {.norm = {.axis = 1, .eps = op->attrs->norm.eps}};
         y = ir_build(b, IR_INSTANCE_NORM, &y, 1, &attrs);
     } else {

@@ -74,8 +74,9 @@ static bool is_weight(const struct onnx_value *value, bool is_initializer)
     int64_t count = onnx_count(value);
     if (!value->name || count == 0)
         return false;
-    if (!ir_storage_is_float(value->element) &&
-        (value->element == IR_STORE_BOOL || ir_encodings[value->element].bits >= 32))
+    if (value->element == IR_STORE_BOOL) /* A mask, which may turn out to be causal. */
+        return count > MAX_SCANNED && !is_uniform(value);
+    if (!ir_storage_is_float(value->element) && ir_encodings[value->element].bits >= 32)
         return count > MAX_CONSTANT_INDICES && !is_uniform(value);
     if (!is_initializer)
         return count > ONNX_MAX_FOLDED;
