@@ -60,10 +60,8 @@ static bool has_resize(const struct ir_target *target, const struct ir_op *op)
 
 static bool has_pad_border(const struct ir_target *target, const struct ir_op *op)
 {
-    bool on_m1 = ir_target_chips(target) & IR_CHIP_BIT(IR_CHIP_M1);
     return has_engine_shapes(target, op, IR_MAX_ENGINE_RANK) &&
-           !(on_m1 && op->attrs->pad_border.mode != IR_BORDER_EDGE &&
-             ir_target_obeys(target, IR_RULE_PAD_AXES));
+           (op->attrs->pad_border.mode == IR_BORDER_EDGE || ir_target_reflects(target));
 }
 
 static bool has_static_parameters(const struct ir_op *op)

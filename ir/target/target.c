@@ -180,6 +180,14 @@ int64_t ir_target_max_pool_window(const struct ir_target *target)
     return ir_chip_generation(target->chip) >= IR_CHIP_M2 ? 31 : 29;
 }
 
+bool ir_target_reflects(const struct ir_target *target)
+{
+    if (target->chip == IR_CHIP_GENERIC && target->route == IR_ROUTE_COREML)
+        return true;
+    return !(ir_target_chips(target) & IR_CHIP_BIT(IR_CHIP_M1)) ||
+           !ir_target_obeys(target, IR_RULE_PAD_AXES);
+}
+
 bool ir_weight_stalls(int64_t outputs, int64_t inputs)
 {
     enum { CORES = 16, RING_BYTES = 1 << 20, REACH_BYTES = 16 << 10 };

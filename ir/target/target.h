@@ -146,6 +146,10 @@ int64_t ir_target_max_channels(const struct ir_target *target); /* Into or out o
 int64_t ir_target_max_kernel_width(const struct ir_target *target);
 int64_t ir_target_max_pool_window(const struct ir_target *target);
 
+/* Whether a pad may reflect. M1's cannot [pad-axes], but a package for every chip is not made
+ * longer for its sake [reflect-pad]. */
+bool ir_target_reflects(const struct ir_target *target);
+
 /* weight-stall, for a product that reads `inputs` fp16 weights for each of its `outputs`. */
 bool ir_weight_stalls(int64_t outputs, int64_t inputs);
 

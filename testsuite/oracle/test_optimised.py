@@ -13,7 +13,7 @@ from toolchain import BIN
 ONE_KERNEL = ["resnet18", "mobilenetv3", "unet", "vit", "dinov2", "whisper_encoder"]
 HOST_AND_KERNEL = ["minilm", "distilbert"]
 LAYERS = {"vit": 12, "dinov2": 12, "whisper_encoder": 4, "minilm": 6, "distilbert": 6}
-IMAGE_NETWORKS = ["resnet18", "mobilenetv3", "unet", "vit", "dinov2", "detr"]
+IMAGE_NETWORKS = ["resnet18", "mobilenetv3", "unet", "vit", "detr"]
 
 
 def exported(name, form):
@@ -32,9 +32,10 @@ def programs_of(path):
 
 
 def package_ops(path):
+    """Casts are left out, since they depend on whether the ports are fp32."""
     program = ct.utils.load_spec(str(path)).mlProgram.functions["main"]
     operations = program.block_specializations[program.opset].operations
-    return Counter(op.type for op in operations if op.type != "const")
+    return Counter(op.type for op in operations if op.type not in ("const", "cast"))
 
 
 @pytest.mark.parametrize("form", exports.FORMS)

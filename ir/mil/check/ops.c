@@ -148,8 +148,10 @@ static void check_pad(struct mil_checker *c)
             return;
         }
     }
+    enum ir_rule rule =
+        ir_target_reflects(c->options->target) ? IR_RULE_REFLECT_PAD : IR_RULE_PAD_AXES;
     if (mode && strcmp(mode, "reflect") == 0)
-        mil_breach_on(c, IR_RULE_PAD_AXES, IR_CHIP_BIT(IR_CHIP_M1), "'pad' reflects");
+        mil_breach_on(c, rule, IR_CHIP_BIT(IR_CHIP_M1), "'pad' reflects");
 }
 
 static void check_argmax(struct mil_checker *c)
