@@ -2,6 +2,7 @@
 """The examples and anelm compile to the forms that docs/forms.md lists, and to no other."""
 
 import re
+import shutil
 import subprocess
 import sys
 import unittest
@@ -21,7 +22,7 @@ def listed_forms():
     return {form for row in rows for form in re.findall(r"`(.+?)`", row[1])}
 
 
-def form_of(op, arguments, shapes, constants):
+def form_of(op, arguments, shapes, constants, pads):
     if op == "conv":
         is_fixed = arguments["weight"] in constants and "bias" not in arguments
         return "conv:1x1" if is_fixed and shapes[arguments["weight"]][2:] == [1, 1] else "conv"
@@ -32,6 +33,8 @@ def form_of(op, arguments, shapes, constants):
         return ["matmul:plain", "matmul:one-flag", "matmul:both-flags"][sum(flags)]
     if op == "real_div":
         return "real_div:constant" if arguments["x"] in constants else "real_div:tensor"
+    if op == "add" and {arguments["x"], arguments["y"]} <= pads:
+        return "add:padded"
     if op == "pad":
         return "pad:constant" if '"constant"' in constants[arguments["mode"]] else "pad"
     return op
@@ -44,12 +47,15 @@ def sizes(text):
 def forms_in(function):
     ports = re.findall(r"tensor<\w+, \[(.*?)\]> (\w+)", function.split("{")[0])
     shapes, constants = {name: sizes(shape) for shape, name in ports}, {}
+    pads = set()
     for shape, name, op, arguments, attributes in STATEMENT.findall(function):
         shapes[name] = sizes(shape)
         if op == "const":
             constants[name] = attributes
-        else:
-            yield form_of(op, dict(re.findall(r"(\w+) = (\w+)", arguments)), shapes, constants)
+            continue
+        if op == "pad":
+            pads.add(name)
+        yield form_of(op, dict(re.findall(r"(\w+) = (\w+)", arguments)), shapes, constants, pads)
 
 
 class Forms(ModelRuns):
@@ -92,6 +98,16 @@ class Forms(ModelRuns):
     def test_training_with_weights_as_inputs(self):
         layer = ROOT / "examples/llama_train_layer.gir"
         self.call("anec", layer, "--weight-inputs", "*", "-o", "trained/m.mil")
+        self.check("trained")
+
+    def test_anelms_training(self):
+        for source in (ROOT / "tools/lm").glob("*/*.gir"):
+            shutil.copy(source, ".")
+        for family in ["gpt2", "llama", "qwen3"]:
+            Path("family.gir").write_text(f'import "{family}.gir"\n')
+            for ports in ["0", "1"]:
+                flags = ["--graph=train", "-DSCRATCH=1", "-DLAYERS=1", f"-DWEIGHT_PORTS={ports}"]
+                self.call("anec", "training.gir", *flags, "-o", f"trained/{family}{ports}/m.mil")
         self.check("trained")
 
 
