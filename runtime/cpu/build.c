@@ -53,6 +53,20 @@ void cpu_broadcast(struct cpu_view *views, int count, int end)
     }
 }
 
+/* A map's result is an image if its large inputs are, but for those that are given. */
+static int channel_axis_for(const struct cpu_view *inputs, int count, const struct cpu_shape *dims)
+{
+    int axis = CPU_NONE;
+    for (const struct cpu_view *input = inputs; input < inputs + count; input++) {
+        if (input->node->kind == CPU_NODE_SOURCE || !cpu_shape_equal(&input->dims, dims))
+            continue;
+        axis = cpu_channel_axis(input);
+        if (axis == CPU_NONE)
+            break;
+    }
+    return axis;
+}
+
 /* An i32 passes through fp32 memory as bits, so no node but a port or a constant needs a type. */
 struct cpu_view cpu_map(struct cpu_builder *b, enum cpu_function function,
                         const struct cpu_view *inputs, int count)
@@ -60,6 +74,9 @@ struct cpu_view cpu_map(struct cpu_builder *b, enum cpu_function function,
     struct cpu_view views[3];
     memcpy(views, inputs, (size_t)count * sizeof *inputs);
     cpu_broadcast(views, count, CPU_RANK);
+    int channels = function == CPU_COPY ? CPU_NONE : channel_axis_for(inputs, count, &views[0].dims);
+    for (int i = 0; i < count && channels != CPU_NONE; i++)
+        views[i] = cpu_channels_last(views[i], channels);
     struct cpu_node *node = cpu_node_create(b, CPU_NODE_MAP, views[0].dims, views, count);
     node->function = function;
     for (int i = 0; i < count && node->axis == CPU_NONE; i++) {
@@ -70,7 +87,7 @@ struct cpu_view cpu_map(struct cpu_builder *b, enum cpu_function function,
             node->extent = input->extent;
         }
     }
-    return cpu_view_of(node);
+    return cpu_view_of_image(node, channels);
 }
 
 struct cpu_view cpu_unary(struct cpu_builder *b, enum cpu_function function, struct cpu_view x)
@@ -95,12 +112,15 @@ struct cpu_view cpu_fold(struct cpu_builder *b, enum cpu_function function, stru
 {
     if (x.dims.at[axis] == 1)
         return x;
+    int channels = cpu_channel_axis(&x);
+    x = cpu_channels_last(x, channels);
+    axis = cpu_axis_after_move(axis, channels);
     struct cpu_node *node = cpu_node_create(b, CPU_NODE_FOLD, x.dims, &x, 1);
     node->function = function;
     node->axis = axis;
     node->extent = x.dims.at[axis];
     node->dims.at[axis] = 1;
-    return cpu_view_of(node);
+    return cpu_view_of_image(node, channels);
 }
 
 struct cpu_view cpu_reshape(struct cpu_builder *b, struct cpu_view x, struct cpu_shape dims)

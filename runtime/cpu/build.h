@@ -4,7 +4,7 @@
 #define RUNTIME_CPU_BUILD_H
 
 #include "ir/graph.h"
-#include "runtime/cpu/node.h"
+#include "runtime/cpu/layout.h"
 
 struct cpu_builder {
     struct ir_arena *arena;
@@ -20,7 +20,7 @@ struct cpu_node *cpu_node_create(struct cpu_builder *b, enum cpu_node_kind kind,
 
 struct cpu_view cpu_number(struct cpu_builder *b, double number);
 
-/* Inputs broadcast. */
+/* Inputs broadcast. Only the result of CPU_COPY is sure to lie in the order of its axes. */
 struct cpu_view cpu_map(struct cpu_builder *b, enum cpu_function function,
                         const struct cpu_view *inputs, int count);
 struct cpu_view cpu_unary(struct cpu_builder *b, enum cpu_function function, struct cpu_view x);

@@ -5,11 +5,18 @@ struct cpu_view cpu_concat(struct cpu_builder *b, const struct cpu_view *inputs,
 {
     if (count == 1)
         return inputs[0];
-    struct cpu_node *node = cpu_node_create(b, CPU_NODE_CONCAT, inputs[0].dims, inputs, count);
-    node->axis = axis;
+    int channels = CPU_NONE;
+    for (int i = 0; i < count && channels == CPU_NONE; i++)
+        channels = cpu_channel_axis(&inputs[i]);
+    struct cpu_view whole = inputs[0];
     for (int i = 1; i < count; i++)
-        node->dims.at[axis] += inputs[i].dims.at[axis];
-    return cpu_view_of(node);
+        whole.dims.at[axis] += inputs[i].dims.at[axis];
+    struct cpu_node *node =
+        cpu_node_create(b, CPU_NODE_CONCAT, cpu_channels_last(whole, channels).dims, inputs, count);
+    node->axis = cpu_axis_after_move(axis, channels);
+    for (int i = 0; i < node->input_count; i++)
+        node->inputs[i] = cpu_channels_last(inputs[i], channels);
+    return cpu_view_of_image(node, channels);
 }
 
 struct cpu_view cpu_pad(struct cpu_builder *b, struct cpu_view x, int axis, int64_t before,

@@ -4,7 +4,7 @@
 #ifndef RUNTIME_CPU_FUSED_LOOP_H
 #define RUNTIME_CPU_FUSED_LOOP_H
 
-#include "runtime/cpu/gemm.h"
+#include "runtime/cpu/conv.h"
 #include "runtime/cpu/node.h"
 
 enum {

@@ -164,6 +164,8 @@ static void choose_tile(struct cpu_fused_loop *loop, const struct draft *draft)
     int64_t rows = loop->dims.at[CPU_ROWS], cols = loop->dims.at[CPU_COLS];
     if (loop->fold_axis == CPU_ROWS)
         cols = ir_min(cols, ir_round_up(ir_div_up(TILE_FLOATS, rows), LINE_PAIR_COLS));
+    else if (loop->windows)
+        cols = ir_min(cols, loop->windows->method == CPU_WINOGRAD ? CPU_CONV_COLS / 2 : CPU_CONV_COLS);
     else if (loop->fold_axis == CPU_NONE && has_dense_view(draft, CPU_ROWS, CPU_COLS))
         cols = ir_min(cols, TURNED_TILE_COLS);
     else if (loop->fold_axis == CPU_NONE)

@@ -149,8 +149,11 @@ static struct cpu_sizes product_sizes(const struct cpu_fused_loop *loop)
 bool cpu_fused_loop_reserve(struct cpu_machine *machine, const struct cpu_fused_loop *loop)
 {
     int64_t batches = cpu_shape_span(&loop->dims, 0, CPU_ROWS);
-    return cpu_reserve(machine, CPU_AREA_TILES, ir_max(loop->slot_count, 1) * slot_floats(loop)) &&
-           (!loop->has_product || cpu_product_reserve(machine, batches, product_sizes(loop)));
+    if (!cpu_reserve(machine, CPU_AREA_TILES, ir_max(loop->slot_count, 1) * slot_floats(loop)))
+        return false;
+    if (loop->windows)
+        return cpu_conv_reserve(machine, loop->windows);
+    return !loop->has_product || cpu_product_reserve(machine, batches, product_sizes(loop));
 }
 
 /* Streaming a model's weights empties the caches, so a fused loop finds its views, constants, gains
@@ -179,7 +182,7 @@ void cpu_fused_loop_run(const struct cpu_fused_loop *loop, const struct cpu_fram
     struct job job = {.loop = loop, .frame = frame};
     int64_t batches = cpu_shape_span(&loop->dims, 0, CPU_ROWS);
     if (loop->has_product) {
-        cpu_product_run(frame->machine,
+        (loop->windows ? cpu_conv_run : cpu_product_run)(frame->machine,
                         &(struct cpu_product){batches, product_sizes(loop), product_operands,
                                               epilogue_memory, run_epilogue, &job, loop->windows});
         return;

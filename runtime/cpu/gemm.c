@@ -3,13 +3,10 @@
  * Blocked, where arithmetic is the limit. The threads first pack strips of the right operand,
  * which is usually the activations. Then each task takes some rows of the left one, usually the
  * weights, and widens them to fp32 a piece at a time, so no copy of the weights is ever kept. Where
- * one task can take all the rows, it packs its own strip, which then stays in its cache. A conv is
- * such a product, whose packing reads the windows.
+ * one task can take all the rows, it packs its own strip, which then stays in its cache.
  *
  * Streamed, where the left operand has few rows and memory is the limit. Each task reads some
- * columns of the right operand once, straight into registers.
- *
- * A depthwise conv has nothing to pack for, and goes straight from its input to its result. */
+ * columns of the right operand once, straight into registers. */
 #include "runtime/cpu/gemm.h"
 
 #include "ir/support/clock.h"
@@ -26,7 +23,6 @@ enum {
     TASK_BLOCKS = 4,                 /* up to this many. */
     OWN_STRIP_COLS = 4 * CPU_PANEL_COLS, /* Of a strip that its one task packs. */
     STREAM_FLOATS = 1 << 16,             /* Of the left operand, widened at a time. */
-    DEPTHWISE_ROWS = 32,
     STREAM_TASK_ELEMENTS = 320 * 1024, /* Of the right operand. */
     TRIAL_ELEMENTS = 1 << 18,          /* A smaller one says little of a strategy. */
 };
@@ -131,8 +127,7 @@ static struct cpu_piece open_strip(const struct job *job, int64_t strip, struct 
                               .rows = product->sizes.rows};
     piece.cols = ir_min(job->strip_cols, product->sizes.cols - piece.col);
     product->operands(product->user, piece.batch, out_a, out_b);
-    if (!product->windows)
-        *out_b = cpu_matrix_at(*out_b, 0, piece.col);
+    *out_b = cpu_matrix_at(*out_b, 0, piece.col);
     return piece;
 }
 
@@ -189,24 +184,9 @@ static float *packed_block(const struct job *job, int64_t strip_in_wave, int64_t
 static void pack_strip(const struct job *job, float *block, struct cpu_matrix b,
                        const struct cpu_piece *strip, int64_t row, int64_t rows)
 {
-    const struct cpu_kernels *kernels = job->machine->kernels;
-    int64_t k = row - row % CPU_BLOCK_DEPTH, width = kernels->panel_cols;
+    int64_t k = row - row % CPU_BLOCK_DEPTH;
     int64_t depth = ir_min(CPU_BLOCK_DEPTH, job->product->sizes.depth - k);
-    if (!job->product->windows) {
-        pack(kernels, block, depth, cpu_matrix_at(b, k, 0), row - k, rows, strip->cols);
-        return;
-    }
-    for (int64_t col = 0; col < strip->cols; col += width)
-        kernels->load_windows(cpu_tile_of(block + col * depth + (row - k) * width, width), b.data,
-                              job->product->windows,
-                              (struct cpu_window_range){row, rows, strip->col + col,
-                                                        ir_min(width, strip->cols - col)});
-}
-
-/* A conv works out each tap once for all the channels in a task, so its tasks are deeper. */
-static int64_t pack_rows(const struct job *job)
-{
-    return job->product->windows ? CPU_BLOCK_DEPTH : PACK_ROWS;
+    pack(job->machine->kernels, block, depth, cpu_matrix_at(b, k, 0), row - k, rows, strip->cols);
 }
 
 static void pack_task(const void *argument, int64_t index, int thread)
@@ -214,12 +194,12 @@ static void pack_task(const void *argument, int64_t index, int thread)
     (void)thread;
     const struct job *job = argument;
     int64_t depth = job->product->sizes.depth;
-    int64_t per_strip = ir_div_up(depth, pack_rows(job));
-    int64_t strip = index / per_strip, row = index % per_strip * pack_rows(job);
+    int64_t per_strip = ir_div_up(depth, PACK_ROWS);
+    int64_t strip = index / per_strip, row = index % per_strip * PACK_ROWS;
     struct cpu_matrix a, b;
     struct cpu_piece piece = open_strip(job, job->first_strip + strip, &a, &b);
     pack_strip(job, packed_block(job, strip, row - row % CPU_BLOCK_DEPTH), b, &piece, row,
-               ir_min(pack_rows(job), depth - row));
+               ir_min(PACK_ROWS, depth - row));
 }
 
 static void prefetch_block(struct cpu_prefetch *prefetch, struct cpu_matrix a,
@@ -325,39 +305,9 @@ static void run_blocked(struct job *job)
     for (; job->first_strip < total; job->first_strip += wave) {
         int64_t strips = ir_min(wave, total - job->first_strip);
         struct ir_pool *pool = job->machine->pool;
-        ir_pool_run(pool, pack_task, job, strips * ir_div_up(sizes.depth, pack_rows(job)));
+        ir_pool_run(pool, pack_task, job, strips * ir_div_up(sizes.depth, PACK_ROWS));
         ir_pool_run(pool, multiply_task, job, strips * job->tasks_per_strip);
     }
-}
-
-static void depthwise_task(const void *argument, int64_t index, int thread)
-{
-    const struct job *job = argument;
-    const struct cpu_kernels *kernels = job->machine->kernels;
-    struct cpu_sizes sizes = job->product->sizes;
-    struct cpu_matrix a, b;
-    struct cpu_piece piece = open_strip(job, index / job->tasks_per_strip, &a, &b);
-    piece.row = index % job->tasks_per_strip * DEPTHWISE_ROWS;
-    piece.rows = ir_min(DEPTHWISE_ROWS, sizes.rows - piece.row);
-    struct blocks *blocks = blocks_of(job->machine, thread);
-    struct cpu_tile result = cpu_tile_of(blocks->result, RESULT_STRIDE);
-    struct cpu_tile filters = cpu_tile_of(blocks->left, CPU_BLOCK_STRIDE);
-    for (int64_t k = 0; k < sizes.depth; k += CPU_BLOCK_DEPTH) {
-        int64_t taps = ir_min(CPU_BLOCK_DEPTH, sizes.depth - k);
-        kernels->load(filters, cpu_matrix_at(a, piece.row, k), piece.rows, taps);
-        kernels->depthwise(result, filters, k, taps, b.data, job->product->windows,
-                           (struct cpu_window_range){piece.row, piece.rows, piece.col, piece.cols});
-    }
-    job->product->finish(job->product->user, &piece, result, thread);
-}
-
-static void run_depthwise(struct job *job)
-{
-    struct cpu_sizes sizes = job->product->sizes;
-    job->strip_cols = CPU_STRIP_COLS;
-    job->tasks_per_strip = ir_div_up(sizes.rows, DEPTHWISE_ROWS);
-    int64_t strips = job->product->batches * ir_div_up(sizes.cols, job->strip_cols);
-    ir_pool_run(job->machine->pool, depthwise_task, job, strips * job->tasks_per_strip);
 }
 
 bool cpu_product_reserve(struct cpu_machine *machine, int64_t batches, struct cpu_sizes sizes)
@@ -371,9 +321,7 @@ void cpu_product_run(struct cpu_machine *machine, const struct cpu_product *prod
     struct job job = {.machine = machine, .product = product};
     struct cpu_matrix a, b;
     product->operands(product->user, 0, &a, &b);
-    if (product->windows && product->windows->multiplier)
-        run_depthwise(&job);
-    else if (!product->windows && can_stream(b, product->sizes))
+    if (can_stream(b, product->sizes))
         run_streamed(&job, b, &machine->tuner);
     else
         run_blocked(&job);

@@ -35,7 +35,7 @@ struct cpu_product {
     void (*finish)(const void *user, const struct cpu_piece *piece, struct cpu_tile result,
                    int thread);
     const void *user;
-    const struct cpu_windows *windows; /* If not NULL, `b` is the input whose windows these are. */
+    const struct cpu_windows *windows; /* See conv.h. */
 };
 
 /* Reserves what a later cpu_product_run needs. False when memory runs out. */

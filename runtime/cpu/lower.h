@@ -19,6 +19,10 @@ struct cpu_view cpu_lower_linear(struct cpu_builder *b, const struct ir_op *op);
 struct cpu_view cpu_lower_matmul(struct cpu_builder *b, const struct ir_op *op);
 struct cpu_view cpu_lower_sdpa(struct cpu_builder *b, const struct ir_op *op);
 
+/* A conv or a pool of `x`, which is [N, C, H, W]. `filters` has a column for each output. */
+struct cpu_view cpu_slide(struct cpu_builder *b, struct cpu_view x, struct cpu_view filters,
+                          const struct cpu_windows *windows);
+
 /* An op as the end of attention that is spelled out, or a view of no node if it is not that. */
 struct cpu_view cpu_match_attention(struct cpu_builder *b, const struct ir_op *op);
 

@@ -60,28 +60,9 @@ static struct cpu_view at_least(struct cpu_builder *b, enum ir_dtype dtype, stru
     return cpu_binary(b, CPU_ADD, more, cpu_binary(b, cpu_function_for(IR_EQUAL, dtype), x, y));
 }
 
-static struct cpu_view hard_sigmoid(struct cpu_builder *b, struct cpu_view x, double alpha,
-                                    double beta)
+static struct cpu_view clip(struct cpu_builder *b, struct cpu_view x, double least, double most)
 {
-    x = cpu_with_number(b, CPU_ADD, cpu_with_number(b, CPU_MUL, x, alpha), beta);
-    return cpu_with_number(b, CPU_MINIMUM, cpu_with_number(b, CPU_MAXIMUM, x, 0), 1);
-}
-
-/* Both forms avoid 1 + tanh and 1 + erf, which cancel for negative x. */
-static struct cpu_view lower_gelu(struct cpu_builder *b, struct cpu_view x, int mode)
-{
-    struct cpu_view gate;
-    x = cpu_with_number(b, CPU_MAXIMUM, x, -FLT_MAX); /* So that -inf gives 0. */
-    if (mode == IR_GELU_TANH) {
-        double slope = 2 * sqrt(2 / M_PI);
-        gate = cpu_with_number(b, CPU_MUL, cpu_binary(b, CPU_MUL, x, x), slope * 0.044715);
-        gate = cpu_binary(b, CPU_MUL, x, cpu_with_number(b, CPU_ADD, gate, slope));
-        gate = cpu_unary(b, CPU_SIGMOID, gate);
-    } else {
-        gate = cpu_unary(b, CPU_ERFC, cpu_with_number(b, CPU_MUL, x, -M_SQRT1_2));
-        gate = cpu_with_number(b, CPU_MUL, gate, 0.5);
-    }
-    return cpu_binary(b, CPU_MUL, x, gate);
+    return cpu_map(b, CPU_CLIP, (struct cpu_view[]){x, cpu_number(b, least), cpu_number(b, most)}, 3);
 }
 
 static struct cpu_view lower_cast(struct cpu_builder *b, struct cpu_view x, enum ir_dtype from,
@@ -135,14 +116,13 @@ struct cpu_view cpu_lower_elementwise(struct cpu_builder *b, const struct ir_op 
     case IR_ABS:
         return cpu_binary(b, CPU_INT_MAXIMUM, x, integer_negation(b, x));
     case IR_RELU:
-        return cpu_with_number(b, CPU_MAXIMUM, x, 0);
+        return cpu_unary(b, CPU_RELU, x);
     case IR_SILU:
         return cpu_binary(b, CPU_MUL, x, cpu_unary(b, CPU_SIGMOID, x));
     case IR_GELU:
-        return lower_gelu(b, x, op->attrs->gelu.mode);
+        return cpu_unary(b, op->attrs->gelu.mode == IR_GELU_TANH ? CPU_GELU_TANH : CPU_GELU, x);
     case IR_CLIP:
-        x = cpu_with_number(b, CPU_MAXIMUM, x, op->attrs->clip.min);
-        return cpu_with_number(b, CPU_MINIMUM, x, op->attrs->clip.max);
+        return clip(b, x, op->attrs->clip.min, op->attrs->clip.max);
     case IR_CAST:
         return lower_cast(b, x, dtype, op->type->dtype);
     case IR_GREATER_EQUAL:
@@ -167,13 +147,13 @@ struct cpu_view cpu_lower_elementwise(struct cpu_builder *b, const struct ir_op 
         y = cpu_binary(b, CPU_GREATER, cpu_number(b, op->attrs->activation.alpha), x);
         return choose(b, y, cpu_number(b, 0), x);
     case IR_SOFTSIGN: /* Held to finite numbers, so that infinity gives 1. */
-        x = cpu_with_number(b, CPU_MINIMUM, cpu_with_number(b, CPU_MAXIMUM, x, -FLT_MAX), FLT_MAX);
+        x = clip(b, x, -FLT_MAX, FLT_MAX);
         return cpu_binary(b, CPU_DIV, x, cpu_with_number(b, CPU_ADD, cpu_unary(b, CPU_ABS, x), 1));
     case IR_HARD_SIGMOID:
-        return hard_sigmoid(b, x, op->attrs->activation.alpha, op->attrs->activation.beta);
+        x = cpu_with_number(b, CPU_MUL, x, op->attrs->activation.alpha);
+        return clip(b, cpu_with_number(b, CPU_ADD, x, op->attrs->activation.beta), 0, 1);
     case IR_HARD_SWISH:
-        x = cpu_with_number(b, CPU_MAXIMUM, x, -3);
-        return cpu_binary(b, CPU_MUL, x, hard_sigmoid(b, x, 1.0 / 6, 0.5));
+        return cpu_unary(b, CPU_HARD_SWISH, x);
 
     // clang-format off
     case IR_POW: case IR_FLOOR_DIV: case IR_TRUNC_DIV: case IR_MOD: case IR_FMOD: case IR_TAN:

@@ -1,11 +1,12 @@
-/* Lowers a pool to one pass for each axis, over shifted views of its input. The last axis comes
- * last, when there are the fewest rows left to read at a stride. */
+/* Lowers a pool of an image as a depthwise conv is. Any other takes one pass for each axis, over
+ * shifted views of its input. The last axis comes last, when there are the fewest rows left to read
+ * at a stride. */
 #include "ir/eval/window.h"
 #include "runtime/cpu/lower.h"
 
 #include <math.h>
 
-enum { MAX_CHAINED_TAPS = 16 };
+enum { MAX_CHAINED_TAPS = 16, MAX_IMAGE_TAPS = 256 };
 
 /* `x` is [outer, padded, inner], or [outer, padded] for the last axis. */
 static struct cpu_view combine_taps(struct cpu_builder *b, enum cpu_function function,
@@ -41,11 +42,32 @@ static struct cpu_view divide(struct cpu_builder *b, const struct ir_op *op, str
     return cpu_binary(b, CPU_DIV, x, cpu_lower_data(b, &type, counts, true));
 }
 
+static struct cpu_window_axis window_axis(const struct ir_window_axis *a)
+{
+    return (struct cpu_window_axis){a->image, a->places, a->taps, -a->before, a->stride, a->dilation};
+}
+
+static struct cpu_view pool_image(struct cpu_builder *b, const struct ir_op *op, struct cpu_view x,
+                                  const struct ir_window_axis *down,
+                                  const struct ir_window_axis *across)
+{
+    bool averages = op->opcode == IR_AVG_POOL;
+    struct cpu_windows windows = {averages ? CPU_DEPTHWISE : CPU_MAX_POOL, window_axis(down),
+                                  window_axis(across), 1, op->type->dims[1]};
+    struct cpu_view ones = cpu_number(b, 1);
+    ones.dims = CPU_SHAPE(down->taps * across->taps, windows.channels);
+    x = cpu_slide(b, x, ones, &windows);
+    return averages ? divide(b, op, divide(b, op, x, CPU_ROWS, down), CPU_COLS, across) : x;
+}
+
 struct cpu_view cpu_lower_pool(struct cpu_builder *b, const struct ir_op *op)
 {
     bool averages = op->opcode == IR_AVG_POOL;
     struct ir_windows windows = ir_windows_of(op, ir_operand(op, 0)->type, NULL);
     struct cpu_view x = cpu_operand(b, op, 0);
+    if (op->type->rank == 4 && cpu_channel_axis(&x) == cpu_axis_of(op, 1) &&
+        windows.at[1].taps * windows.at[2].taps <= MAX_IMAGE_TAPS)
+        return pool_image(b, op, x, &windows.at[1], &windows.at[2]);
     int64_t outer = ir_type_span(op->type, 0, 2);
     for (const struct ir_window_axis *a = windows.at; a < windows.at + 3; outer *= a++->places) {
         if (a->taps == 1 && a->stride == 1 && a->places == a->image)

@@ -45,7 +45,8 @@ struct cpu_node {
     float scale;     /* Of attention's scores. */
     bool transposed; /* Attention's result. */
     const struct cpu_whole_op *op;
-    /* Of a conv. The product's second input then has their shape, and starts where the planes do.
+    bool is_image;   /* See layout.h. */
+    /* Of a conv or a pool. The product's first input then has their shape, and the image's strides.
      */
     const struct cpu_windows *windows;
     struct cpu_node *previous;

@@ -90,6 +90,13 @@ def resnet18():
     return Network(model, {"image": picture(224, 224)}, ["logits"])
 
 
+def resnet50():
+    import timm
+
+    model = timm.create_model("resnet50.a1_in1k", pretrained=True)
+    return Network(model, {"image": picture(224, 224)}, ["logits"])
+
+
 def minilm():
     keys = ["input_ids", "attention_mask", "token_type_ids"]
     return text_encoder("sentence-transformers/all-MiniLM-L6-v2", keys)
@@ -178,6 +185,7 @@ NETWORKS = {
     make.__name__: make
     for make in (
         resnet18,
+        resnet50,
         minilm,
         unet,
         mobilenetv3,

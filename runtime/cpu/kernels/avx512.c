@@ -6,7 +6,7 @@
 
 #define SET cpu_kernels_avx512
 #define SET_NAME "avx512"
-#define TARGET __attribute__((target("avx512f,avx512dq,fma")))
+#define TARGET __attribute__((target("avx512f,avx512dq,avx512bw,avx512vl,fma")))
 #define LANES 16
 #define PANEL_ROWS 12
 #define PANEL_VECTORS 2
@@ -39,6 +39,25 @@ INLINE vec v_load_f16(const void *from)
 INLINE void v_store_f16(void *to, vec a)
 {
     _mm256_storeu_si256(to, _mm512_cvtps_ph(a, _MM_FROUND_TO_NEAREST_INT));
+}
+
+#define HAS_MASKS
+
+INLINE vec v_read_some(bool half, const void *from, int64_t index, int64_t count)
+{
+    __mmask16 mask = (__mmask16)((1U << count) - 1);
+    return half ? _mm512_cvtph_ps(_mm256_maskz_loadu_epi16(mask, (const uint16_t *)from + index))
+                : _mm512_maskz_loadu_ps(mask, (const float *)from + index);
+}
+
+INLINE void v_write_some(bool half, void *to, int64_t index, int64_t count, vec a)
+{
+    __mmask16 mask = (__mmask16)((1U << count) - 1);
+    if (half)
+        _mm256_mask_storeu_epi16((uint16_t *)to + index, mask,
+                                 _mm512_cvtps_ph(a, _MM_FROUND_TO_NEAREST_INT));
+    else
+        _mm512_mask_storeu_ps((float *)to + index, mask, a);
 }
 
 #include "runtime/cpu/kernels/set.h"

@@ -35,6 +35,18 @@ INLINE vec apply(enum cpu_function function, vec x, vec y, vec z)
         return v_tanh(x);
     case CPU_SIGMOID:
         return v_sigmoid(x);
+    case CPU_ERF:
+        return v_erf(x);
+    case CPU_GELU:
+        return v_gelu(x);
+    case CPU_GELU_TANH:
+        return v_gelu_tanh(x);
+    case CPU_HARD_SWISH:
+        return v_hard_swish(x);
+    case CPU_RELU:
+        return v_max(v_splat(0), x);
+    case CPU_CLIP:
+        return v_min(z, v_max(y, x));
     case CPU_ROUND_TO_F16:
         return v_round_to_f16(x);
     default:
@@ -85,6 +97,12 @@ static TARGET void map(enum cpu_function function, struct cpu_tile to,
         MAP_CASE(CPU_RSQRT);
         MAP_CASE(CPU_TANH);
         MAP_CASE(CPU_SIGMOID);
+        MAP_CASE(CPU_ERF);
+        MAP_CASE(CPU_GELU);
+        MAP_CASE(CPU_GELU_TANH);
+        MAP_CASE(CPU_HARD_SWISH);
+        MAP_CASE(CPU_RELU);
+        MAP_CASE(CPU_CLIP);
         MAP_CASE(CPU_ROUND_TO_F16);
     default:
         cpu_scalar_map(function, to, operands, rows, cols);

@@ -33,12 +33,16 @@ enum cpu_function {
     CPU_RSQRT,
     CPU_TANH,
     CPU_SIGMOID,
+    CPU_ERF,
+    CPU_GELU,
+    CPU_GELU_TANH,
+    CPU_HARD_SWISH,
+    CPU_RELU,
+    CPU_CLIP, /* Between two bounds that are not NaN. */
     CPU_ROUND_TO_F16,
     /* The rest are rare, and go one element at a time. */
     CPU_POW,
     CPU_LOG,
-    CPU_ERF,
-    CPU_ERFC,
     CPU_SIN,
     CPU_COS,
     CPU_INT_ADD,
@@ -99,15 +103,23 @@ struct cpu_kernels {
     void (*stream)(struct cpu_tile c, struct cpu_tile a, struct cpu_matrix b, int64_t rows,
                    int64_t cols, int64_t depth, enum cpu_prefetch_strategy strategy);
 
-    /* As `load`, from a conv's windows. */
-    void (*load_windows)(struct cpu_tile to, const float *planes, const struct cpu_windows *windows,
-                         struct cpu_window_range range);
+    /* As `load`, from the windows of an image. It may write a vector past the last column. */
+    void (*load_windows)(struct cpu_tile to, struct cpu_matrix image,
+                         const struct cpu_windows *windows, struct cpu_window_range range);
 
-    /* Some taps of a depthwise conv, whose sums start at tap 0. The rows of `range` are filters, at
-     * most CPU_BLOCK_ROWS of them. */
-    void (*depthwise)(struct cpu_tile c, struct cpu_tile filters, int64_t first_tap,
-                      int64_t tap_count, const float *planes, const struct cpu_windows *windows,
-                      struct cpu_window_range range);
+    /* Some places and channels of a depthwise conv or a max pool. `filters` has those channels. */
+    void (*slide)(struct cpu_tile to, struct cpu_tile filters, struct cpu_matrix image,
+                  const struct cpu_windows *windows, struct cpu_window_range range);
+
+    /* The transforms of Winograd's method. The rows of a range are squares. `winograd_filters`
+     * takes nine rows for each channel, and writes one panel, `offset` into each point's tile.
+     * `winograd_results` writes the top places of all its squares, then the next, and so on. */
+    void (*winograd_pixels)(const struct cpu_points *to, struct cpu_matrix image,
+                            const struct cpu_windows *windows, struct cpu_window_range range);
+    void (*winograd_filters)(const struct cpu_points *to, int64_t offset, struct cpu_tile taps,
+                             int64_t channels, int64_t cols);
+    void (*winograd_results)(struct cpu_tile to, const struct cpu_points *from,
+                             struct cpu_window_range range);
 };
 
 /* x = function(x, y). */

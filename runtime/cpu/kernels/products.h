@@ -48,13 +48,13 @@ INLINE void trickle(struct trickle *t)
 /* The sums that a blocked product holds in registers. Both fields are constants wherever it is
  * used. */
 struct patch {
-    int rows, panels;
+    int rows, vectors;
 };
 
 INLINE void add_products(struct patch patch, vec *sums, const float *a, const float *b,
                          int64_t depth)
 {
-    int vectors = patch.panels * PANEL_VECTORS;
+    int vectors = patch.vectors;
     UNROLLED
     for (int64_t i = 0; i < patch.rows; i++) {
         vec factor = v_splat(a[i * CPU_BLOCK_STRIDE]);
@@ -73,7 +73,7 @@ INLINE void multiply_patch(struct patch patch, struct cpu_tile c, const float *a
                            int64_t row, int64_t depth, bool add, struct trickle *next)
 {
     vec sums[PANEL_ROWS * PANEL_VECTORS] = {0};
-    int64_t vectors = patch.panels * PANEL_VECTORS, bytes_per_step = vectors * (int)sizeof(vec);
+    int64_t vectors = patch.vectors, bytes_per_step = vectors * (int)sizeof(vec);
     const char *coming =
         (const char *)b + bytes_per_step * depth * (CPU_BLOCK_ROWS + row) / CPU_BLOCK_ROWS;
     a += row * CPU_BLOCK_STRIDE;
@@ -99,17 +99,17 @@ INLINE void multiply_patch(struct patch patch, struct cpu_tile c, const float *a
     }
 }
 
-INLINE void multiply_panels(int panels, struct cpu_tile c, const float *a, const float *b,
+INLINE void multiply_columns(int vectors, struct cpu_tile c, const float *a, const float *b,
                             int64_t rows, int64_t depth, bool add, struct trickle *next)
 {
-    int most = PANEL_ROWS / panels;
+    int most = vectors > PANEL_VECTORS ? PANEL_ROWS / 2 : PANEL_ROWS;
     for (int64_t row = 0; row < rows; row += most) {
         if (rows - row > most * 2 / 3)
-            multiply_patch((struct patch){most, panels}, c, a, b, row, depth, add, next);
+            multiply_patch((struct patch){most, vectors}, c, a, b, row, depth, add, next);
         else if (rows - row > most / 3)
-            multiply_patch((struct patch){most * 2 / 3, panels}, c, a, b, row, depth, add, next);
+            multiply_patch((struct patch){most * 2 / 3, vectors}, c, a, b, row, depth, add, next);
         else
-            multiply_patch((struct patch){most / 3, panels}, c, a, b, row, depth, add, next);
+            multiply_patch((struct patch){most / 3, vectors}, c, a, b, row, depth, add, next);
     }
 }
 
@@ -119,11 +119,18 @@ static TARGET void multiply(struct cpu_tile c, const float *a, const float *b, i
 {
     int64_t patches = ir_div_up(rows, PANEL_ROWS) * ir_div_up(cols, PANEL_COLS);
     struct trickle next = trickle_start(prefetch, patches * ir_div_up(depth, TRICKLE_DEPTH));
-    int64_t col = 0;
-    for (; PAIRS_PANELS && col + PANEL_COLS < cols; col += 2 * (int64_t)PANEL_COLS)
-        multiply_panels(2, cpu_tile_at(c, 0, col), a, b + col * depth, rows, depth, add, &next);
-    for (; col < cols; col += PANEL_COLS)
-        multiply_panels(1, cpu_tile_at(c, 0, col), a, b + col * depth, rows, depth, add, &next);
+    for (int64_t col = 0, vectors; col < cols; col += vectors * LANES) {
+        struct cpu_tile to = cpu_tile_at(c, 0, col);
+        vectors = ir_min(ir_div_up(cols - col, LANES), (1 + PAIRS_PANELS) * (int64_t)PANEL_VECTORS);
+        if (PAIRS_PANELS && vectors == 2 * (int64_t)PANEL_VECTORS)
+            multiply_columns(2 * PANEL_VECTORS, to, a, b + col * depth, rows, depth, add, &next);
+        else if (PAIRS_PANELS && vectors > PANEL_VECTORS)
+            multiply_columns(PANEL_VECTORS + 1, to, a, b + col * depth, rows, depth, add, &next);
+        else if (vectors > 1)
+            multiply_columns(PANEL_VECTORS, to, a, b + col * depth, rows, depth, add, &next);
+        else
+            multiply_columns(1, to, a, b + col * depth, rows, depth, add, &next);
+    }
 }
 
 /* One step of a streamed product: `rows` rows of `a`, with `lines` dense lines of `b`. The first

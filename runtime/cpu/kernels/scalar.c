@@ -55,10 +55,6 @@ static union lane apply(enum cpu_function function, union lane x, union lane y)
         return (union lane){.real = powf(x.real, y.real)};
     case CPU_LOG:
         return (union lane){.real = logf(x.real)};
-    case CPU_ERF:
-        return (union lane){.real = erff(x.real)};
-    case CPU_ERFC:
-        return (union lane){.real = erfcf(x.real)};
     case CPU_SIN:
         return (union lane){.real = sinf(x.real)};
     case CPU_COS:

@@ -5,6 +5,7 @@
 #include "runtime/cpu/kernels/products.h"
 #include "runtime/cpu/kernels/transfer.h"
 #include "runtime/cpu/kernels/windows.h"
+#include "runtime/cpu/kernels/winograd.h"
 
 const struct cpu_kernels SET = {
     .name = SET_NAME,
@@ -18,5 +19,8 @@ const struct cpu_kernels SET = {
     .multiply = multiply,
     .stream = stream,
     .load_windows = load_windows,
-    .depthwise = depthwise,
+    .slide = slide,
+    .winograd_pixels = winograd_pixels,
+    .winograd_filters = winograd_filters,
+    .winograd_results = winograd_results,
 };

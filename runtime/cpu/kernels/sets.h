@@ -11,6 +11,7 @@
  *   v_max(a, b), v_min(a, b)    NaN if b is, and unspecified if only a is
  *   v_zip_low, v_zip_high       the lanes of the low or high halves of a and b, alternately
  *   v_load_f16, v_store_f16     between a vector and LANES fp16 numbers, which need no alignment
+ *   HAS_MASKS                   if it has its own v_read_some and v_write_some; see vector.h
  *
  * All other arithmetic is spelled with the compilers' vector operators. */
 #ifndef RUNTIME_CPU_KERNELS_SETS_H

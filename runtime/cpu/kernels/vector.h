@@ -39,6 +39,7 @@ INLINE void v_write(bool half, void *to, int64_t index, vec a)
         v_store((float *)to + index, a);
 }
 
+#ifndef HAS_MASKS
 /* The first `count` lanes alone, so as to stay inside a matrix. The others read as 0. */
 static TARGET vec v_read_some(bool half, const void *from, int64_t index, int64_t count)
 {
@@ -55,6 +56,7 @@ static TARGET void v_write_some(bool half, void *to, int64_t index, int64_t coun
     v_write(half, lanes, 0, a);
     memcpy((char *)to + (size_t)index * size, lanes, (size_t)count * size);
 }
+#endif
 
 INLINE vec v_select(ivec mask, vec a, vec b)
 {
@@ -168,6 +170,52 @@ INLINE vec v_tanh(vec x)
     series = v_fma(series, square, v_splat(-1.0F / 3));
     vec formula = 1.0F - 2.0F / (v_exp(x + x) + 1.0F);
     return v_select(square < v_splat(0.09F), v_fma(series * square, x, x), formula);
+}
+
+/* erfc(|x|), as exp(-x^2) times a polynomial in 1 / (1 + 0.4 |x|). That is a least-squares fit up
+ * to where the result underflows, with a relative error of 5e-7. */
+INLINE vec v_erfc_of_size(vec x)
+{
+    static const float terms[] = {-0.305352569F, 0.517514288F, -0.205436409F, 0.309764862F,
+                                  0.173452079F,  0.230241403F, 0.22542201F};
+    vec t = 1.0F / v_fma(v_abs(x), v_splat(0.4F), v_splat(1)), sum = v_splat(0.0543940291F);
+    UNROLLED
+    for (int i = 0; i < 7; i++)
+        sum = v_fma(sum, t, v_splat(terms[i]));
+    return sum * t * v_exp(-x * x);
+}
+
+/* Near 0 the formula cancels, and a Taylor series takes over. */
+INLINE vec v_erf(vec x)
+{
+    vec square = x * x;
+    vec series = v_fma(square, v_splat(-1.0F / 1320), v_splat(1.0F / 216));
+    series = v_fma(series, square, v_splat(-1.0F / 42));
+    series = v_fma(series, square, v_splat(1.0F / 10));
+    series = v_fma(series, square, v_splat(-1.0F / 3));
+    vec formula = (vec)((ivec)(1.0F - v_erfc_of_size(x)) | ((ivec)x & INT32_MIN));
+    return v_select(square < v_splat(0.25F), v_fma(series * square, x, x) * (float)M_2_SQRTPI,
+                    formula);
+}
+
+/* Both forms avoid 1 + erf and 1 + tanh, which cancel for negative x, and give 0 for -inf. */
+INLINE vec v_gelu(vec x)
+{
+    vec tail = 0.5F * v_erfc_of_size(x * (float)M_SQRT1_2);
+    return v_max(v_splat(-FLT_MAX), x) * v_select(x < v_splat(0), tail, 1.0F - tail);
+}
+
+INLINE vec v_gelu_tanh(vec x)
+{
+    const float slope = (float)(M_2_SQRTPI * M_SQRT2);
+    vec gate = x * v_fma(x * x, v_splat(slope * 0.044715F), v_splat(slope));
+    return v_max(v_splat(-FLT_MAX), x) / (1.0F + v_exp(-gate));
+}
+
+INLINE vec v_hard_swish(vec x)
+{
+    x = v_max(v_splat(-3), x);
+    return x * v_min(v_splat(1), (x + 3.0F) * (1.0F / 6));
 }
 
 INLINE void v_transpose(vec rows[LANES])

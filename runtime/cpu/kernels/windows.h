@@ -1,143 +1,147 @@
-/* Kernels that read a conv's windows. A vector of places covers one row of the output or several.
- * What a tap sees of each such row is evenly spaced in the input, so it takes one masked load. That
- * is worked out once for a tap, and then serves every channel. */
+/* Kernels that read windows from an image. Vectors run along its channels. */
 
-/* Lane i of the mask stands for element base + i * stride of a plane. */
-struct tap {
-    int count;
-    int64_t stride, lowest_base, highest_base;
-    int64_t bases[LANES];
-    ivec masks[LANES];
-};
-
-/* The first of a vector's places. */
-struct places {
-    int64_t down, across, count;
-};
-
-INLINE struct places places_at(const struct cpu_windows *w, int64_t col, int64_t end)
+INLINE int64_t first_seen(const struct cpu_window_axis *axis, int64_t place)
 {
-    return (struct places){col / w->across.places, col % w->across.places,
-                           ir_min(LANES, end - col)};
+    return axis->origin + place * axis->stride;
 }
 
-INLINE void add_run(struct tap *tap, int64_t base, int64_t first_lane, int64_t end_lane)
+/* Part of a line of the image that may lie outside it. Kept out of line, as only borders come here.
+ */
+static TARGET void copy_clipped(float *to, const float *line, int64_t length, int64_t first,
+                                int64_t count)
 {
-    ivec mask = (ivec)v_first((vec) ~(ivec){0}, end_lane, 0) &
-                ~(ivec)v_first((vec) ~(ivec){0}, first_lane, 0);
-    if (tap->count > 0 && tap->bases[tap->count - 1] == base) {
-        tap->masks[tap->count - 1] |= mask;
-        return;
-    }
-    tap->lowest_base = tap->count ? ir_min(tap->lowest_base, base) : base;
-    tap->highest_base = tap->count ? ir_max(tap->highest_base, base) : base;
-    tap->bases[tap->count] = base;
-    tap->masks[tap->count++] = mask;
+    for (int64_t i = 0; i < count; i += LANES)
+        v_store(to + i, v_splat(0));
+    int64_t start = ir_max(first, 0), end = ir_min(first + count, length);
+    if (start < end)
+        memcpy(to + (start - first), line + start, (size_t)(end - start) * sizeof *to);
 }
 
-INLINE void find_tap(struct tap *tap, const struct cpu_windows *w, struct places at,
-                     int64_t tap_down, int64_t tap_across)
-{
-    int64_t stride = tap->stride = w->across.stride, width = w->across.size;
-    tap->count = 0;
-    tap->lowest_base = tap->highest_base = 0;
-    for (int64_t lane = 0, run; lane < at.count; lane += run, at.down++, at.across = 0) {
-        run = ir_min(at.count - lane, w->across.places - at.across);
-        int64_t y = w->down.origin + at.down * w->down.stride + tap_down * w->down.dilation;
-        int64_t x = w->across.origin + at.across * stride + tap_across * w->across.dilation;
-        if (y < 0 || y >= w->down.size || x >= width)
-            continue;
-        int64_t first = x >= 0 ? 0 : stride == 1 ? -x : ir_div_up(-x, stride);
-        int64_t end = x + (run - 1) * stride < width ? run
-                      : stride == 1                  ? width - x
-                                                     : ir_div_up(width - x, stride);
-        if (first < end)
-            add_run(tap, y * width + x - lane * stride, lane + first, lane + end);
-    }
-}
-
-/* The even lanes of a, then those of b: a zip, repeated until one more would undo it. */
-INLINE vec v_even(vec a, vec b)
-{
-    UNROLLED
-    for (int width = 1; width < LANES; width *= 2) {
-        vec low = v_zip_low(a, b);
-        b = v_zip_high(a, b);
-        a = low;
-    }
-    return a;
-}
-
-static TARGET vec read_tap_by_lanes(const struct tap *tap, const float *plane)
-{
-    float lanes[LANES] = {0};
-    for (int run = 0; run < tap->count; run++)
-        for (int lane = 0; lane < LANES; lane++)
-            if (tap->masks[run][lane])
-                lanes[lane] = plane[tap->bases[run] + lane * tap->stride];
-    return v_load(lanes);
-}
-
-/* `start` is where the plane lies among `total` elements, which a whole load must not leave. */
-INLINE vec read_tap(const struct tap *tap, const float *planes, int64_t start, int64_t total)
-{
-    if (tap->stride > 2 || start + tap->lowest_base < 0 ||
-        start + tap->highest_base + LANES * tap->stride > total)
-        return read_tap_by_lanes(tap, planes + start);
-    ivec seen = {0};
-    for (int run = 0; run < tap->count; run++) {
-        const float *from = planes + (start + tap->bases[run]);
-        vec line = tap->stride == 1 ? v_load(from) : v_even(v_load(from), v_load(from + LANES));
-        seen |= (ivec)line & tap->masks[run];
-    }
-    return (vec)seen;
-}
-
-static TARGET void load_windows(struct cpu_tile to, const float *planes,
+/* It goes by runs of columns that are neighbours in the image: the channels of a tap, or where
+ * there are no gaps, those of a whole row of taps. A run is copied in whole vectors, and the next
+ * overwrites the excess. */
+static TARGET void load_windows(struct cpu_tile to, struct cpu_matrix image,
                                 const struct cpu_windows *w, struct cpu_window_range range)
 {
-    int64_t taps = w->down.taps * w->across.taps, plane = w->down.size * w->across.size;
-    int64_t total = w->channels * plane;
-    for (int64_t col = 0; col < range.cols; col += LANES) {
-        struct places at = places_at(w, range.col + col, range.col + range.cols);
-        int64_t channel = range.row / taps, down = range.row % taps / w->across.taps;
-        int64_t across = range.row % w->across.taps;
-        for (int64_t first = 0; first < ir_min(taps, range.rows); first++) {
-            struct tap tap;
-            find_tap(&tap, w, at, down, across);
-            for (int64_t row = first, start = channel * plane; row < range.rows;
-                 row += taps, start += plane)
-                v_store(to.data + row * to.stride + col, read_tap(&tap, planes, start, total));
-            if (++across == w->across.taps)
+    const float *pixels = image.data;
+    int64_t pitch = image.row_stride, line = w->across.size * pitch;
+    int64_t last_vector = w->down.size * line - pitch + w->channels - LANES;
+    int64_t per_row = w->across.taps * w->channels;
+    int64_t longest = w->across.dilation * pitch == w->channels ? per_row : w->channels;
+    for (int64_t done = 0, count; done < range.cols; done += count) {
+        int64_t col = range.col + done;
+        count = ir_min(longest - col % longest, range.cols - done);
+        int64_t tap_y = col / per_row * w->down.dilation;
+        int64_t tap_x = col % per_row / w->channels * w->across.dilation * pitch + col % w->channels;
+        int64_t down = range.row / w->across.places, across = range.row % w->across.places;
+        for (int64_t row = 0; row < range.rows; row++) {
+            float *run = to.data + row * to.stride + done;
+            int64_t y = first_seen(&w->down, down) + tap_y;
+            int64_t x = first_seen(&w->across, across) * pitch + tap_x;
+            if (y < 0 || y >= w->down.size)
+                copy_clipped(run, pixels, 0, 0, count);
+            else if (x < 0 || x + count > line || y * line + x + count > last_vector)
+                copy_clipped(run, pixels + y * line, line, x, count);
+            else
+                for (int64_t i = 0; i < count; i += LANES)
+                    v_store(run + i, v_load(pixels + y * line + x + i));
+            if (++across == w->across.places)
                 across = 0, down++;
-            if (down == w->down.taps)
-                down = 0, channel++;
         }
     }
 }
 
-static TARGET void depthwise(struct cpu_tile c, struct cpu_tile filters, int64_t first_tap,
-                             int64_t tap_count, const float *planes, const struct cpu_windows *w,
-                             struct cpu_window_range range)
+/* The taps of one axis that fall inside the image at a place. */
+struct taps {
+    int64_t first, count, pixel;
+};
+
+INLINE struct taps taps_inside(const struct cpu_window_axis *axis, int64_t place)
 {
-    int64_t plane = w->down.size * w->across.size, total = w->channels * plane;
-    int64_t starts[CPU_BLOCK_ROWS];
-    for (int64_t row = 0; row < range.rows; row++)
-        starts[row] = (range.row + row) / w->multiplier * plane;
-    for (int64_t col = 0; col < range.cols; col += LANES) {
-        struct places at = places_at(w, range.col + col, range.col + range.cols);
-        int64_t down = first_tap / w->across.taps, across = first_tap % w->across.taps;
-        for (int64_t k = 0; k < tap_count; k++) {
-            struct tap tap;
-            find_tap(&tap, w, at, down, across);
-            for (int64_t row = 0; row < range.rows; row++) {
-                float *sum = c.data + row * c.stride + col;
-                v_store(sum, v_fma(v_splat(filters.data[row * filters.stride + k]),
-                                   read_tap(&tap, planes, starts[row], total),
-                                   first_tap + k ? v_load(sum) : (vec){0}));
+    struct taps taps = {0, axis->taps, first_seen(axis, place)};
+    for (; taps.count > 0 && (taps.pixel < 0 || taps.pixel >= axis->size); taps.count--)
+        taps.first++, taps.pixel += axis->dilation;
+    while (taps.count > 0 &&
+           (uint64_t)(taps.pixel + (taps.count - 1) * axis->dilation) >= (uint64_t)axis->size)
+        taps.count--;
+    return taps;
+}
+
+/* One place's window, as steps through the image and through the filters. */
+struct window {
+    const float *pixels, *filters;
+    int64_t height, width;
+    int64_t pixel_down, pixel_across, filter_down, filter_across;
+};
+
+/* `vectors` of channels from `col` on; with `lanes`, only so many channels. */
+INLINE void combine_window(bool maximum, int vectors, int64_t lanes, float *to,
+                           const struct window *w, int64_t col)
+{
+    vec results[4];
+    UNROLLED
+    for (int i = 0; i < vectors; i++)
+        results[i] = v_splat(maximum ? -INFINITY : 0);
+    for (int64_t y = 0; y < w->height; y++) {
+        const float *pixel = w->pixels + y * w->pixel_down + col;
+        const float *filter = w->filters + y * w->filter_down + col;
+        for (int64_t x = 0; x < w->width; x++) {
+            UNROLLED
+            for (int64_t i = 0; i < vectors; i++) {
+                int64_t at = x * w->pixel_across + i * LANES;
+                vec seen = lanes ? v_read_some(false, pixel, at, lanes) : v_load(pixel + at);
+                results[i] = maximum ? v_maximum(results[i], seen)
+                                     : (vec)v_fma(v_load(filter + x * w->filter_across + i * LANES),
+                                             seen, results[i]);
             }
-            if (++across == w->across.taps)
-                across = 0, down++;
         }
     }
+    UNROLLED
+    for (int64_t i = 0; i < vectors; i++)
+        v_store(to + col + i * LANES, results[i]);
+}
+
+INLINE void slide_with(bool maximum, struct cpu_tile to, struct cpu_tile filters,
+                       struct cpu_matrix image, const struct cpu_windows *w,
+                       struct cpu_window_range range)
+{
+    int64_t line = w->across.size * image.row_stride;
+    int64_t down = range.row / w->across.places, across = range.row % w->across.places;
+    struct window window = {.pixel_down = w->down.dilation * line,
+                            .pixel_across = w->across.dilation * image.row_stride,
+                            .filter_down = w->across.taps * filters.stride,
+                            .filter_across = filters.stride};
+    for (int64_t row = 0; row < range.rows; row++) {
+        struct taps y = taps_inside(&w->down, down), x = taps_inside(&w->across, across);
+        if (!y.count || !x.count)
+            x = y = (struct taps){0};
+        window.height = y.count;
+        window.width = x.count;
+        window.pixels =
+            (const float *)image.data + y.pixel * line + x.pixel * image.row_stride + range.col;
+        window.filters = filters.data + y.first * window.filter_down + x.first * filters.stride;
+
+        float *result = to.data + row * to.stride;
+        int64_t col = 0;
+        for (; col + 4 * (int64_t)LANES <= range.cols; col += 4 * (int64_t)LANES)
+            combine_window(maximum, 4, 0, result, &window, col);
+        for (; col + 2 * (int64_t)LANES <= range.cols; col += 2 * (int64_t)LANES)
+            combine_window(maximum, 2, 0, result, &window, col);
+        if (range.cols < LANES)
+            combine_window(maximum, 1, range.cols, result, &window, 0);
+        else /* The last vector may overlap the one before. */
+            for (; col < range.cols; col += LANES)
+                combine_window(maximum, 1, 0, result, &window, ir_min(col, range.cols - LANES));
+        if (++across == w->across.places)
+            across = 0, down++;
+    }
+}
+
+static TARGET void slide(struct cpu_tile to, struct cpu_tile filters, struct cpu_matrix image,
+                         const struct cpu_windows *w, struct cpu_window_range range)
+{
+    if (w->method == CPU_MAX_POOL)
+        slide_with(true, to, filters, image, w, range);
+    else
+        slide_with(false, to, filters, image, w, range);
 }
