@@ -18,6 +18,7 @@ struct job {
     const struct cpu_frame *frame;
     int64_t heads, queries, keys, size, value_size;
     int64_t heads_per_task;
+    bool has_mask;
     bool mask_has_heads, mask_has_rows; /* Else they all share one. */
 };
 
@@ -145,10 +146,10 @@ static int64_t score(const struct block *block)
                            input_at(block, CPU_QUERIES, block->row, 0),
                            input_at(block, run.part + CPU_KEYS, 0, run.first - run.start),
                            (struct cpu_sizes){block->rows, run.count, job->size}, false);
-        cpu_map_pair(machine->kernels, CPU_MUL, scores, (struct cpu_tile){scale, 0, true},
-                     block->rows, run.count);
-        cpu_map_pair(machine->kernels, CPU_ADD, scores, cpu_tile_at(block->mask, 0, run.first),
-                     block->rows, run.count);
+        struct cpu_tile operands[] = {
+            scores, {scale, 0, true}, cpu_tile_at(block->mask, 0, run.first)};
+        if (job->has_mask || job->node->scale != 1)
+            machine->kernels->map(CPU_MUL_ADD, scores, operands, block->rows, run.count);
     }
     return done;
 }
@@ -178,13 +179,16 @@ static void attend(const void *argument, int64_t index, int thread)
     block.peaks = cpu_tile_at(block.mask, CPU_BLOCK_ROWS, 0);
     block.result = cpu_tile_of(cpu_tile_at(block.peaks, 1, 0).data, stride_for(job->value_size));
 
+    float share_lanes[CPU_BLOCK_ROWS * CPU_LANES];
+    struct cpu_tile shares = {share_lanes, CPU_LANES, true};
     struct cpu_view result = cpu_attention_result(job->node);
     for (int64_t end = ir_min(block.head + job->heads_per_task, job->heads); block.head < end;
          block.head++) {
         if (job->mask_has_heads || block.head % job->heads_per_task == 0)
             read_mask(&block);
-        machine->kernels->softmax(block.scores, block.rows, score(&block));
+        machine->kernels->softmax(block.scores, shares, block.rows, score(&block));
         mix_values(&block);
+        cpu_map_pair(machine->kernels, CPU_MUL, block.result, shares, block.rows, job->value_size);
         machine->kernels->store(
             cpu_matrix_at(cpu_view_matrix(&result, job->frame, block.head), block.row, 0),
             block.result, block.rows, job->value_size);
@@ -203,6 +207,7 @@ void cpu_attention_run(struct cpu_node *node, const struct cpu_frame *frame)
                       .value_size = node->inputs[CPU_VALUES].dims.at[CPU_COLS]};
     for (int input = CPU_MASK; input < node->input_count; input += CPU_INPUTS_PER_PART) {
         const int64_t *strides = node->inputs[input].strides.at;
+        job.has_mask |= !cpu_is_zero(node->inputs[input].node);
         job.mask_has_rows |= strides[CPU_ROWS] != 0;
         for (int axis = 0; axis < CPU_ROWS; axis++)
             job.mask_has_heads |= strides[axis] != 0;

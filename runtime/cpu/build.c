@@ -34,9 +34,12 @@ struct cpu_view cpu_number(struct cpu_builder *b, double number)
     bool zero = number == 0 && !signbit(number);
     if (zero && b->zero)
         return cpu_view_of(b->zero);
-    float value = (float)number;
+    float lanes[CPU_LANES];
+    for (int lane = 0; lane < CPU_LANES; lane++)
+        lanes[lane] = (float)number;
     struct cpu_node *node = cpu_node_create(b, CPU_NODE_SOURCE, CPU_SHAPE(1), NULL, 0);
-    node->constant = ir_arena_copy(b->arena, &value, sizeof value);
+    node->constant = ir_arena_copy(b->arena, lanes, sizeof lanes);
+    node->is_number = true;
     if (zero)
         b->zero = node;
     return cpu_view_of(node);
@@ -74,7 +77,8 @@ struct cpu_view cpu_map(struct cpu_builder *b, enum cpu_function function,
     struct cpu_view views[3];
     memcpy(views, inputs, (size_t)count * sizeof *inputs);
     cpu_broadcast(views, count, CPU_RANK);
-    int channels = function == CPU_COPY ? CPU_NONE : channel_axis_for(inputs, count, &views[0].dims);
+    int channels =
+        function == CPU_COPY ? CPU_NONE : channel_axis_for(inputs, count, &views[0].dims);
     for (int i = 0; i < count && channels != CPU_NONE; i++)
         views[i] = cpu_channels_last(views[i], channels);
     struct cpu_node *node = cpu_node_create(b, CPU_NODE_MAP, views[0].dims, views, count);

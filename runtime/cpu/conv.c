@@ -8,10 +8,8 @@ enum {
     SLIDE_PLACES = 32, /* Handed over at a time. */
 
     TASK_SQUARES = 30,
-    SQUARE_ROWS = 36, /* As `multiply` rounds them up. */
     SQUARE_COLS = 64,
-    POINTS_IN_BLOCK = CPU_BLOCK_DEPTH / CPU_SQUARE_DEPTH, /* Side by side. */
-    TAP_CHANNELS = 16,                                    /* Whose taps are widened at a time. */
+    TAP_CHANNELS = 16, /* Whose taps are widened at a time. */
 
     LEAST_TASK_WORK = 1 << 17, /* Multiplications. */
 };
@@ -24,9 +22,9 @@ struct direct_blocks {
 
 /* The extra line keeps the points out of one set of the cache. */
 struct winograd_blocks {
-    float pixels[CPU_SQUARE_POINTS / POINTS_IN_BLOCK + 1][SQUARE_ROWS * CPU_BLOCK_STRIDE];
+    float pixels[CPU_SQUARE_POINTS][TASK_SQUARES * CPU_SQUARE_DEPTH + CPU_LANES];
     float filters[CPU_SQUARE_POINTS][CPU_SQUARE_DEPTH * SQUARE_COLS + CPU_LANES];
-    float sums[CPU_SQUARE_POINTS][SQUARE_ROWS * SQUARE_COLS + CPU_LANES];
+    float sums[CPU_SQUARE_POINTS][TASK_SQUARES * SQUARE_COLS + CPU_LANES];
     float taps[9 * TAP_CHANNELS * CPU_PANEL_COLS];
 };
 
@@ -99,11 +97,15 @@ static void direct_task(const void *argument, int64_t index, int thread)
                                  ir_min(CPU_BLOCK_DEPTH, left), piece.cols);
             struct cpu_tile result =
                 cpu_tile_of(blocks->results + (depth < total ? row * STRIDE : 0), STRIDE);
-            kernels->load_windows(cpu_tile_of(blocks->windows, CPU_BLOCK_STRIDE), task.image,
-                                  product->windows,
-                                  (struct cpu_window_range){piece.row, piece.rows, k, depth});
-            kernels->multiply(result, blocks->windows, blocks->filters, piece.rows, piece.cols,
-                              depth, k > 0, &next);
+            struct cpu_tile windows = cpu_tile_of(blocks->windows, CPU_BLOCK_STRIDE);
+            if (cpu_is_pointwise(product->windows))
+                windows = cpu_tile_of(cpu_matrix_at(task.image, piece.row, k).data,
+                                      task.image.row_stride);
+            else
+                kernels->load_windows(windows, task.image, product->windows,
+                                      (struct cpu_window_range){piece.row, piece.rows, k, depth});
+            kernels->multiply(result, windows, cpu_packed(kernels, blocks->filters, depth),
+                              piece.rows, piece.cols, depth, k > 0, &next);
             if (!left)
                 product->finish(product->user, &piece, result, thread);
         }
@@ -183,9 +185,10 @@ static void winograd_task(const void *argument, int64_t index, int thread)
     const struct task task = open_task(job, index, thread);
     const struct cpu_piece *piece = &task.piece;
     struct winograd_blocks *blocks = task.blocks;
-    struct cpu_points pixels = {.stride = CPU_BLOCK_STRIDE}, sums = {.stride = SQUARE_COLS}, filters;
+    struct cpu_points pixels = {.stride = CPU_SQUARE_DEPTH}, sums = {.stride = SQUARE_COLS},
+                      filters;
     for (int64_t i = 0; i < CPU_SQUARE_POINTS; i++) {
-        pixels.at[i] = blocks->pixels[i / POINTS_IN_BLOCK] + i % POINTS_IN_BLOCK * CPU_SQUARE_DEPTH;
+        pixels.at[i] = blocks->pixels[i];
         filters.at[i] = blocks->filters[i];
         sums.at[i] = blocks->sums[i];
     }
@@ -198,9 +201,12 @@ static void winograd_task(const void *argument, int64_t index, int thread)
             struct cpu_prefetch next = {0};
             if (left && 2 * i < piece->cols)
                 cpu_prefetch_add(&next, cpu_matrix_at(task.filters, 9 * (k + depth), 2 * i),
-                                 9 * ir_min(CPU_SQUARE_DEPTH, left), ir_min(2, piece->cols - 2 * i));
-            kernels->multiply(cpu_tile_of(sums.at[i], sums.stride), pixels.at[i], filters.at[i],
-                              piece->rows, piece->cols, depth, k > 0, &next);
+                                 9 * ir_min(CPU_SQUARE_DEPTH, left),
+                                 ir_min(2, piece->cols - 2 * i));
+            kernels->multiply(cpu_tile_of(sums.at[i], sums.stride),
+                              cpu_tile_of(pixels.at[i], pixels.stride),
+                              cpu_packed(kernels, filters.at[i], depth), piece->rows, piece->cols,
+                              depth, k > 0, &next);
         }
     }
     finish_squares(job, &task, &sums, thread);
@@ -215,7 +221,8 @@ static bool has_three_neighbours(const struct cpu_window_axis *axis)
 bool cpu_winograd_pays(const struct cpu_windows *w, int64_t outputs)
 {
     int64_t squares = squares_along(&w->down) * squares_along(&w->across);
-    return has_three_neighbours(&w->down) && has_three_neighbours(&w->across) && w->channels % TAP_CHANNELS == 0 && outputs >= CPU_PANEL_COLS &&
+    return has_three_neighbours(&w->down) && has_three_neighbours(&w->across) &&
+           w->channels % TAP_CHANNELS == 0 && outputs >= CPU_PANEL_COLS &&
            (squares + 5) * CPU_SQUARE_POINTS < 9 * w->down.places * w->across.places;
 }
 
@@ -225,7 +232,8 @@ static void divide(struct job *job, int64_t most_rows, int64_t most_cols)
 {
     const struct cpu_sizes *sizes = &job->product->sizes;
     int64_t threads = job->machine->thread_count;
-    int64_t most_tasks = ir_min(8 * threads, ir_div_up(sizes->rows * sizes->cols, ir_div_up(LEAST_TASK_WORK, sizes->depth)));
+    int64_t most_tasks = ir_min(8 * threads, ir_div_up(sizes->rows * sizes->cols,
+                                                       ir_div_up(LEAST_TASK_WORK, sizes->depth)));
     job->parts = ir_div_up(job->rows, most_rows);
     for (int64_t strips = ir_div_up(job->cols, most_cols);;) {
         job->strip_cols = ir_round_up(ir_div_up(job->cols, strips), CPU_PANEL_COLS);

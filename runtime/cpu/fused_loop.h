@@ -22,6 +22,7 @@ struct cpu_instruction {
     int16_t operands[3];   /* Earlier instructions. Spare places repeat the first. */
     int16_t slot;          /* The scratch tile that takes the result, */
     bool one_row, splat;   /* and the result's form. */
+    bool in_place;         /* A map may write where the next instruction would store its result. */
 };
 
 struct cpu_fused_loop {

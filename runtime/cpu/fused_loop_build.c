@@ -165,7 +165,8 @@ static void choose_tile(struct cpu_fused_loop *loop, const struct draft *draft)
     if (loop->fold_axis == CPU_ROWS)
         cols = ir_min(cols, ir_round_up(ir_div_up(TILE_FLOATS, rows), LINE_PAIR_COLS));
     else if (loop->windows)
-        cols = ir_min(cols, loop->windows->method == CPU_WINOGRAD ? CPU_CONV_COLS / 2 : CPU_CONV_COLS);
+        cols =
+            ir_min(cols, loop->windows->method == CPU_WINOGRAD ? CPU_CONV_COLS / 2 : CPU_CONV_COLS);
     else if (loop->fold_axis == CPU_NONE && has_dense_view(draft, CPU_ROWS, CPU_COLS))
         cols = ir_min(cols, TURNED_TILE_COLS);
     else if (loop->fold_axis == CPU_NONE)
@@ -187,6 +188,9 @@ static void choose_form(struct cpu_fused_loop *loop, struct cpu_instruction *ins
             instruction->splat &= loop->instructions[instruction->operands[i]].splat;
         }
     }
+    struct cpu_instruction *value = &loop->instructions[instruction->operands[0]];
+    if (instruction->action == CPU_STORE && value + 1 == instruction)
+        value->in_place = !value->one_row && !value->splat;
     if (instruction->action == CPU_FOLD) {
         instruction->one_row |= loop->fold_axis == CPU_ROWS;
         instruction->splat = loop->fold_axis == CPU_COLS;

@@ -39,6 +39,8 @@ static struct cpu_tile execute(const struct job *job, const struct cpu_instructi
     struct cpu_matrix matrix;
     switch (instruction->action) {
     case CPU_LOAD:
+        if (instruction->view->node->is_number)
+            return (struct cpu_tile){(float *)instruction->view->node->constant, 0, true};
         matrix = matrix_for(job, instruction->view, piece);
         if (can_borrow(job->loop, matrix, cols))
             return cpu_tile_of(matrix.data, matrix.row_stride);
@@ -46,10 +48,16 @@ static struct cpu_tile execute(const struct job *job, const struct cpu_instructi
         break;
     case CPU_STORE:
         matrix = matrix_for(job, instruction->view, piece);
-        kernels->store(matrix, results[operands[0]], matrix.row_stride ? piece->rows : 1,
-                       matrix.col_stride ? piece->cols : 1);
+        if (matrix.data != results[operands[0]].data)
+            kernels->store(matrix, results[operands[0]], matrix.row_stride ? piece->rows : 1,
+                           matrix.col_stride ? piece->cols : 1);
         break;
     case CPU_MAP:
+        if (instruction->in_place) {
+            matrix = matrix_for(job, instruction[1].view, piece);
+            if (can_borrow(job->loop, matrix, cols))
+                tile = cpu_tile_of(matrix.data, matrix.row_stride);
+        }
         kernels->map(
             instruction->function, tile,
             (struct cpu_tile[]){results[operands[0]], results[operands[1]], results[operands[2]]},
@@ -182,9 +190,10 @@ void cpu_fused_loop_run(const struct cpu_fused_loop *loop, const struct cpu_fram
     struct job job = {.loop = loop, .frame = frame};
     int64_t batches = cpu_shape_span(&loop->dims, 0, CPU_ROWS);
     if (loop->has_product) {
-        (loop->windows ? cpu_conv_run : cpu_product_run)(frame->machine,
-                        &(struct cpu_product){batches, product_sizes(loop), product_operands,
-                                              epilogue_memory, run_epilogue, &job, loop->windows});
+        (loop->windows ? cpu_conv_run : cpu_product_run)(
+            frame->machine,
+            &(struct cpu_product){batches, product_sizes(loop), product_operands, epilogue_memory,
+                                  run_epilogue, &job, loop->windows});
         return;
     }
     job.tiles_across = ir_div_up(loop->dims.at[CPU_COLS], loop->tile_cols);

@@ -23,8 +23,8 @@ enum {
     TASK_BLOCKS = 4,                 /* up to this many. */
     OWN_STRIP_COLS = 4 * CPU_PANEL_COLS, /* Of a strip that its one task packs. */
     STREAM_FLOATS = 1 << 16,             /* Of the left operand, widened at a time. */
-    STREAM_TASK_ELEMENTS = 320 * 1024, /* Of the right operand. */
-    TRIAL_ELEMENTS = 1 << 18,          /* A smaller one says little of a strategy. */
+    STREAM_TASK_ELEMENTS = 320 * 1024,   /* Of the right operand. */
+    TRIAL_ELEMENTS = 1 << 18,            /* A smaller one says little of a strategy. */
 };
 
 struct blocks {
@@ -93,6 +93,13 @@ static void stream(const struct cpu_machine *machine, struct blocks *blocks, str
     }
 }
 
+/* Rows that lie a large power of two apart would crowd into a few sets of the cache. */
+static bool can_borrow(struct cpu_matrix b, int64_t depth)
+{
+    return b.dtype == IR_F32 && b.col_stride == 1 &&
+           (b.row_stride % (2 * (int64_t)RIGHT_COLS) != 0 || depth <= CPU_LANES);
+}
+
 void cpu_block_multiply(const struct cpu_machine *machine, int thread, struct cpu_tile c,
                         struct cpu_matrix a, struct cpu_matrix b, struct cpu_sizes sizes, bool add)
 {
@@ -105,13 +112,19 @@ void cpu_block_multiply(const struct cpu_machine *machine, int thread, struct cp
     }
     for (int64_t k = 0; k < sizes.depth; k += CPU_BLOCK_DEPTH) {
         int64_t depth = ir_min(CPU_BLOCK_DEPTH, sizes.depth - k);
-        kernels->load(cpu_tile_of(blocks->left, CPU_BLOCK_STRIDE), cpu_matrix_at(a, 0, k),
-                      sizes.rows, depth);
-        for (int64_t col = 0; col < sizes.cols; col += RIGHT_COLS) {
-            int64_t cols = ir_min(RIGHT_COLS, sizes.cols - col);
-            pack(kernels, blocks->right, depth, cpu_matrix_at(b, k, col), 0, depth, cols);
-            kernels->multiply(cpu_tile_at(c, 0, col), blocks->left, blocks->right, sizes.rows, cols,
-                              depth, add || k > 0, &(struct cpu_prefetch){0});
+        struct cpu_tile left =
+            cpu_left_operand(kernels, blocks->left, cpu_matrix_at(a, 0, k), sizes.rows, depth);
+        for (int64_t col = 0, cols; col < sizes.cols; col += cols) {
+            struct cpu_matrix part = cpu_matrix_at(b, k, col);
+            struct cpu_panels right = {part.data, part.row_stride, kernels->panel_cols};
+            cols = (sizes.cols - col) / RIGHT_COLS * RIGHT_COLS;
+            if (!cols || !can_borrow(b, depth)) {
+                cols = ir_min(RIGHT_COLS, sizes.cols - col);
+                pack(kernels, blocks->right, depth, part, 0, depth, cols);
+                right = cpu_packed(kernels, blocks->right, depth);
+            }
+            kernels->multiply(cpu_tile_at(c, 0, col), left, right, sizes.rows, cols, depth,
+                              add || k > 0, &(struct cpu_prefetch){0});
         }
     }
 }
@@ -251,10 +264,10 @@ static void multiply_task(const void *argument, int64_t index, int thread)
             if (completes)
                 job->product->prefetch(job->product->user, &piece, &next);
             struct cpu_tile result = cpu_tile_at(results, piece.row - first, 0);
-            kernels->load(cpu_tile_of(blocks->left, CPU_BLOCK_STRIDE),
-                          cpu_matrix_at(a, piece.row, k), piece.rows, depth);
-            kernels->multiply(result, blocks->left, packed, piece.rows, piece.cols, depth, k > 0,
-                              &next);
+            struct cpu_tile left = cpu_left_operand(
+                kernels, blocks->left, cpu_matrix_at(a, piece.row, k), piece.rows, depth);
+            kernels->multiply(result, left, cpu_packed(kernels, packed, depth), piece.rows,
+                              piece.cols, depth, k > 0, &next);
             if (completes)
                 job->product->finish(job->product->user, &piece, result, thread);
         }

@@ -106,6 +106,8 @@ struct cpu_view cpu_lower(struct cpu_builder *b, const struct ir_op *op)
     case IR_EVERY_ELEMENTWISE_OP:
         return cpu_lower_elementwise(b, op);
     case IR_CONST:
+        if (ir_type_count(op->type) == 1 && ir_dtype_is_float(op->type->dtype))
+            return cpu_number(b, ir_load_element(op->type->dtype, op->attrs->constant.data, 0));
         return cpu_lower_data(b, op->type, op->attrs->constant.data, false);
     case IR_REDUCE_SUM:
     case IR_REDUCE_MEAN:

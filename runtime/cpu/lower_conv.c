@@ -40,7 +40,8 @@ struct cpu_view cpu_slide(struct cpu_builder *b, struct cpu_view x, struct cpu_v
 /* As cpu_reshape, but the copy of a constant is made now, and not in each run. */
 static struct cpu_view rearrange(struct cpu_builder *b, struct cpu_view w, struct cpu_shape dims)
 {
-    if (!w.node->constant || cpu_view_reshape(&(struct cpu_view){w.node, 0, w.dims, w.strides}, dims))
+    if (!w.node->constant ||
+        cpu_view_reshape(&(struct cpu_view){w.node, 0, w.dims, w.strides}, dims))
         return cpu_reshape(b, w, dims);
     int64_t count = cpu_shape_count(&dims), size = cpu_element_bytes(w.node->dtype);
     int64_t rows = w.dims.at[CPU_ROWS], cols = w.dims.at[CPU_COLS];
@@ -55,11 +56,6 @@ static struct cpu_view rearrange(struct cpu_builder *b, struct cpu_view w, struc
     node->dtype = w.node->dtype;
     node->constant = copy;
     return cpu_view_of(node);
-}
-
-static bool sees_each_element_once(const struct cpu_window_axis *axis)
-{
-    return axis->taps == 1 && axis->stride == 1 && axis->origin == 0 && axis->places == axis->size;
 }
 
 /* A conv that only mixes channels is a plain product, which needs no image. */
@@ -98,7 +94,7 @@ static struct cpu_view convolve(struct cpu_builder *b, struct cpu_view x, struct
     if (windows.channels == 1 && windows.groups > 1 && per_group <= MOST_DEPTHWISE_FILTERS) {
         x = repeat_channels(b, x, per_group);
         windows = (struct cpu_windows){CPU_DEPTHWISE, windows.down, windows.across, 1, outputs};
-    } else if (sees_each_element_once(&windows.down) && sees_each_element_once(&windows.across) &&
+    } else if (cpu_is_pointwise(&windows) &&
                (cpu_channel_axis(&x) != CHANNEL_AXIS ||
                 windows.down.places * windows.across.places <= CPU_FEW_ROWS)) {
         return mix_channels(b, x, w, windows.groups);
@@ -128,7 +124,8 @@ static struct cpu_view lower_forward(struct cpu_builder *b, const struct ir_op *
     struct cpu_windows windows = {
         .down = window_axis(op, 0), .across = window_axis(op, 1), .groups = op->attrs->conv.groups};
     struct cpu_shape shape = CPU_SHAPE(dims[0], dims[1], windows.down.taps * windows.across.taps);
-    return convolve(b, cpu_operand(b, op, 0), cpu_reshape(b, cpu_operand(b, op, 1), shape), windows);
+    return convolve(b, cpu_operand(b, op, 0), cpu_reshape(b, cpu_operand(b, op, 1), shape),
+                    windows);
 }
 
 /* Puts zeros between the taps along one axis. */

@@ -60,9 +60,26 @@ static struct cpu_view at_least(struct cpu_builder *b, enum ir_dtype dtype, stru
     return cpu_binary(b, CPU_ADD, more, cpu_binary(b, cpu_function_for(IR_EQUAL, dtype), x, y));
 }
 
-static struct cpu_view clip(struct cpu_builder *b, struct cpu_view x, double least, double most)
+static struct cpu_view with_numbers(struct cpu_builder *b, enum cpu_function function,
+                                    struct cpu_view x, double y, double z)
 {
-    return cpu_map(b, CPU_CLIP, (struct cpu_view[]){x, cpu_number(b, least), cpu_number(b, most)}, 3);
+    return cpu_map(b, function, (struct cpu_view[]){x, cpu_number(b, y), cpu_number(b, z)}, 3);
+}
+
+/* Takes in a product that nothing else reads, which is then left unread. */
+static struct cpu_view lower_add(struct cpu_builder *b, const struct ir_op *op)
+{
+    for (int side = 0; side < 2; side++) {
+        const struct ir_op *term = ir_operand(op, side);
+        const struct cpu_node *node = cpu_operand(b, op, side).node;
+        if (term->opcode != IR_MUL || !ir_has_one_use(term) || node->kind != CPU_NODE_MAP ||
+            node->function != CPU_MUL || !ir_shape_equal(term->type, op->type))
+            continue;
+        struct cpu_view inputs[] = {cpu_operand(b, term, 0), cpu_operand(b, term, 1),
+                                    cpu_operand(b, op, !side)};
+        return cpu_map(b, CPU_MUL_ADD, inputs, 3);
+    }
+    return cpu_add(b, cpu_operand(b, op, 0), cpu_operand(b, op, 1));
 }
 
 static struct cpu_view lower_cast(struct cpu_builder *b, struct cpu_view x, enum ir_dtype from,
@@ -102,7 +119,7 @@ struct cpu_view cpu_lower_elementwise(struct cpu_builder *b, const struct ir_op 
         return x;
     enum cpu_function function = cpu_function_for(op->opcode, dtype);
     if (function == CPU_ADD)
-        return cpu_add(b, x, y);
+        return lower_add(b, op);
     if (function != CPU_COPY)
         return cpu_map(b, function, inputs, op->operand_count);
 
@@ -122,7 +139,7 @@ struct cpu_view cpu_lower_elementwise(struct cpu_builder *b, const struct ir_op 
     case IR_GELU:
         return cpu_unary(b, op->attrs->gelu.mode == IR_GELU_TANH ? CPU_GELU_TANH : CPU_GELU, x);
     case IR_CLIP:
-        return clip(b, x, op->attrs->clip.min, op->attrs->clip.max);
+        return with_numbers(b, CPU_CLIP, x, op->attrs->clip.min, op->attrs->clip.max);
     case IR_CAST:
         return lower_cast(b, x, dtype, op->type->dtype);
     case IR_GREATER_EQUAL:
@@ -147,13 +164,14 @@ struct cpu_view cpu_lower_elementwise(struct cpu_builder *b, const struct ir_op 
         y = cpu_binary(b, CPU_GREATER, cpu_number(b, op->attrs->activation.alpha), x);
         return choose(b, y, cpu_number(b, 0), x);
     case IR_SOFTSIGN: /* Held to finite numbers, so that infinity gives 1. */
-        x = clip(b, x, -FLT_MAX, FLT_MAX);
+        x = with_numbers(b, CPU_CLIP, x, -FLT_MAX, FLT_MAX);
         return cpu_binary(b, CPU_DIV, x, cpu_with_number(b, CPU_ADD, cpu_unary(b, CPU_ABS, x), 1));
     case IR_HARD_SIGMOID:
-        x = cpu_with_number(b, CPU_MUL, x, op->attrs->activation.alpha);
-        return clip(b, cpu_with_number(b, CPU_ADD, x, op->attrs->activation.beta), 0, 1);
+        return with_numbers(b, CPU_HARD_SIGMOID, x, op->attrs->activation.alpha,
+                            op->attrs->activation.beta);
     case IR_HARD_SWISH:
-        return cpu_unary(b, CPU_HARD_SWISH, x);
+        x = cpu_with_number(b, CPU_MAXIMUM, x, -3);
+        return cpu_binary(b, CPU_MUL, x, with_numbers(b, CPU_HARD_SIGMOID, x, 1.0 / 6, 0.5));
 
     // clang-format off
     case IR_POW: case IR_FLOOR_DIV: case IR_TRUNC_DIV: case IR_MOD: case IR_FMOD: case IR_TAN:

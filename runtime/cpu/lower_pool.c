@@ -44,7 +44,8 @@ static struct cpu_view divide(struct cpu_builder *b, const struct ir_op *op, str
 
 static struct cpu_window_axis window_axis(const struct ir_window_axis *a)
 {
-    return (struct cpu_window_axis){a->image, a->places, a->taps, -a->before, a->stride, a->dilation};
+    return (struct cpu_window_axis){a->image,   a->places, a->taps,
+                                    -a->before, a->stride, a->dilation};
 }
 
 static struct cpu_view pool_image(struct cpu_builder *b, const struct ir_op *op, struct cpu_view x,

@@ -45,7 +45,8 @@ struct cpu_node {
     float scale;     /* Of attention's scores. */
     bool transposed; /* Attention's result. */
     const struct cpu_whole_op *op;
-    bool is_image;   /* See layout.h. */
+    bool is_number; /* A constant float, which is stored CPU_LANES times over. */
+    bool is_image;  /* See layout.h. */
     /* Of a conv or a pool. The product's first input then has their shape, and the image's strides.
      */
     const struct cpu_windows *windows;
@@ -78,6 +79,11 @@ bool cpu_shape_equal(const struct cpu_shape *a, const struct cpu_shape *b);
 static inline int64_t cpu_shape_count(const struct cpu_shape *shape)
 {
     return cpu_shape_span(shape, 0, CPU_RANK);
+}
+
+static inline bool cpu_is_zero(const struct cpu_node *node)
+{
+    return node->is_number && *(const float *)node->constant == 0;
 }
 
 /* All of a node, in its own shape. */

@@ -169,6 +169,9 @@ static void test_functions(const struct cpu_kernels *kernels)
         check_relative(apply(kernels, CPU_EXP, x, 0), exp((double)x));
         check_relative(apply(kernels, CPU_TANH, x, 0), tanh((double)x));
         check_relative(apply(kernels, CPU_SIGMOID, x, 0), 1 / (1 + exp((double)-x)));
+        check_relative(apply(kernels, CPU_ERF, x, 0), erf((double)x));
+        double gelu = x * erfc(-x * M_SQRT1_2) / 2;
+        CHECK_NEAR(apply(kernels, CPU_GELU, x, 0), gelu, 2e-5 * fabs(gelu) + 1e-36);
         CHECK(apply(kernels, CPU_ROUND_TO_F16, x, 0) == ir_f16_round(x));
     }
     check_relative(apply(kernels, CPU_EXP, 88.7F, 0), exp((double)88.7F));

@@ -8,7 +8,7 @@
 #define SET_NAME "avx2"
 #define TARGET __attribute__((target("avx2,fma,f16c")))
 #define LANES 8
-#define PANEL_ROWS 6
+#define PATCH_VECTORS 2
 #define PANEL_VECTORS 2
 
 typedef float vec __attribute__((vector_size(4 * LANES)));

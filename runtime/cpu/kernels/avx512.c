@@ -8,7 +8,7 @@
 #define SET_NAME "avx512"
 #define TARGET __attribute__((target("avx512f,avx512dq,avx512bw,avx512vl,fma")))
 #define LANES 16
-#define PANEL_ROWS 12
+#define PATCH_VECTORS 4
 #define PANEL_VECTORS 2
 
 typedef float vec __attribute__((vector_size(4 * LANES)));

@@ -41,8 +41,10 @@ INLINE vec apply(enum cpu_function function, vec x, vec y, vec z)
         return v_gelu(x);
     case CPU_GELU_TANH:
         return v_gelu_tanh(x);
-    case CPU_HARD_SWISH:
-        return v_hard_swish(x);
+    case CPU_MUL_ADD:
+        return v_fma(x, y, z);
+    case CPU_HARD_SIGMOID:
+        return v_min(v_splat(1), v_max(v_splat(0), v_fma(x, y, z)));
     case CPU_RELU:
         return v_max(v_splat(0), x);
     case CPU_CLIP:
@@ -100,7 +102,8 @@ static TARGET void map(enum cpu_function function, struct cpu_tile to,
         MAP_CASE(CPU_ERF);
         MAP_CASE(CPU_GELU);
         MAP_CASE(CPU_GELU_TANH);
-        MAP_CASE(CPU_HARD_SWISH);
+        MAP_CASE(CPU_MUL_ADD);
+        MAP_CASE(CPU_HARD_SIGMOID);
         MAP_CASE(CPU_RELU);
         MAP_CASE(CPU_CLIP);
         MAP_CASE(CPU_ROUND_TO_F16);
@@ -174,7 +177,7 @@ static TARGET void fold_cols(enum cpu_function function, struct cpu_tile to, str
     }
 }
 
-static TARGET void softmax(struct cpu_tile tile, int64_t rows, int64_t cols)
+static TARGET void softmax(struct cpu_tile tile, struct cpu_tile shares, int64_t rows, int64_t cols)
 {
     /* Holding scores to finite numbers makes a row of -inf uniform. */
     const vec lowest = v_splat(-FLT_MAX);
@@ -183,8 +186,8 @@ static TARGET void softmax(struct cpu_tile tile, int64_t rows, int64_t cols)
         vec top = v_max(lowest, fold_row(true, row, cols));
         for (int64_t col = 0; col < cols; col += LANES)
             v_store(row.data + col, v_exp(v_max(lowest, v_load(row.data + col)) - top));
-        vec scale = 1.0F / fold_row(false, row, cols);
-        for (int64_t col = 0; col < cols; col += LANES)
-            v_store(row.data + col, v_load(row.data + col) * scale);
+        vec share = 1.0F / fold_row(false, row, cols);
+        for (int col = 0; col < CPU_LANES; col += LANES)
+            v_store(shares.data + index * shares.stride + col, share);
     }
 }

@@ -6,6 +6,7 @@
 #ifndef RUNTIME_CPU_KERNELS_GEOMETRY_H
 #define RUNTIME_CPU_KERNELS_GEOMETRY_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 /* At a place, a tap sees origin + place * stride + tap * dilation; outside the input, nothing. */
@@ -26,6 +27,17 @@ struct cpu_windows {
     struct cpu_window_axis down, across;
     int64_t groups, channels; /* The channels of one group. */
 };
+
+static inline bool cpu_sees_each_once(const struct cpu_window_axis *axis)
+{
+    return axis->taps == 1 && axis->stride == 1 && axis->origin == 0 && axis->places == axis->size;
+}
+
+/* Whether the windows are the image itself. */
+static inline bool cpu_is_pointwise(const struct cpu_windows *windows)
+{
+    return cpu_sees_each_once(&windows->down) && cpu_sees_each_once(&windows->across);
+}
 
 /* A rectangle of a matrix. */
 struct cpu_window_range {

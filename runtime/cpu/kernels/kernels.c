@@ -20,7 +20,8 @@ static bool has_avx2(void)
 const struct cpu_kernels *cpu_kernels_available(int index)
 {
 #if defined(__x86_64__)
-    if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl") && index-- == 0)
+    if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
+        __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl") && index-- == 0)
         return &cpu_kernels_avx512;
     if (has_avx2() && index-- == 0)
         return &cpu_kernels_avx2;

@@ -36,7 +36,8 @@ enum cpu_function {
     CPU_ERF,
     CPU_GELU,
     CPU_GELU_TANH,
-    CPU_HARD_SWISH,
+    CPU_MUL_ADD,
+    CPU_HARD_SIGMOID, /* CPU_MUL_ADD, held between 0 and 1. */
     CPU_RELU,
     CPU_CLIP, /* Between two bounds that are not NaN. */
     CPU_ROUND_TO_F16,
@@ -71,6 +72,12 @@ struct cpu_prefetch {
 void cpu_prefetch_add(struct cpu_prefetch *prefetch, struct cpu_matrix matrix, int64_t rows,
                       int64_t cols);
 
+/* The right operand of `multiply`, cut into panels of `panel_cols` columns. */
+struct cpu_panels {
+    const float *data;
+    int64_t stride, panel_stride;
+};
+
 struct cpu_kernels {
     const char *name;
     int panel_cols;
@@ -89,14 +96,14 @@ struct cpu_kernels {
     void (*fold_cols)(enum cpu_function function, struct cpu_tile to, struct cpu_tile from,
                       int64_t rows, int64_t cols);
 
-    /* Along each row, in place. */
-    void (*softmax)(struct cpu_tile tile, int64_t rows, int64_t cols);
+    /* Along each row and in place, but for the division. `shares`, a splat tile, gets the factor
+     * that each row still lacks. */
+    void (*softmax)(struct cpu_tile tile, struct cpu_tile shares, int64_t rows, int64_t cols);
 
-    /* c = a b, or with `add` c += a b. `a` is a block, with rows CPU_BLOCK_STRIDE apart. `b` is
-     * `depth` rows of `panel_cols`, then the same for the next columns. It rounds `rows` and
-     * `cols` up, to divisors of CPU_BLOCK_ROWS and CPU_PANEL_COLS. */
-    void (*multiply)(struct cpu_tile c, const float *a, const float *b, int64_t rows, int64_t cols,
-                     int64_t depth, bool add, const struct cpu_prefetch *next);
+    /* c = a b, or with `add` c += a b. It reads `b` in whole vectors, and writes `c` in those and
+     * in pairs of rows. */
+    void (*multiply)(struct cpu_tile c, struct cpu_tile a, struct cpu_panels b, int64_t rows,
+                     int64_t cols, int64_t depth, bool add, const struct cpu_prefetch *next);
 
     /* c += a b for a few rows, reading `b` where it is and only once. `b` holds floats, and one
      * of its strides is 1. */
@@ -121,6 +128,23 @@ struct cpu_kernels {
     void (*winograd_results)(struct cpu_tile to, const struct cpu_points *from,
                              struct cpu_window_range range);
 };
+
+/* A packed block has all the rows of one panel, and then those of the next. */
+static inline struct cpu_panels cpu_packed(const struct cpu_kernels *kernels, const float *block,
+                                           int64_t depth)
+{
+    return (struct cpu_panels){block, kernels->panel_cols, kernels->panel_cols * depth};
+}
+
+/* The left operand of `multiply`: where it lies if that will do, or else loaded into `block`. */
+static inline struct cpu_tile cpu_left_operand(const struct cpu_kernels *kernels, float *block,
+                                               struct cpu_matrix a, int64_t rows, int64_t depth)
+{
+    if (a.dtype == IR_F32 && a.col_stride == 1)
+        return cpu_tile_of(a.data, a.row_stride);
+    kernels->load(cpu_tile_of(block, CPU_BLOCK_STRIDE), a, rows, depth);
+    return cpu_tile_of(block, CPU_BLOCK_STRIDE);
+}
 
 /* x = function(x, y). */
 static inline void cpu_map_pair(const struct cpu_kernels *kernels, enum cpu_function function,

@@ -8,7 +8,7 @@
 #define SET_NAME "neon"
 #define TARGET
 #define LANES 4
-#define PANEL_ROWS 6
+#define PATCH_VECTORS 4
 #define PANEL_VECTORS 4
 
 typedef float vec __attribute__((vector_size(4 * LANES)));

@@ -6,7 +6,7 @@
 #define SET_NAME "portable"
 #define TARGET
 #define LANES 4
-#define PANEL_ROWS 6
+#define PATCH_VECTORS 2
 #define PANEL_VECTORS 2
 
 typedef float vec __attribute__((vector_size(4 * LANES)));

@@ -2,8 +2,7 @@
 
 enum {
     PANEL_COLS = PANEL_VECTORS * LANES,
-    /* Half the rows by two panels take fewer loads for the same arithmetic. */
-    PAIRS_PANELS = PANEL_ROWS >= 12,
+    PATCH_ROWS = 6,
     TRICKLE_DEPTH = 32,  /* Steps of a blocked product between prefetches. */
     STREAM_ROWS = 3,     /* Rows of `a` that share each read of `b`. */
     SHORT_LINE = 512,    /* Up to this many elements, whole lines are prefetched, */
@@ -51,85 +50,97 @@ struct patch {
     int rows, vectors;
 };
 
-INLINE void add_products(struct patch patch, vec *sums, const float *a, const float *b,
-                         int64_t depth)
+/* A block's operands, and how they are multiplied. */
+struct factors {
+    struct cpu_tile a;
+    struct cpu_panels b;
+    int64_t rows, depth;
+    bool add;
+};
+
+INLINE void add_products(struct patch patch, vec *sums, const float *const *a, int64_t k,
+                         const float *b, int64_t panel_stride)
 {
-    int vectors = patch.vectors;
     UNROLLED
     for (int64_t i = 0; i < patch.rows; i++) {
-        vec factor = v_splat(a[i * CPU_BLOCK_STRIDE]);
+        vec factor = v_splat(a[i][k]);
         UNROLLED
-        for (int64_t j = 0; j < vectors; j++) {
-            const float *panel = b + j / PANEL_VECTORS * PANEL_COLS * depth;
-            sums[i * vectors + j] =
-                v_fma(factor, v_load(panel + j % PANEL_VECTORS * LANES), sums[i * vectors + j]);
+        for (int64_t j = 0; j < patch.vectors; j++) {
+            const float *line = b + j / PANEL_VECTORS * panel_stride + j % PANEL_VECTORS * LANES;
+            sums[i * patch.vectors + j] = v_fma(factor, v_load(line), sums[i * patch.vectors + j]);
         }
     }
 }
 
 /* The heart of a blocked product. Meanwhile the patches of a block share out the fetching of the
- * panels that follow theirs, since a deep operand outgrows the L2 cache. */
-INLINE void multiply_patch(struct patch patch, struct cpu_tile c, const float *a, const float *b,
-                           int64_t row, int64_t depth, bool add, struct trickle *next)
+ * packed panels that follow theirs, since a deep operand outgrows the L2 cache. */
+INLINE void multiply_patch(struct patch patch, struct cpu_tile c, const struct factors *f,
+                           int64_t row, struct trickle *next)
 {
-    vec sums[PANEL_ROWS * PANEL_VECTORS] = {0};
-    int64_t vectors = patch.vectors, bytes_per_step = vectors * (int)sizeof(vec);
+    vec sums[PATCH_ROWS * PATCH_VECTORS] = {0};
+    const float *a[PATCH_ROWS], *b = f->b.data;
+    UNROLLED
+    for (int64_t i = 0; i < patch.rows; i++)
+        a[i] = f->a.data + ir_min(row + i, f->rows - 1) * f->a.stride;
+    int64_t stride = f->b.stride, panel_stride = f->b.panel_stride, pairs = f->depth / 2 * 2, k = 0;
+    int64_t bytes_per_step = patch.vectors * (int64_t)sizeof(vec);
     const char *coming =
-        (const char *)b + bytes_per_step * depth * (CPU_BLOCK_ROWS + row) / CPU_BLOCK_ROWS;
-    a += row * CPU_BLOCK_STRIDE;
-    for (int64_t pairs_left = depth / 2; pairs_left > 0; pairs_left -= TRICKLE_DEPTH / 2) {
+        (const char *)b + bytes_per_step * f->depth * (CPU_BLOCK_ROWS + row) / CPU_BLOCK_ROWS;
+    while (k < pairs) {
         trickle(next);
-        for (const float *end = a + ir_min(2 * pairs_left, TRICKLE_DEPTH); a < end;) {
+        for (int64_t end = ir_min(pairs, k + TRICKLE_DEPTH); k < end;) {
             cpu_prefetch_line(coming);
             coming += 2 * bytes_per_step * patch.rows / CPU_BLOCK_ROWS;
             UNROLLED
-            for (int step = 0; step < 2; step++, a++, b += PANEL_COLS)
-                add_products(patch, sums, a, b, depth);
+            for (int step = 0; step < 2; step++, k++, b += stride)
+                add_products(patch, sums, a, k, b, panel_stride);
         }
     }
-    if (depth % 2)
-        add_products(patch, sums, a, b, depth);
+    if (k < f->depth)
+        add_products(patch, sums, a, k, b, panel_stride);
     UNROLLED
     for (int64_t i = 0; i < patch.rows; i++) {
         UNROLLED
-        for (int64_t j = 0; j < vectors; j++) {
+        for (int64_t j = 0; j < patch.vectors; j++) {
             float *to = c.data + (row + i) * c.stride + j * LANES;
-            v_store(to, add ? v_load(to) + sums[i * vectors + j] : sums[i * vectors + j]);
+            vec sum = sums[i * patch.vectors + j];
+            v_store(to, f->add ? v_load(to) + sum : sum);
         }
     }
 }
 
-INLINE void multiply_columns(int vectors, struct cpu_tile c, const float *a, const float *b,
-                            int64_t rows, int64_t depth, bool add, struct trickle *next)
+INLINE void multiply_columns(int vectors, struct cpu_tile c, const struct factors *f,
+                             struct trickle *next)
 {
-    int most = vectors > PANEL_VECTORS ? PANEL_ROWS / 2 : PANEL_ROWS;
-    for (int64_t row = 0; row < rows; row += most) {
-        if (rows - row > most * 2 / 3)
-            multiply_patch((struct patch){most, vectors}, c, a, b, row, depth, add, next);
-        else if (rows - row > most / 3)
-            multiply_patch((struct patch){most * 2 / 3, vectors}, c, a, b, row, depth, add, next);
+    for (int64_t row = 0; row < f->rows; row += PATCH_ROWS) {
+        if (f->rows - row > 4)
+            multiply_patch((struct patch){PATCH_ROWS, vectors}, c, f, row, next);
+        else if (f->rows - row > 2)
+            multiply_patch((struct patch){4, vectors}, c, f, row, next);
         else
-            multiply_patch((struct patch){most / 3, vectors}, c, a, b, row, depth, add, next);
+            multiply_patch((struct patch){2, vectors}, c, f, row, next);
     }
 }
 
-static TARGET void multiply(struct cpu_tile c, const float *a, const float *b, int64_t rows,
+static TARGET void multiply(struct cpu_tile c, struct cpu_tile a, struct cpu_panels b, int64_t rows,
                             int64_t cols, int64_t depth, bool add,
                             const struct cpu_prefetch *prefetch)
 {
-    int64_t patches = ir_div_up(rows, PANEL_ROWS) * ir_div_up(cols, PANEL_COLS);
+    int64_t patches = ir_div_up(rows, PATCH_ROWS) * ir_div_up(cols, PATCH_VECTORS * (int64_t)LANES);
     struct trickle next = trickle_start(prefetch, patches * ir_div_up(depth, TRICKLE_DEPTH));
-    for (int64_t col = 0, vectors; col < cols; col += vectors * LANES) {
+    struct factors f = {a, b, rows, depth, add};
+    for (int64_t col = 0; col < cols; col += PATCH_VECTORS * (int64_t)LANES) {
         struct cpu_tile to = cpu_tile_at(c, 0, col);
-        vectors = ir_min(ir_div_up(cols - col, LANES), (1 + PAIRS_PANELS) * (int64_t)PANEL_VECTORS);
-        if (PAIRS_PANELS && vectors == 2 * (int64_t)PANEL_VECTORS)
-            multiply_columns(2 * PANEL_VECTORS, to, a, b + col * depth, rows, depth, add, &next);
-        else if (PAIRS_PANELS && vectors > PANEL_VECTORS)
-            multiply_columns(PANEL_VECTORS + 1, to, a, b + col * depth, rows, depth, add, &next);
-        else if (vectors > 1)
-            multiply_columns(PANEL_VECTORS, to, a, b + col * depth, rows, depth, add, &next);
-        else
-            multiply_columns(1, to, a, b + col * depth, rows, depth, add, &next);
+        int64_t vectors = ir_div_up(cols - col, LANES);
+        f.b.data = b.data + col / PANEL_COLS * b.panel_stride;
+        if (vectors >= PATCH_VECTORS)
+            multiply_columns(PATCH_VECTORS, to, &f, &next);
+        else if (vectors == 1)
+            multiply_columns(1, to, &f, &next);
+        else if (PATCH_VECTORS > 2 && vectors == 2)
+            multiply_columns(2, to, &f, &next);
+        else if (PATCH_VECTORS > 3)
+            multiply_columns(3, to, &f, &next);
     }
 }
 

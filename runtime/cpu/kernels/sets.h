@@ -5,7 +5,8 @@
  *   SET, SET_NAME               the table to define, and its name
  *   TARGET                      the attribute that lets a function use the instructions
  *   LANES, vec                  the floats in a vector, and its type
- *   PANEL_ROWS, PANEL_VECTORS   the piece of a product that fits in registers; rows come in threes
+ *   PATCH_VECTORS               up to 4: six rows of so many sums fit in registers
+ *   PANEL_VECTORS               the width of a packed panel, which divides that
  *   v_splat(x)                  x in every lane
  *   v_fma(a, b, c), v_sqrt(a)   a * b + c, fused where possible; the square root
  *   v_max(a, b), v_min(a, b)    NaN if b is, and unspecified if only a is

@@ -212,12 +212,6 @@ INLINE vec v_gelu_tanh(vec x)
     return v_max(v_splat(-FLT_MAX), x) / (1.0F + v_exp(-gate));
 }
 
-INLINE vec v_hard_swish(vec x)
-{
-    x = v_max(v_splat(-3), x);
-    return x * v_min(v_splat(1), (x + 3.0F) * (1.0F / 6));
-}
-
 INLINE void v_transpose(vec rows[LANES])
 {
     UNROLLED

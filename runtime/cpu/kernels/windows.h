@@ -32,7 +32,8 @@ static TARGET void load_windows(struct cpu_tile to, struct cpu_matrix image,
         int64_t col = range.col + done;
         count = ir_min(longest - col % longest, range.cols - done);
         int64_t tap_y = col / per_row * w->down.dilation;
-        int64_t tap_x = col % per_row / w->channels * w->across.dilation * pitch + col % w->channels;
+        int64_t tap_x =
+            col % per_row / w->channels * w->across.dilation * pitch + col % w->channels;
         int64_t down = range.row / w->across.places, across = range.row % w->across.places;
         for (int64_t row = 0; row < range.rows; row++) {
             float *run = to.data + row * to.stride + done;
@@ -92,7 +93,7 @@ INLINE void combine_window(bool maximum, int vectors, int64_t lanes, float *to,
                 vec seen = lanes ? v_read_some(false, pixel, at, lanes) : v_load(pixel + at);
                 results[i] = maximum ? v_maximum(results[i], seen)
                                      : (vec)v_fma(v_load(filter + x * w->filter_across + i * LANES),
-                                             seen, results[i]);
+                                                  seen, results[i]);
             }
         }
     }

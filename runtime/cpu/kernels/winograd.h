@@ -114,7 +114,8 @@ static TARGET void winograd_results(struct cpu_tile to, const struct cpu_points 
             for (int x = 0; x < SIDE; x++) {
                 UNROLLED
                 for (int y = 0; y < SIDE; y++)
-                    line[y] = v_load(from->at[y * SIDE + x] + (range.row + row) * from->stride + col);
+                    line[y] =
+                        v_load(from->at[y * SIDE + x] + (range.row + row) * from->stride + col);
                 transform_sums(half_way[x], line);
             }
             UNROLLED
