@@ -3,13 +3,16 @@
 import json
 import re
 import subprocess
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
+import openai
 import pytest
 from transformers import PreTrainedTokenizerFast
 
 import tiny_models
+from serving import Server
 from toolchain import BIN
 
 TEMPLATES = sorted(Path(find_spec("trl").origin).parent.glob("chat_templates/*.jinja"))
@@ -58,13 +61,22 @@ def test_a_reply_follows_the_prompt_of_a_chat(template, tmp_path):
     assert "Two." in trained and "One." not in trained and "?" not in trained
 
 
-def test_smollm2_learns_twelve_answers(smollm2_folder, toolchain, tmp_path):
+def test_smollm2_learns_twelve_answers(smollm2_folder, toolchain, tmp_path, monkeypatch):
     data, run = tmp_path / "facts.jsonl", tmp_path / "run"
     data.write_text("\n".join(json.dumps({"messages": talk(*fact)}) for fact in FACTS.items()))
     flags = ["--lora", 8, "--targets", "all-linear", "--epochs", 8, "--lr", 1e-3]
     toolchain.call(BIN / "anelm", "train", smollm2_folder, "--data", data, "--out", run, *flags)
     objects = toolchain.anelm("chat", run, "-n", 24, stdin="\n/reset\n".join(FACTS))
-    answers = [each["text"] for each in objects if "text" in each]
-    right = sum(a == b for a, b in zip(answers, FACTS.values(), strict=True))
-    print(f"{right} of {len(FACTS)} answers are as tuned")
-    assert right >= 11, answers
+    answers = {"chat": [each["text"] for each in objects if "text" in each]}
+    monkeypatch.setenv("ANELM_CACHE", str(tmp_path / "cache" / "anelm"))
+    server = Server(run, program=BIN / "anelm")
+    try:
+        client = openai.OpenAI(base_url=server.url, api_key="unused")
+        ask = partial(client.chat.completions.create, model=str(run), max_tokens=24)
+        answers["serve"] = [ask(messages=talk(q)).choices[0].message.content for q in FACTS]
+    finally:
+        server.stop()
+    for command, given in answers.items():
+        right = sum(a == b for a, b in zip(given, FACTS.values(), strict=True))
+        print(f"{command}: {right} of {len(FACTS)} answers are as tuned")
+        assert right >= 11, given

@@ -79,6 +79,24 @@ class Conversations(TrainingRuns):
         messages[1]["weight"] = 0
         self.assertEqual(self.example({"messages": messages}), last)
 
+    def test_messages_reach_the_template_as_from_the_server(self):
+        self.use(
+            template("{{ m.content }}{{ m.tool_calls[0].function.arguments.n if m.tool_calls }}")
+        )
+        messages = [
+            {"role": "Human", "content": [{"type": "text", "text": "Q"}] * 2},
+            {"role": "gpt", "tool_calls": [{"function": {"arguments": '{"n": 7}'}}]},
+        ]
+        self.assertEqual(self.example({"messages": messages}), [asking("Q\nQ"), "7" + END])
+        for content, words in [(5, "must be a string"), ([{"type": "image"}], "is not text")]:
+            write_records("d.jsonl", [{"messages": talk(content, "A")}])
+            self.assertRegex(self.train(status=1), f'd.jsonl:1: "messages": message 1.*{words}')
+
+    def test_a_text_beside_a_conversation(self):
+        record = {"instruction": "Q", "output": "A", "text": "Q: A"}
+        self.assertEqual(self.example(record, "--chat"), [asking("Q"), "A" + END])
+        self.assertRegex(self.train("--steps", 1, "--seq", 2), "warning: .*add --chat")
+
     def test_special_tokens_in_a_message_stay_text(self):
         write_records("d.jsonl", [{"messages": talk("Q", END)}])
         self.train("--steps", 1)

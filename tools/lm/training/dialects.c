@@ -1,5 +1,9 @@
 #include "tools/lm/training/dialects.h"
 
+#include "tools/lm/chat/openai.h"
+
+#include <strings.h>
+
 json_t *record_member(const json_t *record, const char *key)
 {
     json_t *value = json_object_get(record, key);
@@ -28,19 +32,33 @@ static const char *role_of(const char *speaker)
                                            {"assistant", "model"},
                                            {"tool", "observation"}};
     for (size_t i = 0; i < IR_COUNT_OF(roles); i++) {
-        if (strcmp(speaker, roles[i][0]) == 0 || strcmp(speaker, roles[i][1]) == 0)
+        if (strcasecmp(speaker, roles[i][0]) == 0 || strcasecmp(speaker, roles[i][1]) == 0)
             return roles[i][0];
     }
     return NULL;
+}
+
+/* As the server would pass it to the template. A role that only some templates know stays. */
+static bool adapt_message(json_t *message, struct ir_error *err)
+{
+    const json_t *content = record_member(message, "content");
+    if (!record_require_string(message, "role", err))
+        return false;
+    if (content ? !json_is_string(content) && !json_is_array(content)
+                : !record_member(message, "tool_calls"))
+        return record_require_string(message, "content", err);
+    const char *given = ir_json_text(message, "role");
+    const char *role = strcmp(given, "developer") == 0 ? "system" : role_of(given);
+    if (role && json_object_set_new(message, "role", json_string(role)) != 0)
+        return ir_fail_memory(err);
+    return chat_join_parts(message, err) && chat_parse_arguments(message, err);
 }
 
 static bool add_turn(struct recorded_conversation *out, json_t *turn, struct ir_error *err)
 {
     if (!record_member(turn, "from")) {
         out->messages = ir_json_with_item(out->messages, json_incref(turn));
-        return record_require_string(turn, "role", err) &&
-               (record_member(turn, "content") || record_member(turn, "tool_calls") ||
-                ir_fail(err, "\"content\" is missing"));
+        return adapt_message(turn, err);
     }
     const char *role = role_of(ir_json_text(turn, "from"));
     if (!role)

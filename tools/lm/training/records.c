@@ -21,6 +21,7 @@ struct reader {
     struct chat_layout *layout;   /* NULL until a conversation needs it. */
     IR_VEC(const char *) formats; /* Those that the records have had. */
     bool has_pairs;               /* That skip the chat template. */
+    bool hides_conversations;     /* A record was read as its text, and has one too. */
     struct ir_error *err;
 };
 
@@ -103,6 +104,9 @@ static bool add_text(struct reader *r, const json_t *record)
 {
     const json_t *text = record_member(record, "text");
     size_t first = r->stream.count;
+    r->hides_conversations |= record_member(record, "messages") ||
+                              record_member(record, "conversations") ||
+                              record_member(record, "instruction");
     if (!record_require_string(record, "text", r->err) || !note_format(r, "texts") ||
         (json_string_length(text) &&
          (!encode(r, text, r->options->framing, &r->stream) || !close_record(r, &r->stream))))
@@ -243,6 +247,9 @@ static void announce(const struct reader *r)
         options->warn(options->user,
                       "these " PAIRS " skip the model's chat template, so a chat will "
                       "not ask as they do; add --chat to apply it");
+    if (r->hides_conversations && options->announce)
+        options->warn(options->user, "these records hold conversations, but their \"text\" is what "
+                                     "is read; add --chat to tune on the conversations");
 }
 
 bool data_read_records(struct data *data, const char *text, size_t length,
