@@ -32,8 +32,10 @@ static struct ir_run border_run(int mode, int64_t index, int64_t length, int64_t
 
 static struct ir_op *take_run(struct ir_builder *b, struct ir_op *x, int axis, struct ir_run run)
 {
-    if (run.stride != 0)
+    if (run.stride > 0)
         return ir_slice_run(b, x, axis, run);
+    if (run.stride < 0) /* The cut comes first, since an axis in tiles cannot be read backwards. */
+        return ir_reverse(b, ir_slice(b, x, axis, run.start - run.count + 1, run.count), axis);
     struct ir_ints shape = ir_shape_of(x->type);
     shape.at[axis] = run.count;
     return ir_broadcast_to(b, ir_slice(b, x, axis, run.start, 1), shape);
