@@ -257,12 +257,21 @@ static bool apply_default(struct resolver *r, struct frontend_shape *shape)
     return true;
 }
 
-static void warn_of_unused_defines(const struct resolver *r, struct ir_loc file)
+/* Those that name no size. */
+static void apply_other_defines(const struct resolver *r, struct frontend_shape *shapes,
+                                size_t count)
 {
     for (size_t i = 0; i < r->options->defines.count; i++) {
         const char *name = r->options->defines.items[i].name;
-        if (!ir_map_get(&r->sizes, name) && !frontend_shapes_mention(r->options, name))
-            ir_report(r->options->diags, IR_WARNING, file,
+        if (ir_map_get(&r->sizes, name) || frontend_shapes_mention(r->options, name))
+            continue;
+        size_t at = 0;
+        while (at < count && !(shapes[at].can_be_set && strcmp(shapes[at].input, name) == 0))
+            at++;
+        if (at < count)
+            shapes[at].value = r->options->defines.items[i].text;
+        else
+            ir_report(r->options->diags, IR_WARNING, file_of(shapes),
                       "no input has a flexible dimension named '%s', so setting it does nothing",
                       name);
     }
@@ -275,7 +284,7 @@ static bool resolve(struct frontend_shape *shapes, size_t count,
     int errors_before = options->diags->error_count;
     bool applied = apply_flags(&r, shapes, count), ok = applied;
     if (applied && with_defaults && count)
-        warn_of_unused_defines(&r, file_of(shapes));
+        apply_other_defines(&r, shapes, count);
     for (size_t i = 0; applied && with_defaults && i < count; i++)
         ok &= apply_default(&r, &shapes[i]);
     if (!ok && options->diags->error_count == errors_before)

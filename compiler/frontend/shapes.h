@@ -14,6 +14,8 @@ struct frontend_shape {
     int64_t dims[IR_MAX_RANK];          /* Each may be FRONTEND_UNKNOWN, */
     const char *dim_names[IR_MAX_RANK]; /* and may then have a name. */
     const int64_t *default_dims;        /* Or NULL. */
+    bool can_be_set;                    /* A -D of its name makes it a constant, */
+    const char *value;                  /* whose text is then left here. */
 };
 
 /* Takes all of a model's inputs at once, since a size that --shape gives to a named dimension holds

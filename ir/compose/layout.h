@@ -43,6 +43,10 @@ struct ir_run ir_run_between(int64_t begin, int64_t end, int64_t stride, int64_t
 struct ir_op *ir_slice_run(struct ir_builder *b, struct ir_op *x, int axis, struct ir_run run);
 struct ir_op *ir_reverse(struct ir_builder *b, struct ir_op *x, int axis);
 
+/* A gather; or for constant ids that are a few runs, as those of a roll are, slices, which the
+ * engine has. */
+struct ir_op *ir_take(struct ir_builder *b, struct ir_op *x, struct ir_op *ids, int axis);
+
 /* `x`, with `update` in place of what `runs`, one for each axis, would take. Strides must be 1. */
 struct ir_op *ir_slice_update(struct ir_builder *b, struct ir_op *x, const struct ir_run *runs,
                               struct ir_op *update);

@@ -31,6 +31,41 @@ struct ir_op *ir_reverse(struct ir_builder *b, struct ir_op *x, int axis)
     return ir_strided_slice(b, x, axis, x->type->dims[axis] - 1, x->type->dims[axis], -1);
 }
 
+/* The longest run at the start of some ids, or one of no elements if the first is out of range. */
+static struct ir_run first_run(const int32_t *ids, int64_t count, int64_t length)
+{
+    struct ir_run run = {ids[0], 0, count > 1 ? (int64_t)ids[1] - ids[0] : 1};
+    run.stride += run.stride == 0;
+    while (run.count < count && ids[run.count] == run.start + run.count * run.stride &&
+           ids[run.count] >= 0 && ids[run.count] < length)
+        run.count++;
+    return run;
+}
+
+struct ir_op *ir_take(struct ir_builder *b, struct ir_op *x, struct ir_op *ids, int axis)
+{
+    enum { MAX_RUNS = 4 };
+    struct ir_op *gather =
+        ir_build(b, IR_GATHER, (struct ir_op *[]){x, ids}, 2, &(union ir_attrs){.gather = {axis}});
+    if (gather == b->graph->poison || ids->opcode != IR_CONST)
+        return gather;
+    const int32_t *at = ids->attrs->constant.data;
+    struct ir_run runs[MAX_RUNS];
+    int count = 0;
+    for (int64_t left = ir_type_count(ids->type); left > 0; left -= runs[count++].count) {
+        if (count == (ir_is_static(x) ? 1 : MAX_RUNS))
+            return gather;
+        runs[count] = first_run(at, left, x->type->dims[gather->attrs->gather.axis]);
+        at += runs[count].count;
+    }
+    struct ir_op *pieces[MAX_RUNS];
+    for (int i = 0; i < count; i++)
+        pieces[i] = ir_slice_run(b, x, axis, runs[i]);
+    struct ir_ints shape = ir_shape_of(gather->type);
+    ir_op_erase(gather);
+    return ir_reshape(b, ir_concat(b, pieces, count, axis), shape);
+}
+
 /* Grows the update one axis at a time, by what lies before and after it in x. */
 struct ir_op *ir_slice_update(struct ir_builder *b, struct ir_op *x, const struct ir_run *runs,
                               struct ir_op *update)

@@ -20,6 +20,8 @@ struct mil_import_options {
     struct mil_blob_reader blobs;
     /* Where the file is absent, such a constant becomes a `weight` that `weights` does not list. */
     bool allow_absent_blobs;
+    /* For a graph that is yet to be compiled: a gather by a few runs of ids becomes slices. */
+    bool gathers_by_slices;
 };
 
 /* A BLOBFILE of fp16, fp32 or int32. It is not read: a `weight` op with the constant's name and

@@ -1,6 +1,8 @@
 # RUN: %python %s
 """Shapes, branches, functions and weights of an imported model, and what is said of its faults."""
 
+import itertools
+import math
 import unittest
 from pathlib import Path
 
@@ -75,6 +77,39 @@ class Shapes(OnnxWorkshop):
         self.convert(model([node("Concat", "past x", axis=0)], inputs), "--shape", "past=0x3")
         self.assertEqual(self.run_model(**X)["y"], X["x"].values)
 
+    def test_nothing_comes_of_nothing(self):
+        nodes = [
+            node("Exp", "past", "e"),
+            node("MatMul", "e w", "p"),
+            node("Concat", "p x", axis=0),
+        ]
+        w = {"w": f32([1] * 6, [2, 3])}
+        text = self.said(model(nodes, {"past": f32([], [0, 2]), **X}, w, "y p"))
+        self.assertRegex(text, "output 'p': note: it has no elements")
+        self.assertEqual(self.run_model(**X), {"y": X["x"].values})
+        padded = model([node("Pad", "past pads")], {"past": f32([], [0])}, {"pads": i64([1, 1])})
+        self.assertIn("a tensor with no elements, f32[0]", self.refusal(padded))
+
+    def test_eight_axes_in_passing(self):
+        shape, perm = [2, 1, 3, 2, 2, 1, 2, 2], [3, 4, 0, 7, 5, 2, 1, 6]
+        steps = [math.prod(shape[axis + 1 :]) for axis in perm]
+        places = itertools.product(*(range(shape[axis]) for axis in perm))
+        expected = [sum(map(math.prod, zip(place, steps))) for place in places]
+        nodes = [node("Reshape", "x wide", "a"), node("Transpose", "a", "b", perm=perm)]
+        x, rest = {"x": f32(list(range(96)))}, {"wide": i64(shape), "flat": i64([0, -1])}
+        self.check(expected, [*nodes, node("Reshape", "b flat")], x, rest)
+        self.assertIn("'b' has 8 axes", self.refusal(model([*nodes, node("Exp", "b")], x, rest)))
+
+    def test_a_roll_stays_off_the_host(self):
+        roll = model([node("Gather", "x ids", axis=1)], X, {"ids": i64([2, 0, 1])})
+        self.assertNotIn("gather", self.imported(roll))
+        self.convert(roll)
+        self.assertEqual(self.run_model(**X)["y"], [3, 1, 2, 6, 4, 5])
+
+    def test_double_is_narrowed_aloud(self):
+        text = self.said(model([node("Neg", "x")], {"x": shaped("f64", [1])}))
+        self.assertIn("input 'x': warning: it is double", text)
+
     def test_a_shape_that_depends_on_the_run(self):
         text = self.refusal(model([node("Reshape", "x s")], {**X, "s": i64([3, 2])}))
         self.assertIn("must be known when compiling, but 's' depends", text)
@@ -95,8 +130,12 @@ class Control(OnnxWorkshop):
         self.assertEqual(self.run_model(**X)["y"], [2, 6, 12, 8, 15, 24])
 
     def test_if_on_an_input(self):
-        text = self.refusal(model([self.branch("c")], {**X, "c": shaped("bool", True)}))
-        self.assertIn("input 0 of If must be known", text)
+        choice = model([node("Not", "c", "d"), self.branch("d")], {**X, "c": shaped("bool", [1])})
+        self.assertRegex(self.refusal(choice), "input 0 of If must be known.* -D c=NUMBER")
+        self.assertIn("'2', which is no bool", self.refusal(choice, "-D", "c=2"))
+        self.assertIn("only an input of one element", self.refusal(choice, "-D", "x=1"))
+        self.assertEqual(self.said(choice, "-D", "c=false"), "")
+        self.assertEqual(self.run_model(**X)["y"], [2, 6, 12, 8, 15, 24])
 
     def test_a_loop_of_known_length(self):
         turn = [node("Mul", "a w", "b"), node("Add", "b x", "c"), node("Less", "i one", "more")]

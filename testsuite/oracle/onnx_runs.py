@@ -18,7 +18,7 @@ def call(*command):
     if result.returncode:
         assert "error" in result.stderr
         raise Refused(result.stderr)
-    return result.stdout
+    return result.stderr
 
 
 def compile_model(path, folder, *flags):

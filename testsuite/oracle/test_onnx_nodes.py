@@ -14,7 +14,7 @@ from onnx import TensorProto, numpy_helper
 from onnx.backend.test.case.node import collect_testcases
 
 import onnx_runs
-from toolchain import TEST_BUILD
+from toolchain import BIN, TEST_BUILD
 
 USUAL = {TensorProto.FLOAT, TensorProto.INT32, TensorProto.INT64, TensorProto.BOOL}
 OTHERS = {TensorProto.FLOAT16, TensorProto.DOUBLE, TensorProto.INT8, TensorProto.UINT8}
@@ -47,17 +47,21 @@ def outcome(case, fixed, folder):
     model = onnx.ModelProto()
     model.CopyFrom(case.model)
     arrays, expected = (list(map(as_array, data)) for data in case.data_sets[0])
+    expected = {port.name: x for port, x in zip(model.graph.output, expected) if x.size}
     inputs = dict(zip([port.name for port in model.graph.input], arrays))
     for name in sorted(fixed & set(inputs)):
         model.graph.initializer.append(numpy_helper.from_array(inputs.pop(name), name))
     onnx.save(model, folder / "model.onnx")
     try:
-        artifact = onnx_runs.compile_model(folder / "model.onnx", folder, "--verify-each")
-        actual = onnx_runs.run(artifact, "cpu", inputs, [port.name for port in model.graph.output])
+        artifact = folder / "out" / "model.mil"
+        said = onnx_runs.call(BIN / "anec", folder / "model.onnx", "-o", artifact, "--verify-each")
+        actual = onnx_runs.run(artifact, "cpu", inputs, [*expected])
     except onnx_runs.Refused as refusal:
         return "refused: " + str(refusal).split("error: ")[1].split("\n")[0]
-    worst = max(map(onnx_runs.error, actual.values(), expected))
-    return "right" if worst <= BOUND else f"wrong by {worst:.3g}"
+    worst = max(map(onnx_runs.error, actual.values(), expected.values()))
+    if worst <= BOUND:
+        return "right"
+    return "narrowed, with a warning" if "it is double" in said else f"wrong by {worst:.3g}"
 
 
 @pytest.fixture(scope="module")

@@ -5,7 +5,7 @@ run time; or a Tensor, for an initializer; or None, for one that is left out."""
 
 import math
 
-from onnx_files import external, f32, function, graph, i64, model, node, shaped
+from onnx_files import external, f32, function, graph, i32, i64, model, node, shaped
 from tensors import Tensor
 
 ROW, MATRIX, IMAGE, HEADS = (4,), (2, 3), (1, 2, 3, 3), (1, 2, 2, 2)
@@ -47,6 +47,25 @@ def recurrent(op, gates, *rest, **attributes):
 
 POOL = {"kernel_shape": [2, 2], "strides": [2, 2], "ceil_mode": 1}
 QUANTIZED = [STEP, ZERO]
+
+
+def microsoft(ops):
+    return " ".join(f"com.microsoft.{op}" for op in ops.split())
+
+
+def model_of(only, stored):
+    return model([only], {}, stored), {}
+
+
+def grouped(past, last_places, total, **attributes):
+    """Two tokens, whose two heads share their keys."""
+    tokens = [(1, 2, 32), (1, 2, 16), (1, 2, 16)]
+    return case(
+        "com.microsoft.GroupQueryAttention",
+        *[*tokens, past, past, i32(last_places), i32(total), (5, 8), (5, 8)],
+        **{"num_heads": 2, "kv_num_heads": 1, "do_rotary": 1, "outputs": "y k v"} | attributes,
+    )
+
 
 CASES = {
     **each("Abs Acos Asin Asinh Atan Atanh Ceil Cos Cosh Erf Exp Floor Neg Reciprocal Relu", ROW),
@@ -214,6 +233,70 @@ CASES = {
         "QLinearConv",
         *[codes(1, 1, 2, 3), *QUANTIZED, codes(1, 1, 2, 2), *QUANTIZED * 2, shaped("i32", [50])],
     ),
+    **each("com.microsoft.QuantizeLinear", ROW, *QUANTIZED),
+    **each("com.microsoft.DequantizeLinear", codes(2, 3), *QUANTIZED),
+    **each(
+        microsoft("QLinearAdd QLinearMul"),
+        codes(2, 3),
+        *QUANTIZED,
+        codes(3),
+        f32(0.3),
+        ZERO,
+        *QUANTIZED,
+    ),
+    **each(
+        microsoft("QLinearSigmoid QLinearLeakyRelu QLinearGlobalAveragePool"),
+        codes(1, 2, 3),
+        *QUANTIZED,
+        f32(0.01),
+        ZERO,
+    ),
+    **each(
+        "com.microsoft.QLinearAveragePool",
+        codes(1, 2, 3),
+        *QUANTIZED,
+        f32(0.027),
+        ZERO,
+        kernel_shape=[2],
+    ),
+    **each("com.microsoft.QLinearConcat", f32(0.1), ZERO, *[codes(2), *QUANTIZED] * 2, axis=0),
+    "com.microsoft.QLinearSoftmax": model_of(
+        node("QLinearSoftmax", "x s z t zero", domain="com.microsoft", axis=1, opset=13),
+        {"x": codes(1, 3), "s": STEP, "z": ZERO, "t": f32(1 / 256), "zero": shaped("u8", 0)},
+    ),
+    **each(
+        "com.microsoft.QGemm",
+        *[codes(2, 3), *QUANTIZED, codes(2, 3), f32([0.5, 0.25]), shaped("u8", [1, 2])],
+        shaped("i32", [50, -9]),
+        transB=1,
+        alpha=0.5,
+    ),
+    **each(
+        "com.microsoft.Attention",
+        *[(2, 2, 2), numbers(2, 12), numbers(12), i32([3, 2]), (2, 2, 2, 1, 2)],
+        num_heads=2,
+        unidirectional=1,
+        outputs="y present",
+    ),
+    **each(
+        "com.microsoft.MultiHeadAttention",
+        *[(1, 2, 4), (1, 3, 4), (1, 3, 4), numbers(12), i32([1, 0, 1], [1, 3]), (1, 2, 2, 3)],
+        num_heads=2,
+    ),
+    "com.microsoft.GroupQueryAttention": grouped((1, 1, 3, 16), [4], 5, local_window_size=2),
+    "GroupQueryAttention in a buffer": grouped((1, 1, 5, 16), [2], 3, rotary_interleaved=1),
+    "GroupQueryAttention of a prompt": grouped((1, 1, 3, 16), [1], 2, softcap=0.5),
+    **each("com.microsoft.RotaryEmbedding", (1, 2, 8), i64([1]), (3, 2), (3, 2)),
+    **each(
+        "com.microsoft.EmbedLayerNormalization",
+        *[i32([2, 0], [1, 2]), i32([0, 1], [1, 2]), (3, 4), (5, 4), (2, 4), ROW, ROW],
+        i32([1, 0], [1, 2]),
+        outputs="y lengths",
+    ),
+    "BatchNormalization by the batch": case(
+        "BatchNormalization", (2, 2, 2), GAIN, BIAS, GAIN, BIAS, training_mode=1, outputs="y m v"
+    ),
+    "MelWeightMatrix": case("MelWeightMatrix", i64(3), i64(20), i64(8000), f32(50.0), f32(4e3)),
     "DFT": case("DFT", (1, 3, 2), inverse=1),
     "STFT": case("STFT", (1, 6, 1), i64(2), numbers(4)),
     **each("BlackmanWindow HammingWindow HannWindow", i64(5)),

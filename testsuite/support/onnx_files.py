@@ -1,6 +1,7 @@
 """Writes small ONNX models with the standard library alone, and runs them as a user does."""
 
 import struct
+import subprocess
 from pathlib import Path
 
 from tensors import Tensor
@@ -38,6 +39,10 @@ def entries(pairs):
 def f32(values, shape=None):
     """A vector, unless a shape is given; a lone number is a scalar."""
     return shaped("f32", values, shape)
+
+
+def i32(values, shape=None):
+    return shaped("i32", values, shape)
 
 
 def i64(values, shape=None):
@@ -118,6 +123,12 @@ class OnnxWorkshop(Workshop):
     def convert(self, contents, *flags, output="out/m.mil", status=0):
         Path("m.onnx").write_bytes(contents)
         return self.call("anec", "m.onnx", "-o", output, "--verify-each", *flags, status=status)
+
+    def said(self, contents, *flags):
+        """The notes and warnings of a conversion that succeeds."""
+        Path("m.onnx").write_bytes(contents)
+        command = ["anec", "m.onnx", "-o", "out/m.mil", *flags]
+        return subprocess.run(command, capture_output=True, text=True, check=True).stderr
 
     def imported(self, contents, *flags):
         """The GIR that a model becomes, before the passes."""

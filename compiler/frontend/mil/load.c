@@ -72,7 +72,7 @@ static struct ir_graph *import_function(struct foreign_file *file,
     struct mil_check_options validity = {MIL_CHECK_VALIDITY, &(struct ir_target){0},
                                          .diags = diags};
     struct mil_import_options reading = {diags, foreign_blob_reader(file),
-                                         .allow_absent_blobs = true};
+                                         .allow_absent_blobs = true, .gathers_by_slices = true};
     struct mil_import import;
     if (!function || !mil_check_function(function, &validity) ||
         !foreign_fix_inputs(file, function, options))

@@ -159,6 +159,8 @@ void onnx_import_and_fold(struct onnx_node *n)
         import_in_halves(n);
     else
         n->op->import(n);
+    if (n->empty)
+        onnx_empty_results(n);
 
     for (int i = 0; i < n->output_count; i++) {
         if (!n->outputs[i] || !onnx_wants(n, i))
@@ -177,15 +179,34 @@ const struct onnx_value *onnx_evaluated(struct onnx_node *n, struct onnx_value *
     return value->is_static ? value : NULL;
 }
 
+/* The input of one element from which a chain of ops leads to `op`, or NULL. */
+static const char *sole_input_behind(const struct ir_op *op)
+{
+    while (op && op->opcode != IR_INPUT) {
+        const struct ir_op *source = NULL;
+        for (int i = 0; i < op->operand_count; i++) {
+            if (ir_is_static(ir_operand(op, i)))
+                continue;
+            if (source)
+                return NULL;
+            source = ir_operand(op, i);
+        }
+        op = source;
+    }
+    return op && ir_type_count(op->type) == 1 ? op->attrs->input.name : NULL;
+}
+
 const struct onnx_value *onnx_known(struct onnx_node *n, int index)
 {
     struct onnx_value *value = onnx_input(n, index);
-    if (!onnx_evaluated(n, value))
-        onnx_refuse(n,
-                    "input %d of %s must be known when compiling, but '%s' depends on the "
-                    "values of the model's inputs",
-                    index, n->op->name, n->proto->inputs[index]);
-    return value;
+    if (onnx_evaluated(n, value))
+        return value;
+    const char *input = sole_input_behind(value->op);
+    onnx_refuse(n,
+                "input %d of %s must be known when compiling, but '%s' depends on the values of "
+                "the model's inputs%s%s%s",
+                index, n->op->name, n->proto->inputs[index], input ? "; -D " : "",
+                input ? input : "", input ? "=NUMBER makes that input a constant" : "");
 }
 
 static const struct onnx_value *known_number(struct onnx_node *n, int index)

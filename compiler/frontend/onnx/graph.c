@@ -28,7 +28,8 @@ static void declare_input(struct onnx_node *n, const void *subject)
     if (shape && shape->n_dims > IR_MAX_RANK)
         onnx_refuse(n, "it has %zu axes, and the most is %d", shape->n_dims, IR_MAX_RANK);
     *input->shape = (struct frontend_shape){input->port->name, n->loc,
-                                            .rank = shape ? (int)shape->n_dims : FRONTEND_UNKNOWN};
+                                            .rank = shape ? (int)shape->n_dims : FRONTEND_UNKNOWN,
+                                            .can_be_set = true};
     for (int i = 0; i < input->shape->rank; i++) {
         const OnnxPb__Dimension *dim = shape->dims[i];
         bool is_fixed = dim->has_size && dim->size >= 0;
@@ -39,6 +40,36 @@ static void declare_input(struct onnx_node *n, const void *subject)
     }
 }
 
+static void note_left_out(struct onnx_node *n)
+{
+    n->b->diags->dropped_last = false; /* This note follows no remark. */
+    ir_report(n->b->diags, IR_NOTE, n->loc, "it has no elements, so the compiled model lacks it");
+}
+
+static struct onnx_value *defined_constant(struct onnx_node *n, const struct frontend_shape *input,
+                                           enum ir_storage element)
+{
+    const char *text = strcmp(input->value, "true") == 0    ? "1"
+                       : strcmp(input->value, "false") == 0 ? "0"
+                                                            : input->value;
+    char *end;
+    double number = strtod(text, &end), stored = 0;
+    ir_storage_store(element, &stored, 0, number);
+    bool is_float = ir_storage_is_float(element);
+    if (end == text || *end ||
+        (!is_float && (fabs(number) >= 0x1p53 || ir_storage_load(element, &stored, 0) != number)))
+        onnx_refuse(n, "-D sets it to '%s', which is no %s", input->value,
+                    onnx_element_name(element));
+    void *at;
+    struct onnx_value *value =
+        onnx_constant(n, element, (struct onnx_list){input->rank, input->dims}, (void *)&at);
+    if (onnx_count(value) != 1)
+        onnx_refuse(n, "-D can set only an input of one element, and this is %s",
+                    ir_spell_type(&value->type).text);
+    ir_storage_store(value->storage, at, 0, number);
+    return value;
+}
+
 static void import_input(struct onnx_node *n, const void *subject)
 {
     const struct input *input = subject;
@@ -46,14 +77,20 @@ static void import_input(struct onnx_node *n, const void *subject)
     struct onnx_list shape = {input->shape->rank, input->shape->dims};
     struct ir_type type = onnx_make_type(n, element, shape);
     const char *name = input->port->name;
-    if (ir_type_count(&type) > 0) {
-        struct onnx_value *value = onnx_value_of(n, ir_input(n->b, name, &type), element);
-        value->is_settled = true;
-        onnx_bind(n, n->scope, name, value);
-        return;
+    struct onnx_value *value;
+    if (input->shape->value) {
+        value = defined_constant(n, input->shape, element);
+    } else if (ir_type_count(&type) == 0) {
+        note_left_out(n);
+        value = onnx_zeros(n, element, shape);
+    } else {
+        if (element == IR_STORE_F64)
+            ir_report(n->b->diags, IR_WARNING, n->loc,
+                      "it is double, but the compiled model takes f32 and computes in no more");
+        value = onnx_value_of(n, ir_input(n->b, name, &type), element);
     }
-    ir_report(n->b->diags, IR_NOTE, n->loc, "it has no elements, so the compiled model lacks it");
-    onnx_bind(n, n->scope, name, onnx_zeros(n, element, shape));
+    value->is_settled = true;
+    onnx_bind(n, n->scope, name, value);
 }
 
 /* An input that is also an initializer has a default value, and is taken for a weight. */
@@ -89,17 +126,21 @@ static void import_output(struct onnx_node *n, const void *subject)
     struct onnx_value *value = onnx_look_up(n, n->scope, port->name);
     if (value->kind == ONNX_FAILED)
         onnx_abandon(n);
+    if (value->kind == ONNX_WIDE)
+        onnx_refuse(n, "it has %" PRId64 " axes, and the most is %d", value->shape.count,
+                    IR_MAX_RANK);
     if (value->kind != ONNX_TENSOR)
         onnx_refuse(n, "it is a sequence, and only tensors can be returned");
-    onnx_checked(n, ir_output(n->b, port->name, onnx_op_of(n, value)));
+    if (onnx_count(value) == 0)
+        note_left_out(n);
+    else
+        onnx_checked(n, ir_output(n->b, port->name, onnx_op_of(n, value)));
 }
 
 static void import_outputs(struct onnx_importer *importer, struct onnx_scope *scope)
 {
     const OnnxPb__Graph *graph = importer->file->model->graph;
     struct ir_map seen = {0};
-    if (!graph->n_outputs)
-        ir_report(importer->diags, IR_ERROR, importer->b.graph->loc, "the model has no outputs");
     for (size_t i = 0; i < graph->n_outputs && !importer->stopped; i++) {
         OnnxPb__Port *port = graph->outputs[i];
         if (ir_map_get(&seen, port->name))
@@ -176,6 +217,8 @@ struct ir_graph *onnx_import(struct onnx_file *file, const struct frontend_optio
     importer_fini(&importer);
     if (graph->arena.failed)
         ir_report(diags, IR_ERROR, graph->loc, "%s", ir_graph_failure(graph).text);
+    if (diags->error_count == errors_before && !graph->outputs->first)
+        ir_report(diags, IR_ERROR, graph->loc, "the model has no outputs with any elements");
     if (diags->error_count > errors_before) {
         ir_graph_destroy(graph);
         return NULL;

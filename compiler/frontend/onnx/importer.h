@@ -20,7 +20,13 @@
 /* A constant of more elements is worked out with the weights, not while importing. */
 #define ONNX_MAX_FOLDED 4096
 
-enum onnx_kind { ONNX_TENSOR, ONNX_SEQUENCE, ONNX_FAILED };
+/* A wide value is a tensor with more axes than the IR has; see ops/wide.c. */
+enum onnx_kind { ONNX_TENSOR, ONNX_SEQUENCE, ONNX_WIDE, ONNX_FAILED };
+
+struct onnx_list {
+    int64_t count;
+    const int64_t *at;
+};
 
 /* A tensor has an op, or known elements, or both. One with no elements has no op, ever. */
 struct onnx_value {
@@ -36,6 +42,7 @@ struct onnx_value {
     bool is_settled;           /* The node that made it is done. */
     struct onnx_value **items; /* Of a sequence. */
     int item_count;
+    struct onnx_list shape; /* Of a wide value, whose `type` has only the right count. */
 };
 
 struct onnx_importer {
@@ -76,6 +83,7 @@ struct onnx_node {
     struct onnx_value **inputs, **outputs; /* NULL where one is left out. */
     struct onnx_attribute *attributes;
     int input_count, output_count, attribute_count;
+    const struct onnx_value *empty; /* An input that has a stand-in; see empty.c. */
     jmp_buf escape;
 };
 
@@ -102,7 +110,8 @@ extern const struct onnx_op onnx_activation_ops[], onnx_arithmetic_ops[], onnx_a
     onnx_constant_ops[], onnx_control_ops[], onnx_einsum_ops[], onnx_indexing_ops[],
     onnx_layout_ops[], onnx_norm_ops[], onnx_padding_ops[], onnx_product_ops[],
     onnx_quantized_ops[], onnx_recurrent_ops[], onnx_reduction_ops[], onnx_sampling_ops[],
-    onnx_signal_ops[], onnx_window_ops[];
+    onnx_signal_ops[], onnx_rotary_ops[], onnx_qlinear_ops[], onnx_fused_attention_ops[],
+    onnx_window_ops[];
 
 /* All of those, and then NULL. */
 extern const struct onnx_op *const onnx_families[];
@@ -200,11 +209,6 @@ enum onnx_attribute_type {
     ONNX_TEXTS,
 };
 
-struct onnx_list {
-    int64_t count;
-    const int64_t *at;
-};
-
 /* Collects the node's attributes, and refuses any name or mode that its row does not list. */
 void onnx_check_attributes(struct onnx_node *n);
 
@@ -255,6 +259,11 @@ static inline int64_t onnx_count(const struct onnx_value *value)
     return ir_type_count(&value->type);
 }
 
+/* ----- empty.c ----- */
+
+struct ir_op *onnx_stand_in(struct onnx_node *n, const struct onnx_value *empty);
+void onnx_empty_results(struct onnx_node *n);
+
 /* ----- fold.c ----- */
 
 /* Runs the row's function, and works out the small results of a node that reads only constants. */
@@ -275,6 +284,12 @@ struct ir_op *onnx_wrap(struct onnx_node *n, struct ir_op *x, enum ir_storage el
 /* 0, 1, ... as i32 along one axis of a tensor of that rank. */
 struct ir_op *onnx_positions(struct onnx_node *n, int64_t count, int axis, int rank);
 
+/* These take wide values too. The first gives one if the shape has too many axes. */
+struct onnx_value *onnx_reshaped(struct onnx_node *n, struct onnx_value *x, struct onnx_list shape);
+struct onnx_list onnx_input_shape(struct onnx_node *n);
+struct onnx_value *onnx_transposed_wide(struct onnx_node *n, struct onnx_value *x,
+                                        struct onnx_list perm);
+
 /* Joins tensors along a new axis. */
 struct onnx_value *onnx_stacked(struct onnx_node *n, struct onnx_value *const *values, int count,
                                 int64_t axis);
@@ -287,6 +302,10 @@ struct ir_op *onnx_sample_pixels(struct onnx_node *n, struct ir_op *x, struct ir
 
 /* The product of matmul, for integers too. */
 struct ir_op *onnx_product(struct onnx_node *n, struct ir_op *x, struct ir_op *y);
+
+/* An input as f32, by the scale and the zero point that are the two inputs after it. */
+struct ir_op *onnx_dequantize(struct onnx_node *n, int index, int64_t axis);
+void onnx_return_quantized(struct onnx_node *n, struct ir_op *x, int scale_index, int64_t axis);
 
 #define ONNX_WINDOW \
     "kernel_shape strides dilations pads auto_pad=NOTSET|VALID|SAME_UPPER|SAME_LOWER"

@@ -79,6 +79,10 @@ struct onnx_value *onnx_input(struct onnx_node *n, int index)
 {
     if (index >= n->input_count || !n->inputs[index])
         onnx_refuse(n, "input %d is missing", index);
+    if (n->inputs[index]->kind == ONNX_WIDE)
+        onnx_refuse(
+            n, "'%s' has %" PRId64 " axes; only Reshape, Transpose and Shape take more than %d",
+            n->proto->inputs[index], n->inputs[index]->shape.count, IR_MAX_RANK);
     if (n->inputs[index]->kind != ONNX_TENSOR)
         onnx_refuse(n, "'%s' is a sequence, where a tensor is needed", n->proto->inputs[index]);
     return n->inputs[index];

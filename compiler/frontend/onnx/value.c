@@ -173,8 +173,7 @@ static bool exceeds_fp16(const struct onnx_value *value)
 struct ir_op *onnx_op_of(struct onnx_node *n, struct onnx_value *value)
 {
     if (onnx_count(value) == 0)
-        onnx_refuse(n, "a tensor with no elements, %s, is not supported here",
-                    ir_spell_type(&value->type).text);
+        return onnx_stand_in(n, value);
     if (!value->op) {
         bool as_constant = value->is_constant || exceeds_fp16(value);
         value->op =

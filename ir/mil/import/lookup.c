@@ -8,6 +8,8 @@ static struct ir_op *look_up(struct mil_importer *im, enum ir_opcode opcode,
 {
     if (im->opset < 17 || operands[1]->opcode == IR_CONST)
         operands[1] = ir_wrap_indices(&im->b, operands[1], &operands[0]->type->dims[axis], 1);
+    if (opcode == IR_GATHER && im->options && im->options->gathers_by_slices)
+        return ir_take(&im->b, operands[0], operands[1], axis);
     return ir_build(&im->b, opcode, operands, opcode == IR_GATHER ? 2 : 3,
                     &(union ir_attrs){.gather = {axis}});
 }

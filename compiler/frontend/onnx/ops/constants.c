@@ -67,10 +67,10 @@ static void import_constant_of_shape(struct onnx_node *n)
 
 static void import_shape(struct onnx_node *n)
 {
-    const struct ir_type *x = onnx_type(n, 0);
+    struct onnx_list all = onnx_input_shape(n);
     struct ir_run run =
-        ir_run_between(onnx_int(n, "start", 0), onnx_int(n, "end", x->rank), 1, x->rank);
-    struct onnx_list dims = {run.count, x->dims + (run.count ? run.start : 0)};
+        ir_run_between(onnx_int(n, "start", 0), onnx_int(n, "end", all.count), 1, all.count);
+    struct onnx_list dims = {run.count, all.at + (run.count ? run.start : 0)};
     onnx_return_value(n, 0, integers(n, dims, false));
 }
 

@@ -142,7 +142,7 @@ static void import_length(struct onnx_node *n)
 }
 
 const struct onnx_op onnx_control_ops[] = {
-    {"Dropout", import_dropout, .inputs = {1, 3}, "ratio seed", .known = "training_mode",
+    {"Dropout", import_dropout, .inputs = {1, 3}, "ratio seed", .known = "ratio training_mode",
      "Not in training mode."},
     {"Identity", import_identity, .inputs = {1, 1}},
     {"If", import_if, .inputs = {1, 1}, "then_branch else_branch", .known = "cond"},

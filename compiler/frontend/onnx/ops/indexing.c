@@ -28,21 +28,6 @@ static struct ir_op *ids_from_front(struct onnx_node *n, int64_t size)
     return onnx_op_of(n, ids);
 }
 
-/* Whether the ids are constants at even steps, which a slice takes as well. */
-static bool is_run(const struct ir_op *ids, struct ir_run *out)
-{
-    if (ids->opcode != IR_CONST)
-        return false;
-    const int32_t *at = ids->attrs->constant.data;
-    *out = (struct ir_run){at[0], ir_type_count(ids->type), 1};
-    if (out->count > 1)
-        out->stride = at[1] - at[0];
-    for (int64_t i = 2; i < out->count; i++)
-        if (at[i] - at[i - 1] != out->stride)
-            return false;
-    return out->stride != 0;
-}
-
 static void import_gather(struct onnx_node *n)
 {
     const struct ir_type *x = onnx_type(n, 0), *given = onnx_type(n, 1);
@@ -58,10 +43,7 @@ static void import_gather(struct onnx_node *n)
         return;
     }
     struct ir_op *table = onnx_operand(n, 0), *ids = ids_from_front(n, x->dims[axis]);
-    struct ir_run run;
-    onnx_return(n, is_run(ids, &run)
-                       ? ir_reshape(n->b, ir_slice_run(n->b, table, axis, run), shape)
-                       : onnx_build(n, IR_GATHER, &(union ir_attrs){.gather = {axis}}, table, ids));
+    onnx_return(n, ir_take(n->b, table, ids, axis));
 }
 
 static void import_gather_elements(struct onnx_node *n)

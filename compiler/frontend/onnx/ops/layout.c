@@ -3,26 +3,9 @@
 #include "ir/compose/layout.h"
 #include "compiler/frontend/onnx/importer.h"
 
-static struct onnx_value *reshaped(struct onnx_node *n, struct onnx_value *x,
-                                   struct onnx_list shape)
-{
-    struct ir_type type = onnx_make_type(n, x->element, shape);
-    if (ir_type_count(&type) != onnx_count(x))
-        onnx_refuse(n, "it cannot reshape %s to %s", ir_spell_type(&x->type).text,
-                    ir_spell_list(type.dims, type.rank).text);
-    if (!x->is_constant)
-        return onnx_value_of(n, ir_reshape(n->b, onnx_op_of(n, x), ir_shape_of(&type)), x->element);
-    struct onnx_value *view = onnx_alloc(n, 1, sizeof *view);
-    *view = *x;
-    view->type = type;
-    view->op = NULL;
-    view->name = NULL;
-    return view;
-}
-
 static void return_reshaped(struct onnx_node *n, const int64_t *dims, int64_t rank)
 {
-    onnx_return_value(n, 0, reshaped(n, onnx_input(n, 0), (struct onnx_list){rank, dims}));
+    onnx_return_value(n, 0, onnx_reshaped(n, onnx_input(n, 0), (struct onnx_list){rank, dims}));
 }
 
 /* Gives the first result, and true, if a tensor of that type has no elements. */
@@ -38,23 +21,24 @@ static bool returns_empty(struct onnx_node *n, const struct ir_type *type)
 
 static void import_reshape(struct onnx_node *n)
 {
-    const struct ir_type *x = onnx_type(n, 0);
-    struct onnx_list shape = onnx_list(n, 1, NULL);
-    int64_t *dims = onnx_alloc(n, shape.count, sizeof *dims), open = -1;
+    struct onnx_list from = onnx_input_shape(n), shape = onnx_list(n, 1, NULL);
+    int64_t *dims = onnx_alloc(n, shape.count, sizeof *dims), open = -1, product = 1;
+    bool fits = true;
     for (int64_t i = 0; i < shape.count; i++) {
         dims[i] = shape.at[i];
         if (dims[i] == 0 && !onnx_int(n, "allowzero", 0))
-            dims[i] = x->dims[onnx_axis(n, i, x->rank)];
+            dims[i] = from.at[onnx_axis(n, i, (int)from.count)];
         else if (dims[i] == -1 && open < 0)
             dims[open = i] = 1;
+        fits &= dims[i] >= 0 && !__builtin_mul_overflow(product, dims[i], &product);
     }
-    struct ir_type rest = onnx_make_type(n, IR_STORE_F32, (struct onnx_list){shape.count, dims});
-    if (open >= 0 && (!ir_type_count(&rest) || ir_type_count(x) % ir_type_count(&rest)))
-        onnx_refuse(n, "it cannot reshape %s to %s", ir_spell_type(x).text,
+    int64_t count = onnx_count(n->inputs[0]);
+    if (!fits || (open < 0 ? product != count : !product || count % product))
+        onnx_refuse(n, "it cannot reshape %s to %s", ir_spell_list(from.at, (int)from.count).text,
                     ir_spell_list(shape.at, (int)shape.count).text);
     if (open >= 0)
-        dims[open] = ir_type_count(x) / ir_type_count(&rest);
-    return_reshaped(n, dims, shape.count);
+        dims[open] = count / product;
+    onnx_return_value(n, 0, onnx_reshaped(n, n->inputs[0], (struct onnx_list){shape.count, dims}));
 }
 
 static void import_flatten(struct onnx_node *n)
@@ -95,7 +79,7 @@ static struct onnx_value *unsqueezed(struct onnx_node *n, struct onnx_value *x,
     struct ir_ints axes = onnx_axes(n, list, (int)rank);
     for (int i = 0, next = 0; i < rank; i++)
         dims[i] = lists(axes, i) ? 1 : x->type.dims[next++];
-    return reshaped(n, x, (struct onnx_list){rank, dims});
+    return onnx_reshaped(n, x, (struct onnx_list){rank, dims});
 }
 
 static void import_unsqueeze(struct onnx_node *n)
@@ -105,6 +89,10 @@ static void import_unsqueeze(struct onnx_node *n)
 
 static void import_transpose(struct onnx_node *n)
 {
+    if (n->inputs[0]->kind == ONNX_WIDE) {
+        onnx_return_value(n, 0, onnx_transposed_wide(n, n->inputs[0], onnx_list(n, -1, "perm")));
+        return;
+    }
     const struct ir_type *x = onnx_type(n, 0);
     struct ir_ints perm = onnx_axes(n, onnx_list(n, -1, "perm"), x->rank);
     if (perm.count == 0)
@@ -275,7 +263,8 @@ static void import_split_to_sequence(struct onnx_node *n)
         if (i != onnx_axis(n, onnx_int(n, "axis", 0), x->rank))
             shape.at[shape.count++] = x->dims[i];
     for (int i = 0; !onnx_has(n, 1) && !onnx_int(n, "keepdims", 1) && i < parts->item_count; i++)
-        parts->items[i] = reshaped(n, parts->items[i], (struct onnx_list){shape.count, shape.at});
+        parts->items[i] =
+            onnx_reshaped(n, parts->items[i], (struct onnx_list){shape.count, shape.at});
     onnx_return_value(n, 0, parts);
 }
 

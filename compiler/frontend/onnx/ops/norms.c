@@ -72,13 +72,66 @@ static void import_skip_norm(struct onnx_node *n)
     onnx_return_at(n, 3, x);
 }
 
+/* ONNX Runtime's start of a BERT: the norm of three embeddings, and the length of each mask. */
+static void import_embed_norm(struct onnx_node *n)
+{
+    enum { IDS, SEGMENT_IDS, WORDS, PLACES, SEGMENTS, GAIN, BIAS, MASK, PLACE_IDS };
+    struct ir_builder *b = n->b;
+    const int64_t *dims = onnx_ranked(n, IDS, 2, 2)->dims;
+    struct ir_op *ids[] = {onnx_operand(n, IDS), onnx_optional(n, PLACE_IDS),
+                           onnx_optional(n, SEGMENT_IDS)};
+    ids[1] = ids[1] ? ids[1] : ir_iota(b, 0, dims[1], 1);
+    struct ir_op *x = NULL;
+    for (int i = 0; i < 3 && ids[i]; i++) {
+        struct ir_op *rows = ir_take(b, onnx_operand(n, WORDS + i), ids[i], 0);
+        x = onnx_checked(n, x ? ir_binary(b, IR_ADD, x, rows) : rows);
+    }
+    struct ir_op *gain = onnx_operand(n, GAIN), *bias = onnx_operand(n, BIAS);
+    onnx_return(n, normalize(n, x, gain, bias, x->type->rank - 1, onnx_real(n, "epsilon", 1e-12)));
+    struct ir_op *lengths = ir_filled(b, IR_I32, IR_INTS(dims[0]), 0);
+    if (onnx_has(n, MASK)) {
+        lengths = ir_cast(b, ir_with_number(b, IR_EQUAL, onnx_operand(n, MASK), 1), IR_I32);
+        lengths = ir_reduce_over(b, IR_REDUCE_SUM, lengths, IR_INTS(1), false);
+    }
+    onnx_return_at(n, 1, lengths);
+    onnx_return_at(n, 2, x);
+}
+
+/* An instance norm of the whole batch. Networks such as NFNet standardize their weights so. */
+static void normalize_by_batch(struct onnx_node *n)
+{
+    struct ir_builder *b = n->b;
+    const struct ir_type *type = onnx_ranked(n, 0, 2, IR_MAX_RANK);
+    if (!onnx_input(n, 0)->is_static)
+        ir_report(b->diags, IR_WARNING, n->loc,
+                  "it is in training mode, and normalizes by each batch's own statistics; if that "
+                  "is a mistake, export after model.eval()");
+    struct ir_op *x = onnx_checked(n, ir_swap_axes(b, onnx_operand(n, 0), 0, 1));
+    struct ir_op *rows = ir_reshape(b, x, IR_INTS(1, type->dims[1], -1)), *gain = parameter(n, 1);
+    union ir_attrs attrs = {.norm = {1, .eps = onnx_real(n, "epsilon", 1e-5)}};
+    struct ir_op *y = onnx_build(n, IR_INSTANCE_NORM, &attrs, rows, gain, parameter(n, 2));
+    onnx_return(n, ir_swap_axes(b, ir_reshape(b, y, ir_shape_of(x->type)), 0, 1));
+
+    double momentum = onnx_real(n, "momentum", 0.9);
+    for (int i = 1; i <= 2; i++) { /* The running mean, and then the running variance. */
+        struct ir_op *mean = ir_reduce(b, IR_REDUCE_MEAN, rows, 2);
+        struct ir_op *fresh =
+            ir_reshape(b, ir_with_number(b, IR_MUL, mean, 1 - momentum), IR_INTS(-1));
+        struct ir_op *kept = ir_with_number(b, IR_MUL, parameter(n, 2 + i), momentum);
+        onnx_return_at(n, i, ir_binary(b, IR_ADD, kept, fresh));
+        rows = ir_binary(b, IR_SUB, rows, mean);
+        rows = ir_binary(b, IR_MUL, rows, rows);
+    }
+}
+
 static void import_batch_norm(struct onnx_node *n)
 {
-    if (onnx_int(n, "training_mode", 0) || onnx_wants(n, 1))
-        onnx_refuse(n, "BatchNormalization in training mode is not supported; export after "
-                       "model.eval()");
     if (!onnx_int(n, "spatial", 1))
         onnx_refuse(n, "spatial=0 is not supported");
+    if (onnx_int(n, "training_mode", 0) || onnx_wants(n, 1)) {
+        normalize_by_batch(n);
+        return;
+    }
     struct ir_op *operands[5] = {onnx_operand(n, 0)};
     for (int i = 1; i < 5; i++)
         operands[i] = parameter(n, (i + 1) % 4 + 1); /* The mean and the variance go first. */
@@ -168,7 +221,7 @@ static void import_lrn(struct onnx_node *n)
 
 const struct onnx_op onnx_norm_ops[] = {
     {"BatchNormalization", import_batch_norm, .inputs = {5, 5},
-     "epsilon momentum spatial training_mode", .note = "Not in training mode."},
+     "epsilon momentum spatial training_mode"},
     {"GroupNormalization", import_group_norm, .inputs = {3, 3}, "epsilon num_groups stash_type"},
     {"InstanceNormalization", import_instance_norm, .inputs = {3, 3}, "epsilon"},
     {"LRN", import_lrn, .inputs = {1, 1}, "alpha beta bias size"},
@@ -180,6 +233,8 @@ const struct onnx_op onnx_norm_ops[] = {
      IR_RMS_NORM},
     {"SimplifiedLayerNormalization", import_layer_norm, .inputs = {2, 2}, "axis epsilon stash_type",
      IR_RMS_NORM},
+    {"com.microsoft.EmbedLayerNormalization", import_embed_norm, .inputs = {1, 9},
+     "epsilon mask_index_type", IR_LAYER_NORM},
     {"com.microsoft.SkipLayerNormalization", import_skip_norm, .inputs = {3, 5}, "epsilon",
      IR_LAYER_NORM},
     {"com.microsoft.SkipSimplifiedLayerNormalization", import_skip_norm, .inputs = {3, 4},

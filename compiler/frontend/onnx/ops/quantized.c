@@ -45,8 +45,7 @@ static struct ir_op *centred(struct onnx_node *n, int index, int zero_index, int
     return zero ? ir_binary(n->b, IR_SUB, x, zero) : x;
 }
 
-/* The scale and the zero point are the two inputs after `index`. */
-static struct ir_op *dequantize(struct onnx_node *n, int index, int64_t axis)
+struct ir_op *onnx_dequantize(struct onnx_node *n, int index, int64_t axis)
 {
     struct ir_op *x = centred(n, index, index + 2, axis);
     struct ir_op *scale = spread(n, index + 1, onnx_type(n, index), axis);
@@ -73,7 +72,7 @@ static struct onnx_value *quantize(struct onnx_node *n, struct ir_op *x, struct 
     return onnx_value_of(n, ir_clip(b, x, least, least + ldexp(1, bits) - 1), element);
 }
 
-static void return_quantized(struct onnx_node *n, struct ir_op *x, int scale_index, int64_t axis)
+void onnx_return_quantized(struct onnx_node *n, struct ir_op *x, int scale_index, int64_t axis)
 {
     const struct ir_type *type = onnx_checked(n, x)->type;
     enum ir_storage element = onnx_has(n, scale_index + 1)
@@ -85,13 +84,14 @@ static void return_quantized(struct onnx_node *n, struct ir_op *x, int scale_ind
 
 static void import_quantize(struct onnx_node *n)
 {
-    return_quantized(n, ir_cast(n->b, onnx_operand(n, 0), IR_F32), 1, onnx_int(n, "axis", 1));
+    onnx_return_quantized(n, ir_cast(n->b, onnx_operand(n, 0), IR_F32), 1, onnx_int(n, "axis", 1));
 }
 
 static void import_dequantize(struct onnx_node *n)
 {
     enum ir_storage element = onnx_element(n, "output_dtype", onnx_input(n, 1)->element);
-    onnx_return_value(n, 0, onnx_value_of(n, dequantize(n, 0, onnx_int(n, "axis", 1)), element));
+    onnx_return_value(n, 0,
+                      onnx_value_of(n, onnx_dequantize(n, 0, onnx_int(n, "axis", 1)), element));
 }
 
 static void import_dynamic_quantize(struct onnx_node *n)
@@ -112,20 +112,20 @@ static void import_dynamic_quantize(struct onnx_node *n)
 
 static void import_qlinear_matmul(struct onnx_node *n)
 {
-    struct ir_op *x = dequantize(n, 0, -2);
-    return_quantized(n, onnx_product(n, x, dequantize(n, 3, -1)), 6, -2);
+    struct ir_op *x = onnx_dequantize(n, 0, -2);
+    onnx_return_quantized(n, onnx_product(n, x, onnx_dequantize(n, 3, -1)), 6, -2);
 }
 
 static void import_qlinear_conv(struct onnx_node *n)
 {
-    struct ir_op *x = dequantize(n, 0, 1), *weight = dequantize(n, 3, 0),
+    struct ir_op *x = onnx_dequantize(n, 0, 1), *weight = onnx_dequantize(n, 3, 0),
                  *bias = onnx_optional(n, 8);
     if (bias) {
         bias = ir_cast(n->b, bias, IR_F32);
         for (int scale = 1; scale <= 4; scale += 3)
             bias = ir_binary(n->b, IR_MUL, bias, ir_cast(n->b, onnx_operand(n, scale), IR_F32));
     }
-    return_quantized(n, onnx_convolve(n, x, weight, bias), 6, 1);
+    onnx_return_quantized(n, onnx_convolve(n, x, weight, bias), 6, 1);
 }
 
 static void import_integer_product(struct onnx_node *n)
@@ -188,6 +188,8 @@ const struct onnx_op onnx_quantized_ops[] = {
     {"QLinearMatMul", import_qlinear_matmul, .inputs = {8, 8}},
     {"QuantizeLinear", import_quantize, .inputs = {2, 3},
      "axis block_size output_dtype precision saturate", .note = "To integers of up to 16 bits."},
+    {"com.microsoft.DequantizeLinear", import_dequantize, .inputs = {2, 3}, "axis"},
+    {"com.microsoft.QuantizeLinear", import_quantize, .inputs = {2, 3}, "axis"},
     {"com.microsoft.MatMulNBits", import_matmul_bits, .inputs = {3, 6},
      "K N accuracy_level bits block_size", .note = "No `g_idx`."},
     {0},

@@ -113,6 +113,39 @@ static void import_window(struct onnx_node *n)
     }
 }
 
+static double mel_of(double hertz)
+{
+    return 2595 * log10(1 + hertz / 700);
+}
+
+/* Triangles whose corners are whole bins, at even steps in mels. The last stops a step short. */
+static void import_mel_weights(struct onnx_node *n)
+{
+    int64_t length = ir_min(onnx_known_int(n, 1, 0), IR_MAX_DIM),
+            shape[] = {length / 2 + 1, onnx_known_int(n, 0, 0)};
+    double rate = onnx_known_real(n, 2, 0), low = mel_of(onnx_known_real(n, 3, 0));
+    double step = (mel_of(onnx_known_real(n, 4, 0)) - low) / ((double)shape[1] + 2), *at;
+    struct onnx_value *weights = onnx_constant(n, IR_STORE_F32, (struct onnx_list){2, shape}, &at);
+    for (int64_t band = 0; band < shape[1] && shape[0] > 0; band++) {
+        double corners[3];
+        for (int i = 0; i < 3; i++) {
+            double hertz = 700 * (pow(10, (low + step * (double)(band + i)) / 2595) - 1);
+            corners[i] = floor((double)(length + 1) * hertz / rate);
+        }
+        if (!(corners[0] >= 0 && corners[0] <= corners[1] && corners[1] <= corners[2] &&
+              corners[2] <= (double)shape[0] && corners[1] < (double)shape[0]))
+            onnx_refuse(n, "its edges must be in order, from 0 to half the sample rate");
+        for (int64_t bin = (int64_t)corners[0]; bin < (int64_t)fmax(corners[2], corners[1] + 1);
+             bin++) {
+            double foot = corners[(double)bin < corners[1] ? 0 : 2];
+            at[bin * shape[1] + band] =
+                (double)bin == corners[1] ? 1 : ((double)bin - foot) / (corners[1] - foot);
+        }
+    }
+    enum ir_storage element = onnx_element(n, "output_datatype", IR_STORE_F32);
+    onnx_return_value(n, 0, onnx_value_of(n, onnx_op_of(n, weights), element));
+}
+
 #define WINDOW "output_datatype periodic"
 #define LENGTHS "Lengths up to 4096."
 
@@ -123,6 +156,8 @@ const struct onnx_op onnx_signal_ops[] = {
     {"HammingWindow", import_window, .inputs = {1, 1}, WINDOW " alpha beta", HAMMING,
      .known = "size"},
     {"HannWindow", import_window, .inputs = {1, 1}, WINDOW, HANN, .known = "size"},
+    {"MelWeightMatrix", import_mel_weights, .inputs = {5, 5}, "output_datatype",
+     .known = "num_mel_bins dft_length sample_rate lower_edge_hertz upper_edge_hertz"},
     {"STFT", import_stft, .inputs = {2, 4}, "onesided", .known = "frame_step frame_length",
      LENGTHS},
     {0},
