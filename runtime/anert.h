@@ -316,13 +316,21 @@ enum anert_status anert_model_set_weights(struct anert_model *model,
 
 /* Looking inside */
 
+/* A call of a GIR func. It lasts as long as its model. */
+struct anert_call {
+    const char *callee, *file;
+    uint32_t line, column;
+    const struct anert_call *caller; /* The call that this one was made in, or NULL. */
+};
+
 /* A value that a program has just computed. Valid during the callback. */
 struct anert_value {
     const char *function, *name, *op; /* As the MIL file has them. */
     const char *file; /* The GIR source where the manifest names it, else the MIL. */
     uint32_t line, column;
     struct anert_type type;
-    const float *data; /* Dense. */
+    const float *data;             /* Dense. */
+    const struct anert_call *call; /* The innermost that led to that line, or NULL. */
 };
 
 typedef void anert_observer(void *user, const struct anert_value *value);

@@ -16,6 +16,7 @@ struct rt_context {
     bool warned;            /* During this run. */
     anert_observer *observer;
     void *observer_user;
+    struct anert_call *calls; /* The manifest's, once there is something to say of a statement. */
 };
 
 /* An output that goes to a sink as soon as its program ends. */

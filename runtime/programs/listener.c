@@ -11,7 +11,8 @@ struct rt_remark {
 static void place_statements(struct rt_launch *launch)
 {
     const struct rt_artifact *artifact = launch->context->artifact;
-    struct ir_location_reader reader = {.at = launch->described->locations};
+    struct ir_location_reader reader = {.at = launch->described->locations,
+                                        .calls = launch->described->calls};
     mil_for_each_statement (statement, &launch->source.function->body) {
         struct rt_remark *remark = &launch->remarks[statement->index];
         remark->statement = statement;
@@ -22,11 +23,31 @@ static void place_statements(struct rt_launch *launch)
     }
 }
 
+static const struct anert_call *public_call(const struct rt_context *context,
+                                            const struct ir_manifest_call *call)
+{
+    return call ? &context->calls[call - context->artifact->manifest->calls] : NULL;
+}
+
+static bool publish_calls(struct rt_context *context)
+{
+    const struct ir_manifest *manifest = context->artifact->manifest;
+    if (context->calls || !manifest->call_count)
+        return true;
+    context->calls = ir_arena_array(context->arena, manifest->call_count, sizeof *context->calls);
+    for (size_t i = 0; context->calls && i < manifest->call_count; i++) {
+        struct ir_place site = ir_call_site(manifest, &manifest->calls[i]);
+        context->calls[i] = (struct anert_call){manifest->calls[i].callee, site.path, site.line,
+                                                site.column, public_call(context, site.call)};
+    }
+    return context->calls != NULL;
+}
+
 /* NULL when there is no such statement, or no memory. */
 static struct rt_remark *find_remark(struct rt_launch *launch, size_t index)
 {
     const struct mil_block *body = &launch->source.function->body;
-    if (index >= body->statement_count)
+    if (index >= body->statement_count || !publish_calls(launch->context))
         return NULL;
     if (!launch->remarks) {
         launch->remarks =
@@ -46,7 +67,8 @@ static struct anert_value describe(const struct rt_launch *launch, const struct 
                                 .op = statement->op_name,
                                 .file = remark->place.path,
                                 .line = remark->place.line,
-                                .column = remark->place.column};
+                                .column = remark->place.column,
+                                .call = public_call(launch->context, remark->place.call)};
 }
 
 /* Only a run's first warning is a cause, and the rest are its effects. A statement that overflows

@@ -10,7 +10,8 @@ enum finding { OVERFLOWS, IS_UNDEFINED, UNDERFLOWS, LOSES, FINDING_COUNT };
 
 static bool same_place(const struct anert_value *a, const struct anert_value *b)
 {
-    return a->line == b->line && a->column == b->column && strcmp(a->file, b->file) == 0;
+    return a->line == b->line && a->column == b->column && a->call == b->call &&
+           strcmp(a->file, b->file) == 0;
 }
 
 /* `next` is the value that follows, or NULL. */
@@ -54,6 +55,21 @@ static void describe(const struct trace_row *row, enum finding finding, struct i
         ir_text_printf(out, "off by %.3g%% from fp32", 100 * stats->relative_error);
 }
 
+/* Only the calls in the location's own file get their lines shown. */
+static void add_calls(struct ir_arena *arena, const struct anert_call *call, struct ir_loc *loc)
+{
+    const struct ir_source *source = loc->source;
+    for (struct ir_call *copy; call && (copy = ir_arena_alloc(arena, sizeof *copy));
+         call = call->caller) {
+        const struct ir_source *own = strcmp(call->file, source->path) == 0
+                                          ? source
+                                          : ir_source_create(arena, call->file, NULL, 0);
+        *copy = (struct ir_call){call->callee, {own, NULL, call->line, call->column}};
+        loc->call = copy;
+        loc = &copy->site;
+    }
+}
+
 /* Shows the line too, if the source is still there. */
 static void print_at(const struct anert_value *value, const char *message)
 {
@@ -66,6 +82,7 @@ static void print_at(const struct anert_value *value, const char *message)
         ir_file_map(&file, value->file, &ignored))
         source = ir_source_create(&arena, value->file, file.bytes, file.size_bytes);
     struct ir_loc loc = {source ? source : &path_only, NULL, value->line, value->column};
+    add_calls(&arena, value->call, &loc);
     ir_render_to_stream(stdout, &(struct ir_diag){IR_WARNING, loc, message});
     ir_file_close(&file);
     ir_arena_fini(&arena);
