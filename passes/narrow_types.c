@@ -68,10 +68,12 @@ static bool is_scaled_to_unit(const struct ir_op *x)
            pass_inner(pass_inner(quotient, 1, IR_MAXIMUM), 0, IR_REDUCE_MAX);
 }
 
-/* sqrt(sum(x * x)), whose squares would overflow from 256 and vanish below 0.0002. */
+/* The root of a sum or mean of squares, which would overflow from 256 and vanish below 0.0002. */
 static struct ir_op *safe_length(struct pass_context *cx, const struct ir_op *op)
 {
     struct ir_op *sum = op->opcode == IR_SQRT ? pass_inner(op, 0, IR_REDUCE_SUM) : NULL;
+    if (!sum && op->opcode == IR_SQRT)
+        sum = pass_inner(op, 0, IR_REDUCE_MEAN);
     struct ir_op *square = pass_inner(sum, 0, IR_MUL), *power = pass_inner(sum, 0, IR_POW);
     double exponent;
     if (power && ir_is_splat(ir_operand(power, 1), &exponent) && exponent == 2 &&
@@ -81,8 +83,8 @@ static struct ir_op *safe_length(struct pass_context *cx, const struct ir_op *op
         return NULL;
     if (is_scaled_to_unit(ir_operand(square, 0)))
         return NULL;
-    return ir_reduce_l2_norm(cx->b, ir_operand(square, 0), sum->attrs->reduce.axes,
-                             sum->attrs->reduce.keep_dims);
+    return (sum->opcode == IR_REDUCE_SUM ? ir_reduce_l2_norm : ir_reduce_root_mean_square)(
+        cx->b, ir_operand(square, 0), sum->attrs->reduce.axes, sum->attrs->reduce.keep_dims);
 }
 
 /* From the back, so that a rewrite finds the ops ahead of it as the analysis did. */

@@ -117,6 +117,8 @@ static bool add_noise(void *user, const struct ir_op *op, struct ir_tensor *valu
                       : may_underflow(op, x, count) ? trial->numerics->underflow
                                                     : 0;
     float exact_limit = op->type->dtype == IR_F32 && !trial->from_data[op->id] ? 0x1p24F : 2048;
+    if (op->opcode == IR_DIV && trial->from_data[op->id]) /* It is whole only by chance. */
+        exact_limit = 0;
     uint64_t bits = ir_random_bits(&random);
     for (int64_t i = 0; i < count; i++) {
         if (trial->run < FIRST_COHERENT_RUN)

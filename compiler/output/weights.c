@@ -1,11 +1,18 @@
 #include "compiler/output/weights.h"
 
+#include "ir/format/fp16_loss.h"
 #include "ir/limits.h"
 #include "ir/support/vec.h"
 
 #include <stdlib.h>
 
-enum { MAX_REPORTED = 8, MAX_LISTED = 64, MAX_COMPARISONS = 1 << 22, PAGE_OUT_BYTES = 16 << 20 };
+enum {
+    MAX_REPORTED = 8,
+    MAX_MOVES = 8,
+    MAX_LISTED = 64,
+    MAX_COMPARISONS = 1 << 22,
+    PAGE_OUT_BYTES = 16 << 20
+};
 
 struct review {
     const struct output_options *options;
@@ -112,6 +119,40 @@ static void warn_of_misspellings(const struct review *r)
     }
 }
 
+/* Whether a weight is stored in fp16 with nothing done to it but moves. */
+static bool is_only_rounded(const struct ir_op *op, int depth)
+{
+    if (op->type->dtype == IR_F16)
+        return true;
+    ir_for_each_use (use, op) {
+        const struct ir_op *user = use->user;
+        if ((user->opcode == IR_CAST || ir_opcode_is(user->opcode, IR_OP_MOVES)) &&
+            ir_is_static(user) && depth < MAX_MOVES && is_only_rounded(user, depth + 1))
+            return true;
+    }
+    return false;
+}
+
+/* The passes do not read a weight, so they cannot keep it exact as they do a constant. */
+static void warn_of_lost_values(const struct review *r)
+{
+    int reported = 0;
+    for (size_t i = 0; i < r->weights.count && reported < MAX_REPORTED; i++) {
+        const struct ir_op *weight = r->weights.items[i];
+        const struct ir_named_array *tensor =
+            ir_checkpoint_find(r->options->weights, name_of(weight));
+        enum ir_fp16_loss loss = tensor ? ir_fp16_loss_of(&tensor->array) : IR_FP16_LOSES_NOTHING;
+        if (!loss || !is_only_rounded(weight, 0))
+            continue;
+        ir_report(r->options->diags, IR_WARNING, weight->loc,
+                  "weight '%s' is stored in fp16, which %s; use it in a 'host' block, as f32",
+                  name_of(weight),
+                  loss == IR_FP16_LOSES_ALL ? "loses its numbers, since all are below 1e-06"
+                                            : "rounds its whole numbers above 2048");
+        reported++;
+    }
+}
+
 static void remark_on_unused(const struct review *r, struct ir_loc loc)
 {
     struct ir_text names = {0};
@@ -142,6 +183,7 @@ bool output_check_weights(const struct output_model *models, size_t count,
         warn_of_wrong_checkpoint(&r);
     else
         warn_of_misspellings(&r);
+    warn_of_lost_values(&r);
     if (r.unused.count)
         remark_on_unused(&r, models->graph->loc);
     free((void *)r.weights.items);

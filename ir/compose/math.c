@@ -30,8 +30,8 @@ static double terms_in(const struct ir_op *x, const struct ir_op *reduced)
 
 /* Squares overflow from 256 and vanish below 0.0002. So x is divided by its largest magnitude, and
  * then raised by as large a power of two as leaves room for the sum. */
-struct ir_op *ir_reduce_l2_norm(struct ir_builder *b, struct ir_op *x, struct ir_ints axes,
-                                bool keep_dims)
+static struct ir_op *root_of_squares(struct ir_builder *b, struct ir_op *x, struct ir_ints axes,
+                                     bool keep_dims, bool of_mean)
 {
     struct ir_op *most = ir_reduce_over(b, IR_REDUCE_MAX, ir_unary(b, IR_ABS, x), axes, true);
     most = ir_with_number(b, IR_MAXIMUM, most, LEAST_NORMAL);
@@ -39,7 +39,39 @@ struct ir_op *ir_reduce_l2_norm(struct ir_builder *b, struct ir_op *x, struct ir
     struct ir_op *unit = ir_with_number(b, IR_MUL, ir_binary(b, IR_DIV, x, most), raise);
     struct ir_op *sum =
         ir_reduce_over(b, IR_REDUCE_SUM, ir_binary(b, IR_MUL, unit, unit), axes, keep_dims);
-    struct ir_op *root = ir_with_number(b, IR_MUL, ir_unary(b, IR_SQRT, sum), 1 / raise);
+    double lower = 1 / (raise * (of_mean ? sqrt(terms_in(x, most)) : 1));
+    struct ir_op *root = ir_with_number(b, IR_MUL, ir_unary(b, IR_SQRT, sum), lower);
+    return ir_binary(b, IR_MUL, root, ir_reshape(b, most, ir_shape_of(root->type)));
+}
+
+struct ir_op *ir_reduce_l2_norm(struct ir_builder *b, struct ir_op *x, struct ir_ints axes,
+                                bool keep_dims)
+{
+    return root_of_squares(b, x, axes, keep_dims, false);
+}
+
+struct ir_op *ir_reduce_root_mean_square(struct ir_builder *b, struct ir_op *x, struct ir_ints axes,
+                                         bool keep_dims)
+{
+    return root_of_squares(b, x, axes, keep_dims, true);
+}
+
+/* Each power is of a share of the largest magnitude, so their mean is at least 1 over their number.
+ */
+struct ir_op *ir_reduce_lp_norm(struct ir_builder *b, struct ir_op *x, struct ir_ints axes,
+                                bool keep_dims, double p)
+{
+    if (p == 2)
+        return ir_reduce_l2_norm(b, x, axes, keep_dims);
+    x = ir_unary(b, IR_ABS, x);
+    if (p == 1)
+        return ir_reduce_over(b, IR_REDUCE_SUM, x, axes, keep_dims);
+    struct ir_op *most = ir_reduce_over(b, IR_REDUCE_MAX, x, axes, true);
+    most = ir_with_number(b, IR_MAXIMUM, most, LEAST_NORMAL);
+    struct ir_op *powers = ir_with_number(b, IR_POW, ir_binary(b, IR_DIV, x, most), p);
+    struct ir_op *root = ir_reduce_over(b, IR_REDUCE_MEAN, powers, axes, keep_dims);
+    root = ir_with_number(b, IR_MUL, ir_with_number(b, IR_POW, root, 1 / p),
+                          pow(terms_in(x, most), 1 / p));
     return ir_binary(b, IR_MUL, root, ir_reshape(b, most, ir_shape_of(root->type)));
 }
 
@@ -103,6 +135,6 @@ struct ir_op *ir_norm_over(struct ir_builder *b, enum ir_opcode opcode, struct i
         operands[count] =
             ir_reshape(b, operands[count], IR_INTS(ir_type_count(operands[count]->type)));
     struct ir_op *normed =
-        ir_build(b, opcode, operands, count, &(union ir_attrs){.norm = {first, eps}});
+        ir_build(b, opcode, operands, count, &(union ir_attrs){.norm = {.axis = first, .eps = eps}});
     return ir_reshape(b, normed, ir_shape_of(type));
 }

@@ -13,6 +13,10 @@ struct ir_op *ir_reduce_over(struct ir_builder *b, enum ir_opcode opcode, struct
                              struct ir_ints axes, bool keep_dims);
 struct ir_op *ir_reduce_l2_norm(struct ir_builder *b, struct ir_op *x, struct ir_ints axes,
                                 bool keep_dims);
+struct ir_op *ir_reduce_root_mean_square(struct ir_builder *b, struct ir_op *x, struct ir_ints axes,
+                                         bool keep_dims);
+struct ir_op *ir_reduce_lp_norm(struct ir_builder *b, struct ir_op *x, struct ir_ints axes,
+                                bool keep_dims, double p);
 struct ir_op *ir_reduce_sum_square(struct ir_builder *b, struct ir_op *x, struct ir_ints axes,
                                    bool keep_dims);
 struct ir_op *ir_reduce_log_sum(struct ir_builder *b, struct ir_op *x, struct ir_ints axes,

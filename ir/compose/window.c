@@ -15,10 +15,10 @@ void ir_window_pad_same(struct ir_window *window, int64_t length, bool lower)
     window->after = total - window->before;
 }
 
-/* The l2 norm of each window along one axis, and of `extra` with it. Every window needs a scale of
+/* The p-norm of each window along one axis, and of `extra` with it. Every window needs a scale of
  * its own to stay within fp16, so its taps are laid side by side. */
-static struct ir_op *l2_of_taps(struct ir_builder *b, struct ir_op *x, int axis,
-                                const struct ir_window *w, double extra)
+static struct ir_op *norm_of_taps(struct ir_builder *b, struct ir_op *x, int axis,
+                                  const struct ir_window *w, double extra, double p)
 {
     if (!ir_compose_axis(b, x, &axis))
         return b->graph->poison;
@@ -34,13 +34,14 @@ static struct ir_op *l2_of_taps(struct ir_builder *b, struct ir_op *x, int axis,
             b, x, axis, (struct ir_run){count * w->dilation, room / w->stride + 1, w->stride});
     if (extra != 0)
         taps[count++] = ir_filled(b, x->type->dtype, ir_shape_of(taps[0]->type), extra);
-    return ir_reduce_l2_norm(b, ir_stack(b, taps, count, 0), IR_INTS(0), false);
+    return ir_reduce_lp_norm(b, ir_stack(b, taps, count, 0), IR_INTS(0), false, p);
 }
 
-struct ir_op *ir_l2_pool(struct ir_builder *b, struct ir_op *x, const struct ir_window *windows)
+struct ir_op *ir_lp_pool(struct ir_builder *b, struct ir_op *x, const struct ir_window *windows,
+                         double p)
 {
     for (int axis = 2; axis < x->type->rank; axis++)
-        x = l2_of_taps(b, x, axis, &windows[axis - 2], 0);
+        x = norm_of_taps(b, x, axis, &windows[axis - 2], 0, p);
     return x;
 }
 
@@ -52,6 +53,7 @@ struct ir_op *ir_local_response_norm(struct ir_builder *b, struct ir_op *x, int6
         return ir_compose_refuse(b, "a local response norm needs an alpha and a bias of 0 or more");
     struct ir_window w = {before + 1 + after, 1, 1, before, after};
     struct ir_op *scaled = ir_with_number(b, IR_MUL, x, sqrt(alpha / (double)w.size));
-    struct ir_op *half = ir_with_number(b, IR_POW, l2_of_taps(b, scaled, 1, &w, sqrt(bias)), beta);
+    struct ir_op *half =
+        ir_with_number(b, IR_POW, norm_of_taps(b, scaled, 1, &w, sqrt(bias), 2), beta);
     return ir_binary(b, IR_DIV, ir_binary(b, IR_DIV, x, half), half);
 }

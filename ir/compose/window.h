@@ -17,8 +17,9 @@ static inline int64_t ir_window_reach(const struct ir_window *window)
  * `lower` before. For a conv_transpose, give length * stride. */
 void ir_window_pad_same(struct ir_window *window, int64_t length, bool lower);
 
-/* The square root of the sum of squares in each window, for any number of spatial axes. */
-struct ir_op *ir_l2_pool(struct ir_builder *b, struct ir_op *x, const struct ir_window *windows);
+/* The p-norm of each window, for any number of spatial axes. */
+struct ir_op *ir_lp_pool(struct ir_builder *b, struct ir_op *x, const struct ir_window *windows,
+                         double p);
 
 /* x / (bias + alpha / size * sum(x * x)) ^ beta, where the sum is over each channel and its
  * neighbours, `before` and `after` it. */

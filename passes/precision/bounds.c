@@ -166,7 +166,7 @@ static struct bounds after_product(const struct precision *precision, const stru
     double size = precision_size(x) * precision_size(y);
     if (precision_is_known(x) && precision_is_known(y) && x->whole && y->whole)
         size *= ir_op_flops(op) / 2 / (double)ir_type_count(op->type); /* The terms in each sum. */
-    else if (!precision_is_tiny(size) && !precision_is_huge(size))
+    else if (!precision_is_faint(size, !x->counted && !y->counted) && !precision_is_huge(size))
         size = 1;
     if (op->operand_count > 2)
         size = fmax(size, precision_size(precision_operand(precision, op, 2)));
@@ -274,6 +274,12 @@ static bool multiplies_matrices(enum ir_opcode opcode)
            opcode == IR_CONV_TRANSPOSE;
 }
 
+bool precision_is_outer_product(const struct ir_op *op)
+{
+    return (op->opcode == IR_MATMUL || op->opcode == IR_LINEAR) &&
+           ir_op_flops(op) <= 2 * (double)ir_type_count(op->type);
+}
+
 static struct bounds of_op(const struct precision *precision, const struct ir_op *op,
                            struct precision_fact *fact)
 {
@@ -347,7 +353,33 @@ static void inherit(const struct precision *precision, const struct ir_op *op,
 static bool is_position(const struct precision_fact *x)
 {
     return x->index == PRECISION_OFFSET_INDEX ||
-           (x->index && (x->high > PRECISION_WHOLE_LIMIT || (x->whole && x->high == 1)));
+           (x->index && (x->high > PRECISION_COARSE_LIMIT || (x->whole && x->high == 1)));
+}
+
+/* Exporters fold a range into a table. One number alone is a threshold or a scale. */
+static bool holds_indices(const struct ir_op *constant, const struct precision_fact *fact)
+{
+    return constant->type->dtype == IR_I32 ||
+           (constant->type->dtype == IR_F32 && fact->low < fact->high &&
+            fact->high > PRECISION_COARSE_LIMIT && fact->high <= 0x1p24);
+}
+
+/* It lasts through moves, scales and a fixed phase, and through no other layer. */
+static bool weighs_index(const struct precision *precision, const struct ir_op *op)
+{
+    bool multiplies = op->opcode == IR_MUL || op->opcode == IR_DIV;
+    bool adds = op->opcode == IR_ADD || op->opcode == IR_SUB;
+    for (int i = 0; i < op->operand_count; i++) {
+        const struct precision_fact *x = precision_operand(precision, op, i);
+        if (x->index == PRECISION_PURE_INDEX && i < 2 &&
+            (multiplies || multiplies_matrices(op->opcode)))
+            return true;
+        if (x->weighs_index &&
+            (picks(op) || op->opcode == IR_CAST || op->opcode == IR_REDUCE_SUM ||
+             ((multiplies || adds) && precision_operand(precision, op, 1 - i)->fixed)))
+            return true;
+    }
+    return false;
 }
 
 static enum precision_index index_of(const struct precision *precision, const struct ir_op *op,
@@ -366,10 +398,10 @@ static enum precision_index index_of(const struct precision *precision, const st
         return position && (shifts || scales) ? PRECISION_OFFSET_INDEX : PRECISION_NO_INDEX;
     if (fact->fits)
         return PRECISION_NO_INDEX;
+    if (op->opcode == IR_CONST)
+        return holds_indices(op, fact) ? PRECISION_PURE_INDEX : PRECISION_NO_INDEX;
     if (fact->whole)
-        return op->operand_count || op->opcode != IR_CONST || op->type->dtype == IR_I32
-                   ? PRECISION_PURE_INDEX
-                   : PRECISION_NO_INDEX;
+        return PRECISION_PURE_INDEX;
     return any && (shifts || scales || keeps_whole(op) || op->opcode == IR_SQRT)
                ? PRECISION_PURE_INDEX
                : PRECISION_NO_INDEX;
@@ -415,6 +447,7 @@ void precision_find_bounds(struct precision *precision, const struct ir_op *op)
     if (dtype == IR_F16)
         fact->fits = false; /* Until the index is known, which the source has then rounded. */
     fact->index = index_of(precision, op, fact);
+    fact->weighs_index = dtype == IR_F32 && !fact->index && weighs_index(precision, op);
     if (dtype != IR_F16)
         return;
     fact->fits = true;

@@ -6,10 +6,12 @@
 
 #include <math.h>
 
-#define PRECISION_WHOLE_LIMIT 2048.0 /* fp16 holds every whole number up to here. */
-#define PRECISION_NORMAL 0x1p-14     /* Below this it holds ever fewer digits. */
-#define PRECISION_TINY_LIMIT 0x1p-20 /* Below this it may be 3% off. */
-#define PRECISION_HUGE_LIMIT 65520.0 /* This rounds to infinity. */
+#define PRECISION_WHOLE_LIMIT 2048.0  /* fp16 holds every whole number up to here. */
+#define PRECISION_NORMAL 0x1p-14      /* Below this it holds ever fewer digits. */
+#define PRECISION_TINY_LIMIT 0x1p-20  /* Below this it may be 3% off. */
+#define PRECISION_FAINT_LIMIT 0x1p-17 /* So may much of the data of this scale. */
+#define PRECISION_COARSE_LIMIT 256.0  /* From here on its steps are a quarter or more. */
+#define PRECISION_HUGE_LIMIT 65520.0  /* This rounds to infinity. */
 
 static inline struct precision_fact *precision_operand(const struct precision *precision,
                                                        const struct ir_op *op, int index)
@@ -36,6 +38,12 @@ static inline bool precision_is_number(const struct precision_fact *fact)
 static inline bool precision_is_tiny(double number)
 {
     return number != 0 && fabs(number) < PRECISION_TINY_LIMIT;
+}
+
+/* A sum of data may be far larger than we take it to be, so it does not count as `of_data`. */
+static inline bool precision_is_faint(double size, bool of_data)
+{
+    return size != 0 && size < (of_data ? PRECISION_FAINT_LIMIT : PRECISION_TINY_LIMIT);
 }
 
 static inline bool precision_is_huge(double number)

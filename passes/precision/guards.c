@@ -112,6 +112,8 @@ static void through_product(const struct precision *precision, const struct ir_o
     }
     if (divides && x->lost && !is_peak(x) && !y->lost && !precision_is_number(y))
         return; /* A guard above the line matters only to a lost one below it. */
+    if (divides && x->near_one && y->lost)
+        a = 1; /* In p / (1 - p), the two guards are at opposite ends. */
     if (a != 0 && b != 0 && (x->guard != 0 || y->guard != 0))
         follow(fact, divides ? a / b : a * b, x->lost || y->lost, count);
     else if (count && count <= MAX_FACTORS && (is_peak(x) || (divides ? y->lost : is_peak(y))))
@@ -131,6 +133,13 @@ static void through_power(const struct precision_fact *x, double exponent,
         follow(fact, pow(x->guard, exponent), x->lost, count);
 }
 
+/* A constant with an epsilon for each channel, of which only some may be tiny. */
+static bool adds_guards(const struct ir_op *op, int index, const struct precision_fact *x)
+{
+    return (op->opcode == IR_ADD || op->opcode == IR_MAXIMUM) &&
+           ir_operand(op, index)->opcode == IR_CONST && x->low > 0 && precision_is_tiny(x->low);
+}
+
 /* A sum or a choice keeps a lost guard, or makes one of a tiny operand, but has no factors. */
 static void through_mixture(const struct precision *precision, const struct ir_op *op,
                             struct precision_fact *fact)
@@ -146,7 +155,11 @@ static void through_mixture(const struct precision *precision, const struct ir_o
             set_guard(fact, x->guard, true, 0);
         else if (op->operand_count > 1 && !x->from_data && precision_is_tiny(precision_size(x)))
             set_guard(fact, precision_size(x), true, 0);
+        else if (adds_guards(op, i, x))
+            set_guard(fact, x->low, true, 0);
     }
+    if (op->opcode == IR_PAD && precision_is_tiny(op->attrs->pad.value))
+        set_guard(fact, op->attrs->pad.value, true, 0);
 }
 
 static bool only_rearranges(const struct ir_op *op)

@@ -23,7 +23,7 @@ static unsigned excess(const struct ir_op *value, const struct precision_fact *f
         return 0;
     return (fact->low <= -PRECISION_HUGE_LIMIT ? LOW : 0) |
            (fact->high >= PRECISION_HUGE_LIMIT ? HIGH : 0) |
-           (precision_is_tiny(precision_size(fact)) ? TINY : 0);
+           (precision_is_faint(precision_size(fact), fact->from_data && !fact->counted) ? TINY : 0);
 }
 
 /* An ordinary term or alternative hides a tiny one, and inf - inf is no number. */
@@ -284,6 +284,17 @@ static bool is_periodic_or_steps(const struct ir_op *op)
     return op->type->dtype == IR_I32;
 }
 
+static bool rounds(const struct ir_op *op)
+{
+    return op->opcode == IR_FLOOR || op->opcode == IR_CEIL || op->opcode == IR_ROUND;
+}
+
+/* Such an op is on the host in any case. Rounding alone is often part of a network's layers. */
+static bool magnifies_rounding(const struct ir_op *op)
+{
+    return is_periodic_or_steps(op) && ir_opcode_is(op->opcode, IR_OP_ELEMENTWISE) && !rounds(op);
+}
+
 static bool is_large_number(const struct precision_fact *x)
 {
     return precision_is_number(x) && is_large(x) && !precision_is_huge(x->low);
@@ -300,6 +311,21 @@ static double large_offset(const struct precision *precision, const struct ir_op
     return 0;
 }
 
+/* A test for NaN or infinity, or against a large number, suggests data that fp16 would change. */
+static void check_test(struct precision *precision, const struct ir_op *op)
+{
+    struct precision_fact *fact = &precision->facts[op->id];
+    for (int i = 0; i < 2; i++) {
+        double number = 0;
+        bool is_number = ir_is_splat(ir_operand(op, i), &number);
+        if (ir_operand(op, 0) == ir_operand(op, 1) || (is_number && number == INFINITY))
+            require(fact, PRECISION_WISH, PRECISION_NOT_FINITE, 0);
+        else if (is_large_number(precision_operand(precision, op, i)))
+            require(fact, PRECISION_WISH, PRECISION_DIGITS,
+                    precision_operand(precision, op, i)->low);
+    }
+}
+
 /* x - 5000 suggests an x near 5000, and (x + 5000) - 5000 is sure to lose x. */
 static void check_digits(struct precision *precision, const struct ir_op *op)
 {
@@ -314,6 +340,8 @@ static void check_digits(struct precision *precision, const struct ir_op *op)
         require(fact, PRECISION_EXACT, PRECISION_DIGITS, offset);
         require(precision_operand(precision, op, i), PRECISION_EXACT, PRECISION_DIGITS, -offset);
     }
+    if (rounds(op) && x->from_data && precision_size(x) >= PRECISION_WHOLE_LIMIT)
+        require(fact, PRECISION_EXACT, PRECISION_DIGITS, precision_size(x));
     if (op->opcode == IR_POW && precision_is_number(x) && precision_loses_gap(x->low))
         require(fact, PRECISION_EXACT, PRECISION_DIGITS, x->low);
 }
@@ -328,12 +356,14 @@ static enum precision_need need_for_integers(struct precision *precision, const 
         for (int i = 0; i < op->operand_count; i++)
             if (precision_operand(precision, op, i)->index)
                 return PRECISION_EXACT;
-        return PRECISION_ANY;
+        return x->weighs_index && magnifies_rounding(op) ? PRECISION_EXACT : PRECISION_ANY;
     }
+    if (opcode == IR_OUTPUT && x->index == PRECISION_OFFSET_INDEX)
+        return PRECISION_WISH;
     if (opcode == IR_OUTPUT)
-        return x->index == PRECISION_PURE_INDEX && x->whole ? PRECISION_EXACT : PRECISION_ANY;
+        return x->index && x->whole ? PRECISION_EXACT : PRECISION_ANY;
     if (opcode == IR_SOFTMAX || opcode == IR_LOG_SOFTMAX)
-        return x->index && x->high > PRECISION_WHOLE_LIMIT ? PRECISION_EXACT : PRECISION_ANY;
+        return x->index && x->high > PRECISION_COARSE_LIMIT ? PRECISION_EXACT : PRECISION_ANY;
     if (opcode == IR_LAYER_NORM || opcode == IR_INSTANCE_NORM || opcode == IR_GROUP_NORM)
         return x->index == PRECISION_PURE_INDEX ? PRECISION_EXACT : PRECISION_ANY;
     if (opcode == IR_ADD || opcode == IR_SUB || opcode == IR_MUL || opcode == IR_DIV)
@@ -352,8 +382,9 @@ static void pass_on(struct precision *precision, const struct ir_op *op)
         struct precision_fact *x = precision_operand(precision, op, i);
         if (value->type->dtype != IR_F32)
             continue;
-        bool light = ir_opcode_is(value->opcode, IR_OP_ELEMENTWISE | IR_OP_MOVES);
-        if (x->index && fact->cause == PRECISION_INTEGERS)
+        bool light = ir_opcode_is(value->opcode, IR_OP_ELEMENTWISE | IR_OP_MOVES | IR_OP_REDUCES) ||
+                     precision_is_outer_product(value);
+        if ((x->index || x->weighs_index) && fact->cause == PRECISION_INTEGERS)
             require(x, fact->need, fact->cause, fact->culprit);
         else if (x->index || (light && op->opcode != IR_OUTPUT && fact->cause != PRECISION_GUARD))
             require(x, PRECISION_WISH, fact->cause, fact->culprit);
@@ -379,10 +410,10 @@ void precision_find_need(struct precision *precision, const struct ir_op *op)
     check_range(precision, op);
     if (reads_f32(op))
         require(fact, need_for_integers(precision, op), PRECISION_INTEGERS, 0);
-    if (reads_f32(op) && is_periodic_or_steps(op) && ir_opcode_is(op->opcode, IR_OP_ELEMENTWISE) &&
-        op->opcode != IR_FLOOR && op->opcode != IR_CEIL && op->opcode != IR_ROUND)
-        require(fact, PRECISION_WISH, PRECISION_STEPS,
-                0); /* It is on the host, and draws its operands. */
+    if (reads_f32(op) && magnifies_rounding(op))
+        require(fact, PRECISION_WISH, PRECISION_STEPS, 0);
+    if (precision_compares(op->opcode))
+        check_test(precision, op);
     if (op->type->dtype == IR_F32)
         check_digits(precision, op);
     check_guards(precision, op);

@@ -65,5 +65,8 @@ struct ir_spelling precision_explain(const struct precision_fact *fact)
     else if (fact->cause == PRECISION_STEPS)
         snprintf(why.text, sizeof why.text,
                  "it leads to an integer, a remainder or a sine, which magnify any rounding");
+    else if (fact->cause == PRECISION_NOT_FINITE)
+        snprintf(why.text, sizeof why.text,
+                 "it leads to a test for NaN or infinity, which fp16 and the engine would change");
     return why;
 }

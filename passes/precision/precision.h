@@ -21,6 +21,7 @@ enum precision_cause {
     PRECISION_GUARD,
     PRECISION_DIGITS,
     PRECISION_STEPS,
+    PRECISION_NOT_FINITE,
 };
 
 /* A form of the op that is right in fp16. */
@@ -61,6 +62,7 @@ struct precision_fact {
     bool is_mask;  /* A huge constant times what is taken to be 0 or 1. */
     bool near_one; /* It has a bound so near 1 or -1 that fp16 loses the gap. */
     enum precision_index index;
+    bool weighs_index; /* A product of an index and data, such as a position times a frequency. */
 
     /* For a guard against zero, such as x + 1e-8, and what is worked out from it: the value where
      * x is 0. It is `lost` if fp16 cannot hold that, and is then a product of `factor_count` values
@@ -88,6 +90,9 @@ void precision_fini(struct precision *precision);
 /* An op that was built after the analysis needs nothing. */
 const struct precision_fact *precision_of(const struct precision *precision,
                                           const struct ir_op *op);
+
+/* Whether an op is a matmul whose sums have one term, and so no more work than a `mul`. */
+bool precision_is_outer_product(const struct ir_op *op);
 
 /* Why an op has a need, as a clause: "it works on integers that ...". */
 struct ir_spelling precision_explain(const struct precision_fact *fact);

@@ -93,6 +93,19 @@ class Checkpoints(Workshop):
         for name in "h.2.bias", "h.12.bias", "fc.lora_A", "gains":
             self.compile(source(name), *flags)
 
+    def test_values_that_fp16_loses(self):
+        product = 'y = x / (abs(x) + weight("w", f32[16]))'
+        for values, cause in (
+            ([1e-8] * 16, "all are below"),
+            (list(range(4090, 4106)), "above 2048"),
+        ):
+            flags = *checkpoint({"w": Tensor("f32", [16], values)}), "-Werror"
+            source = "graph main(x: f32[16]) { %s\n return y }"
+            self.assertIn(cause, self.compile(source % product, *flags, status=1))
+            self.compile(source % f"host {{ {product} }}", *flags)
+        noise = checkpoint({"w": Tensor("f32", [16], [1e-8, -1e-9] * 8)})
+        self.compile(source % product, *noise, "-Werror")
+
     def test_remarks_list_unused_tensors(self):
         flags = checkpoint({"h.0.w": filled(1), "spare": filled(1), "extra": filled(1)})
         Path("m.gir").write_text(SCALE)

@@ -218,9 +218,20 @@ static struct ir_op *integers(struct generator *g, struct ir_op *x)
     }
 }
 
+/* Positions times frequencies, as rotary embeddings have them. */
+static struct ir_op *angles(struct generator *g, struct ir_op *x)
+{
+    (void)x;
+    struct ir_builder *b = &g->b;
+    struct ir_op *p = ir_reshape(b, large_integers(g, 3), IR_INTS(3, 1));
+    float rates[] = {1, 0.1F, 0.01F, 0.001F};
+    struct ir_op *rate = ir_constant(b, &(struct ir_type){IR_F32, 2, {1, 4}}, rates);
+    return ir_unary(b, IR_COS, ir_binary(b, generator_one_in(g, 2) ? IR_MUL : IR_MATMUL, p, rate));
+}
+
 generator_recipe *const generator_edge_recipes[] = {
     guard,    guard,    guard,          cross_entropy,    threshold,
     rescale,  rescale,  masked_softmax, masked_attention, mean_pooling,
-    integers, integers,
+    integers, integers, angles,
 };
 const int generator_edge_recipe_count = IR_COUNT_OF(generator_edge_recipes);

@@ -3,6 +3,7 @@
 #include "testsuite/support/random_graph.h"
 
 #include "ir/eval/eval.h"
+#include "ir/eval/flops.h"
 #include "ir/print/print.h"
 #include "ir/target/takes.h"
 #include "ir/verify.h"
@@ -14,6 +15,7 @@
 
 enum { MOST_ELEMENTS = 80000, OVERSIZED = 16384 + 5, PAST_EXACT = 2048 + 5, MOST_STEPS = 14 };
 static const double largest_value = 100;
+static const double most_flops = 4e7; /* Attention over PAST_EXACT tokens, with the least heads. */
 
 int64_t generator_size(struct generator *g)
 {
@@ -123,7 +125,7 @@ static bool evaluate(struct generator *g, const struct ir_op *op)
 {
     struct ir_error err;
     struct ir_tensor operands[8], *value = &g->values.items[op->id];
-    if (ir_type_count(op->type) > MOST_ELEMENTS ||
+    if (ir_type_count(op->type) > MOST_ELEMENTS || ir_op_flops(op) > most_flops ||
         (op->region->kind == IR_REGION_KERNEL && !ir_target_takes(&(struct ir_target){0}, op)))
         return false;
     if (op->opcode == IR_INPUT || op->opcode == IR_WEIGHT) {

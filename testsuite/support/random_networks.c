@@ -143,6 +143,45 @@ static struct ir_op *indexed(struct generator *g, struct ir_op *x)
     return ir_build(&g->b, by_rows ? IR_SCATTER_ND : IR_SCATTER_ALONG_AXIS, operands, 3, NULL);
 }
 
+static struct ir_op *scatter(struct generator *g, struct ir_op *x)
+{
+    struct ir_op *operands[3] = {x, generator_operand(g, (struct ir_type){IR_I32, 1, {2}})};
+    operands[2] = ir_unary(&g->b, IR_NEG, ir_build(&g->b, IR_GATHER, operands, 2, NULL));
+    return ir_build(&g->b, IR_SCATTER, operands, 3, NULL);
+}
+
+static struct ir_op *recurrent(struct generator *g, struct ir_op *x)
+{
+    enum ir_opcode opcode = PICK(g, IR_LSTM, IR_GRU, IR_RNN);
+    int64_t hidden = 1 + generator_below(g, 3);
+    int64_t rows = hidden * (opcode == IR_LSTM ? 4 : opcode == IR_GRU ? 3 : 1);
+    if (x->type->rank != 3 || x->type->dims[0] > 8)
+        return g->b.graph->poison;
+    struct ir_op *operands[3] = {x};
+    operands[1] =
+        generator_weight(g, (struct ir_type){x->type->dtype, 2, {rows, x->type->dims[2]}});
+    operands[2] = generator_weight(g, (struct ir_type){x->type->dtype, 2, {rows, hidden}});
+    return ir_build(&g->b, opcode, operands, 3, NULL);
+}
+
+/* A 3-D conv over the image as a volume of depth 1, or a sampling of the image. */
+static struct ir_op *on_an_image(struct generator *g, struct ir_op *x)
+{
+    const int64_t *dims = x->type->dims;
+    enum ir_opcode opcode = PICK(g, IR_GRID_SAMPLE, IR_CONV3D, IR_CONV3D_TRANSPOSE);
+    if (x->type->rank != 4)
+        return g->b.graph->poison;
+    struct ir_op *operands[2] = {x};
+    if (opcode == IR_GRID_SAMPLE) {
+        operands[1] = generator_operand(g, (struct ir_type){x->type->dtype, 4, {dims[0], 2, 3, 2}});
+    } else {
+        operands[0] = ir_reshape(&g->b, x, IR_INTS(dims[0], dims[1], 1, dims[2], dims[3]));
+        operands[1] =
+            generator_weight(g, (struct ir_type){x->type->dtype, 5, {dims[1], dims[1], 1, 1, 2}});
+    }
+    return ir_build(&g->b, opcode, operands, 2, NULL);
+}
+
 static struct ir_op *derivative_of(struct generator *g, struct ir_op *y, struct ir_op *x)
 {
     struct ir_region *region = g->b.region;
@@ -170,7 +209,8 @@ static struct ir_op *derivatives(struct generator *g, struct ir_op *x)
 }
 
 generator_recipe *const generator_network_recipes[] = {
-    activation, activation, steps,         logic,      along_an_axis, channel_norm, pool,
-    pool,       resize,     strided_slice, pad_border, indexed,       derivatives,
+    activation,  activation, steps,     logic,         along_an_axis, channel_norm,
+    pool,        pool,       resize,    strided_slice, pad_border,    indexed,
+    derivatives, scatter,    recurrent, on_an_image,
 };
 const int generator_network_recipe_count = IR_COUNT_OF(generator_network_recipes);

@@ -25,6 +25,8 @@ static struct ir_graph *load(const struct frontend_input *input,
                   (struct ir_loc){.source = &(struct ir_source){.path = input->path}}, "%s",
                   err.message);
     onnx_close(&file);
+    if (graph)
+        place_reveal_constants(graph, weights, options->diags);
     ir_checkpoint_page_out(weights);
     if (graph && input->is_file)
         graph->weights_path = ir_path_absolute(&graph->arena, input->path);

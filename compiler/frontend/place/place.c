@@ -69,6 +69,11 @@ static void keep_exact(struct placer *p, const struct ir_op *op)
                   precision_explain(precision_of(&p->precision, op)).text);
 }
 
+static bool wishes_as_outer_product(const struct placer *p, const struct ir_op *op)
+{
+    return precision_of(&p->precision, op)->need && precision_is_outer_product(op);
+}
+
 /* Returns whether the engine has more than cheap ops to do. */
 static bool place_what_must(struct placer *p, const struct ir_region *loose)
 {
@@ -80,7 +85,7 @@ static bool place_what_must(struct placer *p, const struct ir_region *loose)
             seat->side = seat->fixed ? WEIGHTS : HOST;
         else if (precision_of(&p->precision, op)->need == PRECISION_EXACT)
             keep_exact(p, op);
-        else if (!seat->fixed && !is_cheap(op))
+        else if (!seat->fixed && !is_cheap(op) && !wishes_as_outer_product(p, op))
             seat->side = ENGINE;
         has_product |= seat->side == ENGINE;
         seat->after_product = seat->side == ENGINE;

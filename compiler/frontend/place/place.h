@@ -6,8 +6,14 @@
 #ifndef COMPILER_FRONTEND_PLACE_PLACE_H
 #define COMPILER_FRONTEND_PLACE_PLACE_H
 
+#include "ir/format/safetensors.h"
 #include "ir/graph.h"
 #include "ir/target/target.h"
+
+/* For an imported model, before place_graph: each f32 weight whose values fp16 would rob of their
+ * meaning becomes a constant. A failure marks the graph. */
+void place_reveal_constants(struct ir_graph *graph, const struct ir_checkpoint *weights,
+                            struct ir_diags *diags);
 
 /* Divides each loose kernel into as few kernels and host blocks as it can. An op goes to the host
  * if the target does not take it, or if fp16 would change its meaning; if it reads only weights and

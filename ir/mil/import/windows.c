@@ -94,7 +94,7 @@ struct ir_op *mil_import_pool(struct mil_importer *im)
         append(&attrs.pool.pad, windows[i].after);
     }
     if (opcode == MIL_L2_POOL)
-        return ir_l2_pool(&im->b, x, windows);
+        return ir_lp_pool(&im->b, x, windows, 2);
     attrs.pool.count_pad =
         opcode == MIL_AVG_POOL && !mil_int(im, "exclude_padding_from_average", 0);
     return ir_build(&im->b, opcode == MIL_AVG_POOL ? IR_AVG_POOL : IR_MAX_POOL, &x, 1, &attrs);

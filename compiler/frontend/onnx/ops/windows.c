@@ -1,6 +1,8 @@
 /* Convolutions and pools. */
 #include "compiler/frontend/onnx/importer.h"
 #include "ir/compose/layout.h"
+#include "ir/compose/math.h"
+#include "ir/compose/window.h"
 
 enum auto_pad { AS_GIVEN, VALID, SAME_UPPER, SAME_LOWER };
 
@@ -170,29 +172,28 @@ static void import_pool(struct onnx_node *n)
     }
 }
 
-/* Each channel is divided by its largest element, so that no power overflows in fp16. An overhang
- * becomes padding, so that every mean is over a whole window. */
+/* An overhang becomes padding. */
 static void import_lp_pool(struct onnx_node *n)
 {
-    struct ir_builder *b = n->b;
     union ir_attrs attrs = pool_attrs(n);
-    double p = (double)onnx_int(n, "p", 2), count = 1;
-    struct ir_op *x = ir_unary(b, IR_ABS, onnx_operand(n, 0));
+    double p = (double)onnx_int(n, "p", 2);
+    struct ir_op *x = onnx_operand(n, 0);
     const struct ir_op *plain = onnx_build(n, IR_AVG_POOL, &attrs, x);
     attrs = *plain->attrs;
-    struct window w = {attrs.pool.window, attrs.pool.strides, attrs.pool.dilations, attrs.pool.pad};
-    for (int i = 0; i < w.size.count; i++) {
-        int64_t end = (plain->type->dims[2 + i] - 1) * w.strides.at[i] + reach(&w, i);
-        attrs.pool.pad.at[2 * i + 1] =
-            ir_max(end - attrs.pool.pad.at[2 * i] - x->type->dims[2 + i], 0);
-        count *= (double)w.size.at[i];
+    struct ir_window windows[IR_MAX_RANK];
+    struct ir_ints axes = {0};
+    for (int i = 0; i < attrs.pool.window.count; i++) {
+        struct ir_window *w = &windows[i];
+        *w = (struct ir_window){attrs.pool.window.at[i], attrs.pool.strides.at[i],
+                                attrs.pool.dilations.at[i], .before = attrs.pool.pad.at[2 * i]};
+        int64_t end = (plain->type->dims[2 + i] - 1) * w->stride + ir_window_reach(w);
+        w->after = ir_max(end - w->before - x->type->dims[2 + i], 0);
+        if (w->size == x->type->dims[2 + i] && ir_window_reach(w) == end && !w->before && !w->after)
+            axes.at[axes.count++] = 2 + i;
     }
-    attrs.pool.ceil_mode = false;
-    attrs.pool.count_pad = true;
-    struct ir_op *top = ir_with_number(b, IR_MAXIMUM, onnx_build(n, IR_MAX_POOL, NULL, x), 0x1p-14);
-    x = ir_with_number(b, IR_POW, ir_binary(b, IR_DIV, x, top), p);
-    x = ir_with_number(b, IR_POW, onnx_build(n, IR_AVG_POOL, &attrs, x), 1 / p);
-    onnx_return(n, ir_binary(b, IR_MUL, ir_with_number(b, IR_MUL, x, pow(count, 1 / p)), top));
+    bool global = axes.count == attrs.pool.window.count;
+    onnx_return(n, global ? ir_reduce_lp_norm(n->b, x, axes, true, p)
+                          : ir_lp_pool(n->b, x, windows, p));
 }
 
 static void import_max_unpool(struct onnx_node *n)
