@@ -143,7 +143,7 @@ struct ir_op *pass_expand_argmax_pool(struct pass_context *cx, const struct ir_o
     const union ir_attrs second_axis = {.gather = {1}};
     x = ir_build(b, IR_GATHER, (struct ir_op *[]){x, table}, 2, &second_axis);
     struct ir_op *winner =
-        ir_swap_axes(b, ir_build(b, IR_ARGMAX, &x, 1, &(union ir_attrs){.arg = {2}}), 0, 1);
+        ir_swap_axes(b, ir_build(b, IR_ARGMAX, &x, 1, &(union ir_attrs){.arg = {.axis = 2}}), 0, 1);
     winner = ir_build(b, IR_GATHER_ALONG_AXIS, (struct ir_op *[]){table, winner}, 2, &second_axis);
     return ir_reshape(b, ir_swap_axes(b, winner, 0, 1), ir_shape_of(op->type));
 }

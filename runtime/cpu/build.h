@@ -11,6 +11,7 @@ struct cpu_builder {
     struct cpu_node *last; /* Each node follows its inputs. */
     struct cpu_node *stand_in;
     struct cpu_node *zero;   /* What cpu_number(b, 0) gives, once it has been asked for. */
+    bool has_images;         /* Whether any conv or pool has made one. */
     struct cpu_view *values; /* Of the ops that have been lowered, by id. */
 };
 

@@ -2,9 +2,12 @@
  * block at a time. So a conv takes no memory beyond its tensors, and threads share nothing. */
 #include "runtime/cpu/conv.h"
 
+#include "runtime/cpu/shares.h"
+
 enum {
     STRIDE = CPU_CONV_COLS + CPU_LANES,
     TASK_PLACES = 5 * CPU_BLOCK_ROWS,
+    SMALL_ROW = 64,    /* With no more windows and results for a place, more places go at a time. */
     SLIDE_PLACES = 32, /* Handed over at a time. */
 
     TASK_SQUARES = 30,
@@ -12,10 +15,11 @@ enum {
     TAP_CHANNELS = 16, /* Whose taps are widened at a time. */
 
     LEAST_TASK_WORK = 1 << 17, /* Multiplications. */
+    SHARING_COST = 3,
 };
 
 struct direct_blocks {
-    float results[TASK_PLACES * STRIDE];
+    float results[TASK_PLACES * CPU_CONV_COLS];
     float windows[CPU_BLOCK_ROWS * CPU_BLOCK_STRIDE];
     float filters[CPU_BLOCK_DEPTH * CPU_CONV_COLS];
 };
@@ -40,6 +44,8 @@ struct job {
 struct task {
     struct cpu_piece piece;
     struct cpu_matrix image, filters; /* From the group's first channel, and the piece's. */
+    struct cpu_matrix next_filters;
+    int64_t depth, next_cols;
     void *blocks;
 };
 
@@ -66,8 +72,42 @@ static struct task open_task(const struct job *job, int64_t index, int thread)
     product->operands(product->user, task.piece.batch, &task.image, &task.filters);
     task.image.row_stride = ir_max(task.image.row_stride, product->windows->channels);
     task.image = cpu_matrix_at(task.image, 0, group * product->windows->channels);
+    int64_t next_col = (task.piece.col + task.piece.cols) % product->sizes.cols;
+    task.next_filters = cpu_matrix_at(task.filters, 0, next_col);
+    task.next_cols = strips > 1 ? ir_min(job->strip_cols, product->sizes.cols - next_col) : 0;
     task.filters = cpu_matrix_at(task.filters, 0, task.piece.col);
+    task.depth = product->sizes.depth;
     return task;
+}
+
+/* Fetches `depth` rows of a task's filters from row `k` on, or past the last, the next task's
+ * first.
+ */
+static void prefetch_filters(struct cpu_prefetch *prefetch, const struct task *task, int64_t k,
+                             int64_t depth, int64_t col, int64_t cols)
+{
+    struct cpu_matrix filters = task->filters;
+    int64_t width = task->piece.cols;
+    if (k == task->depth)
+        filters = task->next_filters, width = task->next_cols, k = 0;
+    if (col < width)
+        cpu_prefetch_add(prefetch, cpu_matrix_at(filters, k, col), ir_min(depth, task->depth - k),
+                         ir_min(cols, width - col));
+}
+
+/* Where the windows are the image itself, they are read where they lie. */
+static struct cpu_tile gather_windows(const struct job *job, const struct task *task,
+                                      struct cpu_window_range range)
+{
+    const struct cpu_windows *w = job->product->windows;
+    struct direct_blocks *blocks = task->blocks;
+    if (cpu_is_pointwise(w))
+        return cpu_tile_of(cpu_matrix_at(task->image, range.row, range.col).data,
+                           task->image.row_stride);
+    struct cpu_tile windows =
+        cpu_tile_of(blocks->windows, ir_round_up(range.cols, CPU_LANES) + CPU_LANES);
+    job->machine->kernels->load_windows(windows, task->image, w, range);
+    return windows;
 }
 
 /* Depth is outermost, so that each block of the filters serves all of the task's places. */
@@ -79,34 +119,31 @@ static void direct_task(const void *argument, int64_t index, int thread)
     const struct task task = open_task(job, index, thread);
     struct direct_blocks *blocks = task.blocks;
     struct cpu_piece piece = task.piece;
-    int64_t total = product->sizes.depth, width = kernels->panel_cols;
-    for (int64_t k = 0; k < total; k += CPU_BLOCK_DEPTH) {
-        int64_t depth = ir_min(CPU_BLOCK_DEPTH, total - k), left = total - k - depth;
+    int64_t width = kernels->panel_cols, stride = ir_round_up(piece.cols, CPU_LANES);
+    int64_t step = task.depth + stride <= SMALL_ROW ? TASK_PLACES / 2 : CPU_BLOCK_ROWS;
+    int64_t fetched = ir_div_up(job->strip_cols, ir_div_up(piece.rows, step));
+    for (int64_t k = 0; k < task.depth; k += CPU_BLOCK_DEPTH) {
+        int64_t depth = ir_min(CPU_BLOCK_DEPTH, task.depth - k);
+        bool completes = k + depth == task.depth;
         for (int64_t col = 0; col < piece.cols; col += width)
             kernels->load(cpu_tile_of(blocks->filters + col * depth, width),
                           cpu_matrix_at(task.filters, k, col), depth,
                           ir_min(width, piece.cols - col));
-        for (int64_t row = 0; row < task.piece.rows; row += CPU_BLOCK_ROWS) {
+        for (int64_t row = 0; row < task.piece.rows; row += step) {
             piece.row = task.piece.row + row;
-            piece.rows = ir_min(CPU_BLOCK_ROWS, task.piece.rows - row);
+            piece.rows = ir_min(step, task.piece.rows - row);
             struct cpu_prefetch next = {0};
-            if (!left)
+            if (completes)
                 product->prefetch(product->user, &piece, &next);
-            else if (row == 0)
-                cpu_prefetch_add(&next, cpu_matrix_at(task.filters, k + depth, 0),
-                                 ir_min(CPU_BLOCK_DEPTH, left), piece.cols);
+            prefetch_filters(&next, &task, k + depth, CPU_BLOCK_DEPTH, row / step * fetched,
+                             fetched);
             struct cpu_tile result =
-                cpu_tile_of(blocks->results + (depth < total ? row * STRIDE : 0), STRIDE);
-            struct cpu_tile windows = cpu_tile_of(blocks->windows, CPU_BLOCK_STRIDE);
-            if (cpu_is_pointwise(product->windows))
-                windows = cpu_tile_of(cpu_matrix_at(task.image, piece.row, k).data,
-                                      task.image.row_stride);
-            else
-                kernels->load_windows(windows, task.image, product->windows,
-                                      (struct cpu_window_range){piece.row, piece.rows, k, depth});
+                cpu_tile_of(blocks->results + (depth < task.depth ? row * stride : 0), stride);
+            struct cpu_tile windows = gather_windows(
+                job, &task, (struct cpu_window_range){piece.row, piece.rows, k, depth});
             kernels->multiply(result, windows, cpu_packed(kernels, blocks->filters, depth),
                               piece.rows, piece.cols, depth, k > 0, &next);
-            if (!left)
+            if (completes)
                 product->finish(product->user, &piece, result, thread);
         }
     }
@@ -193,16 +230,14 @@ static void winograd_task(const void *argument, int64_t index, int thread)
         sums.at[i] = blocks->sums[i];
     }
     for (int64_t k = 0; k < w->channels; k += CPU_SQUARE_DEPTH) {
-        int64_t depth = ir_min(CPU_SQUARE_DEPTH, w->channels - k), left = w->channels - k - depth;
+        int64_t depth = ir_min(CPU_SQUARE_DEPTH, w->channels - k);
         kernels->winograd_pixels(&pixels, task.image, w,
                                  (struct cpu_window_range){piece->row, piece->rows, k, depth});
         transform_filters(kernels, &task, &filters, k, depth);
         for (int64_t i = 0; i < CPU_SQUARE_POINTS; i++) {
             struct cpu_prefetch next = {0};
-            if (left && 2 * i < piece->cols)
-                cpu_prefetch_add(&next, cpu_matrix_at(task.filters, 9 * (k + depth), 2 * i),
-                                 9 * ir_min(CPU_SQUARE_DEPTH, left),
-                                 ir_min(2, piece->cols - 2 * i));
+            prefetch_filters(&next, &task, 9 * (k + depth), 9 * (int64_t)CPU_SQUARE_DEPTH, 2 * i,
+                             2);
             kernels->multiply(cpu_tile_of(sums.at[i], sums.stride),
                               cpu_tile_of(pixels.at[i], pixels.stride),
                               cpu_packed(kernels, filters.at[i], depth), piece->rows, piece->cols,
@@ -226,23 +261,24 @@ bool cpu_winograd_pays(const struct cpu_windows *w, int64_t outputs)
            (squares + 5) * CPU_SQUARE_POINTS < 9 * w->down.places * w->across.places;
 }
 
-/* Makes enough tasks to keep the threads equally busy. A cut between rows repeats the work on the
- * filters, and one between columns that on the windows, so it cuts the longer side. */
+/* Gives each thread as many tasks as the next. Threads that divide the places must each get all the
+ * filters ready. Threads that divide the channels must read each other's results, which costs
+ * several times as much for each element. */
 static void divide(struct job *job, int64_t most_rows, int64_t most_cols)
 {
     const struct cpu_sizes *sizes = &job->product->sizes;
     int64_t threads = job->machine->thread_count;
-    int64_t most_tasks = ir_min(8 * threads, ir_div_up(sizes->rows * sizes->cols,
-                                                       ir_div_up(LEAST_TASK_WORK, sizes->depth)));
+    int64_t worth = ir_div_up(sizes->rows * sizes->cols, ir_div_up(LEAST_TASK_WORK, sizes->depth));
+    bool by_places = job->rows * SHARING_COST >= sizes->cols;
     job->parts = ir_div_up(job->rows, most_rows);
     for (int64_t strips = ir_div_up(job->cols, most_cols);;) {
-        job->strip_cols = ir_round_up(ir_div_up(job->cols, strips), CPU_PANEL_COLS);
-        int64_t tasks = task_count(job), rows = job->rows / job->parts;
-        if (tasks >= most_tasks || tasks % threads == 0)
+        job->strip_cols = ir_round_up(ir_div_up(job->cols, strips), CPU_LANES);
+        int64_t tasks = by_places ? job->product->batches * job->parts : task_count(job);
+        if (tasks % threads == 0 || tasks >= ir_min(8 * threads, worth))
             return;
-        if (job->strip_cols > CPU_PANEL_COLS && job->strip_cols * most_rows >= rows * most_cols)
+        if (!by_places && job->strip_cols > CPU_PANEL_COLS)
             strips++;
-        else if (rows > 1)
+        else if (job->parts < job->rows)
             job->parts++;
         else
             return;
@@ -274,5 +310,5 @@ void cpu_conv_run(struct cpu_machine *machine, const struct cpu_product *product
     } else {
         divide(&job, TASK_PLACES, CPU_CONV_COLS);
     }
-    ir_pool_run(machine->pool, task, &job, task_count(&job));
+    cpu_run_in_shares(machine, task, &job, task_count(&job));
 }

@@ -5,7 +5,8 @@
 #include <string.h>
 
 enum {
-    TILE_FLOATS = 1024, /* Several such tiles fit in any L1 cache. */
+    TILE_FLOATS = 1024,          /* Several such tiles fit in any L1 cache. */
+    EPILOGUE_TILE_FLOATS = 2048, /* Few of an epilogue's tiles are live at once. */
     LINE_PAIR_COLS =
         32, /* Processors fetch cache lines in pairs, so threads should not split one. */
     TURNED_TILE_COLS = 32 /* Where a view runs down the rows, tiles are square. */
@@ -168,12 +169,13 @@ static void choose_tile(struct cpu_fused_loop *loop, const struct draft *draft)
         cols =
             ir_min(cols, loop->windows->method == CPU_WINOGRAD ? CPU_CONV_COLS / 2 : CPU_CONV_COLS);
     else if (loop->fold_axis == CPU_NONE && has_dense_view(draft, CPU_ROWS, CPU_COLS))
-        cols = ir_min(cols, TURNED_TILE_COLS);
+        cols = ir_min(cols, ir_max(TURNED_TILE_COLS, TILE_FLOATS / rows / CPU_LANES * CPU_LANES));
     else if (loop->fold_axis == CPU_NONE)
         cols = ir_min(cols, loop->has_product ? CPU_STRIP_COLS : TILE_FLOATS);
     loop->tile_cols = ir_round_up(cols, CPU_LANES);
+    int64_t floats = loop->has_product ? EPILOGUE_TILE_FLOATS : TILE_FLOATS;
     loop->tile_rows =
-        loop->fold_axis == CPU_ROWS ? rows : ir_min(rows, ir_max(1, TILE_FLOATS / loop->tile_cols));
+        loop->fold_axis == CPU_ROWS ? rows : ir_min(rows, ir_max(1, floats / loop->tile_cols));
 }
 
 static void choose_form(struct cpu_fused_loop *loop, struct cpu_instruction *instruction)

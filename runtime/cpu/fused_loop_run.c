@@ -1,6 +1,7 @@
 /* Runs a fused loop. An instruction works on a whole tile, so interpreting it costs next to
  * nothing. */
 #include "runtime/cpu/fused_loop.h"
+#include "runtime/cpu/shares.h"
 
 /* Elements times instructions: enough for a task to be worth handing to another thread. */
 enum { TASK_WORK = 1 << 16 };
@@ -10,7 +11,7 @@ enum { SMALL_CONSTANT_BYTES = 8192 };
 struct job {
     const struct cpu_fused_loop *loop;
     const struct cpu_frame *frame;
-    int64_t tiles_across, tiles_down, tile_count, tiles_per_task;
+    int64_t tiles_across, tiles_down, tile_count, task_count;
 };
 
 static struct cpu_matrix matrix_for(const struct job *job, const struct cpu_view *view,
@@ -19,12 +20,12 @@ static struct cpu_matrix matrix_for(const struct job *job, const struct cpu_view
     return cpu_matrix_at(cpu_view_matrix(view, job->frame, piece->batch), piece->row, piece->col);
 }
 
-/* Whole vectors of fp32 are read where they lie; but not tall thin tiles, whose rows would fall
+/* Whole vectors of fp32 are read where they lie; but not tall thin tiles, whose rows could fall
  * in the same few sets of the cache. */
 static bool can_borrow(const struct cpu_fused_loop *loop, struct cpu_matrix from, int64_t cols)
 {
     return from.dtype == IR_F32 && from.col_stride == 1 && cols % CPU_LANES == 0 &&
-           loop->fold_axis != CPU_ROWS;
+           (loop->fold_axis != CPU_ROWS || loop->tile_rows <= 2 * (int64_t)CPU_LANES);
 }
 
 /* `tile` is the instruction's slot. Returns where the result lies. */
@@ -102,8 +103,8 @@ static void loop_task(const void *argument, int64_t index, int thread)
 {
     const struct job *job = argument;
     const struct cpu_fused_loop *loop = job->loop;
-    int64_t end = ir_min((index + 1) * job->tiles_per_task, job->tile_count);
-    for (int64_t tile = index * job->tiles_per_task; tile < end; tile++) {
+    int64_t end = (index + 1) * job->tile_count / job->task_count;
+    for (int64_t tile = index * job->tile_count / job->task_count; tile < end; tile++) {
         int64_t band = tile / job->tiles_across;
         struct cpu_piece piece = {.batch = band / job->tiles_down,
                                   .row = band % job->tiles_down * loop->tile_rows,
@@ -199,7 +200,10 @@ void cpu_fused_loop_run(const struct cpu_fused_loop *loop, const struct cpu_fram
     job.tiles_across = ir_div_up(loop->dims.at[CPU_COLS], loop->tile_cols);
     job.tiles_down = ir_div_up(loop->dims.at[CPU_ROWS], loop->tile_rows);
     job.tile_count = batches * job.tiles_down * job.tiles_across;
-    job.tiles_per_task = ir_div_up(TASK_WORK, slot_floats(loop) * loop->instruction_count);
-    ir_pool_run(frame->machine->pool, loop_task, &job,
-                ir_div_up(job.tile_count, job.tiles_per_task));
+    job.task_count =
+        ir_div_up(job.tile_count * slot_floats(loop) * loop->instruction_count, TASK_WORK);
+    if (job.task_count > 1)
+        job.task_count = ir_round_up(job.task_count, frame->machine->thread_count);
+    job.task_count = ir_min(job.task_count, job.tile_count);
+    cpu_run_in_shares(frame->machine, loop_task, &job, job.task_count);
 }

@@ -33,6 +33,7 @@ struct cpu_view cpu_slide(struct cpu_builder *b, struct cpu_view x, struct cpu_v
     struct cpu_shape dims = CPU_SHAPE(x.dims.at[BATCH_AXIS], windows->down.places,
                                       windows->across.places, filters.dims.at[CPU_COLS]);
     struct cpu_node *node = cpu_node_create(b, CPU_NODE_PRODUCT, dims, inputs, 2);
+    b->has_images = true;
     node->windows = ir_arena_copy(b->arena, windows, sizeof *windows);
     return cpu_view_of_image(node, CHANNEL_AXIS);
 }
@@ -58,7 +59,8 @@ static struct cpu_view rearrange(struct cpu_builder *b, struct cpu_view w, struc
     return cpu_view_of(node);
 }
 
-/* A conv that only mixes channels is a plain product, which needs no image. */
+/* A conv that only mixes channels is a plain product, which needs no image. Language models
+ * have no other kind. */
 static struct cpu_view mix_channels(struct cpu_builder *b, struct cpu_view x, struct cpu_view w,
                                     int64_t groups)
 {
@@ -95,8 +97,7 @@ static struct cpu_view convolve(struct cpu_builder *b, struct cpu_view x, struct
         x = repeat_channels(b, x, per_group);
         windows = (struct cpu_windows){CPU_DEPTHWISE, windows.down, windows.across, 1, outputs};
     } else if (cpu_is_pointwise(&windows) &&
-               (cpu_channel_axis(&x) != CHANNEL_AXIS ||
-                windows.down.places * windows.across.places <= CPU_FEW_ROWS)) {
+               (!b->has_images || windows.down.places * windows.across.places <= CPU_FEW_ROWS)) {
         return mix_channels(b, x, w, windows.groups);
     } else if (cpu_winograd_pays(&windows, per_group)) {
         windows.method = CPU_WINOGRAD;

@@ -81,7 +81,8 @@ static struct ir_op *grow_reduction(struct trial *t, struct ir_op *x, int axis)
         struct ir_op *gain = trial_input(t, x->type->dtype, IR_INTS(x->type->dims[axis]));
         bool centres = below(t, 2);
         return build(t, centres ? IR_LAYER_NORM : IR_RMS_NORM,
-                     (union ir_attrs){.norm = {axis, 0.5}}, x, gain, centres ? gain : NULL);
+                     (union ir_attrs){.norm = {.axis = axis, .eps = 0.5}}, x, gain,
+                     centres ? gain : NULL);
     }
     case 2:
         attrs.reduce.axes = IR_INTS(axis, below(t, x->type->rank));

@@ -78,33 +78,29 @@ INLINE void multiply_patch(struct patch patch, struct cpu_tile c, const struct f
                            int64_t row, struct trickle *next)
 {
     vec sums[PATCH_ROWS * PATCH_VECTORS] = {0};
+    bool add = f->add;
     const float *a[PATCH_ROWS], *b = f->b.data;
     UNROLLED
     for (int64_t i = 0; i < patch.rows; i++)
         a[i] = f->a.data + ir_min(row + i, f->rows - 1) * f->a.stride;
-    int64_t stride = f->b.stride, panel_stride = f->b.panel_stride, pairs = f->depth / 2 * 2, k = 0;
+    int64_t stride = f->b.stride, panel_stride = f->b.panel_stride;
     int64_t bytes_per_step = patch.vectors * (int64_t)sizeof(vec);
     const char *coming =
         (const char *)b + bytes_per_step * f->depth * (CPU_BLOCK_ROWS + row) / CPU_BLOCK_ROWS;
-    while (k < pairs) {
+    for (int64_t k = 0; k < f->depth;) {
         trickle(next);
-        for (int64_t end = ir_min(pairs, k + TRICKLE_DEPTH); k < end;) {
-            cpu_prefetch_line(coming);
-            coming += 2 * bytes_per_step * patch.rows / CPU_BLOCK_ROWS;
-            UNROLLED
-            for (int step = 0; step < 2; step++, k++, b += stride)
-                add_products(patch, sums, a, k, b, panel_stride);
+        for (int64_t end = ir_min(f->depth, k + TRICKLE_DEPTH); k < end; k++, b += stride) {
+            cpu_prefetch_line(coming + k * (bytes_per_step * patch.rows / CPU_BLOCK_ROWS));
+            add_products(patch, sums, a, k, b, panel_stride);
         }
     }
-    if (k < f->depth)
-        add_products(patch, sums, a, k, b, panel_stride);
     UNROLLED
     for (int64_t i = 0; i < patch.rows; i++) {
         UNROLLED
         for (int64_t j = 0; j < patch.vectors; j++) {
             float *to = c.data + (row + i) * c.stride + j * LANES;
             vec sum = sums[i * patch.vectors + j];
-            v_store(to, f->add ? v_load(to) + sum : sum);
+            v_store(to, add ? v_load(to) + sum : sum);
         }
     }
 }
@@ -122,25 +118,33 @@ INLINE void multiply_columns(int vectors, struct cpu_tile c, const struct factor
     }
 }
 
+/* A function for each width, so that each has all the registers to itself. */
+#define MULTIPLY_COLUMNS(vectors)                                         \
+    static TARGET __attribute__((noinline)) void multiply_##vectors(      \
+        struct cpu_tile c, const struct factors *f, struct trickle *next) \
+    {                                                                     \
+        if ((vectors) <= PATCH_VECTORS)                                   \
+            multiply_columns(vectors, c, f, next);                        \
+    }
+
+MULTIPLY_COLUMNS(1)
+MULTIPLY_COLUMNS(2)
+MULTIPLY_COLUMNS(3)
+MULTIPLY_COLUMNS(4)
+
 static TARGET void multiply(struct cpu_tile c, struct cpu_tile a, struct cpu_panels b, int64_t rows,
                             int64_t cols, int64_t depth, bool add,
                             const struct cpu_prefetch *prefetch)
 {
+    static void (*const by_width[])(struct cpu_tile, const struct factors *, struct trickle *) = {
+        multiply_1, multiply_2, multiply_3, multiply_4};
     int64_t patches = ir_div_up(rows, PATCH_ROWS) * ir_div_up(cols, PATCH_VECTORS * (int64_t)LANES);
     struct trickle next = trickle_start(prefetch, patches * ir_div_up(depth, TRICKLE_DEPTH));
     struct factors f = {a, b, rows, depth, add};
     for (int64_t col = 0; col < cols; col += PATCH_VECTORS * (int64_t)LANES) {
-        struct cpu_tile to = cpu_tile_at(c, 0, col);
-        int64_t vectors = ir_div_up(cols - col, LANES);
         f.b.data = b.data + col / PANEL_COLS * b.panel_stride;
-        if (vectors >= PATCH_VECTORS)
-            multiply_columns(PATCH_VECTORS, to, &f, &next);
-        else if (vectors == 1)
-            multiply_columns(1, to, &f, &next);
-        else if (PATCH_VECTORS > 2 && vectors == 2)
-            multiply_columns(2, to, &f, &next);
-        else if (PATCH_VECTORS > 3)
-            multiply_columns(3, to, &f, &next);
+        by_width[ir_min(ir_div_up(cols - col, LANES), PATCH_VECTORS) - 1](cpu_tile_at(c, 0, col),
+                                                                          &f, &next);
     }
 }
 
