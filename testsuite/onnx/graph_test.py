@@ -109,6 +109,13 @@ class Shapes(OnnxWorkshop):
     def test_double_is_narrowed_aloud(self):
         text = self.said(model([node("Neg", "x")], {"x": shaped("f64", [1])}))
         self.assertIn("input 'x': warning: it is double", text)
+        text = self.said(model([node("Cast", "x", to=11)], {"x": i64([1])}))
+        self.assertIn("warning: this double is computed in f32", text)
+
+    def test_a_hash_may_wrap(self):
+        for factor, warns in ((1000003, True), (4096, False)):
+            text = self.said(model([node("Mul", "x k")], {"x": i64([1])}, {"k": i64(factor)}))
+            self.assertEqual("warning: this int64 is computed in 32 bits" in text, warns)
 
     def test_a_shape_that_depends_on_the_run(self):
         text = self.refusal(model([node("Reshape", "x s")], {**X, "s": i64([3, 2])}))

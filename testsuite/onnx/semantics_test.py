@@ -3,6 +3,7 @@
 
 import math
 import unittest
+from pathlib import Path
 
 from onnx_files import INT64_MAX, INT64_MIN, OnnxWorkshop, f32, i64, model, node, shaped, tensor
 
@@ -85,6 +86,19 @@ class Semantics(OnnxWorkshop):
         rest = {"s": f32(2.0), "z": shaped("u8", 1)}
         nodes = [node("QuantizeLinear", "x s z", "q"), node("DequantizeLinear", "q s z")]
         self.check([0, 4, -2, 508], nodes, {"x": f32([1, 3, -9, 600])}, rest)
+
+    def test_integer_sums_beyond_fp16_stay_on_the_engine(self):
+        rest = {"w": shaped("u8", [200] * 64, [1, 64, 1]), "t": f32(1e-4)}
+        for product, shape in (("ConvInteger", [1, 64, 1]), ("MatMulInteger", [1, 1, 64])):
+            nodes = [
+                node("DynamicQuantizeLinear", "x", "q s z"),
+                node(product, "q w z", "sums"),
+                node("Cast", "sums", "f", to=1),
+                node("Mul", "s t", "both"),
+                node("Mul", "f both"),
+            ]
+            self.check([0.6528], nodes, {"x": f32([0.51] * 64, shape)}, rest)
+            self.assertNotIn("host", self.imported(Path("m.onnx").read_bytes()))
 
     def test_a_row_that_is_all_masked_gives_zeros(self):
         ones = f32([1] * 4, [1, 1, 2, 2])

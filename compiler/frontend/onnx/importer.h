@@ -42,7 +42,8 @@ struct onnx_value {
     bool is_settled;           /* The node that made it is done. */
     struct onnx_value **items; /* Of a sequence. */
     int item_count;
-    struct onnx_list shape; /* Of a wide value, whose `type` has only the right count. */
+    const struct ir_op *integer_sums; /* The product of codes, as f32, that it is a cast of. */
+    struct onnx_list shape;           /* Of a wide value, whose `type` has only the right count. */
 };
 
 struct onnx_importer {
@@ -278,6 +279,10 @@ int64_t onnx_known_int(struct onnx_node *n, int index, int64_t fallback);
 
 /* ----- Shared by the files of ops/ ----- */
 
+/* ONNX Runtime's `activation`, where it has fused one with a product. */
+#define ONNX_ACTIVATION "activation=none|Relu|Sigmoid|Tanh|LeakyRelu|Clip|HardSigmoid"
+struct ir_op *onnx_activate(struct onnx_node *n, struct ir_op *x, double alpha, double beta);
+
 /* Integers of fewer than 32 bits, after they have left the range of their type. */
 struct ir_op *onnx_wrap(struct onnx_node *n, struct ir_op *x, enum ir_storage element);
 
@@ -306,6 +311,10 @@ struct ir_op *onnx_product(struct onnx_node *n, struct ir_op *x, struct ir_op *y
 /* An input as f32, by the scale and the zero point that are the two inputs after it. */
 struct ir_op *onnx_dequantize(struct onnx_node *n, int index, int64_t axis);
 void onnx_return_quantized(struct onnx_node *n, struct ir_op *x, int scale_index, int64_t axis);
+
+/* Those `integer_sums` times a scale, which goes on their operands since the sums overflow fp16.
+ * NULL for a scale of such a shape that it cannot. */
+struct ir_op *onnx_scale_sums(struct onnx_node *n, const struct ir_op *sums, struct ir_op *scale);
 
 #define ONNX_WINDOW \
     "kernel_shape strides dilations pads auto_pad=NOTSET|VALID|SAME_UPPER|SAME_LOWER"

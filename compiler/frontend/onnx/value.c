@@ -184,7 +184,8 @@ struct ir_op *onnx_op_of(struct onnx_node *n, struct onnx_value *value)
 
 struct ir_op *onnx_weight_of(struct onnx_node *n, struct onnx_value *value)
 {
-    if (value->name && !value->op && onnx_count(value) && ir_dtype_is_float(value->type.dtype)) {
+    if (value->name && !value->op && onnx_count(value) && value->type.dtype != IR_BOOL &&
+        value->element != IR_STORE_I64) {
         value->is_constant = false;
         value->op = onnx_checked(n, build_weight(n, value));
     }

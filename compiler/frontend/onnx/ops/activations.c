@@ -190,6 +190,22 @@ static void import_is_inf(struct onnx_node *n)
         name, import_unary, .inputs = {1, 1}, .variant = (opcode) \
     }
 
+struct ir_op *onnx_activate(struct onnx_node *n, struct ir_op *x, double alpha, double beta)
+{
+    static const enum ir_opcode opcodes[] = {IR_RELU,       IR_SIGMOID, IR_TANH,
+                                             IR_LEAKY_RELU, IR_CLIP,    IR_HARD_SIGMOID};
+    int mode = onnx_mode(n, "activation");
+    if (mode == 0)
+        return x;
+    enum ir_opcode opcode = opcodes[mode - 1];
+    if (opcode == IR_CLIP)
+        return ir_clip(n->b, x, alpha, beta);
+    if (opcode != IR_LEAKY_RELU && opcode != IR_HARD_SIGMOID)
+        return ir_unary(n->b, opcode, x);
+    union ir_attrs attrs = {.activation = {alpha, opcode == IR_HARD_SIGMOID ? beta : 0}};
+    return onnx_build(n, opcode, &attrs, x);
+}
+
 const struct onnx_op onnx_activation_ops[] = {
     UNARY("Acos", IR_ACOS),
     UNARY("Acosh", IR_ACOSH),

@@ -3,7 +3,7 @@
 #include "compiler/frontend/onnx/importer.h"
 #include "ir/compose/layout.h"
 
-enum { MAX_EXACT = 16 * ONNX_MAX_FOLDED };
+enum { MAX_EXACT = 16 * ONNX_MAX_FOLDED, LARGE_FACTOR = 1 << 14 };
 
 static bool is_narrow(enum ir_storage element)
 {
@@ -107,6 +107,25 @@ static struct ir_op *operand_for(struct onnx_node *n, int opcode, struct onnx_va
     return onnx_op_of(n, value);
 }
 
+static bool has_large_number(const struct onnx_value *value)
+{
+    for (int64_t i = 0; is_exact(value) && i < onnx_count(value); i++)
+        if (fabs(onnx_real_at(value, i)) > LARGE_FACTOR)
+            return true;
+    return false;
+}
+
+/* A hash of token ids is the usual case. */
+static void warn_of_wrapping(struct onnx_node *n, int opcode, const struct onnx_value *x,
+                             const struct onnx_value *y)
+{
+    bool is_large =
+        opcode == IR_MUL ? has_large_number(x) || has_large_number(y) : opcode == IR_POW;
+    if (x->element == IR_STORE_I64 && is_large)
+        ir_report(n->b->diags, IR_WARNING, n->loc,
+                  "this int64 is computed in 32 bits, and will be wrong if it passes 2147483647");
+}
+
 static struct onnx_value *combine(struct onnx_node *n, int opcode, struct onnx_value *x,
                                   struct onnx_value *y, enum ir_storage element)
 {
@@ -125,6 +144,7 @@ static struct onnx_value *combine(struct onnx_node *n, int opcode, struct onnx_v
                 compute(n, opcode, broadcast_at(x, &type, i), broadcast_at(y, &type, i)), element);
         return result;
     }
+    warn_of_wrapping(n, opcode, x, y);
     struct ir_op *first = operand_for(n, opcode, x), *second = operand_for(n, opcode, y);
     struct ir_op *op = ir_binary(n->b, opcode, first, second);
     bool grows = opcode == IR_ADD || opcode == IR_SUB || opcode == IR_MUL || opcode == IR_POW;
@@ -142,6 +162,21 @@ static struct onnx_value *combine_all(struct onnx_node *n, int opcode)
 static void import_arithmetic(struct onnx_node *n)
 {
     onnx_return_value(n, 0, combine_all(n, n->op->variant));
+}
+
+static void import_mul(struct onnx_node *n)
+{
+    for (int i = 0; i < 2; i++) {
+        const struct onnx_value *x = onnx_input(n, i);
+        if (!x->integer_sums || x->type.dtype != IR_F32)
+            continue;
+        struct ir_op *y = onnx_scale_sums(n, x->integer_sums, onnx_operand(n, 1 - i));
+        if (y) {
+            onnx_return(n, y);
+            return;
+        }
+    }
+    import_arithmetic(n);
 }
 
 static void import_div(struct onnx_node *n)
@@ -281,9 +316,14 @@ static void cast_to(struct onnx_node *n, enum ir_storage to)
     } else if (x->is_constant && onnx_count(x) <= MAX_EXACT) {
         onnx_return_value(n, 0, cast_constant(n, x, to));
     } else {
+        if (to == IR_STORE_F64 && x->type.dtype == IR_I32 && !is_narrow(x->element))
+            ir_report(n->b->diags, IR_WARNING, n->loc,
+                      "this double is computed in f32, which rounds integers above 16777216");
         struct ir_op *op = ir_cast(n->b, onnx_operand(n, 0), ir_storage_dtype(to));
-        onnx_return_value(
-            n, 0, onnx_value_of(n, x->element == IR_STORE_BOOL ? op : onnx_wrap(n, op, to), to));
+        struct onnx_value *cast =
+            onnx_value_of(n, x->element == IR_STORE_BOOL ? op : onnx_wrap(n, op, to), to);
+        cast->integer_sums = ir_storage_is_float(to) ? x->integer_sums : NULL;
+        onnx_return_value(n, 0, cast);
     }
 }
 
@@ -319,7 +359,7 @@ const struct onnx_op onnx_arithmetic_ops[] = {
     {"Mean", import_mean, .inputs = {1, ONNX_ANY}},
     {"Min", import_arithmetic, .inputs = {1, ONNX_ANY}, .variant = IR_MINIMUM},
     {"Mod", import_mod, .inputs = {2, 2}, "fmod"},
-    {"Mul", import_arithmetic, .inputs = {2, 2}, .variant = IR_MUL},
+    {"Mul", import_mul, .inputs = {2, 2}, .variant = IR_MUL},
     {"Neg", import_neg, .inputs = {1, 1}},
     {"Not", import_logic, .inputs = {1, 1}, .variant = IR_LOGICAL_NOT},
     {"Or", import_logic, .inputs = {2, 2}, .variant = IR_LOGICAL_OR},

@@ -35,7 +35,7 @@ static struct ir_op *scaled_product(struct onnx_node *n)
     return alpha == 1 || fabs(alpha) < 1 ? x : ir_with_number(n->b, IR_MUL, x, alpha);
 }
 
-static void import_gemm(struct onnx_node *n)
+static struct ir_op *gemm(struct onnx_node *n)
 {
     const struct ir_type *a = onnx_ranked(n, 0, 1, IR_MAX_RANK), *w = onnx_ranked(n, 1, 2, 2);
     double beta = onnx_real(n, "beta", 1);
@@ -47,17 +47,21 @@ static void import_gemm(struct onnx_node *n)
         sums.dims[a->rank - 1] = w->dims[!onnx_int(n, "transB", 0)];
         struct ir_op *zeros =
             onnx_op_of(n, onnx_zeros(n, onnx_input(n, 0)->element, onnx_shape_of(&sums)));
-        onnx_return(n, c ? ir_binary(n->b, IR_ADD, zeros, c) : zeros);
-        return;
+        return c ? ir_binary(n->b, IR_ADD, zeros, c) : zeros;
     }
     if (onnx_int(n, "transB", 0) && !onnx_int(n, "transA", 0) && onnx_real(n, "alpha", 1) == 1 &&
         (!c || (c->type->rank == 1 && c->type->dims[0] == w->dims[0]))) {
         struct ir_op *x = onnx_operand(n, 0);
-        onnx_return(n, onnx_build(n, IR_LINEAR, NULL, x, onnx_parameter(n, 1), c));
-        return;
+        return onnx_build(n, IR_LINEAR, NULL, x, onnx_parameter(n, 1), c);
     }
     struct ir_op *product = scaled_product(n);
-    onnx_return(n, c ? ir_binary(n->b, IR_ADD, product, c) : product);
+    return c ? ir_binary(n->b, IR_ADD, product, c) : product;
+}
+
+static void import_gemm(struct onnx_node *n)
+{
+    double alpha = onnx_real(n, "activation_alpha", 0), beta = onnx_real(n, "activation_beta", 0);
+    onnx_return(n, onnx_activate(n, gemm(n), alpha, beta));
 }
 
 static void import_fused_matmul(struct onnx_node *n)
@@ -70,6 +74,8 @@ static void import_fused_matmul(struct onnx_node *n)
 const struct onnx_op onnx_product_ops[] = {
     {"Gemm", import_gemm, .inputs = {2, 3}, "alpha beta transA transB"},
     {"MatMul", import_matmul, .inputs = {2, 2}},
+    {"com.microsoft.FusedGemm", import_gemm, .inputs = {2, 3},
+     "alpha beta transA transB activation_alpha activation_beta " ONNX_ACTIVATION},
     {"com.microsoft.FusedMatMul", import_fused_matmul, .inputs = {2, 2},
      "alpha transA transB transBatchA transBatchB", .note = "Batch axes are not transposed."},
     {0},

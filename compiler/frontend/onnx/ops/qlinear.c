@@ -65,7 +65,7 @@ static void import_gemm(struct onnx_node *n)
         struct ir_op *unit =
             ir_with_number(n->b, IR_MUL, onnx_operand(n, A_SCALE), onnx_real(n, "alpha", 1));
         unit = ir_binary(n->b, IR_MUL, unit, onnx_operand(n, B_SCALE));
-        floats[2] = ir_binary(n->b, IR_MUL, ir_cast(n->b, onnx_operand(n, BIAS), IR_F32), unit);
+        floats[2] = ir_binary(n->b, IR_MUL, ir_cast(n->b, onnx_parameter(n, BIAS), IR_F32), unit);
     }
     struct ir_op *y = import_as(n, "Gemm", floats, floats[2] ? 3 : 2);
     if (onnx_has(n, SCALE))

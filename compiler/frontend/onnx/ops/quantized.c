@@ -3,13 +3,24 @@
 #include "compiler/frontend/onnx/importer.h"
 #include "ir/compose/layout.h"
 
+/* What was quantized here is a float of whole numbers already, and need not pass through i32. */
+static struct ir_op *as_floats(struct onnx_node *n, int index)
+{
+    struct ir_op *x = onnx_operand(n, index);
+    struct ir_op *clip = x->opcode == IR_CAST ? ir_defined_by(ir_operand(x, 0), IR_CLIP) : NULL;
+    bool is_whole = clip && ir_defined_by(ir_operand(clip, 0), IR_ROUND) &&
+                    clip->attrs->clip.min == trunc(clip->attrs->clip.min) &&
+                    clip->attrs->clip.max == trunc(clip->attrs->clip.max);
+    return ir_cast(n->b, is_whole ? clip : x, IR_F32);
+}
+
 /* A scale or a zero point as f32, shaped to broadcast along an axis; NULL if it is left out. */
 static struct ir_op *spread(struct onnx_node *n, int index, const struct ir_type *x, int64_t given)
 {
     struct ir_builder *b = n->b;
     if (!onnx_has(n, index))
         return NULL;
-    struct ir_op *p = onnx_checked(n, ir_cast(b, onnx_operand(n, index), IR_F32));
+    struct ir_op *p = onnx_checked(n, as_floats(n, index));
     int64_t block = onnx_int(n, "block_size", 0);
     if (ir_type_count(p->type) == 1)
         return ir_reshape(b, p, (struct ir_ints){0});
@@ -28,17 +39,6 @@ static struct ir_op *spread(struct onnx_node *n, int index, const struct ir_type
                     x->dims[axis]);
 }
 
-/* What was quantized here is a float of whole numbers already, and need not pass through i32. */
-static struct ir_op *as_floats(struct onnx_node *n, int index)
-{
-    struct ir_op *x = onnx_operand(n, index);
-    struct ir_op *clip = x->opcode == IR_CAST ? ir_defined_by(ir_operand(x, 0), IR_CLIP) : NULL;
-    bool is_whole = clip && ir_defined_by(ir_operand(clip, 0), IR_ROUND) &&
-                    clip->attrs->clip.min == trunc(clip->attrs->clip.min) &&
-                    clip->attrs->clip.max == trunc(clip->attrs->clip.max);
-    return ir_cast(n->b, is_whole ? clip : x, IR_F32);
-}
-
 static struct ir_op *centred(struct onnx_node *n, int index, int zero_index, int64_t axis)
 {
     struct ir_op *x = as_floats(n, index), *zero = spread(n, zero_index, onnx_type(n, index), axis);
@@ -47,6 +47,8 @@ static struct ir_op *centred(struct onnx_node *n, int index, int zero_index, int
 
 struct ir_op *onnx_dequantize(struct onnx_node *n, int index, int64_t axis)
 {
+    if (onnx_count(onnx_input(n, index)) > 1)
+        onnx_parameter(n, index); /* A bias of int32 is learned, and no list of indices. */
     struct ir_op *x = centred(n, index, index + 2, axis);
     struct ir_op *scale = spread(n, index + 1, onnx_type(n, index), axis);
     if (!scale)
@@ -94,18 +96,26 @@ static void import_dequantize(struct onnx_node *n)
                       onnx_value_of(n, onnx_dequantize(n, 0, onnx_int(n, "axis", 1)), element));
 }
 
-static void import_dynamic_quantize(struct onnx_node *n)
+/* Gives the scale and the zero point that spread the range of `x`, and 0, over uint8. */
+static struct onnx_value *quantize_by_range(struct onnx_node *n, struct ir_op *x,
+                                            struct ir_op **out_scale, struct onnx_value **out_zero)
 {
     struct ir_builder *b = n->b;
-    struct ir_op *x = onnx_operand(n, 0);
     union ir_attrs all = {.reduce = {.keep_dims = false}};
     struct ir_op *low = ir_with_number(b, IR_MINIMUM, onnx_build(n, IR_REDUCE_MIN, &all, x), 0);
     struct ir_op *high = ir_with_number(b, IR_MAXIMUM, onnx_build(n, IR_REDUCE_MAX, &all, x), 0);
     struct ir_op *scale = ir_with_number(b, IR_DIV, ir_binary(b, IR_SUB, high, low), 255);
     struct ir_op *is_zero = ir_with_number(b, IR_EQUAL, scale, 0);
-    scale = ir_select(b, is_zero, ir_scalar(b, x->type->dtype, 1), scale);
-    struct onnx_value *zero = quantize(n, ir_unary(b, IR_NEG, low), scale, NULL, IR_STORE_U8);
-    onnx_return_value(n, 0, quantize(n, x, scale, ir_operand(zero->op, 0), IR_STORE_U8));
+    *out_scale = ir_select(b, is_zero, ir_scalar(b, x->type->dtype, 1), scale);
+    *out_zero = quantize(n, ir_unary(b, IR_NEG, low), *out_scale, NULL, IR_STORE_U8);
+    return quantize(n, x, *out_scale, ir_operand((*out_zero)->op, 0), IR_STORE_U8);
+}
+
+static void import_dynamic_quantize(struct onnx_node *n)
+{
+    struct ir_op *scale;
+    struct onnx_value *zero;
+    onnx_return_value(n, 0, quantize_by_range(n, onnx_operand(n, 0), &scale, &zero));
     onnx_return_at(n, 1, scale);
     onnx_return_value(n, 2, zero);
 }
@@ -119,7 +129,7 @@ static void import_qlinear_matmul(struct onnx_node *n)
 static void import_qlinear_conv(struct onnx_node *n)
 {
     struct ir_op *x = onnx_dequantize(n, 0, 1), *weight = onnx_dequantize(n, 3, 0),
-                 *bias = onnx_optional(n, 8);
+                 *bias = onnx_parameter(n, 8);
     if (bias) {
         bias = ir_cast(n->b, bias, IR_F32);
         for (int scale = 1; scale <= 4; scale += 3)
@@ -133,7 +143,63 @@ static void import_integer_product(struct onnx_node *n)
     bool is_conv = n->op->variant == IR_CONV;
     struct ir_op *x = centred(n, 0, 2, is_conv ? 1 : -2), *y = centred(n, 1, 3, is_conv ? 0 : -1);
     x = is_conv ? onnx_convolve(n, x, y, NULL) : onnx_product(n, x, y);
-    onnx_return_value(n, 0, onnx_value_of(n, x, IR_STORE_I32));
+    struct onnx_value *sums = onnx_value_of(n, x, IR_STORE_I32);
+    sums->integer_sums = x;
+    onnx_return_value(n, 0, sums);
+}
+
+struct ir_op *onnx_scale_sums(struct onnx_node *n, const struct ir_op *sums, struct ir_op *scale)
+{
+    struct ir_builder *b = n->b;
+    const struct ir_op *product = sums->opcode == IR_RESHAPE ? ir_operand(sums, 0) : sums;
+    struct ir_op *operands[] = {ir_operand(product, 0), ir_operand(product, 1)},
+                 *factors[] = {NULL, scale};
+    if (scale->type->dtype != IR_F32 || scale->type->rank > sums->type->rank)
+        return NULL;
+    for (int i = 0; scale->opcode == IR_MUL && i < 2; i++) {
+        if (ir_type_count(ir_operand(scale, i)->type) == 1 && !ir_is_static(ir_operand(scale, i))) {
+            factors[0] = ir_operand(scale, i);
+            factors[1] = ir_operand(scale, 1 - i);
+        }
+    }
+    bool by_column = product->opcode == IR_MATMUL && operands[1]->type->rank > 1 &&
+                     factors[1]->type->rank == 1 && operands[0]->type->rank > 1;
+    if (product->operand_count != 2 || (!by_column && ir_type_count(factors[1]->type) > 1))
+        return NULL;
+    for (int i = !factors[0]; i < 2; i++) {
+        struct ir_ints shape = i && by_column ? IR_INTS(-1) : (struct ir_ints){0};
+        operands[i] = ir_binary(b, IR_MUL, operands[i], ir_reshape(b, factors[i], shape));
+    }
+    struct ir_op *y = ir_build(b, product->opcode, operands, 2, product->attrs);
+    return product == sums ? y : ir_reshape(b, y, ir_shape_of(sums->type));
+}
+
+static void return_scaled_product(struct onnx_node *n, struct ir_op *x, struct ir_op *x_scale,
+                                  int w_scale, int w_zero)
+{
+    struct ir_op *scale = spread(n, w_scale, onnx_type(n, 1), -1),
+                 *bias = onnx_parameter(n, w_zero + 1);
+    if (!scale || !x_scale)
+        onnx_refuse(n, "a scale is empty");
+    struct ir_op *w = ir_binary(n->b, IR_MUL, centred(n, 1, w_zero, -1), scale);
+    x = onnx_product(n, ir_binary(n->b, IR_MUL, x, x_scale), w);
+    x = ir_cast(n->b, x, onnx_type(n, w_scale)->dtype);
+    onnx_return(n, bias ? ir_binary(n->b, IR_ADD, x, bias) : x);
+}
+
+/* ONNX Runtime fuses MatMulInteger with its scales, and then with DynamicQuantizeLinear too. */
+static void import_integers_to_float(struct onnx_node *n)
+{
+    struct ir_op *x = centred(n, 0, 4, -2);
+    return_scaled_product(n, x, spread(n, 2, onnx_type(n, 0), -2), 3, 5);
+}
+
+static void import_dynamic_matmul(struct onnx_node *n)
+{
+    struct ir_op *scale;
+    struct onnx_value *zero, *x = quantize_by_range(n, onnx_operand(n, 0), &scale, &zero);
+    return_scaled_product(n, ir_binary(n->b, IR_SUB, ir_operand(x->op, 0), ir_operand(zero->op, 0)),
+                          scale, 2, 3);
 }
 
 /* `count` codes from each row of bytes, the lowest bits first, as [rows, count] of f32. */
@@ -189,6 +255,8 @@ const struct onnx_op onnx_quantized_ops[] = {
     {"QuantizeLinear", import_quantize, .inputs = {2, 3},
      "axis block_size output_dtype precision saturate", .note = "To integers of up to 16 bits."},
     {"com.microsoft.DequantizeLinear", import_dequantize, .inputs = {2, 3}, "axis"},
+    {"com.microsoft.DynamicQuantizeMatMul", import_dynamic_matmul, .inputs = {3, 5}},
+    {"com.microsoft.MatMulIntegerToFloat", import_integers_to_float, .inputs = {4, 7}},
     {"com.microsoft.QuantizeLinear", import_quantize, .inputs = {2, 3}, "axis"},
     {"com.microsoft.MatMulNBits", import_matmul_bits, .inputs = {3, 6},
      "K N accuracy_level bits block_size", .note = "No `g_idx`."},

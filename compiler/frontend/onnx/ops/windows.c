@@ -93,6 +93,18 @@ static void import_conv(struct onnx_node *n)
     onnx_return(n, onnx_convolve(n, x, weight, onnx_parameter(n, 2)));
 }
 
+/* The last input is a residual, which comes before the activation. */
+static void import_fused_conv(struct onnx_node *n)
+{
+    struct ir_op *x = onnx_operand(n, 0), *weight = onnx_parameter(n, 1);
+    struct ir_op *y = onnx_convolve(n, x, weight, onnx_parameter(n, 2));
+    y = onnx_has(n, 3) ? ir_binary(n->b, IR_ADD, y, onnx_operand(n, 3)) : y;
+    const OnnxPb__Attribute *given = onnx_attribute(n, "activation_params", ONNX_REALS);
+    size_t count = given ? given->n_reals : 0;
+    onnx_return(
+        n, onnx_activate(n, y, count > 0 ? given->reals[0] : 0, count > 1 ? given->reals[1] : 0));
+}
+
 static void import_conv_transpose(struct onnx_node *n)
 {
     const struct ir_type *x = onnx_type(n, 0);
@@ -302,5 +314,7 @@ const struct onnx_op onnx_window_ops[] = {
     {"MaxPool", import_pool, .inputs = {1, 1}, ONNX_WINDOW " ceil_mode storage_order", IR_MAX_POOL},
     {"MaxUnpool", import_max_unpool, .inputs = {2, 3}, "kernel_shape pads strides",
      .known = "output_shape"},
+    {"com.microsoft.FusedConv", import_fused_conv, .inputs = {2, 4},
+     ONNX_WINDOW " group activation_params " ONNX_ACTIVATION},
     {0},
 };
