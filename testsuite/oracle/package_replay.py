@@ -71,7 +71,7 @@ def scatter_along_axis(data, indices, updates, axis, mode, validate_indices=Fals
 
 
 def scatter_nd(data, indices, updates, mode, validate_indices=False):
-    result, places = np.array(data), tuple(np.moveaxis(indices, -1, 0))
+    result, places = np.asarray(data).copy(), tuple(np.moveaxis(indices, -1, 0))
     if mode == "update":
         result[places] = updates
     else:
@@ -99,6 +99,31 @@ def resample(x, coordinates, sampling_mode, padding_mode, align_corners, **more)
     assert more == {"coordinates_mode": "normalized_minus_one_to_one", "padding_value": 0}
     padding_mode = "zeros" if padding_mode == "constant" else padding_mode
     return F.grid_sample(x, coordinates, sampling_mode, padding_mode, align_corners)
+
+
+def resize_bilinear(x, target_size_height, target_size_width, sampling_mode):
+    aligned = {"STRICT_ALIGN_CORNERS": True, "UNALIGN_CORNERS": False}[sampling_mode]
+    size = target_size_height, target_size_width
+    return F.interpolate(x, size, mode="bilinear", align_corners=aligned)
+
+
+def lstm(x, initial_h, initial_c, direction, output_sequence, **more):
+    """By the op's documentation, whose gates are input, forget, output and cell."""
+    names = "recurrent_activation", "cell_activation", "activation"
+    assert [more[name] for name in names] == ["sigmoid", "tanh", "tanh"]
+    assert not {"peephole", "clip"} & more.keys()
+    sides = {"forward": [("", 1)], "reverse": [("", -1)], "bidirectional": [("", 1), ("_back", -1)]}
+    starts = (state.chunk(len(sides[direction]), 1) for state in (initial_h, initial_c))
+    results = []
+    for (suffix, way), h, c in zip(sides[direction], *starts):
+        steps = []
+        for step in list(x)[::way]:
+            gates = F.linear(step, more["weight_ih" + suffix], more.get("bias" + suffix))
+            i, f, o, z = (gates + F.linear(h, more["weight_hh" + suffix])).chunk(4, 1)
+            c = f.sigmoid() * c + i.sigmoid() * z.tanh()
+            steps.append(h := o.sigmoid() * c.tanh())
+        results.append((torch.stack(steps[::way]) if output_sequence else h[None], h, c))
+    return [torch.cat(parts, -1) for parts in zip(*results)]
 
 
 def upsample_nearest(x, scale_factor_height, scale_factor_width):
@@ -134,6 +159,8 @@ FROM_TORCH = {
     "layer_norm": layer_norm,
     "scatter": scatter,
     "resample": resample,
+    "resize_bilinear": resize_bilinear,
+    "lstm": lstm,
     "upsample_nearest_neighbor": upsample_nearest,
     "upsample_bilinear": upsample_bilinear,
     "matmul": matmul,
@@ -160,7 +187,8 @@ def evaluate(op, arguments):
     """Returns the values of an op's results."""
     rules = FOR_ANY_TYPE | (FROM_TORCH if types.is_float(op.outputs[0].dtype) else {})
     if op.op_type in rules:
-        return [rules[op.op_type](**{k: to_torch(v) for k, v in arguments.items()}).numpy()]
+        found = rules[op.op_type](**{k: to_torch(v) for k, v in arguments.items()})
+        return [tensor.numpy() for tensor in (found if isinstance(found, list) else [found])]
     if op.op_type == "concat" and not arguments["interleave"]:
         return [np.concatenate(arguments["values"], arguments["axis"])]
     if op.op_type == "squeeze":  # The Builder fails to evaluate one that gives a scalar.
