@@ -5,6 +5,8 @@
  * program's output is the next one's input. A port that wants another form gets a copy. */
 #include "runtime/schedule/model.h"
 
+#include "ir/mil/tree.h"
+
 #include <stdlib.h>
 
 struct tensor_plan {
@@ -57,6 +59,21 @@ static int merit(const struct tensor_plan *tensor, const struct rt_form *form)
     return 2 * is_lossless(tensor, form) + (form->owner != NULL);
 }
 
+/* A function of Core ML computes in several types, so there it takes a cast. */
+static bool is_read_as_f16(const struct rt_launch *launch, size_t input)
+{
+    if (launch->source.host || !launch->source.mixed)
+        return !launch->source.host;
+    const struct mil_block *body = &launch->source.function->body;
+    mil_for_each_statement (statement, body) {
+        if (statement->opcode == MIL_CAST && statement->result_count &&
+            statement->results[0].type->scalar == IR_STORE_F16 &&
+            mil_operand(statement, "x") == body->inputs[input].var)
+            return true;
+    }
+    return false;
+}
+
 static void survey_ports(struct planner *p, const struct rt_launch *launch)
 {
     for (size_t i = 0; i < launch->described->input_count; i++) {
@@ -66,7 +83,7 @@ static void survey_ports(struct planner *p, const struct rt_launch *launch)
             tensor->needs_own_dtype = true;
         if (merit(tensor, &form) >= merit(tensor, &tensor->wanted))
             tensor->wanted = form;
-        tensor->reaches_kernel |= !launch->source.host;
+        tensor->reaches_kernel |= is_read_as_f16(launch, i);
     }
 }
 
