@@ -1,0 +1,62 @@
+"""From a PyTorch module to an ONNX file, by PyTorch's own exporter."""
+
+from __future__ import annotations
+
+import importlib.util
+import inspect
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+# The options of compile() and check() that are torch.onnx.export's.
+EXPORT_OPTIONS = ("input_names", "output_names", "dynamic_shapes")
+
+
+def split_example(example: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """The arguments by position and by name."""
+    if isinstance(example, Mapping):
+        return (), dict(example)
+    return tuple(example) if isinstance(example, (tuple, list)) else (example,), {}
+
+
+def export(module: Any, example: Any, folder: Path, options: Mapping[str, Any]) -> Path:
+    if not any(kind.__module__.startswith("torch.") for kind in type(module).__mro__):
+        raise TypeError(f"expected a torch module or a path, not {type(module).__name__}")
+    for package in "onnx", "onnxscript":
+        if not importlib.util.find_spec(package):
+            raise ImportError(f"exporting a torch module needs {package}; install anec[torch]")
+    import torch
+
+    is_module = isinstance(module, torch.nn.Module)
+    if example is None and is_module:
+        raise TypeError("a torch module needs example inputs, as in compile(module, (x,))")
+
+    def to_torch(value: Any) -> Any:
+        return torch.tensor(value.copy()) if isinstance(value, np.ndarray) else value
+
+    by_position, by_name = split_example(() if example is None else example)
+    if is_module:
+        # The exporter would order the model's inputs as the mapping has them.
+        order = [name for name in inspect.signature(module.forward).parameters if name in by_name]
+        by_name = {name: by_name[name] for name in [*order, *by_name]}
+    path = folder / (re.sub(r"\W", "_", type(module).__name__) + ".onnx")
+    training = [part for part in module.modules() if part.training] if is_module else []
+    try:
+        for part in training:
+            part.training = False
+        torch.onnx.export(
+            module,
+            tuple(map(to_torch, by_position)),
+            path,
+            kwargs={name: to_torch(value) for name, value in by_name.items()},
+            dynamo=True,  # Only this exporter records each node's module.
+            verbose=False,
+            **{name: options[name] for name in EXPORT_OPTIONS if name in options},
+        )
+    finally:
+        for part in training:
+            part.training = True
+    return path
