@@ -13,7 +13,14 @@ ROOT = Path(sys.argv[1])
 HEADERS = [ROOT / "compiler/anec.h", ROOT / "runtime/anert.h", ROOT / "tools/lm/anelm.h"]
 
 # Only the library makes these, so the package may leave out their last fields.
-MAY_BE_LONGER = {"anelm_info", "anelm_piece", "anelm_reply"}
+MAY_BE_LONGER = {
+    "anec_diagnostic",
+    "anert_tensor",
+    "anert_value",
+    "anelm_info",
+    "anelm_piece",
+    "anelm_reply",
+}
 
 python = runpy.run_path(ROOT / "tools/python/anec/_headers.py")
 facts = [f"{name} == {value}" for name, value in python.items() if re.match(r"ANE\w+_", name)]
