@@ -201,8 +201,9 @@ struct ir_op *mil_import_space_to_batch(struct mil_importer *im)
     struct ir_op *x = mil_tensor(im, "x");
     mil_need_rank(im, x, 4, 4);
     struct ir_ints block = mil_ints_of(im, "block_shape", 2, 1);
-    x = mil_built(im, ir_build(b, IR_PAD, &x, 1,
-                               &(union ir_attrs){.pad = {mil_ints_of(im, "paddings", 4, 0)}}));
+    x = mil_built(im,
+                  ir_build(b, IR_PAD, &x, 1,
+                           &(union ir_attrs){.pad = {.pad = mil_ints_of(im, "paddings", 4, 0)}}));
     const int64_t *dims = x->type->dims;
     if (block.at[0] < 1 || block.at[1] < 1)
         mil_reject(im, MIL_INVALID, "'space_to_batch' has an empty block");
