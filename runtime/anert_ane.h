@@ -5,6 +5,8 @@
 
 #include "runtime/anert.h"
 
+#include <string.h>
+
 struct anert_machine {
     char chip[128];  /* "Apple M3 Pro" */
     char system[64]; /* "macOS 15.6.1" */
@@ -21,6 +23,12 @@ void anert_machine_describe(struct anert_machine *out_machine);
 
 /* The routes to the engine, in the order in which they are tried. NULL after the last. */
 const char *anert_route_name(size_t index);
+
+/* What to write beside a time or a result: the back end, or "coreml", which may be the CPU. */
+static inline const char *anert_device_label(const struct anert_device_info *info)
+{
+    return info->route && strcmp(info->route, "coreml") == 0 ? "coreml" : info->backend;
+}
 
 /* What a route looked for and did not find, separated by commas. It can do without `optional`. */
 struct anert_missing {

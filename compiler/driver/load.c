@@ -2,6 +2,8 @@
 #include "compiler/analysis/prediction.h"
 #include "compiler/driver/driver.h"
 #include "compiler/frontend/mil/foreign.h"
+#include "compiler/output/package/package.h"
+#include "ir/manifest/manifest.h"
 
 #include <stdlib.h>
 
@@ -81,10 +83,45 @@ static struct anec_model *load(struct anec_compiler *compiler, const struct driv
     return model;
 }
 
-static struct anec_model *load_for_writing(struct anec_compiler *compiler,
-                                           const struct driver_input *input)
+static bool is_artifact(const struct frontend_input *input)
 {
-    const struct output_form *form = compiler->form ? compiler->form : &output_artifact;
+    struct ir_arena arena = {0};
+    struct ir_manifest *sizes;
+    size_t count;
+    struct ir_error ignored;
+    const char *manifest = input->is_file && ir_path_has_suffix(input->path, ".mil")
+                               ? ir_manifest_path(&arena, input->path)
+                               : NULL;
+    bool found = manifest && ir_path_kind(manifest) == IR_PATH_FILE &&
+                 ir_manifest_read_sizes(&sizes, &count, manifest, &ignored);
+    if (found)
+        ir_manifests_destroy(sizes, count);
+    ir_arena_fini(&arena);
+    return found;
+}
+
+/* A package has the signature of the model as its author wrote it, and no other ports. */
+static bool suits_package(struct anec_compiler *compiler, const struct frontend_input *input)
+{
+    if (compiler->weight_inputs.count)
+        return driver_fail(compiler, "--weight-inputs is for an artifact; a package holds all of "
+                                     "its weights");
+    if (!compiler->graph && is_artifact(input))
+        return driver_fail(compiler,
+                           "%s is an artifact, whose programs have ports of their own in place of "
+                           "the model's inputs and outputs; write the package from the model's "
+                           "source, or choose one program with --graph",
+                           input->path);
+    return true;
+}
+
+static struct anec_model *load_for_writing(struct anec_compiler *compiler,
+                                           const struct driver_input *input,
+                                           const struct output_form *form)
+{
+    form = form ? form : &output_artifact;
+    if (form == &output_package && !suits_package(compiler, &input->input))
+        return NULL;
     return load(compiler, input, form, form->route);
 }
 
@@ -94,7 +131,7 @@ struct anec_model *anec_load_text(struct anec_compiler *compiler, const char *na
     if (!driver_given(compiler, name) || !driver_given(compiler, text))
         return NULL;
     struct driver_input input = driver_text_input(name, text, size_bytes);
-    return load_for_writing(compiler, &input);
+    return load_for_writing(compiler, &input, compiler->form);
 }
 
 struct anec_model *anec_load_file(struct anec_compiler *compiler, const char *path)
@@ -102,7 +139,7 @@ struct anec_model *anec_load_file(struct anec_compiler *compiler, const char *pa
     struct driver_input input;
     if (!driver_given(compiler, path) || !driver_open_input(compiler, path, &input))
         return NULL;
-    struct anec_model *model = load_for_writing(compiler, &input);
+    struct anec_model *model = load_for_writing(compiler, &input, compiler->form);
     ir_file_close(&input.file);
     return model;
 }
@@ -198,7 +235,7 @@ static bool compile(struct anec_compiler *compiler, struct driver_input *input,
                     const char *output_path)
 {
     const struct output_form *form = driver_form_for(compiler, output_path);
-    struct anec_model *model = form ? load(compiler, input, form, form->route) : NULL;
+    struct anec_model *model = form ? load_for_writing(compiler, input, form) : NULL;
     ir_file_close(&input->file);
     bool ok = anec_run_passes(model, NULL, NULL) && anec_write(model, output_path);
     anec_unload(model);

@@ -142,6 +142,15 @@ class Writing(Packages):
         self.assertEqual(texts(model, 2, 20, 1), ["S_8", "S_2"])
         self.assertEqual((texts(model, 2, 21), find(model, 2, 1)), (["S_8"], []))
         self.assertEqual(len(self.results(x=Tensor("f16", [8, 16], [1] * 128))["y"]), 128)
+        again = "anec", OUT, "-o", "again.mlpackage", "-Werror"
+        self.assertIn("only the default, 'S_8', is read", self.call(*again, status=1))
+        self.call(*again, "--graph", "S_2")
+
+    def test_no_ports_but_the_callers(self):
+        self.assertIn("is for an artifact", self.export(SCALE, "--weight-inputs", "w", status=1))
+        self.compile(SCALE)
+        self.assertIn("is an artifact", self.call("anec", "out/m.mil", "-o", OUT, status=1))
+        self.assertFalse(Path(OUT).exists())
 
     def test_what_core_ml_cannot_load(self):
         source = """graph main(x: f32[64]) {

@@ -3,6 +3,7 @@
 #include "ir/support/integers.h"
 #include "ir/support/text.h"
 #include "ir/target/target.h"
+#include "runtime/anert_ane.h"
 
 #include <limits.h>
 #include <stdio.h>
@@ -97,7 +98,7 @@ static void print_device(const struct session *session)
 const char *session_label(const struct session *session)
 {
     struct anert_device_info info = anert_device_get_info(session->device);
-    return info.route && strcmp(info.route, "coreml") == 0 ? info.route : info.backend;
+    return anert_device_label(&info);
 }
 
 bool session_open(struct session *session)

@@ -12,6 +12,10 @@ struct mil_function *foreign_choose_function(const struct foreign_file *file, co
                                              struct ir_diags *diags)
 {
     const struct mil_program *program = file->program;
+    if (!name && file->package.program && program->functions->next)
+        ir_report(diags, IR_WARNING, (struct ir_loc){.source = program->loc.source},
+                  "of the package's functions only the default, '%s', is read; --graph chooses one",
+                  program->functions->name);
     if (!name && (file->package.program || !program->functions->next))
         return program->functions;
     struct mil_function *chosen = mil_find_function(program, name ? name : "main");

@@ -1,6 +1,7 @@
 /* The training loop. A step is taken, then assessed, then logged. A checkpoint can be written
  * between any two of those, since it holds the record of a step that is not logged yet. */
 #include "ir/support/clock.h"
+#include "runtime/anert_ane.h"
 #include "tools/anelm/train/process.h"
 #include "tools/anelm/train/run.h"
 
@@ -35,7 +36,8 @@ static bool take_step(struct train_run *run, struct ir_error *err)
     if (!ok || !trainer_step(run->trainee.trainer, rate, &report, err))
         return ir_fail_in(err, "step %" PRId64, run->step + 1);
     run->step++;
-    run->backend = anert_device_get_info(run->device).backend;
+    struct anert_device_info device = anert_device_get_info(run->device);
+    run->backend = anert_device_label(&device);
     run->record = make_record(run, &report, rate, ir_seconds() - start);
     return run->record || ir_fail_memory(err);
 }

@@ -1,4 +1,5 @@
 #include "ir/support/clock.h"
+#include "runtime/anert_ane.h"
 #include "tools/anelm/train/run.h"
 
 #include <inttypes.h>
@@ -65,9 +66,9 @@ void show_start(struct train_run *run)
         show_line(&run->display, "resuming after step %" PRId64, run->step);
     else
         show_plan(run);
-    show_line(&run->display, "back end: %s (%s)%s%s", info.backend, info.description,
+    show_line(&run->display, "back end: %s (%s)%s%s", anert_device_label(&info), info.description,
               info.reason ? ", because " : "", info.reason ? info.reason : "");
-    if (run->backend && strcmp(run->backend, info.backend) != 0)
+    if (run->backend && strcmp(run->backend, anert_device_label(&info)) != 0)
         show_line(&run->display, "note: the steps so far ran on %s, which rounds differently",
                   run->backend);
 }
