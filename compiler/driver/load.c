@@ -89,9 +89,8 @@ static bool is_artifact(const struct frontend_input *input)
     struct ir_manifest *sizes;
     size_t count;
     struct ir_error ignored;
-    const char *manifest = input->is_file && ir_path_has_suffix(input->path, ".mil")
-                               ? ir_manifest_path(&arena, input->path)
-                               : NULL;
+    const char *manifest =
+        ir_path_has_suffix(input->path, ".mil") ? ir_manifest_path(&arena, input->path) : NULL;
     bool found = manifest && ir_path_kind(manifest) == IR_PATH_FILE &&
                  ir_manifest_read_sizes(&sizes, &count, manifest, &ignored);
     if (found)

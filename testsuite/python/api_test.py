@@ -151,7 +151,9 @@ class Files(Package):
             model.save(path)
             loaded = anec.load(path, backend="sim")
             assert_array_equal(loaded(b=[10, 20], a=[1, 2]), [[11, 22], [2, 4]])
-            self.assertIn("estimate", loaded._repr_html_())
+            self.assertIn(
+                "no report" if path == "out/net.mil" else "estimate", loaded._repr_html_()
+            )
             self.assertIsNone(loaded.compare([1, 2], [3, 4]).first)
         self.assertRaisesRegex(ValueError, "compiled already", loaded.save, "again.mlpackage")
         self.assertRaisesRegex(ValueError, "must end in", model.save, "net.onnx")

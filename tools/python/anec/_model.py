@@ -53,7 +53,7 @@ class Model:
         """Writes a Core ML package (.mlpackage) or an artifact (.mil)."""
         if Path(path).suffix not in (".mlpackage", ".mil"):
             raise ValueError(f"{os.fspath(path)}: the name must end in .mlpackage or .mil")
-        if self._path == self._source.path and self._schedule:
+        if self._is_loaded_artifact:
             raise ValueError(
                 f"{self._path} is compiled already; compile its source to save it anew"
             )
@@ -86,7 +86,13 @@ class Model:
         return Picture(self._views.dot, outline([box(self.inputs), *programs, box(self.outputs)]))
 
     @functools.cached_property
+    def _is_loaded_artifact(self) -> bool:
+        return self._path == self._source.path and bool(self._schedule)
+
+    @functools.cached_property
     def _views(self) -> Views:
+        if self._is_loaded_artifact:
+            return Views("An artifact has no report; compile its source for one.\n", None)
         return self._source.build(suffix=".mil" if self._path.endswith(".mil") else ".mlpackage")
 
     @functools.cached_property
