@@ -70,7 +70,8 @@ static struct task open_task(const struct job *job, int64_t index, int thread)
                          ir_min(job->strip_cols, job->cols - col)},
                         .blocks = cpu_scratch(job->machine, CPU_AREA_BLOCKS, thread)};
     product->operands(product->user, task.piece.batch, &task.image, &task.filters);
-    task.image.row_stride = ir_max(task.image.row_stride, product->windows->channels);
+    if (!cpu_is_pointwise(product->windows)) /* A lone pixel has no stride of its own. */
+        task.image.row_stride = ir_max(task.image.row_stride, product->windows->channels);
     task.image = cpu_matrix_at(task.image, 0, group * product->windows->channels);
     int64_t next_col = (task.piece.col + task.piece.cols) % product->sizes.cols;
     task.next_filters = cpu_matrix_at(task.filters, 0, next_col);

@@ -27,7 +27,13 @@ struct cpu_view cpu_slide(struct cpu_builder *b, struct cpu_view x, struct cpu_v
                           const struct cpu_windows *windows)
 {
     struct cpu_view inputs[] = {as_image(b, x), filters};
-    inputs[0].dims.at[CPU_ROWS] = windows->down.places * windows->across.places;
+    int64_t places = windows->down.places * windows->across.places;
+    /* Where no window reaches past a pixel, a batch of images is as good as one. */
+    if (cpu_is_pointwise(windows) && windows->method == CPU_DIRECT &&
+        cpu_view_reshape(&inputs[0],
+                         CPU_SHAPE(x.dims.at[BATCH_AXIS] * places, x.dims.at[CHANNEL_AXIS])))
+        places *= x.dims.at[BATCH_AXIS];
+    inputs[0].dims.at[CPU_ROWS] = places;
     inputs[0].dims.at[CPU_COLS] = filters.dims.at[CPU_ROWS];
     cpu_broadcast(inputs, 2, CPU_ROWS);
     struct cpu_shape dims = CPU_SHAPE(x.dims.at[BATCH_AXIS], windows->down.places,
@@ -97,7 +103,9 @@ static struct cpu_view convolve(struct cpu_builder *b, struct cpu_view x, struct
         x = repeat_channels(b, x, per_group);
         windows = (struct cpu_windows){CPU_DEPTHWISE, windows.down, windows.across, 1, outputs};
     } else if (cpu_is_pointwise(&windows) &&
-               (!b->has_images || windows.down.places * windows.across.places <= CPU_FEW_ROWS)) {
+               (!b->has_images ||
+                x.dims.at[BATCH_AXIS] * windows.down.places * windows.across.places <=
+                    CPU_FEW_ROWS)) {
         return mix_channels(b, x, w, windows.groups);
     } else if (cpu_winograd_pays(&windows, per_group)) {
         windows.method = CPU_WINOGRAD;

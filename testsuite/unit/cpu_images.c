@@ -84,7 +84,7 @@ static void test_network(long seed)
 {
     struct trial t;
     trial_init(&t, (uint64_t)seed);
-    struct ir_ints shape = IR_INTS(1 + below(&t, 2), 3, 1 + below(&t, 9), 1 + below(&t, 9));
+    struct ir_ints shape = IR_INTS(1 + below(&t, 3), 3, 1 + below(&t, 9), 1 + below(&t, 9));
     struct ir_op *x = conv(&t, trial_input(&t, IR_F32, shape), 1 + below(&t, 40), 3, 1);
     for (int i = 0; i < 5; i++)
         x = layer(&t, x);
