@@ -87,17 +87,37 @@ static struct ir_op *safe_length(struct pass_context *cx, const struct ir_op *op
         cx->b, ir_operand(square, 0), sum->attrs->reduce.axes, sum->attrs->reduce.keep_dims);
 }
 
-/* From the back, so that a rewrite finds the ops ahead of it as the analysis did. */
-static void rewrite_kernel(struct pass_context *cx, const struct precision *precision,
-                           struct ir_region *kernel)
+/* A guard that an op on the host closes is lost all the same if a kernel has applied it. */
+static bool loses_guard_in_kernel(const struct precision *precision, const struct ir_op *op)
 {
-    ir_for_each_op_reverse (op, kernel) {
+    for (int i = 0; i < op->operand_count; i++) {
+        const struct ir_op *value = ir_operand(op, i);
+        if (precision_of(precision, value)->lost &&
+            (pass_in_kernel(value) || loses_guard_in_kernel(precision, value)))
+            return true;
+    }
+    return false;
+}
+
+static bool needs_rewrite(const struct precision *precision, const struct ir_op *op)
+{
+    enum precision_rewrite rewrite = precision_of(precision, op)->rewrite;
+    if (pass_in_kernel(op))
+        return rewrite != PRECISION_AS_IT_IS;
+    return rewrite == PRECISION_FACTOR_GUARD && loses_guard_in_kernel(precision, op);
+}
+
+/* From the back, so that a rewrite finds the ops ahead of it as the analysis did. */
+static void rewrite_program(struct pass_context *cx, const struct precision *precision,
+                           struct ir_region *program)
+{
+    ir_for_each_op_reverse (op, program) {
         const char *how = "its squares are scaled into range";
         struct ir_op *safe = NULL;
         ir_build_before(cx->b, op);
-        if (op->uses && precision_of(precision, op)->rewrite)
+        if (op->uses && needs_rewrite(precision, op))
             safe = precision_rewrite(precision, cx->b, op, &how);
-        else if (op->uses && op->type->dtype == IR_F32)
+        else if (op->uses && op->type->dtype == IR_F32 && pass_in_kernel(op))
             safe = safe_length(cx, op);
         if (safe == cx->graph->poison)
             return;
@@ -162,8 +182,8 @@ static void keep_meaning(struct pass_context *cx)
             if (op->uses)
                 warn_of_loss(cx, &precision, op);
     for (struct ir_region *region = cx->graph->outputs; region; region = region->prev)
-        if (region->kind == IR_REGION_KERNEL)
-            rewrite_kernel(cx, &precision, region);
+        if (ir_region_is_program(region))
+            rewrite_program(cx, &precision, region);
     ir_for_each_region (region, cx->graph)
         if (region->kind == IR_REGION_KERNEL)
             pass_rewrite_region(cx, region, derive_new);
@@ -210,10 +230,22 @@ static struct ir_op *narrow_cast(struct pass_context *cx, struct ir_op *op)
     return ir_cast(cx->b, as_f16(cx, op, x), op->type->dtype);
 }
 
+/* The front end warns of an operand that f16 changes, but an attribute has no type. */
+static void warn_of_attribute(struct pass_context *cx, const struct ir_op *op, double number)
+{
+    double held = ir_f16_to_float(ir_f16_from_double(number));
+    if (op->type->dtype == IR_F16 && isfinite(held) && fabs(held - number) > 0.02 * fabs(number))
+        ir_report(cx->options->diags, IR_WARNING, op->loc,
+                  "the %g of this '%s' becomes %g in f16; compute with it in f32", number,
+                  ir_op_table[op->opcode].name, held);
+}
+
 static struct ir_op *narrow(struct pass_context *cx, struct ir_op *op)
 {
     if (!pass_in_kernel(op) || ir_opcode_is(op->opcode, IR_OP_PORT))
         return NULL;
+    if (op->opcode == IR_CLIP || op->opcode == IR_PAD)
+        warn_of_attribute(cx, op, op->opcode == IR_PAD ? op->attrs->pad.value : op->attrs->clip.min);
     if (op->opcode == IR_CAST)
         return narrow_cast(cx, op);
     if (op->type->dtype != IR_F32 && ir_operand(op, 0)->type->dtype != IR_F32)

@@ -6,7 +6,7 @@
 #include "ir/support/fp16.h"
 #include "passes/precision/facts.h"
 
-enum { MAX_FACTORS = 40 };
+enum { MAX_FACTORS = 40, MAX_DEPTH = 100 }; /* The rewrite recurses that deep. */
 
 static const double largest_epsilon = 0x1p-7;
 
@@ -202,4 +202,10 @@ void precision_find_guard(struct precision *precision, const struct ir_op *op)
     } else if (mixes(op)) {
         through_mixture(precision, op, fact);
     }
+    for (int i = 0; i < op->operand_count && fact->lost; i++) {
+        int depth = precision_operand(precision, op, i)->guard_depth + 1;
+        fact->guard_depth = depth > fact->guard_depth ? depth : fact->guard_depth;
+    }
+    if (fact->guard_depth > MAX_DEPTH)
+        fact->factor_count = 0;
 }

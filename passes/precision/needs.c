@@ -267,7 +267,7 @@ static enum precision_need need_of_arithmetic(const struct precision *precision,
     if (cancels && one_pure && !is_mask &&
         ((x->index && y->index) || (!fact->from_data && (is_large(x) || is_large(y)))))
         return PRECISION_EXACT;
-    if (op->opcode == IR_SUB && !is_mask && y->index == PRECISION_PURE_INDEX &&
+    if (op->opcode == IR_SUB && !is_mask && one_pure &&
         (y->high > PRECISION_WHOLE_LIMIT || x->high > PRECISION_WHOLE_LIMIT))
         return PRECISION_EXACT; /* The distance of data from a position. */
     bool pools = op->opcode == IR_MUL && fact->from_data && feeds_only_sums(op);

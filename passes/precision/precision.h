@@ -70,6 +70,7 @@ struct precision_fact {
     double guard;
     bool lost;
     int factor_count;
+    int guard_depth; /* How many ops lie between the guard and this one. */
 
     unsigned slack;
     enum precision_need need;

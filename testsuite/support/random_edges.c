@@ -54,6 +54,8 @@ static struct ir_op *guard(struct generator *g, struct ir_op *x)
         safe = ir_broadcast_to(b, safe, ir_shape_of(x->type));
     if (generator_one_in(g, 8))
         safe = ir_binary(b, generator_one_in(g, 2) ? IR_ADD : IR_MUL, safe, guarded(g, x, 1e-8));
+    if (generator_one_in(g, 6)) /* A detour by the host draws what follows there too. */
+        x = ir_unary(b, IR_ASINH, x);
     switch (generator_below(g, 8)) {
     case 0:
         return ir_unary(b, IR_LOG, safe);
