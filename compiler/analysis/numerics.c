@@ -11,18 +11,25 @@
 #include <stdlib.h>
 
 /* Runs come in pairs of opposite noise, so that one of them crosses any threshold that is near. In
- * the last pair all the elements of a value move together, as under a rounded scale. */
-enum { NOISY_RUNS = 6, FIRST_COHERENT_RUN = 4 };
+ * the last pair all the elements of a value move together, as under a rounded scale. Noise never
+ * lands on a number such as 0 or 1, as rounding does, so one more run rounds what kernels hold. */
+enum { NOISY_RUNS = 6, FIRST_COHERENT_RUN = 4, ROUNDED_RUN = NOISY_RUNS };
 
 static const double noise = 0x1p-10;
 static const double gelu_noise = 5e-4; /* How far the tanh formula is from the exact gelu. */
+static const double tiny = 0x1p-20;
 static const double margin = 2;
+
+struct ancestry {
+    bool data;    /* A float input or weight. */
+    bool epsilon; /* A tiny number that is added or chosen, as opposed to a scale. */
+};
 
 struct trial {
     struct numerics *numerics;
     int run;
     size_t output_index;
-    bool *from_data; /* By op id: whether it depends on a float input or weight. */
+    struct ancestry *ancestries; /* By op id. */
 };
 
 /* Weights are scaled so that a projection keeps the size of its input. */
@@ -70,38 +77,80 @@ static bool give_source(void *user, const struct ir_op *op, struct ir_tensor *ou
     return tensor != NULL;
 }
 
-static bool depends_on_data(const struct trial *trial, const struct ir_op *op)
+static bool has_tiny_number(const struct ir_op *op)
 {
-    bool depends = op->opcode == IR_INPUT || op->opcode == IR_WEIGHT;
-    for (int i = 0; i < op->operand_count; i++)
-        depends |= trial->from_data[ir_operand(op, i)->id];
-    return depends && ir_dtype_is_float(op->type->dtype);
+    double number = op->opcode == IR_CLIP ? op->attrs->clip.min : 0;
+    for (int i = 0; i < op->operand_count && !(number != 0 && fabs(number) < tiny); i++)
+        if (!ir_is_splat(ir_operand(op, i), &number))
+            number = 0;
+    return number != 0 && fabs(number) < tiny;
 }
 
-/* The compiler keeps a guard against zero, and an f32 value that is tiny throughout. */
-static bool may_underflow(const struct ir_op *op, const float *x, int64_t count)
+static struct ancestry ancestry_of(const struct trial *trial, const struct ir_op *op)
 {
-    if (op->type->dtype == IR_F16)
+    struct ancestry all = {op->opcode == IR_INPUT || op->opcode == IR_WEIGHT,
+                           op->opcode != IR_MUL && op->opcode != IR_DIV && has_tiny_number(op)};
+    for (int i = 0; i < op->operand_count; i++) {
+        all.data |= trial->ancestries[ir_operand(op, i)->id].data;
+        all.epsilon |= trial->ancestries[ir_operand(op, i)->id].epsilon;
+    }
+    return ir_dtype_is_float(op->type->dtype) ? all : (struct ancestry){0};
+}
+
+/* The compiler keeps a guard against zero until it has done its work, and an f32 value that is tiny
+ * throughout. */
+static bool may_underflow(const struct ir_op *op, struct ancestry ancestry, const float *x,
+                          int64_t count)
+{
+    if (op->type->dtype == IR_F16 || (op->opcode == IR_OUTPUT && ancestry.epsilon))
         return true;
-    double number = op->opcode == IR_CLIP ? op->attrs->clip.min : 0;
-    for (int i = 0; i <= op->operand_count; i++)
-        if ((i == op->operand_count ? op->opcode == IR_CLIP
-                                    : ir_is_splat(ir_operand(op, i), &number)) &&
-            number != 0 && fabs(number) < 0x1p-20)
-            return false;
+    if (has_tiny_number(op))
+        return false;
     for (int64_t i = 0; i < count; i++)
-        if (fabsf(x[i]) >= 0x1p-20F)
+        if (fabsf(x[i]) >= tiny)
             return true;
     return false;
+}
+
+/* Small whole numbers are counts, ids and masks, which fp16 holds exactly. The compiler keeps the
+ * larger ones that come from integers. A quotient or a blend is whole only by chance. */
+static float largest_exact(const struct ir_op *op, struct ancestry ancestry)
+{
+    if (op->opcode == IR_RESIZE || op->opcode == IR_AVG_POOL ||
+        (ancestry.data && (op->opcode == IR_DIV || op->opcode == IR_REDUCE_MEAN)))
+        return 0;
+    return op->type->dtype == IR_F32 && !ancestry.data ? 0x1p24F : 2048;
+}
+
+static bool is_held_by_kernel(const struct ir_op *op)
+{
+    ir_for_each_use (use, op)
+        if (use->user->region->kind == IR_REGION_KERNEL)
+            return true;
+    return op->region->kind == IR_REGION_KERNEL;
+}
+
+/* Rounds to fp16's digits, but not to its range. `least` is its step near 0, or 0 for none. */
+static float rounded(float x, double least)
+{
+    int exponent;
+    frexpf(x, &exponent);
+    double step = ldexp(1, exponent - 11);
+    if (fabsf(x) < least && least > 0x1p-24)
+        return 0;
+    step = least > 0 ? fmax(step, 0x1p-24) : step;
+    return (float)(nearbyint(x / step) * step);
 }
 
 static bool add_noise(void *user, const struct ir_op *op, struct ir_tensor *value,
                       struct ir_error *err)
 {
     const struct trial *trial = user;
-    trial->from_data[op->id] = depends_on_data(trial, op);
-    if (!ir_dtype_is_float(op->type->dtype) || ir_opcode_is(op->opcode, IR_OP_MOVES) ||
-        (op->opcode == IR_WEIGHT && op->type->dtype == IR_F16))
+    struct ancestry ancestry = trial->ancestries[op->id] = ancestry_of(trial, op);
+    if (!ir_dtype_is_float(op->type->dtype) ||
+        (op->opcode == IR_WEIGHT && op->type->dtype == IR_F16) ||
+        (trial->run == ROUNDED_RUN ? !is_held_by_kernel(op)
+                                   : ir_opcode_is(op->opcode, IR_OP_MOVES)))
         return true;
     struct ir_tensor noisy;
     if (!ir_tensor_create(&noisy, op->type, IR_STORE_F32, err))
@@ -113,20 +162,19 @@ static bool add_noise(void *user, const struct ir_op *op, struct ir_tensor *valu
     *value = noisy;
 
     struct ir_random random = ir_random_start((uint64_t)op->id * NOISY_RUNS + trial->run / 2, "");
-    double absolute = op->opcode == IR_GELU         ? gelu_noise
-                      : may_underflow(op, x, count) ? trial->numerics->underflow
-                                                    : 0;
-    float exact_limit = op->type->dtype == IR_F32 && !trial->from_data[op->id] ? 0x1p24F : 2048;
-    if (op->opcode == IR_DIV && trial->from_data[op->id]) /* It is whole only by chance. */
-        exact_limit = 0;
+    double underflow = may_underflow(op, ancestry, x, count) ? trial->numerics->underflow : 0;
+    double absolute = op->opcode == IR_GELU ? gelu_noise : underflow;
+    float exact_limit = largest_exact(op, ancestry);
     uint64_t bits = ir_random_bits(&random);
     for (int64_t i = 0; i < count; i++) {
         if (trial->run < FIRST_COHERENT_RUN)
             bits = i % 8 ? bits >> 8 : ir_random_bits(&random);
-        /* Small whole numbers are counts, ids and masks, which fp16 holds exactly. The
-         * compiler keeps the larger ones that come from integers. */
         if (fabsf(x[i]) <= exact_limit ? x[i] == (float)(int)x[i] : !isfinite(x[i]))
             continue;
+        if (trial->run == ROUNDED_RUN) {
+            x[i] = rounded(x[i], ancestry.epsilon ? 0 : underflow);
+            continue;
+        }
         /* Steps of one size would cancel exactly, so they range from 0.5 to 1.5 of it. */
         double step =
             (x[i] * noise + copysign(absolute, x[i])) * (0.5 + (double)(bits & 0xfe) / 254);
@@ -208,11 +256,12 @@ bool numerics_record(struct numerics *numerics, const struct ir_graph *graph, st
         return false;
     evaluation.observe = widen_spread;
     evaluation.alter = add_noise;
-    bool *from_data = ir_arena_array(&numerics->arena, graph->op_id_limit, sizeof *from_data);
-    if (!from_data)
+    struct ancestry *ancestries =
+        ir_arena_array(&numerics->arena, graph->op_id_limit, sizeof *ancestries);
+    if (!ancestries)
         return ir_fail_memory(err);
-    for (int run = 0; run < NOISY_RUNS; run++) {
-        trial = (struct trial){numerics, run, 0, from_data};
+    for (int run = 0; run <= ROUNDED_RUN; run++) {
+        trial = (struct trial){numerics, run, 0, ancestries};
         if (!ir_eval_graph(graph, &evaluation, err))
             return false;
     }

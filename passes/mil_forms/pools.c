@@ -114,7 +114,9 @@ static int32_t tap_index(const struct ir_op *op, int64_t position, int64_t tap)
             at = (at % w.dilation + w.dilation) % w.dilation;
         if (at >= x->dims[axis])
             at -= ((at - x->dims[axis]) / w.dilation + 1) * w.dilation;
-        index += (at < 0 ? 0 : at) * step;
+        if (at < 0)
+            return 0; /* The window meets no element. */
+        index += at * step;
         step *= x->dims[axis];
         position /= op->type->dims[axis];
         tap /= w.size;

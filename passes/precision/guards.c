@@ -110,8 +110,15 @@ static void through_product(const struct precision *precision, const struct ir_o
             (number->low < 0 || precision_is_tiny(number->low) || precision_is_huge(number->low)))
             count = number->low < 0 && number->fits ? count : 0;
     }
-    if (divides && x->lost && !is_peak(x) && !y->lost && !precision_is_number(y))
-        return; /* A guard above the line matters only to a lost one below it. */
+    for (int i = 0; i < (divides ? 1 : 2); i++) {
+        const struct precision_fact *guarded = i ? y : x, *other = i ? x : y;
+        if (guarded->lost && !is_peak(guarded) && !other->lost && !precision_is_number(other) &&
+            (divides || other->guard == 0)) {
+            /* Data leaves the guard as it is. If negative, it is no factor to take a root of. */
+            set_guard(fact, guarded->guard, true, other->low < 0 ? 0 : count);
+            return;
+        }
+    }
     if (divides && x->near_one && y->lost)
         a = 1; /* In p / (1 - p), the two guards are at opposite ends. */
     if (a != 0 && b != 0 && (x->guard != 0 || y->guard != 0))
@@ -178,8 +185,8 @@ static bool mixes(const struct ir_op *op)
 void precision_find_guard(struct precision *precision, const struct ir_op *op)
 {
     struct precision_fact *fact = &precision->facts[op->id];
-    if (op->type->dtype != IR_F32 || !op->operand_count ||
-        (fact->fixed && precision_is_known(fact)) || find_gap(precision, op, fact))
+    if (op->type->dtype != IR_F32 || !op->operand_count || precision_is_number(fact) ||
+        find_gap(precision, op, fact))
         return;
     const struct precision_fact *x = precision_operand(precision, op, 0);
     double epsilon;
