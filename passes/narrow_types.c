@@ -109,7 +109,7 @@ static bool needs_rewrite(const struct precision *precision, const struct ir_op 
 
 /* From the back, so that a rewrite finds the ops ahead of it as the analysis did. */
 static void rewrite_program(struct pass_context *cx, const struct precision *precision,
-                           struct ir_region *program)
+                            struct ir_region *program)
 {
     ir_for_each_op_reverse (op, program) {
         const char *how = "its squares are scaled into range";
@@ -245,7 +245,8 @@ static struct ir_op *narrow(struct pass_context *cx, struct ir_op *op)
     if (!pass_in_kernel(op) || ir_opcode_is(op->opcode, IR_OP_PORT))
         return NULL;
     if (op->opcode == IR_CLIP || op->opcode == IR_PAD)
-        warn_of_attribute(cx, op, op->opcode == IR_PAD ? op->attrs->pad.value : op->attrs->clip.min);
+        warn_of_attribute(cx, op,
+                          op->opcode == IR_PAD ? op->attrs->pad.value : op->attrs->clip.min);
     if (op->opcode == IR_CAST)
         return narrow_cast(cx, op);
     if (op->type->dtype != IR_F32 && ir_operand(op, 0)->type->dtype != IR_F32)

@@ -1,23 +1,31 @@
 /* The backward pass: which values need a gradient, in what order, and in which program. */
 #include "passes/grad/grad.h"
 
+#include "ir/support/vec.h"
 #include "passes/grad/rules.h"
 
 #include <fnmatch.h>
+#include <stdlib.h>
 
 enum { MAX_REPEATED_MOVES = 8 };
 
 /* What is known of one forward value. */
 struct adjoint {
+    bool found;             /* It is among the pass's `ops`. */
     bool wanted;            /* The caller asked for its gradient. */
     bool active;            /* It depends on something whose gradient is wanted. */
     bool fixed;             /* It depends on weights and constants alone. */
     struct ir_op *gradient; /* The sum of its readers' shares so far. */
+    struct ir_op *earlier;  /* The one before it, of the `ops` in its region. */
 };
 
 struct backward_pass {
-    struct pass_context cx; /* Its notes are the adjoints. */
+    struct pass_context cx;
     const struct grad_request *request;
+    IR_VEC(struct ir_op *)
+    ops;                    /* Those that y may depend on a wanted value through, oldest first. */
+    struct ir_map adjoints; /* By op id, or for a weight by its attributes, since each mention of it
+                               is an op. */
     bool weights_on_host;
     struct ir_region *forward;  /* The program that is being undone. */
     struct ir_region *backward; /* Its mirror, once there is one. */
@@ -27,12 +35,15 @@ struct backward_pass {
 
 static struct adjoint *adjoint_of(struct backward_pass *pass, const struct ir_op *value)
 {
-    struct adjoint *adjoint = pass_table_get(&pass->cx.notes, value);
-    if (adjoint)
-        return adjoint;
-    adjoint = pass_alloc(&pass->cx, 1, sizeof *adjoint);
-    pass_table_set(&pass->cx, &pass->cx.notes, value, adjoint);
-    return adjoint ? adjoint : &pass->spare;
+    struct ir_map_entry *entry =
+        value->opcode == IR_WEIGHT
+            ? ir_map_insert(&pass->adjoints, (const void *)&value->attrs, sizeof(void *))
+            : ir_map_insert(&pass->adjoints, &value->id, sizeof value->id);
+    if (!entry)
+        pass_out_of_memory(&pass->cx);
+    else if (!entry->value)
+        entry->value = pass_alloc(&pass->cx, 1, sizeof(struct adjoint));
+    return entry && entry->value ? entry->value : &pass->spare;
 }
 
 static const char *source_name(const struct ir_op *op)
@@ -251,34 +262,51 @@ static void undo(struct backward_pass *pass, struct ir_op *op)
             share_with_operand(pass, op, i, g);
 }
 
+/* Sorts the ops into a list for each region, newest first. Returns how many regions have one. */
+static size_t list_by_region(struct backward_pass *pass, struct ir_map *newest)
+{
+    for (size_t i = 0; i < pass->ops.count; i++) {
+        struct ir_op *op = pass->ops.items[i];
+        if (op->region == pass->cx.graph->sources)
+            continue;
+        struct ir_map_entry *entry = ir_map_insert(newest, &op->region->id, sizeof op->region->id);
+        if (!entry) {
+            pass_out_of_memory(&pass->cx);
+            return 0;
+        }
+        adjoint_of(pass, op)->earlier = entry->value;
+        entry->value = op;
+    }
+    return newest->count;
+}
+
+static void enter_region(struct backward_pass *pass, struct ir_region *region,
+                         struct ir_region *open)
+{
+    if (!pass->request->confined) {
+        pass->backward = region == open ? open : NULL;
+        pass->host = NULL;
+    }
+    pass->forward = region;
+}
+
 static void undo_regions(struct backward_pass *pass, struct ir_region *open)
 {
     struct ir_graph *graph = pass->cx.graph;
-    for (struct ir_region *region = graph->outputs->prev; region != graph->sources;
-         region = region->prev) {
-        if (!pass->request->confined) {
-            pass->backward = region == open ? open : NULL;
-            pass->host = NULL;
-        }
-        pass->forward = region;
-        ir_for_each_op_reverse (op, region)
+    struct ir_map newest = {0};
+    size_t left = list_by_region(pass, &newest);
+    left -= left && ir_map_find(&newest, &graph->derived->id, sizeof graph->derived->id);
+    for (struct ir_region *region = graph->outputs->prev;; region = region->prev) {
+        region = left ? region : graph->derived;
+        struct ir_op *op = ir_map_find(&newest, &region->id, sizeof region->id);
+        left -= left && op;
+        enter_region(pass, region, open);
+        for (; op; op = adjoint_of(pass, op)->earlier)
             undo(pass, op);
+        if (region == graph->derived)
+            break;
     }
-}
-
-/* Each mention of a weight is an op of its own, and they are one tensor. */
-static void merge_weights(struct pass_context *cx)
-{
-    struct ir_map firsts = {0};
-    ir_for_each_op (op, cx->graph->sources) {
-        struct ir_op *first =
-            op->opcode == IR_WEIGHT ? ir_map_get(&firsts, op->attrs->weight.name) : NULL;
-        if (first && first->attrs == op->attrs)
-            pass_table_set(cx, &cx->notes, op, pass_table_get(&cx->notes, first));
-        else if (op->opcode == IR_WEIGHT && !ir_map_put(&firsts, op->attrs->weight.name, op))
-            pass_out_of_memory(cx);
-    }
-    ir_map_fini(&firsts);
+    ir_map_fini(&newest);
 }
 
 static void output_weight_gradients(struct backward_pass *pass)
@@ -303,19 +331,61 @@ static void output_weight_gradients(struct backward_pass *pass)
                   pass->request->weights);
 }
 
+/* No value depends on one that was built after it. But a weight may have been mentioned before. */
+static uint32_t oldest_that_matters(const struct grad_request *request)
+{
+    uint32_t oldest = request->weights ? 0 : UINT32_MAX;
+    for (size_t i = 0; i < request->wrt_count; i++) {
+        const struct ir_op *value = request->wrt[i];
+        oldest = value->opcode == IR_WEIGHT ? 0 : value->id < oldest ? value->id : oldest;
+    }
+    return oldest;
+}
+
+static void reach(struct backward_pass *pass, struct ir_op *op, uint32_t oldest)
+{
+    if (!op || op->id < oldest || !op->region || adjoint_of(pass, op)->found)
+        return;
+    adjoint_of(pass, op)->found = true;
+    if (op->opcode == IR_WEIGHT) /* This mention may be newer than a reader of another. */
+        classify(pass, op);
+    if (!ir_vec_push(&pass->ops, op))
+        pass_out_of_memory(&pass->cx);
+}
+
+static int compare_ages(const void *a, const void *b)
+{
+    uint32_t x = (*(struct ir_op *const *)a)->id, y = (*(struct ir_op *const *)b)->id;
+    return (x > y) - (x < y);
+}
+
+/* A graph may take many small gradients, so none looks at more of it than it must. */
+static void find_ops(struct backward_pass *pass)
+{
+    const struct grad_request *request = pass->request;
+    uint32_t oldest = oldest_that_matters(request);
+    reach(pass, request->y, oldest);
+    for (size_t i = 0; i < request->wrt_count; i++)
+        reach(pass, request->wrt[i], oldest);
+    for (size_t i = 0; i < pass->ops.count; i++) {
+        const struct ir_op *op = pass->ops.items[i];
+        reach(pass, original_of(pass, op), oldest);
+        for (int j = 0; j < op->operand_count; j++)
+            reach(pass, ir_operand(op, j), oldest);
+    }
+    if (pass->ops.count)
+        qsort((void *)pass->ops.items, pass->ops.count, sizeof(struct ir_op *), compare_ages);
+}
+
 static void prepare(struct backward_pass *pass)
 {
     const struct grad_request *request = pass->request;
-    struct ir_graph *graph = pass->cx.graph;
-    ir_for_each_op (op, graph->sources)
-        adjoint_of(pass, op);
-    merge_weights(&pass->cx);
+    find_ops(pass);
     for (size_t i = 0; i < request->wrt_count; i++)
         adjoint_of(pass, request->wrt[i])->active = adjoint_of(pass, request->wrt[i])->wanted =
             true;
-    ir_for_each_region (region, graph)
-        ir_for_each_op (op, region)
-            classify(pass, op);
+    for (size_t i = 0; i < pass->ops.count; i++)
+        classify(pass, pass->ops.items[i]);
 
     /* A gradient that the caller goes on to use must not wait for a later host block. */
     pass->weights_on_host = request->weights && !adjoint_of(pass, request->y)->fixed;
@@ -331,7 +401,7 @@ struct ir_op *grad_fill(const struct ir_builder *b, struct ir_op *scalar,
     return grad_repeat_to(&weights, scalar, shape);
 }
 
-void grad_build(struct ir_builder *b, const struct grad_request *request, struct ir_op **out)
+size_t grad_build(struct ir_builder *b, const struct grad_request *request, struct ir_op **out)
 {
     struct backward_pass pass = {{.graph = b->graph, .b = b}, request, .backward = b->region};
     struct ir_loc loc = b->loc;
@@ -347,5 +417,8 @@ void grad_build(struct ir_builder *b, const struct grad_request *request, struct
     }
     if (request->weights)
         output_weight_gradients(&pass);
+    free((void *)pass.ops.items);
+    ir_map_fini(&pass.adjoints);
     pass_context_fini(&pass.cx);
+    return pass.ops.count;
 }

@@ -22,8 +22,8 @@ struct grad_request {
 
 /* Fills `out` with a gradient for each of `wrt`, zeros where y does not depend on it. The builder's
  * region is the last one, or NULL, and is left anywhere. Failures are
- * reported through the builder, and give poison. */
-void grad_build(struct ir_builder *b, const struct grad_request *request, struct ir_op **out);
+ * reported through the builder, and give poison. Returns how many forward ops it looked at. */
+size_t grad_build(struct ir_builder *b, const struct grad_request *request, struct ir_op **out);
 
 /* A scalar repeated to a shape, among the derived weights. */
 struct ir_op *grad_fill(const struct ir_builder *b, struct ir_op *scalar,

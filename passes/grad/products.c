@@ -67,14 +67,14 @@ static struct ir_op *of_conv_input(const struct grad_step *s)
     return share;
 }
 
-/* [N, C, H, W] as [groups, C / groups, N * H * W]. */
-static struct ir_op *by_channel(struct ir_builder *b, struct ir_op *x, int64_t groups)
+/* [N, C, H, W] with its elements in the order of [C, N, H, W]. */
+static struct ir_op *channels_first(struct ir_builder *b, struct ir_op *x)
 {
-    struct ir_ints shape = IR_INTS(groups, x->type->dims[1] / groups, -1);
-    return ir_reshape(b, x->type->dims[0] > 1 ? ir_swap_axes(b, x, 0, 1) : x, shape);
+    return x->type->dims[0] > 1 ? ir_swap_axes(b, x, 0, 1) : x;
 }
 
-/* Each tap's gradient is the product of the outputs' gradient with the inputs that the tap met. */
+/* Each tap's gradient is the product of the outputs' gradient with the inputs that the tap met. The
+ * rows that the taps meet are stacked, so that one product serves a whole column of the kernel. */
 static struct ir_op *of_conv_weight(const struct grad_step *s, struct ir_op *x, struct ir_op *g)
 {
     struct ir_builder *b = s->b;
@@ -82,24 +82,29 @@ static struct ir_op *of_conv_weight(const struct grad_step *s, struct ir_op *x, 
     const union ir_attrs *attrs = s->op->attrs;
     const int64_t *pad = attrs->conv.pad.at, *dilations = attrs->conv.dilations.at;
     int64_t height = w->rank == 4 ? w->dims[2] : 1, width = w->rank == 4 ? w->dims[3] : 1;
-    struct ir_op **taps = pass_alloc_ops(s->cx, (size_t)(height * width));
-    if (!taps)
+    int64_t groups = attrs->conv.groups;
+    struct ir_op **parts = pass_alloc_ops(s->cx, (size_t)(height > width ? height : width));
+    if (!parts)
         return b->graph->poison;
 
     x = ir_pad(b, ir_pad(b, x, 2, pad[0], pad[1], 0), 3, pad[2], pad[3], 0);
-    g = by_channel(b, g, attrs->conv.groups);
+    x = channels_first(b, x);
     for (int64_t i = 0; i < height; i++) {
-        struct ir_op *rows =
+        parts[i] =
             ir_strided_slice(b, x, 2, i * dilations[0], out->dims[2], attrs->conv.strides.at[0]);
-        for (int64_t j = 0; j < width; j++) {
-            struct ir_op *met = ir_strided_slice(b, rows, 3, j * dilations[1], out->dims[3],
-                                                 attrs->conv.strides.at[1]);
-            struct ir_op *tap =
-                ir_matmul(b, g, by_channel(b, met, attrs->conv.groups), false, true);
-            taps[i * width + j] = ir_reshape(b, tap, IR_INTS(w->dims[0], w->dims[1], 1, 1));
-        }
+        parts[i] = ir_reshape(b, parts[i],
+                              IR_INTS(groups * w->dims[1], 1, out->dims[0] * out->dims[2], -1));
     }
-    return ir_reshape(b, ir_concat(b, taps, (int)(height * width), 2), ir_shape_of(w));
+    struct ir_op *rows = ir_concat(b, parts, (int)height, 1);
+    g = ir_reshape(b, channels_first(b, g), IR_INTS(groups, w->dims[0] / groups, -1));
+    for (int64_t j = 0; j < width; j++) {
+        struct ir_op *met =
+            ir_strided_slice(b, rows, 3, j * dilations[1], out->dims[3], attrs->conv.strides.at[1]);
+        met = ir_reshape(b, met, IR_INTS(groups, w->dims[1] * height, -1));
+        parts[j] = ir_reshape(b, ir_matmul(b, g, met, false, true),
+                              IR_INTS(w->dims[0], w->dims[1] * height, 1));
+    }
+    return ir_reshape(b, ir_concat(b, parts, (int)width, 2), ir_shape_of(w));
 }
 
 struct ir_op *grad_of_matmul(const struct grad_step *s)

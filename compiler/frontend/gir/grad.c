@@ -68,15 +68,15 @@ struct gir_value gir_grad(struct gir_elaborator *e, const struct gir_node *call,
     struct ir_op **gradients =
         gir_allocate(e, call, (request.wrt_count + 1) * sizeof(struct ir_op *));
     struct gir_value *results = gir_allocate(e, call, (request.wrt_count + 1) * sizeof *results);
-    if (!gradients || !results || !gir_take_steps(e, call, b->graph->op_id_limit))
+    if (!gradients || !results)
         return GIR_ERROR;
     b->loc = gir_loc(e, call);
     b->region = e->block ? e->block : e->loose;
     if (!e->block && e->loose &&
         (e->loose->kind == IR_REGION_GLUE || e->loose->next != b->graph->outputs))
         b->region = NULL;
-    grad_build(b, &request, gradients);
-    if (!gir_check_graph(e, call))
+    size_t visited = grad_build(b, &request, gradients);
+    if (!gir_check_graph(e, call) || !gir_take_steps(e, call, visited))
         return GIR_ERROR;
     if (!e->block && e->loose && e->loose->next != b->graph->outputs)
         e->loose = NULL;

@@ -76,39 +76,63 @@ struct gir_value gir_apply_to_numbers(struct gir_elaborator *e, const struct gir
     return gir_number(result);
 }
 
-/* The items of a joined list, with room after them. Lists share them, each seeing its own count. */
+/* The items of joined lists, with room at either end. Lists share them, each seeing its own run. */
 struct shelf {
-    const void *key; /* The address of the items. */
-    size_t count, capacity;
+    size_t start, end, capacity; /* The run of the longest list. */
     struct gir_value items[];
 };
 
-/* The longest list on a shelf grows in place, so that a loop that appends takes linear time. */
+/* The shelf on which this list is the longest, or NULL. */
+static struct shelf *shelf_of(const struct gir_elaborator *e, struct gir_value list)
+{
+    uintptr_t address = (uintptr_t)list.items;
+    struct shelf *shelf = ir_map_find(&e->shelves, &address, sizeof address);
+    return shelf && shelf->end - shelf->start == list.count ? shelf : NULL;
+}
+
+static struct gir_value longest_on(struct gir_elaborator *e, const struct gir_node *step,
+                                   struct shelf *shelf)
+{
+    struct gir_value list = {GIR_IS_LIST, .count = (uint32_t)(shelf->end - shelf->start),
+                             .items = shelf->items + shelf->start};
+    if (list.count <= SHORT_LIST || shelf_of(e, list))
+        return list;
+    uintptr_t *address = gir_allocate(e, step, sizeof *address);
+    if (!address)
+        return GIR_ERROR;
+    *address = (uintptr_t)list.items;
+    struct ir_map_entry *entry = ir_map_insert(&e->shelves, address, sizeof *address);
+    if (entry) /* Without one, the list is only copied again. */
+        entry->value = shelf;
+    return list;
+}
+
+/* The longest list on a shelf grows in place, so a loop that adds to either end takes linear time.
+ */
 static struct gir_value join_lists(struct gir_elaborator *e, const struct gir_node *step,
                                    struct gir_value x, struct gir_value y)
 {
-    const void *key = x.items;
-    struct shelf *shelf = ir_map_find(&e->shelves, (const void *)&key, sizeof key);
-    size_t count = (size_t)x.count + y.count;
-    bool appends = shelf && shelf->count == x.count;
-    if (!appends || count > shelf->capacity) {
-        size_t capacity = count + (appends && y.count < x.count ? count / 2 : 0);
-        shelf = gir_allocate(e, step, sizeof *shelf + capacity * sizeof *shelf->items);
+    bool appends = x.count >= y.count;
+    struct gir_value longer = appends ? x : y, shorter = appends ? y : x;
+    struct shelf *shelf = shelf_of(e, longer);
+    if (!shelf || shorter.count > (appends ? shelf->capacity - shelf->end : shelf->start)) {
+        size_t count = (size_t)x.count + y.count;
+        size_t room = shelf && shorter.count < longer.count ? count / 2 : 0;
+        shelf = gir_allocate(e, step, sizeof *shelf + (count + room) * sizeof *shelf->items);
         if (!shelf)
             return GIR_ERROR;
-        shelf->key = shelf->items;
-        shelf->capacity = capacity;
-        for (; shelf->count < x.count; shelf->count++)
-            shelf->items[shelf->count] = x.items[shelf->count];
-        struct ir_map_entry *entry =
-            count > SHORT_LIST ? ir_map_insert(&e->shelves, (const void *)&shelf->key, sizeof key)
-                               : NULL;
-        if (entry)
-            entry->value = shelf;
+        shelf->capacity = count + room;
+        shelf->start = shelf->end = room / 2 + (appends ? 0 : x.count);
+        for (uint32_t i = 0; i < longer.count; i++)
+            shelf->items[shelf->end++] = longer.items[i];
     }
-    for (uint32_t i = 0; i < y.count; i++)
-        shelf->items[shelf->count++] = y.items[i];
-    return (struct gir_value){GIR_IS_LIST, .count = (uint32_t)count, .items = shelf->items};
+    for (uint32_t i = 0; i < shorter.count; i++) {
+        if (appends)
+            shelf->items[shelf->end++] = y.items[i];
+        else
+            shelf->items[--shelf->start] = x.items[x.count - 1 - i];
+    }
+    return longest_on(e, step, shelf);
 }
 
 static bool is_operand(struct gir_value value)
