@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-enum { TASK_POINTS = 256, MAX_TAPS = 4 * 4 * 4 };
+enum { TASK_POINTS = 64, MAX_TAPS = 4 * 4 * 4 };
 
 /* The elements of a channel that one point mixes. */
 struct taps {
@@ -60,6 +60,17 @@ static void add_axis(const union ir_attrs *attrs, double coordinate, int64_t siz
     }
 }
 
+static inline __attribute__((always_inline)) float mix(const float *channel,
+                                                       const struct taps *taps, int count)
+{
+    float sum = 0;
+    for (int k = 0; k < count; k++)
+        sum += taps->weight[k] * channel[taps->index[k]];
+    return sum;
+}
+
+/* A task is some points of one image. It takes a channel at a time, which then stays in the cache.
+ */
 static void sample_points(const void *job, int64_t task, int thread)
 {
     (void)thread;
@@ -67,31 +78,29 @@ static void sample_points(const void *job, int64_t task, int thread)
     const struct ir_type *x = &call->operands[0].type;
     int axes = x->rank - 2;
     int64_t area = ir_type_span(x, 2, x->rank), points = ir_type_span(call->op->type, 2, x->rank);
-    for (int64_t i = task * TASK_POINTS; i < ir_min((task + 1) * TASK_POINTS, x->dims[0] * points);
-         i++) {
-        const float *point = ir_tensor_address(&call->operands[1], i * axes);
-        struct taps taps;
-        taps.count = 1;
-        taps.index[0] = 0;
-        taps.weight[0] = 1;
+    int64_t tasks = ir_div_up(points, TASK_POINTS), image = task / tasks;
+    int64_t first = task % tasks * TASK_POINTS, count = ir_min(TASK_POINTS, points - first);
+    const float *point = ir_tensor_address(&call->operands[1], (image * points + first) * axes);
+    struct taps taps[TASK_POINTS];
+    for (int64_t i = 0; i < count; i++, point += axes) {
+        taps[i].count = 1;
+        taps[i].index[0] = 0;
+        taps[i].weight[0] = 1;
         for (int axis = 0; axis < axes; axis++)
-            add_axis(call->op->attrs, point[axes - 1 - axis], x->dims[2 + axis], &taps);
-
-        const float *channel =
-            ir_tensor_address(&call->operands[0], i / points * x->dims[1] * area);
-        float *out = ir_tensor_address(call->out, i / points * x->dims[1] * points + i % points);
-        for (int64_t c = 0; c < x->dims[1]; c++) {
-            float sum = 0;
-            for (int k = 0; k < taps.count; k++)
-                sum += taps.weight[k] * channel[c * area + taps.index[k]];
-            out[c * points] = sum;
-        }
+            add_axis(call->op->attrs, point[axes - 1 - axis], x->dims[2 + axis], &taps[i]);
     }
+    const float *channel = ir_tensor_address(&call->operands[0], image * x->dims[1] * area);
+    float *out = ir_tensor_address(call->out, image * x->dims[1] * points + first);
+    for (int64_t c = 0; c < x->dims[1]; c++, channel += area, out += points)
+        for (int64_t i = 0; i < count; i++)
+            out[i] = taps[i].count == 4 ? mix(channel, &taps[i], 4)
+                                        : mix(channel, &taps[i], taps[i].count);
 }
 
 bool ir_eval_grid_sample(const struct ir_eval_call *call)
 {
-    int64_t points = ir_tensor_count(call->out) / call->op->type->dims[1];
-    ir_eval_share(call, sample_points, call, ir_div_up(points, TASK_POINTS));
+    const struct ir_type *type = call->op->type;
+    int64_t tasks = ir_div_up(ir_type_span(type, 2, type->rank), TASK_POINTS);
+    ir_eval_share(call, sample_points, call, type->dims[0] * tasks);
     return true;
 }

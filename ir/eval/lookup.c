@@ -5,6 +5,8 @@
 #include <inttypes.h>
 #include <math.h>
 
+enum { BLOCK_RUNS = 256, TASK_ELEMENTS = 1 << 14 };
+
 struct lookup {
     const struct ir_eval_call *call;
     const struct ir_type *table;
@@ -44,10 +46,11 @@ static bool read_ids(struct lookup *l)
     enum ir_opcode opcode = call->op->opcode;
     if (!ir_tensor_convert(&call->operands[1], IR_STORE_I32, &l->ids, call->err))
         return false;
-    for (int64_t i = 0; i < l->id_count; i++) {
-        int64_t id = ((const int32_t *)l->ids.data)[i],
-                size = l->table->dims[l->axis + i % l->depth];
-        if (id >= size || id < (opcode == IR_GATHER || opcode == IR_SCATTER_ADD ? 0 : -size))
+    bool wraps = opcode != IR_GATHER && opcode != IR_SCATTER_ADD;
+    for (int64_t i = 0, column = 0; i < l->id_count; i++) {
+        int64_t id = ((const int32_t *)l->ids.data)[i], size = l->table->dims[l->axis + column];
+        column = column + 1 < l->depth ? column + 1 : 0;
+        if (id >= size || id < (wraps ? -size : 0))
             return ir_fail(call->err,
                            "%s: id %" PRId64 " at position %" PRId64
                            " is out of range; the table has %" PRId64 " entries",
@@ -86,15 +89,70 @@ static int64_t locate(const struct lookup *l, int64_t index)
     return at;
 }
 
+/* The same for the runs from `first` to before `end`, or as many as fit a block and lie in one row
+ * of ids, within which no division is needed. Returns how many that was. */
+static int64_t locate_block(const struct lookup *l, int64_t first, int64_t end, int64_t *places)
+{
+    places[0] = locate(l, first);
+    if (l->kind == BY_ROW)
+        return 1;
+    int64_t row = l->kind == BY_ENTRY ? l->id_count : ir_row_length(&l->ids.type);
+    int64_t count = ir_min(ir_min(end - first, BLOCK_RUNS), row - first % row);
+    int64_t id = first % l->id_count, size = l->lines.size, stride = l->lines.inner;
+    int64_t base = places[0] - id_at(l, id, size) * stride;
+    int64_t step = l->kind == BY_ELEMENT && l->axis < l->table->rank - 1;
+    for (int64_t i = 1; i < count; i++)
+        places[i] = base + i * step + id_at(l, id + i, size) * stride;
+    return count;
+}
+
+/* Copies runs from the table to the dense tensor, or the other way. */
+static inline __attribute__((always_inline)) void copy_block(char *dense, char *table,
+                                                             const int64_t *places, int64_t count,
+                                                             size_t element_bytes, size_t run_bytes,
+                                                             bool scatters)
+{
+    for (int64_t i = 0; i < count; i++, dense += run_bytes) {
+        char *entry = table + (size_t)places[i] * element_bytes;
+        memcpy(scatters ? entry : dense, scatters ? dense : entry, run_bytes);
+    }
+}
+
+static void copy_runs(const struct lookup *l, const struct ir_tensor *dense,
+                      const struct ir_tensor *table, int64_t first, int64_t end)
+{
+    size_t element_bytes = ir_storage_bytes(table->storage),
+           run_bytes = (size_t)l->run * element_bytes;
+    bool scatters = table == l->call->out;
+    for (int64_t places[BLOCK_RUNS], count; first < end; first += count) {
+        count = locate_block(l, first, end, places);
+        char *at = (char *)dense->data + (size_t)first * run_bytes;
+        if (run_bytes == 4) /* A known size makes each copy one move. */
+            copy_block(at, table->data, places, count, element_bytes, 4, scatters);
+        else if (run_bytes == 2)
+            copy_block(at, table->data, places, count, element_bytes, 2, scatters);
+        else
+            copy_block(at, table->data, places, count, element_bytes, run_bytes, scatters);
+    }
+}
+
+static void gather_runs(const void *job, int64_t task, int thread)
+{
+    (void)thread;
+    const struct lookup *l = job;
+    int64_t share = ir_div_up(TASK_ELEMENTS, l->run),
+            count = ir_tensor_count(l->call->out) / l->run;
+    copy_runs(l, l->call->out, l->call->operands, task * share, ir_min(count, (task + 1) * share));
+}
+
 bool ir_eval_gather(const struct ir_eval_call *call)
 {
-    const struct ir_tensor *table = &call->operands[0];
     struct lookup l = describe(call);
-    bool ok = read_ids(&l) && ir_eval_create(call, table->storage);
-    size_t run_bytes = (size_t)l.run * ir_storage_bytes(table->storage);
-    for (int64_t i = 0, count = ir_type_count(call->op->type) / l.run; ok && i < count; i++)
-        memcpy((char *)call->out->data + (size_t)i * run_bytes,
-               ir_tensor_address(table, locate(&l, i)), run_bytes);
+    bool ok = read_ids(&l) && ir_eval_create(call, call->operands->storage);
+    if (ok)
+        ir_eval_share(
+            call, gather_runs, &l,
+            ir_div_up(ir_tensor_count(call->out) / l.run, ir_div_up(TASK_ELEMENTS, l.run)));
     ir_tensor_release(&l.ids);
     return ok;
 }
@@ -116,6 +174,21 @@ static double join(enum ir_scatter_mode mode, bool wraps, double old, double upd
     return update;
 }
 
+static void join_runs(const struct lookup *l, const struct ir_tensor *updates,
+                      enum ir_scatter_mode mode)
+{
+    const struct ir_tensor *out = l->call->out;
+    int64_t end = ir_tensor_count(updates) / l->run, places[BLOCK_RUNS];
+    for (int64_t first = 0, next = 0, count; first < end; first += count) {
+        count = locate_block(l, first, end, places);
+        for (int64_t i = 0; i < count; i++)
+            for (int64_t at = places[i]; at < places[i] + l->run; at++)
+                ir_wide_set(out, at,
+                            join(mode, out->storage == IR_STORE_I32, ir_wide_get(out, at),
+                                 ir_wide_get(updates, next++)));
+    }
+}
+
 bool ir_eval_scatter(const struct ir_eval_call *call)
 {
     const struct ir_op *op = call->op;
@@ -129,13 +202,10 @@ bool ir_eval_scatter(const struct ir_eval_call *call)
               ir_tensor_convert(&call->operands[2], storage, &updates, call->err);
     if (ok)
         ir_tensor_read(&call->operands[0], 0, ir_tensor_count(call->out), storage, call->out->data);
-    for (int64_t i = 0, count = ir_tensor_count(&call->operands[2]) / l.run; ok && i < count; i++) {
-        int64_t at = locate(&l, i);
-        for (int64_t k = 0; k < l.run; k++)
-            ir_wide_set(call->out, at + k,
-                        join(mode, storage == IR_STORE_I32, ir_wide_get(call->out, at + k),
-                             ir_wide_get(&updates, i * l.run + k)));
-    }
+    if (ok && mode == IR_SCATTER_MODE_UPDATE)
+        copy_runs(&l, &updates, call->out, 0, ir_tensor_count(&updates) / l.run);
+    else if (ok)
+        join_runs(&l, &updates, mode);
     ir_tensor_release(&updates);
     ir_tensor_release(&l.ids);
     return ok;

@@ -105,26 +105,41 @@ bool ir_eval_reduce(const struct ir_eval_call *call)
     return true;
 }
 
-bool ir_eval_cumsum(const struct ir_eval_call *call)
+/* A band of neighbouring lines is summed together, so that memory is read in order. */
+static inline __attribute__((always_inline)) void
+sum_band(const struct ir_eval_call *call, struct ir_lines l, int64_t first, int64_t count)
 {
-    const struct ir_tensor *x = call->operands;
-    const union ir_attrs *attrs = call->op->attrs;
-    struct ir_lines l = ir_lines_along(&x->type, attrs->cumsum.axis);
-    enum combination how = x->type.dtype == IR_I32 ? WRAPPING_SUM : SUM;
-    double *totals = malloc((size_t)l.inner * sizeof *totals);
-    if (!totals)
-        return ir_fail_memory(call->err);
-    for (int64_t outer = 0; outer < l.outer; outer++) {
-        memset(totals, 0, (size_t)l.inner * sizeof *totals);
-        for (int64_t i = 0; i < l.size; i++) {
-            int64_t at = (outer * l.size + (attrs->cumsum.reverse ? l.size - 1 - i : i)) * l.inner;
-            for (int64_t k = 0; k < l.inner; k++) {
-                double before = totals[k];
-                totals[k] = combine(how, before, ir_wide_get(x, at + k));
-                ir_wide_set(call->out, at + k, attrs->cumsum.exclusive ? before : totals[k]);
-            }
+    const struct ir_tensor x = *call->operands, out = *call->out;
+    enum combination how = x.type.dtype == IR_I32 ? WRAPPING_SUM : SUM;
+    bool reverse = call->op->attrs->cumsum.reverse, exclusive = call->op->attrs->cumsum.exclusive;
+    double totals[BLOCK_COUNT];
+    memset(totals, 0, (size_t)count * sizeof *totals);
+    for (int64_t i = 0; i < l.size; i++) {
+        int64_t at = first + (reverse ? l.size - 1 - i : i) * l.inner;
+        for (int64_t k = 0; k < count; k++) {
+            double before = totals[k];
+            totals[k] = combine(how, before, ir_wide_get(&x, at + k));
+            ir_wide_set(&out, at + k, exclusive ? before : totals[k]);
         }
     }
-    free(totals);
+}
+
+static void sum_lines(const void *job, int64_t task, int thread)
+{
+    (void)thread;
+    const struct ir_eval_call *call = job;
+    struct ir_lines l = ir_lines_along(call->op->type, call->op->attrs->cumsum.axis);
+    int64_t bands = ir_div_up(l.inner, BLOCK_COUNT), within = task % bands * BLOCK_COUNT;
+    int64_t first = task / bands * l.size * l.inner + within;
+    if (l.inner == 1) /* A known count keeps the total in a register. */
+        sum_band(call, l, first, 1);
+    else
+        sum_band(call, l, first, ir_min(BLOCK_COUNT, l.inner - within));
+}
+
+bool ir_eval_cumsum(const struct ir_eval_call *call)
+{
+    struct ir_lines l = ir_lines_along(call->op->type, call->op->attrs->cumsum.axis);
+    ir_eval_share(call, sum_lines, call, l.outer * ir_div_up(l.inner, BLOCK_COUNT));
     return true;
 }

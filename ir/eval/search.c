@@ -51,7 +51,7 @@ struct heap {
     bool largest;
 };
 
-static bool comes_after(const struct heap *heap, int32_t i, int32_t j)
+static inline bool comes_after(const struct heap *heap, int32_t i, int32_t j)
 {
     double a = value_at(&heap->line, i), b = value_at(&heap->line, j);
     if (a == b || (isnan(a) && isnan(b)))
@@ -85,9 +85,15 @@ static void find_top(const void *job, int64_t number, int thread)
                         call->op->attrs->top_k.largest};
     for (int64_t i = k - 1; i >= 0; i--)
         sift(&heap, k, i, (int32_t)i);
-    for (int64_t i = k; i < l.size; i++)
-        if (comes_after(&heap, heap.indices[0], (int32_t)i))
-            sift(&heap, k, 0, (int32_t)i);
+    double sign = heap.largest ? 1 : -1, bar = sign * value_at(&heap.line, heap.indices[0]);
+    for (int64_t i = k; i < l.size; i++) {
+        /* The first test settles it for nearly all, and the second for NaNs. */
+        if (sign * value_at(&heap.line, i) <= bar ||
+            !comes_after(&heap, heap.indices[0], (int32_t)i))
+            continue;
+        sift(&heap, k, 0, (int32_t)i);
+        bar = sign * value_at(&heap.line, heap.indices[0]);
+    }
     for (int64_t end = k - 1; end > 0; end--) {
         int32_t worst = heap.indices[0];
         sift(&heap, end, 0, heap.indices[end * l.inner]);

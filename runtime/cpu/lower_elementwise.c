@@ -30,6 +30,9 @@ enum cpu_function cpu_function_for(enum ir_opcode opcode, enum ir_dtype dtype)
         [IR_ERF] = {CPU_ERF},
         [IR_SIN] = {CPU_SIN},
         [IR_COS] = {CPU_COS},
+        [IR_ROUND] = {CPU_ROUND},
+        [IR_FLOOR] = {CPU_FLOOR},
+        [IR_SOFTPLUS] = {CPU_SOFTPLUS},
         [IR_LOGICAL_AND] = {CPU_MINIMUM},
         [IR_LOGICAL_OR] = {CPU_MAXIMUM},
     };
@@ -169,6 +172,13 @@ struct cpu_view cpu_lower_elementwise(struct cpu_builder *b, const struct ir_op 
     case IR_HARD_SIGMOID:
         return with_numbers(b, CPU_HARD_SIGMOID, x, op->attrs->activation.alpha,
                             op->attrs->activation.beta);
+    case IR_CEIL:
+        return cpu_unary(b, CPU_NEG, cpu_unary(b, CPU_FLOOR, cpu_unary(b, CPU_NEG, x)));
+    case IR_SIGN:
+        if (dtype == IR_I32)
+            return cpu_lower_whole(b, op);
+        y = if_negative(b, x, cpu_number(b, -1));
+        return choose(b, cpu_with_number(b, CPU_GREATER, x, 0), cpu_number(b, 1), y);
     case IR_HARD_SWISH:
         x = cpu_with_number(b, CPU_MAXIMUM, x, -3);
         return cpu_binary(b, CPU_MUL, x, with_numbers(b, CPU_HARD_SIGMOID, x, 1.0 / 6, 0.5));
@@ -176,15 +186,15 @@ struct cpu_view cpu_lower_elementwise(struct cpu_builder *b, const struct ir_op 
     // clang-format off
     case IR_POW: case IR_FLOOR_DIV: case IR_TRUNC_DIV: case IR_MOD: case IR_FMOD: case IR_TAN:
     case IR_ASIN: case IR_ACOS: case IR_ATAN: case IR_SINH: case IR_COSH: case IR_ASINH:
-    case IR_ACOSH: case IR_ATANH: case IR_FLOOR: case IR_CEIL: case IR_ROUND: case IR_SIGN:
-    case IR_SOFTPLUS:
+    case IR_ACOSH: case IR_ATANH:
         return cpu_lower_whole(b, op);
 
     /* These have functions of their own, for every type that they take. */
     case IR_ADD: case IR_SUB: case IR_MUL: case IR_DIV: case IR_MAXIMUM: case IR_GREATER:
     case IR_EQUAL: case IR_SELECT: case IR_LOGICAL_AND: case IR_LOGICAL_OR: case IR_EXP:
     case IR_LOG: case IR_SQRT: case IR_RSQRT: case IR_TANH: case IR_SIGMOID: case IR_ERF:
-    case IR_SIN: case IR_COS: case IR_EVERY_OTHER_OP:
+    case IR_SIN: case IR_COS: case IR_ROUND: case IR_FLOOR: case IR_SOFTPLUS:
+    case IR_EVERY_OTHER_OP:
         break;
         // clang-format on
     }

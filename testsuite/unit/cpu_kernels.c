@@ -189,6 +189,27 @@ static void test_functions(const struct cpu_kernels *kernels)
         CHECK(isnan(apply(kernels, function, NAN, 1)) && isnan(apply(kernels, function, 1, NAN)));
 }
 
+static void test_rounding_logs_and_sines(const struct cpu_kernels *kernels)
+{
+    for (int i = -4000; i <= 4000; i++) {
+        float x = (float)i / 4 * (i % 3 ? 1 : 9.73F), size = exp2f((float)i / 29 - 10);
+        CHECK(apply(kernels, CPU_ROUND, x, 0) == rintf(x));
+        CHECK(apply(kernels, CPU_FLOOR, x, 0) == floorf(x));
+        CHECK(apply(kernels, CPU_FLOOR, -size, 0) == floorf(-size));
+        CHECK_NEAR(apply(kernels, CPU_SIN, x, 0), sin((double)x), 2 * FLT_EPSILON);
+        CHECK_NEAR(apply(kernels, CPU_COS, x, 0), cos((double)x), 2 * FLT_EPSILON);
+        check_relative(apply(kernels, CPU_LOG, size, 0), log((double)size));
+        check_relative(apply(kernels, CPU_SOFTPLUS, x / 128, 0), log1p(exp((double)x / 128)));
+    }
+    CHECK(apply(kernels, CPU_LOG, 0, 0) == -INFINITY && isnan(apply(kernels, CPU_LOG, -1, 0)));
+    CHECK(apply(kernels, CPU_SOFTPLUS, -INFINITY, 0) == 0);
+    for (enum cpu_function function = CPU_ROUND; function <= CPU_COS; function++) {
+        float at_infinity = apply(kernels, function, INFINITY, 0);
+        CHECK(function >= CPU_SIN ? isnan(at_infinity) : at_infinity == INFINITY);
+        CHECK(isnan(apply(kernels, function, NAN, 0)));
+    }
+}
+
 static void test_override(void)
 {
     struct ir_error err;
@@ -211,6 +232,7 @@ int main(void)
         test_gemm(&machine);
         test_the_strategy_changes_no_bit(machine.kernels);
         test_functions(machine.kernels);
+        test_rounding_logs_and_sines(machine.kernels);
     }
     cpu_machine_fini(&machine);
     return check_status();

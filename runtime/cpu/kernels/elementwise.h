@@ -51,6 +51,18 @@ INLINE vec apply(enum cpu_function function, vec x, vec y, vec z)
         return v_min(z, v_max(y, x));
     case CPU_ROUND_TO_F16:
         return v_round_to_f16(x);
+    case CPU_ROUND:
+        return v_round(x);
+    case CPU_FLOOR:
+        return v_floor(x);
+    case CPU_LOG:
+        return v_log(x);
+    case CPU_SOFTPLUS:
+        return v_softplus(x);
+    case CPU_SIN:
+        return v_sine(x, false);
+    case CPU_COS:
+        return v_sine(x, true);
     default:
         return x;
     }
@@ -107,6 +119,12 @@ static TARGET void map(enum cpu_function function, struct cpu_tile to,
         MAP_CASE(CPU_RELU);
         MAP_CASE(CPU_CLIP);
         MAP_CASE(CPU_ROUND_TO_F16);
+        MAP_CASE(CPU_ROUND);
+        MAP_CASE(CPU_FLOOR);
+        MAP_CASE(CPU_LOG);
+        MAP_CASE(CPU_SOFTPLUS);
+        MAP_CASE(CPU_SIN);
+        MAP_CASE(CPU_COS);
     default:
         cpu_scalar_map(function, to, operands, rows, cols);
     }

@@ -41,11 +41,14 @@ enum cpu_function {
     CPU_RELU,
     CPU_CLIP, /* Between two bounds that are not NaN. */
     CPU_ROUND_TO_F16,
-    /* The rest are rare, and go one element at a time. */
-    CPU_POW,
+    CPU_ROUND,
+    CPU_FLOOR,
     CPU_LOG,
+    CPU_SOFTPLUS,
     CPU_SIN,
     CPU_COS,
+    /* The rest are rare, and go one element at a time. */
+    CPU_POW,
     CPU_INT_ADD,
     CPU_INT_SUB,
     CPU_INT_MUL,

@@ -53,12 +53,6 @@ static union lane apply(enum cpu_function function, union lane x, union lane y)
     switch (function) {
     case CPU_POW:
         return (union lane){.real = powf(x.real, y.real)};
-    case CPU_LOG:
-        return (union lane){.real = logf(x.real)};
-    case CPU_SIN:
-        return (union lane){.real = sinf(x.real)};
-    case CPU_COS:
-        return (union lane){.real = cosf(x.real)};
     case CPU_INT_ADD:
         return (union lane){.bits = x.bits + y.bits};
     case CPU_INT_SUB:

@@ -1,6 +1,8 @@
 /* Makes a kernel set from the vector layer that the including file defines; see sets.h. */
 #include "runtime/cpu/kernels/vector.h"
 
+#include "runtime/cpu/kernels/functions.h"
+
 #include "runtime/cpu/kernels/elementwise.h"
 #include "runtime/cpu/kernels/products.h"
 #include "runtime/cpu/kernels/transfer.h"
