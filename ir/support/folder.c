@@ -79,11 +79,32 @@ static bool replace_in_steps(struct ir_folder_writer *writer)
     return ok;
 }
 
+/* While one waits for a folder's lock, another folder may take its name. */
+static int lock_current(const char *path, enum ir_lock kind)
+{
+    for (;;) {
+        struct stat held, named;
+        int lock = ir_lock_folder(path, kind);
+        if (lock < 0 || fstat(lock, &held) != 0 || stat(path, &named) != 0 ||
+            held.st_ino == named.st_ino)
+            return lock;
+        ir_unlock_folder(lock);
+    }
+}
+
+int ir_hold_folder(const char *path)
+{
+    return lock_current(path, IR_LOCK_SHARED);
+}
+
 bool ir_folder_writer_commit(struct ir_folder_writer *writer, struct ir_error *err)
 {
-    return rename(writer->temporary, writer->path) == 0 ||
-           exchange(writer->temporary, writer->path) || replace_in_steps(writer) ||
-           fail_writing(writer, err);
+    int lock = lock_current(writer->path, IR_LOCK_EXCLUSIVE);
+    bool ok = rename(writer->temporary, writer->path) == 0 ||
+              exchange(writer->temporary, writer->path) || replace_in_steps(writer) ||
+              fail_writing(writer, err);
+    ir_unlock_folder(lock);
+    return ok;
 }
 
 void ir_folder_writer_blame(const struct ir_folder_writer *writer, struct ir_error *err)

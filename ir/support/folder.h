@@ -19,6 +19,9 @@ bool ir_folder_writer_open(struct ir_folder_writer *out, const char *path, struc
 /* The old folder and the new change places in one step, where the file system can do that. */
 bool ir_folder_writer_commit(struct ir_folder_writer *writer, struct ir_error *err);
 
+/* For a reader of several files: no writer replaces the folder until ir_unlock_folder. */
+int ir_hold_folder(const char *path);
+
 /* If an error is about a file in the temporary folder, names that by the folder's real name. */
 void ir_folder_writer_blame(const struct ir_folder_writer *writer, struct ir_error *err);
 

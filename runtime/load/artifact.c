@@ -3,6 +3,7 @@
 #include "ir/diag/error.h"
 #include "ir/format/foreign.h"
 #include "ir/mil/text/parse.h"
+#include "ir/support/folder.h"
 #include "runtime/load/default_manifest.h"
 
 static bool parse(struct rt_files *files, const char *path, const char *text, size_t size_bytes,
@@ -131,8 +132,12 @@ bool rt_files_read(struct rt_files *files, const char *path, const struct rt_rea
                        path);
     if (ir_path_has_suffix(path, ".json"))
         return ir_fail(err, "%s: this is a manifest; load the MIL file beside it", path);
-    if (mil_is_package(path))
-        return read_package(files, path, reading, err);
+    if (mil_is_package(path)) {
+        int lock = ir_hold_folder(path);
+        bool ok = read_package(files, path, reading, err);
+        ir_unlock_folder(lock);
+        return ok;
+    }
     const char *mil_path = ir_path_kind(path) == IR_PATH_FOLDER
                                ? ir_path_join(&files->arena, path, "model.mil")
                                : ir_arena_strdup(&files->arena, path);

@@ -33,8 +33,8 @@ graph main(x: f16[16]) {
 }"""
 
 
-def command(version):
-    return ["anec", "m.gir", "-D", f"V={version}", "-o", "out/m.mil"]
+def command(version, output="out/m.mil"):
+    return ["anec", "m.gir", "-D", f"V={version}", "-o", output]
 
 
 class Replacing(Workshop):
@@ -43,9 +43,11 @@ class Replacing(Workshop):
         Path("m.gir").write_text(SOURCE)
         self.call(*command(1))
 
-    def version(self):
+    def version(self, model="out/m.mil"):
         """The MIL holds the number once and the blob once, so a mixture of two compiles shows."""
-        (total,) = set(self.run_model(backend="cpu", x=Tensor("f16", [16], [1024] * 16))["y"])
+        (total,) = set(
+            self.run_model(model=model, backend="cpu", x=Tensor("f16", [16], [1024] * 16))["y"]
+        )
         self.assertAlmostEqual(total / 1025, round(total / 1025), delta=0.02)
         return round(total / 1025)
 
@@ -100,16 +102,33 @@ class Replacing(Workshop):
         self.assert_tidy()
 
     def test_runs_during_compiles(self):
-        loop = (
-            f"until [ -e stop ]; do {' '.join(command(2))} && {' '.join(command(1))} || exit; done"
-        )
-        with subprocess.Popen(["sh", "-c", loop]) as compiler:
-            try:
-                found = {self.version() for _ in range(OPTIONS.kills)}
-            finally:
-                Path("stop").touch()
-        self.assertEqual(compiler.returncode, 0)
-        self.assertLessEqual(found, {1, 2})
+        for model in "out/m.mil", "m.mlpackage":
+            self.call(*command(1, model))
+            both = " && ".join(" ".join(command(version, model)) for version in (2, 1))
+            loop = f"until [ -e stop ]; do {both} || exit; done; rm stop"
+            with subprocess.Popen(["sh", "-c", loop]) as compiler:
+                try:
+                    found = {self.version(model) for _ in range(OPTIONS.kills)}
+                finally:
+                    Path("stop").touch()
+            self.assertEqual(compiler.returncode, 0)
+            self.assertLessEqual(found, {1, 2})
+
+    def test_kills_of_a_package(self):
+        chance = random.Random(0)
+        start = time.perf_counter()
+        self.call(*command(1, "p/m.mlpackage"))
+        duration, current = time.perf_counter() - start, 1
+        for _ in range(OPTIONS.kills):
+            new = current % 9 + 1
+            with subprocess.Popen(command(new, "p/m.mlpackage")) as compiler:
+                time.sleep(chance.uniform(0, duration))
+                compiler.kill()
+            found = self.version("p/m.mlpackage")
+            self.assertIn(found, (current, new))
+            current = found
+        self.call(*command(1, "p/m.mlpackage"))
+        self.assertEqual(os.listdir("p"), ["m.mlpackage"])
 
 
 unittest.main(argv=sys.argv[:1] + REST)

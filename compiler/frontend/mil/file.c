@@ -4,6 +4,7 @@
 #include "ir/limits.h"
 #include "ir/manifest/manifest.h"
 #include "ir/mil/text/parse.h"
+#include "ir/support/folder.h"
 
 #include <stdlib.h>
 
@@ -29,7 +30,8 @@ static bool open_package(struct foreign_file *file, const char *path, struct ir_
 bool foreign_open(struct foreign_file *file, const struct foreign_input *input,
                   struct ir_diags *diags)
 {
-    *file = (struct foreign_file){.path = input->path};
+    *file = (struct foreign_file){.path = input->path,
+                                  .lock = input->text ? -1 : ir_hold_folder(input->path)};
     if (!input->text)
         return open_package(file, input->path, diags);
     if (input->size_bytes > IR_MAX_MIL_BYTES) {
@@ -56,6 +58,7 @@ void foreign_close(struct foreign_file *file)
         mil_package_fini(&file->package);
     else
         mil_program_destroy(file->program);
+    ir_unlock_folder(file->lock);
     ir_map_fini(&file->blob_index);
     ir_arena_fini(&file->arena);
 }

@@ -12,6 +12,7 @@ struct foreign_file {
     const char *path;            /* Of the text or the protobuf, in the folder "@model_path/". */
     struct ir_map blob_index;    /* From a path in the text to its struct ir_blob_image. */
     IR_VEC(struct ir_file) mappings;
+    int lock; /* Keeps a package from being replaced. */
     struct ir_arena arena;
 };
 
