@@ -1,12 +1,5 @@
 #include "ir/build.h"
 
-void ir_build_before(struct ir_builder *b, struct ir_op *op)
-{
-    b->region = op->region;
-    b->before = op;
-    b->loc = op->loc;
-}
-
 static void place(struct ir_builder *b, struct ir_op *op)
 {
     struct ir_graph *graph = b->graph;
@@ -56,7 +49,7 @@ struct ir_op *ir_build_like(struct ir_builder *b, const struct ir_op *model,
 
 struct ir_op *ir_input(struct ir_builder *b, const char *name, const struct ir_type *type)
 {
-    return ir_build(b, IR_INPUT, NULL, 0, &(union ir_attrs){.input = {name, *type}});
+    return ir_build(b, IR_INPUT, NULL, 0, &(union ir_attrs){.input = {name, .type = *type}});
 }
 
 struct ir_op *ir_output(struct ir_builder *b, const char *name, struct ir_op *x)

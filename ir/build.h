@@ -21,7 +21,12 @@ struct ir_builder {
 #define IR_INTS(...) ((struct ir_ints){(int)IR_COUNT_OF(((int64_t[]){__VA_ARGS__})), {__VA_ARGS__}})
 
 /* Puts the cursor just ahead of an op, and takes that op's location. */
-void ir_build_before(struct ir_builder *b, struct ir_op *op);
+static inline void ir_build_before(struct ir_builder *b, struct ir_op *op)
+{
+    b->region = op->region;
+    b->before = op;
+    b->loc = op->loc;
+}
 
 /* Copies the attributes and all that they point to; NULL stands for the defaults. */
 struct ir_op *ir_build(struct ir_builder *b, enum ir_opcode opcode, struct ir_op *const *operands,

@@ -1,6 +1,7 @@
 #include "ir/graph.h"
 
 #include "ir/limits.h"
+#include "ir/support/integers.h"
 
 #include <assert.h>
 #include <stdio.h>
@@ -74,6 +75,11 @@ static const struct ir_type *intern_type(struct ir_graph *graph, const struct ir
     struct ir_type plain;
     memset(&plain, 0, sizeof plain);
     copy_type(&plain, type);
+    struct ir_census *census = &graph->census;
+    census->dtypes[type->dtype] = true;
+    census->highest_rank = (int)ir_max(census->highest_rank, type->rank);
+    for (int i = 0; i < type->rank; i++)
+        census->longest_axis = ir_max(census->longest_axis, type->dims[i]);
     return ir_intern(graph, &plain, sizeof plain);
 }
 
@@ -125,7 +131,7 @@ struct ir_graph *ir_graph_create(const char *name)
     graph->sources = ir_region_create(graph, IR_REGION_SOURCES, NULL, graph->derived);
 
     /* An input, so that nothing takes it for a value known at compile time. */
-    union ir_attrs attrs = {.input = {"<error>", {.dtype = IR_F16}}};
+    union ir_attrs attrs = {.input = {"<error>", .type = {.dtype = IR_F16}}};
     graph->poison = ir_op_create(graph, IR_INPUT, NULL, 0, &attrs, &attrs.input.type);
     if (graph->arena.failed) {
         ir_graph_destroy(graph);
@@ -188,6 +194,7 @@ struct ir_op *ir_op_create(struct ir_graph *graph, enum ir_opcode opcode,
     op->attrs = intern_attrs(graph, ir_op_table[opcode].attrs, attrs);
     if (graph->arena.failed)
         return NULL;
+    graph->census.opcodes[opcode] = true;
     op->opcode = opcode;
     op->id = graph->op_id_limit++;
     op->operand_count = operand_count;

@@ -52,6 +52,22 @@ struct ir_op {
     struct ir_use operands[];
 };
 
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): each row adds one to a sum. */
+#define OP(...) +1
+enum {
+    IR_OPCODE_COUNT = 0
+#include "ir/ops.def"
+};
+#undef OP
+
+/* Of all the ops that a graph has ever had, so that a pass can tell at once that it has no work. */
+struct ir_census {
+    bool opcodes[IR_OPCODE_COUNT];
+    bool dtypes[IR_BOOL + 1];
+    int highest_rank;
+    int64_t longest_axis;
+};
+
 struct ir_graph {
     const char *name;
     const char *weights_path; /* From a `weights "FILE"` line, made absolute; or NULL. */
@@ -62,6 +78,7 @@ struct ir_graph {
     /* Stands in for a value that could not be built: a scalar that is in no region. */
     struct ir_op *poison;
     uint32_t op_id_limit, region_id_limit;
+    struct ir_census census;
     struct ir_arena arena; /* `arena.failed` means that the graph is incomplete. */
     struct ir_map interned;
 };
@@ -70,16 +87,6 @@ struct ir_graph {
 /* NOLINTBEGIN(bugprone-macro-parentheses) */
 #define ir_for_each_region(region, graph) \
     for (struct ir_region *region = (graph)->sources; region; region = region->next)
-
-/* Ops lie in memory mostly in their order, so a walk asks early for what lies ahead of it. */
-static inline bool ir_walk_reaches(const struct ir_op *op, int direction)
-{
-    /* NOLINTNEXTLINE(performance-no-int-to-ptr): the address may be outside the op's chunk. */
-    const char *ahead = (const char *)((uintptr_t)op + (uintptr_t)(direction * (intptr_t)4096));
-    __builtin_prefetch(ahead);
-    __builtin_prefetch(ahead + 64);
-    return op != NULL;
-}
 
 /* The body may erase or move `op` itself, and ops put just after it are not visited. */
 #define ir_for_each_op(op, in)                       \

@@ -124,6 +124,6 @@ static void run(struct pass_context *cx)
             pass_remove_concats(cx, region, refused ? every_concat : last_axis_concat);
 }
 
-const struct pass pass_concat_elim = {"concat-elim",
-                                      "Replaces each concat with ports, sums of convs or padding.",
-                                      .required = true, .run = run};
+const struct pass pass_concat_elim = {
+    "concat-elim", "Replaces each concat with ports, sums of convs or padding.", .required = true,
+    .run = run, .triggers = PASS_TRIGGERS(IR_CONCAT)};

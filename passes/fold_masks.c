@@ -126,4 +126,4 @@ static struct ir_op *fold_masks(struct pass_context *cx, struct ir_op *op)
 
 const struct pass pass_fold_masks = {
     "fold-masks", "Drops masks that hide nothing, and finds causal ones so that none is stored.",
-    .rewrite = fold_masks};
+    .rewrite = fold_masks, .triggers = PASS_TRIGGERS(IR_SDPA, IR_LOGICAL_AND)};

@@ -199,4 +199,4 @@ static struct ir_op *fold_scales(struct pass_context *cx, struct ir_op *op)
 
 const struct pass pass_fold_scales = {
     "fold-scales", "Folds batch norms, scales and biases into the weights of convs.",
-    .rewrite = fold_scales};
+    .rewrite = fold_scales, .triggers = PASS_TRIGGERS(IR_CONV, IR_CONV_TRANSPOSE)};

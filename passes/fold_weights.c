@@ -61,4 +61,4 @@ static void run(struct pass_context *cx)
 
 const struct pass pass_fold_weights = {
     "fold-weights", "Makes ops on weights and constants alone part of binding the weights.",
-    .required = true, .run = run};
+    .required = true, .run = run, .triggers = PASS_TRIGGERS(IR_WEIGHT, IR_CONST, IR_RANGE)};

@@ -24,4 +24,4 @@ static struct ir_op *decompose_gelu(struct pass_context *cx, struct ir_op *op)
 
 const struct pass pass_gelu_decompose = {
     "gelu-decompose", "Writes gelu as the tanh formula, finite over all of fp16.", .required = true,
-    .rewrite = decompose_gelu};
+    .rewrite = decompose_gelu, .triggers = PASS_TRIGGERS(IR_GELU)};

@@ -161,4 +161,4 @@ static void run(struct pass_context *cx)
 
 const struct pass pass_layout = {
     "layout", "Holds activations channels first, makes projections convs, and cancels transposes.",
-    .run = run};
+    .run = run, .triggers = PASS_TRIGGERS(IR_TRANSPOSE, IR_MATMUL, IR_LINEAR)};

@@ -56,6 +56,23 @@ static void erase_empty_regions(struct ir_graph *graph)
             ir_region_erase(region);
 }
 
+static bool is_triggered(const struct pass *pass, const struct ir_graph *graph)
+{
+    for (const enum ir_opcode *opcode = pass->triggers; opcode && *opcode != IR_INPUT; opcode++)
+        if (graph->census.opcodes[*opcode])
+            return true;
+    return !pass->triggers;
+}
+
+static void transform(struct pass_context *cx)
+{
+    if (cx->pass->run)
+        cx->pass->run(cx);
+    else
+        pass_rewrite(cx, cx->pass->rewrite);
+    erase_empty_regions(cx->graph);
+}
+
 static bool run_one(struct pass_event *event, const struct pass_options *options)
 {
     struct ir_graph *graph = event->graph;
@@ -65,11 +82,8 @@ static bool run_one(struct pass_event *event, const struct pass_options *options
     int errors_before = options->diags->error_count;
 
     double start = ir_seconds();
-    if (event->pass->run)
-        event->pass->run(&cx);
-    else
-        pass_rewrite(&cx, event->pass->rewrite);
-    erase_empty_regions(graph);
+    if (is_triggered(event->pass, graph))
+        transform(&cx);
     pass_context_fini(&cx);
     event->seconds = ir_seconds() - start;
     event->changed = cx.changed;

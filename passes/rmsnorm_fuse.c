@@ -100,7 +100,7 @@ static struct ir_op *build_norm(struct pass_context *cx, struct ir_op *x, struct
                                 int64_t axis, double eps)
 {
     return ir_build(cx->b, IR_RMS_NORM, (struct ir_op *[]){x, gain}, gain ? 2 : 1,
-                    &(union ir_attrs){.norm = {axis, eps}});
+                    &(union ir_attrs){.norm = {axis, .eps = eps}});
 }
 
 /* The operand of a product that is not `known`; NULL if it is no such product. */
@@ -281,4 +281,5 @@ static void run(struct pass_context *cx)
 
 const struct pass pass_rmsnorm_fuse = {
     "rmsnorm-fuse", "Recognises RMSNorm, folds its gain, and lowers it so that fp16 suffices.",
-    .required = true, .run = run};
+    .required = true, .run = run,
+    .triggers = PASS_TRIGGERS(IR_RMS_NORM, IR_REDUCE_MEAN, IR_REDUCE_SUM)};

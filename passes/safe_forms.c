@@ -220,4 +220,5 @@ static struct ir_op *safe_form(struct pass_context *cx, struct ir_op *op)
 
 const struct pass pass_safe_forms = {
     "safe-forms", "Writes doubtful forms as ones that are reported to work on the engine.",
-    .required = true, .rewrite = safe_form};
+    .required = true, .rewrite = safe_form,
+    .triggers = PASS_TRIGGERS(IR_MATMUL, IR_DIV, IR_CONV, IR_TILE, IR_PAD, IR_RESHAPE)};

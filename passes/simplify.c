@@ -7,7 +7,7 @@
 static bool is_number(const struct ir_op *value, double wanted)
 {
     double number;
-    return ir_is_splat(value, &number) && number == wanted;
+    return value->opcode == IR_CONST && ir_is_splat(value, &number) && number == wanted;
 }
 
 /* x + 0 and x * 1. A copy that feeds a port is there because the engine needs it. */
@@ -129,7 +129,7 @@ static struct ir_op *apply_rules(struct pass_context *cx, struct ir_op *op)
 
 static struct ir_op *simplify(struct pass_context *cx, struct ir_op *op)
 {
-    struct ir_op *simpler = pass_fold(cx, op);
+    struct ir_op *simpler = ir_defined_by(ir_operand(op, 0), IR_CONST) ? pass_fold(cx, op) : NULL;
     if (!simpler)
         simpler = apply_rules(cx, op);
     /* Only a value of the program's own can leave through its port. */

@@ -72,4 +72,4 @@ static struct ir_op *split_stall(struct pass_context *cx, struct ir_op *op)
 
 const struct pass pass_split_stalls = {
     "split-stalls", "Splits products whose weights would stall the engine's reads.",
-    .rewrite = split_stall};
+    .rewrite = split_stall, .triggers = PASS_TRIGGERS(IR_CONV, IR_LINEAR, IR_MATMUL)};

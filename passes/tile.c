@@ -413,7 +413,8 @@ static bool tiles_fit(struct pass_context *cx)
 
 static void run(struct pass_context *cx)
 {
-    if (!tiles_fit(cx))
+    int64_t limit = ir_min(ir_target_max_axis(cx->target), ir_target_max_channels(cx->target));
+    if (cx->graph->census.longest_axis <= limit || !tiles_fit(cx))
         return;
     ir_for_each_region (region, cx->graph) {
         if (region->kind != IR_REGION_KERNEL)

@@ -67,4 +67,4 @@ static void run(struct pass_context *cx)
 
 const struct pass pass_wot_fuse = {
     "wot-fuse", "Stores transposed weights transposed, and merges kernels that only apply one.",
-    .run = run};
+    .run = run, .triggers = PASS_TRIGGERS(IR_TRANSPOSE, IR_MATMUL)};

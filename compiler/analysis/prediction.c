@@ -35,12 +35,15 @@ static enum ir_rule why_not_taken(const struct ir_op *op)
 static enum ir_rule broken_size_rule(const struct ir_target *target, const struct ir_op *op)
 {
     bool is_product = op->opcode == IR_MATMUL || op->opcode == IR_LINEAR;
+    int64_t limit = ir_target_max_axis(target);
     for (int i = -1; i < op->operand_count; i++) {
         const struct ir_type *type = type_at(op, i);
+        if (i >= 0 && type == op->type)
+            continue;
         if (type->rank > (is_product ? IR_MAX_PRODUCT_RANK : IR_MAX_ENGINE_RANK))
             return IR_RULE_RANK_LIMIT;
         for (int axis = 0; axis < type->rank; axis++)
-            if (type->dims[axis] > ir_target_max_axis(target))
+            if (type->dims[axis] > limit)
                 return IR_RULE_AXIS_LIMIT;
     }
     return NO_RULE;
@@ -108,7 +111,7 @@ void prediction_find_departures(const struct ir_graph *graph, const struct ir_ta
     out->known = true;
     out->arena.failed |= !sides;
     for (const struct ir_region *region = graph->sources; sides && region; region = region->next) {
-        for (const struct ir_op *op = region->first; op; op = op->next) {
+        ir_for_each_op (op, region) {
             if (op->opcode == IR_INPUT) {
                 sides[op->id] = INPUT;
             } else if (!ir_region_is_program(region) || ir_opcode_is(op->opcode, IR_OP_PORT) ||

@@ -139,8 +139,8 @@ struct mil_program {
 #define mil_for_each_function(function, program) \
     for (struct mil_function *function = (program)->functions; function; function = function->next)
 
-#define mil_for_each_statement(statement, block)                            \
-    for (const struct mil_statement *statement = (block)->first; statement; \
+#define mil_for_each_statement(statement, block)                                                \
+    for (const struct mil_statement *statement = (block)->first; ir_walk_reaches(statement, 1); \
          statement = statement->next)
 /* NOLINTEND(bugprone-macro-parentheses) */
 

@@ -6,14 +6,14 @@
 #include <stdarg.h>
 #include <stdint.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
-enum { ALIGNMENT = 8, MIN_CHUNK_BYTES = 4096, MAX_CHUNK_BYTES = 512 << 10 };
+enum { ALIGNMENT = 8, MIN_CHUNK_BYTES = 4096, MAX_CHUNK_BYTES = 120 << 10 };
 enum { GUARD_BYTES = IR_ADDRESS_SANITIZER ? 16 : 0 }; /* After each piece. */
 
 struct ir_arena_chunk {
     struct ir_arena_chunk *next;
-    size_t size_bytes; /* With this header. */
 };
 
 static void *fail(struct ir_arena *arena)
@@ -23,7 +23,7 @@ static void *fail(struct ir_arena *arena)
 }
 
 /* Chunks double with the arena. A request too large for one gets a chunk to itself. */
-__attribute__((noinline)) static void *alloc_in_new_chunk(struct ir_arena *arena, size_t size_bytes)
+static void *alloc_in_new_chunk(struct ir_arena *arena, size_t size_bytes)
 {
     size_t chunk_bytes = arena->total_bytes + MIN_CHUNK_BYTES;
     if (chunk_bytes > MAX_CHUNK_BYTES)
@@ -35,7 +35,7 @@ __attribute__((noinline)) static void *alloc_in_new_chunk(struct ir_arena *arena
     struct ir_arena_chunk *chunk = ir_pages_alloc(sizeof *chunk + chunk_bytes);
     if (!chunk)
         return fail(arena);
-    *chunk = (struct ir_arena_chunk){arena->chunks, sizeof *chunk + chunk_bytes};
+    *chunk = (struct ir_arena_chunk){arena->chunks};
     arena->chunks = chunk;
     arena->total_bytes += chunk_bytes;
 
@@ -48,7 +48,7 @@ __attribute__((noinline)) static void *alloc_in_new_chunk(struct ir_arena *arena
     return bytes;
 }
 
-void *ir_arena_alloc(struct ir_arena *arena, size_t size_bytes)
+void *ir_arena_alloc_slowly(struct ir_arena *arena, size_t size_bytes)
 {
     if (size_bytes > SIZE_MAX / 2)
         return fail(arena);
@@ -111,7 +111,7 @@ void ir_arena_fini(struct ir_arena *arena)
     while (arena->chunks) {
         struct ir_arena_chunk *chunk = arena->chunks;
         arena->chunks = chunk->next;
-        ir_pages_free(chunk, chunk->size_bytes);
+        free(chunk);
     }
     *arena = (struct ir_arena){0};
 }

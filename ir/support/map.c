@@ -4,6 +4,7 @@
 #include "ir/support/digest.h"
 #include "ir/support/pages.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 static inline struct ir_map_entry *probe(const struct ir_map *map, const void *key,
@@ -31,7 +32,7 @@ static bool grow(struct ir_map *map)
             slot = (slot + 1) & (capacity - 1);
         entries[slot] = map->entries[i];
     }
-    ir_pages_free(map->entries, map->capacity * sizeof *map->entries);
+    free(map->entries);
     map->entries = entries;
     map->capacity = capacity;
     return true;
@@ -73,6 +74,6 @@ bool ir_map_put(struct ir_map *map, const char *key, void *value)
 
 void ir_map_fini(struct ir_map *map)
 {
-    ir_pages_free(map->entries, map->capacity * sizeof *map->entries);
+    free(map->entries);
     *map = (struct ir_map){0};
 }

@@ -20,16 +20,18 @@ bool ir_text_reserve(struct ir_text *text, size_t extra)
 
 void ir_text_int(struct ir_text *text, int64_t value)
 {
-    char digits[20];
-    size_t first = sizeof digits;
     uint64_t magnitude = value < 0 ? -(uint64_t)value : (uint64_t)value;
-    do {
-        digits[--first] = (char)('0' + magnitude % 10);
-        magnitude /= 10;
-    } while (magnitude);
-    if (value < 0)
-        digits[--first] = '-';
-    ir_text_append(text, digits + first, sizeof digits - first);
+    size_t length = 1 + (value < 0);
+    for (uint64_t power = 10; power <= magnitude; power *= 10) /* 10^19 is above any magnitude. */
+        length++;
+    if (!ir_text_reserve(text, length))
+        return;
+    char *start = text->bytes + text->length, *at = start + length;
+    text->length += length;
+    *start = '-';
+    do
+        *--at = (char)('0' + magnitude % 10);
+    while (magnitude /= 10);
 }
 
 void ir_text_vprintf(struct ir_text *text, const char *format, va_list args)

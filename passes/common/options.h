@@ -15,7 +15,11 @@ struct pass {
     /* One of the two. `rewrite` is run by pass_rewrite, in pass.h. */
     void (*run)(struct pass_context *cx);
     struct ir_op *(*rewrite)(struct pass_context *cx, struct ir_op *op);
+    /* Optional. The pass is skipped on a graph that has none of these ops. */
+    const enum ir_opcode *triggers;
 };
+
+#define PASS_TRIGGERS(...) ((const enum ir_opcode[]){__VA_ARGS__, IR_INPUT}) /* Which ends it. */
 
 struct pass_event {
     const struct pass *pass;

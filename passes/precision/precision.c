@@ -6,6 +6,8 @@
 
 static bool has_wide_types(const struct ir_graph *graph)
 {
+    if (!graph->census.dtypes[IR_F32] && !graph->census.dtypes[IR_I32])
+        return false;
     ir_for_each_region (region, graph)
         ir_for_each_op (op, region)
             if (op->type->dtype == IR_F32 || op->type->dtype == IR_I32)

@@ -3,11 +3,6 @@
 
 #include "ir/support/suggest.h"
 
-bool gir_push_argument(struct gir_elaborator *e, struct gir_argument argument)
-{
-    return ir_vec_push(&e->arguments, argument) || gir_out_of_memory(&e->unit->reporter);
-}
-
 struct gir_value gir_evaluate_setting(struct gir_elaborator *e, const struct gir_node *node)
 {
     struct gir_value value = gir_evaluate(e, node);

@@ -25,7 +25,11 @@ enum { GIR_MAX_SLOTS = 8 }; /* Named operands of an op, or arguments of a builti
 
 /* call.c */
 struct gir_value gir_evaluate_call(struct gir_elaborator *e, const struct gir_node *node);
-bool gir_push_argument(struct gir_elaborator *e, struct gir_argument argument);
+
+static inline bool gir_push_argument(struct gir_elaborator *e, struct gir_argument argument)
+{
+    return ir_vec_push(&e->arguments, argument) || gir_out_of_memory(&e->unit->reporter);
+}
 
 /* Where a tensor makes no sense, `f16` and `ones` keep their meaning even if one has that name. */
 struct gir_value gir_evaluate_setting(struct gir_elaborator *e, const struct gir_node *node);

@@ -186,6 +186,12 @@ struct gir_value gir_evaluate_results(struct gir_elaborator *e, const struct gir
 
 struct gir_value gir_evaluate(struct gir_elaborator *e, const struct gir_node *node)
 {
+    /* Most expressions just name a tensor. The limit on steps is checked at the next statement. */
+    if (node->kind == GIR_NAME && node->symbol->frame == e->frame.id &&
+        node->symbol->value.kind == GIR_IS_TENSOR) {
+        e->unit->steps++;
+        return node->symbol->value;
+    }
     return check_one(e, node, gir_evaluate_results(e, node));
 }
 

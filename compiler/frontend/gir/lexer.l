@@ -14,7 +14,7 @@
     *yylloc = p->token_start = p->token_end; \
     p->token_end += (uint32_t)yyleng;
 
-/* Fills the whole buffer at each read, so that a long token is not scanned again and again. */
+/* gir_read_source decides how much to read. */
 #define YY_READ_BUF_SIZE INT32_MAX
 #define YY_INPUT(buffer, count, room) ((count) = gir_read_source(yyextra, buffer, room))
 
@@ -62,6 +62,12 @@ NON_ASCII [\xc2-\xf4][\x80-\xbf]{1,3}
 
 %{
     struct gir_parser *p = yyextra;
+    if (gir_starts_statement(p) && (yylval->nodes = gir_scan_plain_lines(p)).first) {
+        *yylloc = p->token_start;
+        p->bytes_read = p->read_start = p->token_end;
+        YY_FLUSH_BUFFER;
+        return TOKEN_PLAIN_LINES;
+    }
 %}
 
 <QUOTED>{
@@ -136,6 +142,7 @@ NON_ASCII [\xc2-\xf4][\x80-\xbf]{1,3}
 [{}]                    {
                             if (p->recovering) p->open_brackets = 0;
                             if (*yytext == '{') p->last_effect = *yylloc;
+                            p->open_braces += *yytext == '{' ? 1 : -1;
                             return *yytext;
                         }
 

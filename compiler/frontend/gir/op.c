@@ -304,7 +304,13 @@ static struct gir_value emit_general_conv(struct gir_elaborator *e, const struct
 struct gir_value gir_call_op(struct gir_elaborator *e, const struct gir_call *call,
                              enum ir_opcode opcode)
 {
-    union ir_attrs attrs; /* Large, and most ops have none. */
+    /* Most calls are of an op that has no attributes, and give its operands in order. */
+    const struct ir_op_info *info = &ir_op_table[opcode];
+    if (!info->attrs->count && call->count == call->positional_count &&
+        info->min_operands == info->max_operands && call->count == (size_t)info->max_operands)
+        return gir_apply_op(e, call->node, opcode, call->arguments, call->count, NULL);
+
+    union ir_attrs attrs;
     struct op_call op = {call, .attrs = &attrs};
     if (opcode == IR_PAD && was_given(&op, "mode"))
         opcode = IR_PAD_BORDER;

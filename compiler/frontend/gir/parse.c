@@ -1,34 +1,18 @@
 /* What the actions of the scanner and the parser call to build the tree. */
 #include "compiler/frontend/gir/parse.h"
 
+#include "ir/support/integers.h"
+
 #include <math.h>
 #include <stdlib.h>
 
-enum { EXACT_DIGITS = 15, LARGEST_EXPONENT = 1 << 30 };
+enum { FIRST_READ_BYTES = 128, EXACT_DIGITS = 15, LARGEST_EXPONENT = 1 << 30 };
 
 static void *need(struct gir_parser *p, void *memory)
 {
     if (!memory)
         longjmp(p->out_of_memory, 1);
     return memory;
-}
-
-struct gir_node *gir_node(struct gir_parser *p, enum gir_node_kind kind, uint32_t offset,
-                          struct gir_node *children)
-{
-    struct gir_node *node = need(p, ir_arena_alloc(&p->unit->arena, sizeof *node));
-    node->kind = kind;
-    node->offset = offset;
-    node->first = children;
-    return node;
-}
-
-struct gir_node *gir_symbol_node(struct gir_parser *p, enum gir_node_kind kind, uint32_t offset,
-                                 struct gir_symbol *symbol, struct gir_node *children)
-{
-    struct gir_node *node = gir_node(p, kind, offset, children);
-    node->symbol = symbol;
-    return node;
 }
 
 struct gir_node *gir_number_node(struct gir_parser *p, uint32_t offset, double number)
@@ -128,11 +112,14 @@ struct gir_node *gir_skipped_node(struct gir_parser *p, uint32_t offset, struct 
                     bindings ? bindings : gir_node(p, GIR_RETURN, offset, NULL));
 }
 
+/* Reads double in size: little is wasted when plain lines come next, and a long token is not
+ * scanned again and again. */
 int gir_read_source(struct gir_parser *p, char *buffer, int room)
 {
-    size_t count = p->source->size_bytes - p->bytes_read;
-    if (count > (size_t)room)
-        count = (size_t)room;
+    size_t count =
+        (size_t)ir_min(room, (int64_t)(p->bytes_read - p->read_start) + FIRST_READ_BYTES);
+    if (count > p->source->size_bytes - p->bytes_read)
+        count = p->source->size_bytes - p->bytes_read;
     memcpy(buffer, p->source->text + p->bytes_read, count);
     p->bytes_read += count;
     return (int)count;
@@ -140,7 +127,9 @@ int gir_read_source(struct gir_parser *p, char *buffer, int room)
 
 struct gir_symbol *gir_scan_name(struct gir_parser *p, const char *text, size_t length)
 {
-    return need(p, gir_intern(p->unit, text, length));
+    struct gir_symbol *symbol = need(p, gir_intern(p->unit, text, length));
+    symbol->scanned = true;
+    return symbol;
 }
 
 /* strtod follows the caller's locale, so it is given the digits without their decimal point. */
@@ -163,13 +152,29 @@ static double scan_real(struct gir_parser *p, const char *text)
     return number;
 }
 
+/* The digits and the power of ten are both exact, so their quotient is rounded as strtod would. */
+size_t gir_scan_short_number(const char *text, double *out_number)
+{
+    int64_t digits = 0, divisor = 1;
+    size_t length = 0;
+    for (bool in_fraction = false; length <= EXACT_DIGITS; length++) {
+        if (text[length] >= '0' && text[length] <= '9') {
+            digits = 10 * digits + (text[length] - '0');
+            divisor *= in_fraction ? 10 : 1;
+        } else if (text[length] == '.' && !in_fraction) {
+            in_fraction = true;
+        } else {
+            *out_number = (double)digits / (double)divisor;
+            return length;
+        }
+    }
+    return 0;
+}
+
 bool gir_scan_number(struct gir_parser *p, const char *text, size_t length, double *out_number)
 {
-    size_t digits = 0;
-    int64_t whole = 0;
-    while (digits < EXACT_DIGITS && text[digits] >= '0' && text[digits] <= '9')
-        whole = 10 * whole + (text[digits++] - '0');
-    *out_number = digits == length ? (double)whole : scan_real(p, text);
+    if (gir_scan_short_number(text, out_number) != length)
+        *out_number = scan_real(p, text);
     if (isinf(*out_number))
         gir_syntax_error(p, p->token_start, "this number is too large; write 'inf' for infinity");
     return !isinf(*out_number);
@@ -179,6 +184,8 @@ bool gir_parse(struct gir_unit *unit, const struct ir_source *source, struct gir
 {
     int errors_before = unit->reporter.diags.error_count;
     struct gir_parser parser = {.unit = unit, .source = source};
+    /* A flat graph has a new name on each line, and no line shorter than this. */
+    gir_reserve_symbols(unit, (size_t)ir_min(source->line_count, (int64_t)source->size_bytes / 8));
     gir_scan_and_parse(&parser);
     if (unit->arena.failed)
         gir_out_of_memory(&unit->reporter);

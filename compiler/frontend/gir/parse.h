@@ -6,12 +6,18 @@
 
 #include <setjmp.h>
 
+struct gir_known_type {
+    const struct ir_type *type;
+    const char *text;
+    size_t length;
+};
+
 struct gir_parser {
     struct gir_unit *unit;
     const struct ir_source *source;
     void *scanner;
     struct gir_node *items;
-    size_t bytes_read;
+    size_t bytes_read, read_start; /* The scanner has had the bytes between these two. */
     uint32_t token_start, token_end;
     uint32_t statement_line; /* Where the first line of the statement starts. */
     uint32_t string_start;
@@ -19,8 +25,10 @@ struct gir_parser {
     /* The last token to show that a statement may bind or return: a `=` outside brackets, `return`,
      * `{`, or a newline inside brackets, which may never have been closed. */
     uint32_t last_effect;
-    bool recovering; /* The rest of the statement is being skipped. */
-    bool reached_end, lost_item;
+    int open_braces;
+    struct gir_known_type last_type; /* Of a plain line. */
+    bool recovering;                 /* The rest of the statement is being skipped. */
+    bool had_error, reached_end, lost_item;
     jmp_buf out_of_memory;
 };
 
@@ -35,10 +43,23 @@ bool gir_parse(struct gir_unit *unit, const struct ir_source *source, struct gir
 void gir_scan_and_parse(struct gir_parser *p);
 
 /* These never return NULL, but jump to `out_of_memory`. */
-struct gir_node *gir_node(struct gir_parser *p, enum gir_node_kind kind, uint32_t offset,
-                          struct gir_node *children);
-struct gir_node *gir_symbol_node(struct gir_parser *p, enum gir_node_kind kind, uint32_t offset,
-                                 struct gir_symbol *symbol, struct gir_node *children);
+static inline struct gir_node *gir_symbol_node(struct gir_parser *p, enum gir_node_kind kind,
+                                               uint32_t offset, struct gir_symbol *symbol,
+                                               struct gir_node *children)
+{
+    struct gir_node *node = ir_arena_alloc(&p->unit->arena, sizeof *node);
+    if (!node)
+        longjmp(p->out_of_memory, 1);
+    *node = (struct gir_node){kind, offset, children, .symbol = symbol};
+    return node;
+}
+
+static inline struct gir_node *gir_node(struct gir_parser *p, enum gir_node_kind kind,
+                                        uint32_t offset, struct gir_node *children)
+{
+    return gir_symbol_node(p, kind, offset, NULL, children);
+}
+
 struct gir_node *gir_number_node(struct gir_parser *p, uint32_t offset, double number);
 struct gir_node *gir_text_node(struct gir_parser *p, uint32_t offset, const char *text,
                                size_t length);
@@ -77,6 +98,18 @@ static inline struct gir_nodes gir_only(struct gir_node *node)
 
 /* Hands the scanner its next bytes, and returns how many. */
 int gir_read_source(struct gir_parser *p, char *buffer, int room);
+
+/* Whether the next token is sure to be the first on a line of a block. */
+static inline bool gir_starts_statement(const struct gir_parser *p)
+{
+    return p->token_end == p->statement_line && p->open_braces > 0 && !p->had_error;
+}
+
+/* Takes as many lines as have the simplest forms, which may be none. */
+struct gir_nodes gir_scan_plain_lines(struct gir_parser *p);
+
+/* Reads up to 15 digits, with or without a point. Returns their length, or 0 if there are more. */
+size_t gir_scan_short_number(const char *text, double *out_number);
 
 /* False, after an error, for a number that is too large. */
 bool gir_scan_number(struct gir_parser *p, const char *text, size_t length, double *out_number);

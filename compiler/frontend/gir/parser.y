@@ -56,6 +56,7 @@ static void gir_yyerror(const uint32_t *offset, void *scanner, struct gir_parser
 %token <symbol> NAME "a name"
 %token <number> NUMBER "a number"
 %token <node> TEXT "text" TYPE "a type"
+%token <nodes> PLAIN_LINES "plain lines" /* Whole statements: see plain_lines.c. */
 %token QUOTE "a string" UNQUOTE "the end of the string"
 %token EMBED "'{' in a string" END_EMBED "the '}' that ends the expression"
 %token PARAM "'param'" FUNC "'func'" GRAPH "'graph'" IMPORT "'import'" WEIGHTS "'weights'"
@@ -149,6 +150,7 @@ ended_statements
     : %empty                            { $$ = gir_only(NULL); }
     | statements newline
     | ended_statements compound         { $$ = gir_append($1, $2); }
+    | ended_statements PLAIN_LINES      { $$ = (struct gir_nodes){gir_append($1, $2.first).first, $2.last}; }
     ;
 
 statement

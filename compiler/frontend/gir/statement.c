@@ -3,6 +3,9 @@
 static bool has_type(struct gir_elaborator *e, const struct gir_node *binding,
                      struct gir_value value)
 {
+    if (binding->first->kind == GIR_TYPE && value.kind == GIR_IS_TENSOR &&
+        ir_type_equal(value.tensor->type, binding->first->type))
+        return true;
     struct ir_type declared;
     if (!gir_expect_type(e, gir_evaluate_argument(e, binding->first), "a value", &declared))
         return false;
@@ -232,7 +235,8 @@ void gir_run_block(struct gir_elaborator *e, const struct gir_node *block)
 {
     if (!gir_descend(e, block))
         return;
-    gir_for_each (statement, block->first) {
+    for (const struct gir_node *statement = block->first; ir_walk_reaches(statement, 1);
+         statement = statement->next) {
         if (e->frame.returned || !gir_take_steps(e, statement, 1))
             break;
         run_statement(e, statement);

@@ -17,9 +17,7 @@ static uint32_t hash_name(const char *name, size_t length)
             number = 0;
         }
     }
-    /* Only numbers within one block stay together, so that no stride fills a single bucket. */
-    uint32_t block = (number >> 10) * 0x9e3779b1U;
-    return hash + (block ^ block >> 15) + number;
+    return hash + number + (number >> 8) + (number >> 16); /* So no stride fills one bucket. */
 }
 
 static void insert(struct gir_symbols *symbols, struct gir_symbol *symbol)
@@ -30,10 +28,14 @@ static void insert(struct gir_symbols *symbols, struct gir_symbol *symbol)
     symbols->count++;
 }
 
-static bool grow(struct gir_unit *unit)
+bool gir_reserve_symbols(struct gir_unit *unit, size_t more)
 {
     const struct gir_symbols *old = &unit->symbols;
+    if (old->count + more <= old->bucket_count)
+        return true;
     size_t count = old->bucket_count ? GROWTH * old->bucket_count : FIRST_BUCKET_COUNT;
+    while (count < old->count + more)
+        count *= 2;
     struct gir_symbols grown = {ir_arena_array(&unit->arena, count, sizeof(struct gir_symbol *)), 0,
                                 count};
     if (!grown.buckets)
@@ -48,17 +50,26 @@ static bool grow(struct gir_unit *unit)
     return true;
 }
 
+/* Names are too short for strncmp to pay. */
+static bool has_name(const struct gir_symbol *symbol, const char *name, size_t length)
+{
+    for (size_t i = 0; i < length; i++)
+        if (symbol->name[i] != name[i])
+            return false;
+    return !symbol->name[length];
+}
+
 struct gir_symbol *gir_intern(struct gir_unit *unit, const char *name, size_t length)
 {
     struct gir_symbols *symbols = &unit->symbols;
-    if (symbols->count == symbols->bucket_count && !grow(unit))
+    if (symbols->count == symbols->bucket_count && !gir_reserve_symbols(unit, 1))
         return NULL;
     uint32_t hash = hash_name(name, length);
     struct gir_symbol *symbol = symbols->buckets[hash & (symbols->bucket_count - 1)];
     for (; symbol; symbol = symbol->next)
-        if (symbol->hash == hash && !strncmp(symbol->name, name, length) && !symbol->name[length])
+        if (symbol->hash == hash && has_name(symbol, name, length))
             return symbol;
-    symbol = ir_arena_alloc(&unit->arena, sizeof *symbol + length + 1);
+    symbol = ir_arena_alloc(&unit->arena, offsetof(struct gir_symbol, name) + length + 1);
     if (symbol) {
         symbol->hash = hash;
         memcpy(symbol->name, name, length);

@@ -7,7 +7,7 @@ void gir_syntax_error(struct gir_parser *p, uint32_t offset, const char *format,
 {
     if (p->recovering)
         return;
-    p->recovering = true;
+    p->recovering = p->had_error = true;
     va_list args;
     va_start(args, format);
     ir_vreport(&p->unit->reporter.diags, IR_ERROR, gir_locate(p->source, offset, 0), format, args);

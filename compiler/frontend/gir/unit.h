@@ -26,6 +26,7 @@ struct gir_symbol {
     struct gir_meanings *meanings; /* NULL for most. */
     struct gir_value value;        /* Its binding, which counts in `frame` alone. */
     uint32_t frame, hash;
+    bool scanned; /* The scanner has taken it for a name, so it is no keyword. */
     char name[];
 };
 
@@ -72,6 +73,9 @@ void gir_unit_fini(struct gir_unit *unit);
 /* Copies the text into `sources`. NULL after an error. */
 const struct ir_source *gir_add_source(struct gir_unit *unit, const char *path, const char *text,
                                        size_t size_bytes);
+
+/* Makes room for more names. False when memory runs out. */
+bool gir_reserve_symbols(struct gir_unit *unit, size_t more);
 
 /* Each returns NULL when memory runs out, and gir_meanings passes that on. */
 struct gir_symbol *gir_intern(struct gir_unit *unit, const char *name, size_t length);

@@ -170,8 +170,18 @@ static int settle(const struct placer *p, const struct ir_op *op, int last)
     return kernel_before && leaves && !engine_reads ? first_reader - 1 : first_reader;
 }
 
+static bool engine_takes_all(const struct placer *p, const struct ir_region *loose)
+{
+    ir_for_each_op (op, loose)
+        if (p->precision.facts || !ir_target_takes(p->target, op))
+            return false;
+    return loose->first != NULL;
+}
+
 static void divide(struct placer *p, struct ir_region *loose)
 {
+    if (engine_takes_all(p, loose))
+        return;
     choose_sides(p, loose);
     int last = find_earliest(p, loose);
     bool whole = true;
@@ -238,7 +248,7 @@ bool place_graph(struct ir_graph *graph, const struct ir_target *target, struct 
             divide(&p, region);
     for (struct ir_region *region = graph->derived; region && !graph->arena.failed;
          region = region->next)
-        if (region->kind == IR_REGION_KERNEL)
+        if (region->kind == IR_REGION_KERNEL && graph->census.dtypes[IR_BOOL])
             admit_bools(&p, &b, region);
     precision_fini(&p.precision);
     free(p.seats);

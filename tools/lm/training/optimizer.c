@@ -70,7 +70,7 @@ bool parameter_init(struct parameter *parameter, const char *name, const struct 
 
 void parameter_fini(struct parameter *parameter)
 {
-    ir_pages_free(parameter->tensor.values, ARRAYS * array_floats(parameter) * sizeof(float));
+    free(parameter->tensor.values);
     free(parameter->squares);
 }
 
