@@ -18,11 +18,13 @@ RANDOM = np.random.default_rng(0)
 
 
 def floats(*shape: int) -> np.ndarray:
-    return np.asarray(RANDOM.uniform(-1, 1, shape), np.float32)
+    values: np.ndarray = RANDOM.uniform(-1, 1, shape).astype(np.float32)
+    return values
 
 
 def ids(limit: int, *shape: int) -> np.ndarray:
-    return np.asarray(RANDOM.integers(0, limit, shape))
+    values: np.ndarray = RANDOM.integers(0, limit, shape)
+    return values
 
 
 IMAGE, ROWS = floats(1, 64, 96, 96), floats(256, 4096)
