@@ -87,6 +87,8 @@ static struct ir_op *recognize(struct pass_context *cx, struct ir_op *op)
         return NULL;
     if (op->opcode == IR_MATMUL)
         return pass_recognize_attention(cx, op);
+    if (op->opcode == IR_LOG)
+        return pass_recognize_softplus(cx, op);
     if (op->opcode != IR_MUL && op->opcode != IR_DIV && op->opcode != IR_ADD)
         return NULL;
     struct ir_op *whole = pass_recognize_activation(cx, op);

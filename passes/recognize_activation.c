@@ -1,4 +1,4 @@
-/* x times a gate of x: GELU by erf or by tanh, SiLU and hard swish. */
+/* x times a gate of x: GELU by erf or by tanh, SiLU and hard swish. And the forms of softplus. */
 #include "passes/common/gelu.h"
 #include "passes/recognize_patterns.h"
 
@@ -79,6 +79,9 @@ static struct ir_op *recognize_swish(struct pass_context *cx, struct ir_op *x,
         return NULL;
     if (gate->opcode == IR_SIGMOID)
         return ir_unary(cx->b, IR_SILU, x);
+    /* coremltools first zeroes x where the hard gate is 0 anyway. */
+    if (x->opcode == IR_THRESHOLDED_RELU && x->attrs->activation.alpha <= -3)
+        x = ir_operand(x, 0);
     if (gate->opcode == IR_HARD_SIGMOID && gate->attrs->activation.beta == 0.5 &&
         pass_is_about(gate->attrs->activation.alpha, 1.0 / 6))
         return ir_unary(cx->b, IR_HARD_SWISH, x);
@@ -99,4 +102,19 @@ struct ir_op *pass_recognize_activation(struct pass_context *cx, struct ir_op *o
         whole = whole ? whole : recognize_gelu(cx, x, gate, p.coefficient);
     }
     return whole;
+}
+
+/* In fp16 the exponential overflows from 11 on, and the sigmoid is 0 below -17. */
+struct ir_op *pass_recognize_softplus(struct pass_context *cx, struct ir_op *op)
+{
+    struct ir_builder *b = cx->b;
+    struct ir_op *inner = ir_operand(op, 0);
+    if (inner->opcode == IR_SIGMOID)
+        return ir_unary(b, IR_NEG,
+                        ir_unary(b, IR_SOFTPLUS, ir_unary(b, IR_NEG, ir_operand(inner, 0))));
+    double one;
+    struct ir_op *power = pass_beside_number(inner, IR_ADD, &one);
+    return power && one == 1 && power->opcode == IR_EXP
+               ? ir_unary(b, IR_SOFTPLUS, ir_operand(power, 0))
+               : NULL;
 }

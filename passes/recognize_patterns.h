@@ -36,6 +36,7 @@ static inline bool pass_is_about(double number, double wanted)
 }
 
 struct ir_op *pass_recognize_activation(struct pass_context *cx, struct ir_op *op);
+struct ir_op *pass_recognize_softplus(struct pass_context *cx, struct ir_op *op);
 struct ir_op *pass_recognize_norm(struct pass_context *cx, struct ir_op *op);
 struct ir_op *pass_recognize_attention(struct pass_context *cx, struct ir_op *op);
 
