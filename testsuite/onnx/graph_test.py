@@ -100,6 +100,20 @@ class Shapes(OnnxWorkshop):
         self.check(expected, [*nodes, node("Reshape", "b flat")], x, rest)
         self.assertIn("'b' has 8 axes", self.refusal(model([*nodes, node("Exp", "b")], x, rest)))
 
+    def test_a_weighted_sum_in_seven_axes(self):
+        """As RAFT enlarges its flow."""
+        rest = {"wide": i64([1, 1, 2, 1, 1, 1, 3]), "axis": i64([2]), "flat": i64([-1])}
+        nodes = [
+            node("Reshape", "x wide", "a"),
+            node("Softmax", "a", "p", axis=-5),
+            node("Mul", "p a", "terms"),
+            node("ReduceSum", "terms axis", "sums", keepdims=0),
+            node("Reshape", "sums flat"),
+        ]
+        self.check([x + 3 / (1 + math.exp(-3)) for x in (1, 2, 3)], nodes, X, rest)
+        last = model([nodes[0], node("Softmax", "a")], X, rest)
+        self.assertIn("only on the first 5", self.refusal(last))
+
     def test_a_roll_stays_off_the_host(self):
         roll = model([node("Gather", "x ids", axis=1)], X, {"ids": i64([2, 0, 1])})
         self.assertNotIn("gather", self.imported(roll))

@@ -155,12 +155,15 @@ void onnx_import_and_fold(struct onnx_node *n)
     for (int i = 0; i < n->input_count; i++)
         if (n->inputs[i])
             read_value(&reading, n->inputs[i]);
-    if (reading.folds && moves_wide_integers(n))
+    onnx_merge_wide_inputs(n);
+    if (reading.folds && !n->merged.count && moves_wide_integers(n))
         import_in_halves(n);
     else
         n->op->import(n);
     if (n->empty)
         onnx_empty_results(n);
+    if (n->merged.count)
+        onnx_unmerge_results(n);
 
     for (int i = 0; i < n->output_count; i++) {
         if (!n->outputs[i] || !onnx_wants(n, i))

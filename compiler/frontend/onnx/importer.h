@@ -85,6 +85,7 @@ struct onnx_node {
     struct onnx_attribute *attributes;
     int input_count, output_count, attribute_count;
     const struct onnx_value *empty; /* An input that has a stand-in; see empty.c. */
+    struct onnx_list merged;        /* The last sizes of wide inputs, which it sees as one axis. */
     jmp_buf escape;
 };
 
@@ -294,6 +295,11 @@ struct onnx_value *onnx_reshaped(struct onnx_node *n, struct onnx_value *x, stru
 struct onnx_list onnx_input_shape(struct onnx_node *n);
 struct onnx_value *onnx_transposed_wide(struct onnx_node *n, struct onnx_value *x,
                                         struct onnx_list perm);
+
+/* A few ops take wide inputs, as so many axes and then one that stands for the rest. */
+#define ONNX_WIDE_HEAD (IR_MAX_RANK - 1)
+void onnx_merge_wide_inputs(struct onnx_node *n);
+void onnx_unmerge_results(struct onnx_node *n);
 
 /* Joins tensors along a new axis. */
 struct onnx_value *onnx_stacked(struct onnx_node *n, struct onnx_value *const *values, int count,

@@ -80,9 +80,8 @@ struct onnx_value *onnx_input(struct onnx_node *n, int index)
     if (index >= n->input_count || !n->inputs[index])
         onnx_refuse(n, "input %d is missing", index);
     if (n->inputs[index]->kind == ONNX_WIDE)
-        onnx_refuse(
-            n, "'%s' has %" PRId64 " axes; only Reshape, Transpose and Shape take more than %d",
-            n->proto->inputs[index], n->inputs[index]->shape.count, IR_MAX_RANK);
+        onnx_refuse(n, "'%s' has %" PRId64 " axes, and the most for this op is %d",
+                    n->proto->inputs[index], n->inputs[index]->shape.count, IR_MAX_RANK);
     if (n->inputs[index]->kind != ONNX_TENSOR)
         onnx_refuse(n, "'%s' is a sequence, where a tensor is needed", n->proto->inputs[index]);
     return n->inputs[index];
@@ -146,6 +145,11 @@ void onnx_return(struct onnx_node *n, struct ir_op *op)
 
 int onnx_axis(struct onnx_node *n, int64_t axis, int rank)
 {
+    if (n->merged.count && axis < 0)
+        axis += ONNX_WIDE_HEAD + n->merged.count;
+    if (n->merged.count && (axis < 0 || axis >= ONNX_WIDE_HEAD))
+        onnx_refuse(n, "of more than %d axes, it can work only on the first %d", IR_MAX_RANK,
+                    ONNX_WIDE_HEAD);
     if (axis < -rank || axis >= rank)
         onnx_refuse(n, "there is no axis %" PRId64 " among %d", axis, rank);
     return (int)(axis < 0 ? axis + rank : axis);

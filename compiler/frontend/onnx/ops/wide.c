@@ -1,5 +1,5 @@
-/* Tensors with more axes than the IR has. Video models and einops make them in passing, between two
- * reshapes. Such a value is an op of any shape with the elements in the right order, and a list of
+/* Tensors with more axes than the IR has. Video models, optical flow and einops make them in
+ * passing. Such a value is an op of any shape with the elements in the right order, and a list of
  * its true sizes. */
 #include "compiler/frontend/onnx/importer.h"
 
@@ -76,4 +76,72 @@ struct onnx_value *onnx_transposed_wide(struct onnx_node *n, struct onnx_value *
             left[order[j]] = 1;
     }
     return widened(n, onnx_value_of(n, op, x->element), (struct onnx_list){rank, result});
+}
+
+static bool is_among(const char *name, const char *const *names)
+{
+    while (*names && strcmp(*names, name) != 0)
+        names++;
+    return *names;
+}
+
+/* How many inputs of the op may be wide. */
+static int merged_inputs(const struct onnx_node *n)
+{
+    static const char *const of_all[] = {"Add", "Sub", "Mul", "Div", "Concat", NULL};
+    static const char *const of_first[] = {"Gather",    "Slice",      "Split", "Softmax",
+                                           "ReduceSum", "ReduceMean", NULL};
+    return is_among(n->op->name, of_all) ? n->input_count : is_among(n->op->name, of_first);
+}
+
+/* The sizes that stand as one, if every operand ends in the same ones; else none. */
+static struct onnx_list shared_tail(const struct onnx_node *n)
+{
+    struct onnx_list tail = {0};
+    for (int i = 0; i < merged_inputs(n) && n->inputs[i]; i++) {
+        const struct onnx_value *x = n->inputs[i];
+        if (x->kind != ONNX_WIDE && onnx_count(x) == 1)
+            continue;
+        if (x->kind != ONNX_WIDE)
+            return (struct onnx_list){0};
+        struct onnx_list own = {x->shape.count - ONNX_WIDE_HEAD, x->shape.at + ONNX_WIDE_HEAD};
+        if (tail.count && (own.count != tail.count ||
+                           memcmp(own.at, tail.at, (size_t)own.count * sizeof *own.at) != 0))
+            return (struct onnx_list){0};
+        tail = own;
+    }
+    return tail;
+}
+
+void onnx_merge_wide_inputs(struct onnx_node *n)
+{
+    bool has_wide = false;
+    for (int i = 0; i < n->input_count; i++)
+        has_wide |= n->inputs[i] && n->inputs[i]->kind == ONNX_WIDE;
+    if (has_wide)
+        n->merged = shared_tail(n);
+    for (int i = 0; n->merged.count && i < merged_inputs(n); i++) {
+        struct onnx_value *x = n->inputs[i];
+        if (!x || x->kind != ONNX_WIDE)
+            continue;
+        int64_t *dims = onnx_alloc(n, IR_MAX_RANK, sizeof *dims);
+        memcpy(dims, x->shape.at, ONNX_WIDE_HEAD * sizeof *dims);
+        dims[ONNX_WIDE_HEAD] = span(n->merged.at, 0, n->merged.count);
+        n->inputs[i] = onnx_reshaped(n, x, (struct onnx_list){IR_MAX_RANK, dims});
+    }
+}
+
+void onnx_unmerge_results(struct onnx_node *n)
+{
+    for (int i = 0; i < n->output_count && n->outputs[i]; i++) {
+        const struct ir_type *type = &n->outputs[i]->type;
+        int head = type->rank - 1;
+        if (head < 0 || type->dims[head] != span(n->merged.at, 0, n->merged.count))
+            onnx_refuse(n, "it works on the last of more than %d axes", IR_MAX_RANK);
+        int64_t *dims = onnx_alloc(n, head + n->merged.count, sizeof *dims);
+        memcpy(dims, type->dims, (size_t)head * sizeof *dims);
+        memcpy(dims + head, n->merged.at, (size_t)n->merged.count * sizeof *dims);
+        n->outputs[i] =
+            onnx_reshaped(n, n->outputs[i], (struct onnx_list){head + n->merged.count, dims});
+    }
 }
