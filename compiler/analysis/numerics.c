@@ -97,12 +97,11 @@ static struct ancestry ancestry_of(const struct trial *trial, const struct ir_op
     return ir_dtype_is_float(op->type->dtype) ? all : (struct ancestry){0};
 }
 
-/* The compiler keeps a guard against zero until it has done its work, and an f32 value that is tiny
+/* The compiler keeps a guard against zero, and an f32 value that is tiny
  * throughout. */
-static bool may_underflow(const struct ir_op *op, struct ancestry ancestry, const float *x,
-                          int64_t count)
+static bool may_underflow(const struct ir_op *op, const float *x, int64_t count)
 {
-    if (op->type->dtype == IR_F16 || (op->opcode == IR_OUTPUT && ancestry.epsilon))
+    if (op->type->dtype == IR_F16)
         return true;
     if (has_tiny_number(op))
         return false;
@@ -113,10 +112,11 @@ static bool may_underflow(const struct ir_op *op, struct ancestry ancestry, cons
 }
 
 /* Small whole numbers are counts, ids and masks, which fp16 holds exactly. The compiler keeps the
- * larger ones that come from integers. A quotient or a blend is whole only by chance. */
+ * larger ones that come from integers. A quotient, a blend or a guarded value is whole by chance.
+ */
 static float largest_exact(const struct ir_op *op, struct ancestry ancestry)
 {
-    if (op->opcode == IR_RESIZE || op->opcode == IR_AVG_POOL ||
+    if (op->opcode == IR_RESIZE || ancestry.epsilon || op->opcode == IR_AVG_POOL ||
         (ancestry.data && (op->opcode == IR_DIV || op->opcode == IR_REDUCE_MEAN)))
         return 0;
     return op->type->dtype == IR_F32 && !ancestry.data ? 0x1p24F : 2048;
@@ -162,8 +162,10 @@ static bool add_noise(void *user, const struct ir_op *op, struct ir_tensor *valu
     *value = noisy;
 
     struct ir_random random = ir_random_start((uint64_t)op->id * NOISY_RUNS + trial->run / 2, "");
-    double underflow = may_underflow(op, ancestry, x, count) ? trial->numerics->underflow : 0;
+    double underflow = may_underflow(op, x, count) ? trial->numerics->underflow : 0;
     double absolute = op->opcode == IR_GELU ? gelu_noise : underflow;
+    if (op->opcode == IR_OUTPUT && ancestry.epsilon) /* No op is left for it to guard. */
+        absolute = fmax(absolute, tiny);
     float exact_limit = largest_exact(op, ancestry);
     uint64_t bits = ir_random_bits(&random);
     for (int64_t i = 0; i < count; i++) {

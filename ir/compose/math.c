@@ -28,6 +28,25 @@ static double terms_in(const struct ir_op *x, const struct ir_op *reduced)
     return (double)ir_type_count(x->type) / (double)ir_type_count(reduced->type);
 }
 
+/* The quotients and the remainders are added apart. What is left of the remainders may pull the
+ * mean back across a whole number. */
+struct ir_op *ir_reduce_mean(struct ir_builder *b, struct ir_op *x, struct ir_ints axes,
+                             bool keep_dims)
+{
+    if (x->type->dtype != IR_I32)
+        return ir_reduce_over(b, IR_REDUCE_MEAN, x, axes, keep_dims);
+    double count = terms_in(x, ir_reduce_over(b, IR_REDUCE_SUM, x, axes, keep_dims));
+    struct ir_op *mean = ir_reduce_over(b, IR_REDUCE_SUM, ir_with_number(b, IR_TRUNC_DIV, x, count),
+                                        axes, keep_dims);
+    struct ir_op *rest =
+        ir_reduce_over(b, IR_REDUCE_SUM, ir_with_number(b, IR_FMOD, x, count), axes, keep_dims);
+    mean = ir_binary(b, IR_ADD, mean, ir_with_number(b, IR_TRUNC_DIV, rest, count));
+    struct ir_op *pull = ir_unary(b, IR_SIGN, ir_with_number(b, IR_FMOD, rest, count));
+    struct ir_op *opposed =
+        ir_with_number(b, IR_LESS, ir_binary(b, IR_MUL, pull, ir_unary(b, IR_SIGN, mean)), 0);
+    return ir_select(b, opposed, ir_binary(b, IR_ADD, mean, pull), mean);
+}
+
 /* Squares overflow from 256 and vanish below 0.0002. So x is divided by its largest magnitude, and
  * then raised by as large a power of two as leaves room for the sum. */
 static struct ir_op *root_of_squares(struct ir_builder *b, struct ir_op *x, struct ir_ints axes,
@@ -134,7 +153,7 @@ struct ir_op *ir_norm_over(struct ir_builder *b, enum ir_opcode opcode, struct i
     for (; count < 3 && operands[count]; count++)
         operands[count] =
             ir_reshape(b, operands[count], IR_INTS(ir_type_count(operands[count]->type)));
-    struct ir_op *normed =
-        ir_build(b, opcode, operands, count, &(union ir_attrs){.norm = {.axis = first, .eps = eps}});
+    struct ir_op *normed = ir_build(b, opcode, operands, count,
+                                    &(union ir_attrs){.norm = {.axis = first, .eps = eps}});
     return ir_reshape(b, normed, ir_shape_of(type));
 }

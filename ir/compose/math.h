@@ -11,6 +11,9 @@ struct ir_op *ir_affine(struct ir_builder *b, struct ir_op *x, double alpha, dou
 /* An empty `axes` stands for all of them. */
 struct ir_op *ir_reduce_over(struct ir_builder *b, enum ir_opcode opcode, struct ir_op *x,
                              struct ir_ints axes, bool keep_dims);
+/* The mean of integers is rounded towards 0, and exact even where their sum would overflow. */
+struct ir_op *ir_reduce_mean(struct ir_builder *b, struct ir_op *x, struct ir_ints axes,
+                             bool keep_dims);
 struct ir_op *ir_reduce_l2_norm(struct ir_builder *b, struct ir_op *x, struct ir_ints axes,
                                 bool keep_dims);
 struct ir_op *ir_reduce_root_mean_square(struct ir_builder *b, struct ir_op *x, struct ir_ints axes,

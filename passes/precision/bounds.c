@@ -201,6 +201,11 @@ static struct bounds of_binary(const struct precision *precision, const struct i
     const struct precision_fact *y = precision_operand(precision, op, 1);
     struct bounds a = bounds_of(x), b = bounds_of(y), mask;
     enum ir_opcode opcode = op->opcode;
+    /* 50256 - ids may be small after all, and then a tiny scale makes it tiny. */
+    if (x->from_integers && precision_size(x) > 1 && precision_is_number(y) &&
+        precision_is_faint(opcode == IR_DIV ? 1 / fabs(y->low) : fabs(y->low), true) &&
+        (opcode == IR_MUL || opcode == IR_DIV))
+        a = scaled_like(x, 1);
     if (opcode == IR_ADD || opcode == IR_SUB)
         return sum(a, opcode == IR_ADD ? b : negated(b), fact->from_data);
     if (opcode == IR_MUL) {

@@ -51,6 +51,12 @@ static inline bool precision_is_huge(double number)
     return fabs(number) >= PRECISION_HUGE_LIMIT;
 }
 
+/* Whether fp16 holds a number, if with few digits. */
+static inline bool precision_shows(double number)
+{
+    return number != 0 && !precision_is_tiny(number) && !precision_is_huge(number);
+}
+
 /* Whether fp16 changes the gap from a number to 1 or -1 by more than 3%. */
 bool precision_loses_gap(double number);
 

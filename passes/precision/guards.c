@@ -85,7 +85,7 @@ static int factors_in(const struct precision_fact *fact)
 static void follow(struct precision_fact *fact, double guard, bool lost, int factor_count)
 {
     bool back_in_range = fabs(guard) >= PRECISION_NORMAL && !precision_is_huge(guard);
-    if (lost && back_in_range && factor_count && factor_count <= MAX_FACTORS)
+    if (lost && precision_shows(guard) && factor_count && factor_count <= MAX_FACTORS)
         fact->rewrite = PRECISION_FACTOR_GUARD;
     set_guard(fact, guard, lost && !back_in_range, factor_count);
 }

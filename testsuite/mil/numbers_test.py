@@ -36,6 +36,9 @@ def integers():
     check("pow", vector("i32", 3**19), x=vector("i32", 3), y=vector("i32", 19))
     odd = vector("i32", 2**24, 1, 2)
     check("cumsum", vector("i32", 2**24, 2**24 + 1, 2**24 + 3), x=odd)
+    rows = [2**31 - 1, 2**31 - 4, LEAST_INT, LEAST_INT + 1, 6, -1, -6, 1, 1, -2]
+    means = vector("i32", 2**31 - 3, LEAST_INT + 1, 2, -2, 0)
+    check("reduce_mean", means, x=Tensor("i32", [5, 2], rows), axes=[1])
     check("reduce_argmin", Tensor("i32", [], [4]), x=x)
     check("reduce_min", Tensor("i32", [], [LEAST_INT]), x=x)
 

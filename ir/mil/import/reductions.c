@@ -4,16 +4,6 @@
 
 #include <math.h>
 
-static struct ir_op *mean(struct ir_builder *b, struct ir_op *x, struct ir_ints axes,
-                          bool keep_dims)
-{
-    if (x->type->dtype != IR_I32)
-        return ir_reduce_over(b, IR_REDUCE_MEAN, x, axes, keep_dims);
-    struct ir_op *sum = ir_reduce_over(b, IR_REDUCE_SUM, x, axes, keep_dims);
-    return ir_with_number(b, IR_TRUNC_DIV, sum,
-                          (double)ir_type_count(x->type) / (double)ir_type_count(sum->type));
-}
-
 struct ir_op *mil_import_reduce(struct mil_importer *im)
 {
     struct ir_builder *b = &im->b;
@@ -22,7 +12,7 @@ struct ir_op *mil_import_reduce(struct mil_importer *im)
     bool keep_dims = mil_int(im, "keep_dims", 0);
     switch (im->statement->opcode) {
     case MIL_REDUCE_MEAN:
-        return mean(b, x, axes, keep_dims);
+        return ir_reduce_mean(b, x, axes, keep_dims);
     case MIL_REDUCE_MAX:
         return ir_reduce_over(b, IR_REDUCE_MAX, x, axes, keep_dims);
     case MIL_REDUCE_MIN:

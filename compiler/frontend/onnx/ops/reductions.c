@@ -43,11 +43,8 @@ static struct ir_op *reduce(struct onnx_node *n, enum reduction kind, struct ir_
         x = ir_cast(b, x, dtype == IR_I32 ? IR_F32 : dtype);
         return ir_cast(b, reductions[kind].compose(b, x, axes, keep_dims), dtype);
     }
-    if (kind == BY_MEAN && dtype == IR_I32) {
-        struct ir_op *sum = ir_reduce_over(b, IR_REDUCE_SUM, x, axes, keep_dims);
-        int64_t count = ir_type_count(x->type) / ir_type_count(sum->type);
-        return ir_with_number(b, IR_TRUNC_DIV, sum, (double)count);
-    }
+    if (kind == BY_MEAN && dtype == IR_I32)
+        return ir_reduce_mean(b, x, axes, keep_dims);
     if (kind == BY_L1 || kind == BY_SUM_SQUARE)
         x = kind == BY_L1 ? ir_unary(b, IR_ABS, x) : ir_binary(b, IR_MUL, x, x);
     x = ir_cast(b, x, dtype == IR_BOOL ? IR_F32 : dtype);
