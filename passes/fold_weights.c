@@ -3,17 +3,6 @@
 #include "passes/common/derive.h"
 #include "passes/pass.h"
 
-/* Storing a result this many times the size of its operands costs more than computing it. */
-enum { MAX_GROWTH = 4, SMALL_ELEMENTS = 1 << 16 };
-
-static bool grows_too_much(const struct ir_op *op)
-{
-    int64_t read = 0;
-    for (int i = 0; i < op->operand_count; i++)
-        read += ir_type_count(ir_operand(op, i)->type);
-    return ir_type_count(op->type) > MAX_GROWTH * read + SMALL_ELEMENTS;
-}
-
 static bool is_read_elsewhere(const struct ir_op *op)
 {
     ir_for_each_use (use, op)
@@ -32,7 +21,7 @@ static bool should_move(const struct ir_op *op)
         return false;
     if (is_read_elsewhere(op))
         return true;
-    return op->opcode != IR_TRANSPOSE && !grows_too_much(op); /* Transposes are wot-fuse's. */
+    return op->opcode != IR_TRANSPOSE && !pass_grows_too_much(op); /* Transposes are wot-fuse's. */
 }
 
 static bool takes_no_input(const struct ir_region *kernel)

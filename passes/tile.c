@@ -67,7 +67,7 @@ static struct ir_op *build_tile(struct pass_context *cx, struct ir_op *op,
         ir_build(cx->b, op->opcode, operands, repeats_bias ? 2 : op->operand_count, op->attrs);
     if (op->opcode == IR_REDUCE_MEAN && split->result_axis == NO_AXIS)
         return ir_with_number(cx->b, IR_MUL, tile, (double)size / (double)split->size);
-    return pass_derive(cx, tile);
+    return pass_grows_too_much(tile) ? tile : pass_derive(cx, tile);
 }
 
 /* What puts together the tiles' results, where the axis is reduced. */

@@ -5,7 +5,7 @@
 
 /* A larger result is derived when the blob is written, and so never sits in a dump. */
 enum { MAX_FOLDED_ELEMENTS = 256, MAX_FOLDED_OPERANDS = 8, MAX_HOISTED_OPS = 32 };
-enum { MAX_FOLDED_FLOPS = 1 << 16 };
+enum { MAX_FOLDED_FLOPS = 1 << 16, MAX_GROWTH = 4, SMALL_ELEMENTS = 1 << 16 };
 
 /* Outside kernels an f16 value is held in fp32, so storing it as a constant must not round. */
 static bool survives_storage(const struct ir_op *op, const struct ir_tensor *exact,
@@ -54,6 +54,14 @@ bool pass_reads_only_statics(const struct ir_op *op)
         if (!ir_is_static(ir_operand(op, i)))
             return false;
     return !ir_opcode_is(op->opcode, IR_OP_SOURCE | IR_OP_PORT);
+}
+
+bool pass_grows_too_much(const struct ir_op *op)
+{
+    int64_t read = 0;
+    for (int i = 0; i < op->operand_count; i++)
+        read += ir_type_count(ir_operand(op, i)->type);
+    return ir_type_count(op->type) > MAX_GROWTH * read + SMALL_ELEMENTS;
 }
 
 void pass_move_to_weights(struct pass_context *cx, struct ir_op *op)

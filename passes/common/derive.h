@@ -10,6 +10,9 @@ struct ir_op *pass_fold(struct pass_context *cx, struct ir_op *op);
 
 bool pass_reads_only_statics(const struct ir_op *op);
 
+/* Whether the result is so much larger than its operands that storing costs more than computing. */
+bool pass_grows_too_much(const struct ir_op *op);
+
 /* Moves an op that reads only static values among the derived weights. */
 void pass_move_to_weights(struct pass_context *cx, struct ir_op *op);
 
