@@ -67,6 +67,8 @@ enum anec_setting {
     /* No flag: the suffix of the path that anec_write will be given, ".mil" by default. It shapes a
      * model from its loading on. anec_compile_file and anec_compile_text need no telling. */
     ANEC_OUTPUT_SUFFIX = 11,
+    ANEC_COMPRESS = 12,  /* + "lut4", or "int8=PATTERN". The later wins. */
+    ANEC_CALIBRATE = 13, /* + A file of sample inputs, or one that anec_save_statistics wrote. */
 };
 
 enum anec_switch {
@@ -88,6 +90,14 @@ bool anec_alias_weight(struct anec_compiler *compiler, const char *name, const c
 
 /* Serves `import "NAME"` from memory, ahead of any file of that name. */
 bool anec_add_import(struct anec_compiler *compiler, const char *name, const char *text);
+
+/* Calibrates from samples that the caller has gathered: x[inputs][count] is what the named weights
+ * multiply. Give the same names each time. Later compiles use the sums for their palettes. */
+bool anec_add_samples(struct anec_compiler *compiler, const char *const *weights,
+                      size_t weight_count, const float *x, int64_t inputs, int64_t count);
+
+/* Writes what calibration has gathered so far, as a safetensors file. */
+bool anec_save_statistics(struct anec_compiler *compiler, const char *path);
 
 /* Load, run the passes, write. `name` stands for the text in messages and anchors its imports. */
 bool anec_compile_file(struct anec_compiler *compiler, const char *path, const char *output_path);

@@ -6,7 +6,7 @@
 
 const struct ir_encoding ir_encodings[IR_STORAGE_COUNT] = {
 #define ENCODING(id, kind, bits, grouping, ...) \
-    [IR_STORE_##id] = {IR_NUMBER_##kind, bits, IR_GROUPING_##grouping, __VA_ARGS__},
+    [IR_STORE_##id] = {#id, IR_NUMBER_##kind, bits, IR_GROUPING_##grouping, __VA_ARGS__},
 #include "ir/encoding.def"
 #undef ENCODING
 };
@@ -56,6 +56,24 @@ enum ir_storage ir_storage_from_package(int32_t code)
     while (row < IR_STORE_UNKNOWN && ir_encodings[row].package_code != code)
         row++;
     return row;
+}
+
+enum ir_storage ir_storage_of_codes(int bits, bool is_signed)
+{
+    enum ir_number_kind kind = is_signed ? IR_NUMBER_SIGNED : IR_NUMBER_UNSIGNED;
+    enum ir_storage row = 0;
+    while (row < IR_STORE_UNKNOWN &&
+           (ir_encodings[row].kind != kind || ir_encodings[row].bits != bits))
+        row++;
+    return row;
+}
+
+enum ir_storage ir_storage_in_bytes(int bits)
+{
+    for (enum ir_storage row = IR_STORE_U1_BYTES; row <= IR_STORE_U6_BYTES; row++)
+        if (ir_encodings[row].bits == bits)
+            return row;
+    return bits == 8 ? IR_STORE_U8 : IR_STORE_UNKNOWN;
 }
 
 enum ir_dtype ir_storage_dtype(enum ir_storage storage)

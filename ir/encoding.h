@@ -27,6 +27,7 @@ enum ir_number_kind {
 enum ir_grouping { IR_GROUPING_PLAIN, IR_GROUPING_SCALED, IR_GROUPING_PALETTE };
 
 struct ir_encoding {
+    const char *name; /* Its id, by which manifests know it. */
     enum ir_number_kind kind;
     int bits;
     enum ir_grouping grouping;
@@ -45,6 +46,17 @@ enum ir_storage ir_storage_from_safetensors(const char *name);
 enum ir_storage ir_storage_from_npy(const char *name, size_t length);
 enum ir_storage ir_storage_from_blob(uint64_t code);
 enum ir_storage ir_storage_from_package(int32_t code);
+
+/* The plain encoding of such integers, and the one that packs indices into bytes. Either may be
+ * IR_STORE_UNKNOWN. */
+enum ir_storage ir_storage_of_codes(int bits, bool is_signed);
+enum ir_storage ir_storage_in_bytes(int bits);
+
+/* The bits of an index into a table. */
+static inline int ir_index_bits(int64_t entries)
+{
+    return entries > 1 ? 64 - __builtin_clzll((uint64_t)entries - 1) : 0;
+}
 
 /* The encoding that holds a type's elements as they are. */
 static inline enum ir_storage ir_storage_of(enum ir_dtype dtype)

@@ -118,6 +118,12 @@ ATTRS(strided_slice, (.step = 1), REQUIRED(strided_slice, axis, INT),
 ATTRS(pad_border, (.mode = IR_BORDER_REFLECT), REQUIRED(pad_border, pad, INTS),
       CHOICE(pad_border, mode, borders));
 ATTRS(range, (.size = 0), REQUIRED(range, size, INT));
+ATTRS_IN(dequantize, compressed, (.bits = 8, .is_signed = true), OPTIONAL(compressed, bits, INT),
+         OPTIONAL(compressed, is_signed, BOOL));
+ATTRS_IN(palette, compressed, (.axis = 0), OPTIONAL(compressed, axis, INT),
+         OPTIONAL(compressed, vector_axis, INT));
+ATTRS_IN(fit_palette, compressed, (.bits = 0), REQUIRED(compressed, bits, INT),
+         REQUIRED(compressed, group_rows, INT));
 ATTRS(port_in, (.dtype = IR_F16), REQUIRED(port_in, name, STRING), OPTIONAL(port_in, dtype, DTYPE),
       REQUIRED(port_in, view, INTS), REQUIRED(port_in, width, INT),
       OPTIONAL(port_in, surface_bytes, INT));

@@ -25,6 +25,7 @@ enum ir_op_trait {
     IR_OP_DERIVED_ONLY = 1 << 6, /* Stands among the derived weights, wherever it is written. */
     IR_OP_PORT = 1 << 7,         /* Marks the edge of a program. */
     IR_OP_GLUE = 1 << 8,         /* Stands between programs. */
+    IR_OP_COMPRESSED = 1 << 9,   /* A compressed weight. */
 };
 
 struct ir_ints {
@@ -185,6 +186,10 @@ union ir_attrs {
     struct {
         int64_t size;
     } range;
+    struct {
+        int64_t bits, axis, vector_axis, group_rows;
+        bool is_signed;
+    } compressed;
     /* A rank-0 `view` has width 1. A port of a host block has no surface, and 0 for its size. */
     struct {
         const char *name;

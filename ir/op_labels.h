@@ -32,7 +32,12 @@
     case IR_STRIDED_SLICE: case IR_PAD_BORDER: case IR_GATHER: case IR_SCATTER_ADD: \
     case IR_SCATTER: case IR_GATHER_ALONG_AXIS: case IR_SCATTER_ALONG_AXIS: case IR_GATHER_ND: \
     case IR_SCATTER_ND: case IR_RANGE: case IR_PORT_IN: case IR_PORT_OUT: case IR_JOIN: \
-    case IR_PART
+    case IR_PART: case IR_EVERY_COMPRESSION_OP
+
+/* Compressed weights, and what works them out. No program holds one. */
+#define IR_EVERY_COMPRESSION_OP \
+    IR_DEQUANTIZE: case IR_PALETTE: case IR_SPARSE: case IR_NONZEROS: case IR_FIT_PALETTE: \
+    case IR_ERROR_FEEDBACK: case IR_NEAREST_ENTRY
 /* NOLINTEND(bugprone-macro-parentheses) */
 // clang-format on
 

@@ -14,7 +14,8 @@ static const struct pass *const registry[] = {
 /* clang-format off */
 #define OPTIMIZE \
     /* Tidy the source, so that patterns have one form. */ \
-    &pass_dce, &pass_simplify, &pass_cse, &pass_fold_weights, &pass_fold_masks, &pass_fold_scales, \
+    &pass_dce, &pass_simplify, &pass_cse, &pass_fold_weights, &pass_fold_masks, \
+    &pass_compress, &pass_fold_scales, \
     /* Rewrite what the user wrote, while it can still be recognised. */ \
     &pass_mil_forms, &pass_concat_elim, &pass_gelu_decompose, &pass_rmsnorm_fuse, &pass_wot_fuse
 
@@ -29,7 +30,8 @@ static const struct pass *const registry[] = {
     &pass_split_kernels, &pass_weight_ports, &pass_iosurface_uniform, &pass_safe_forms
 
 /* The stages above add ops, which must be legal and tidy too. */
-#define FINISH &pass_legalize, &pass_fold_weights, &pass_simplify, &pass_cse, &pass_dce
+#define FINISH \
+    &pass_legalize, &pass_fold_weights, &pass_keep_compressed, &pass_simplify, &pass_cse, &pass_dce
 /* clang-format on */
 
 static const struct pass *const standard[] = {OPTIMIZE, LEGALIZE, SHAPE_PORTS, FINISH,

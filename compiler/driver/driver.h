@@ -2,9 +2,11 @@
 #ifndef COMPILER_DRIVER_DRIVER_H
 #define COMPILER_DRIVER_DRIVER_H
 
+#include "compiler/analysis/statistics.h"
 #include "compiler/anec.h"
 #include "compiler/frontend/frontend.h"
 #include "compiler/output/form.h"
+#include "passes/compress/rules.h"
 
 #define DRIVER_MAX_SIZES 128 /* As many shapes as Core ML will enumerate. */
 
@@ -19,6 +21,9 @@ struct anec_compiler {
     frontend_bindings defines, shapes, sizes, imports, aliases;
     IR_VEC(const char *) weight_paths, weight_inputs;
     IR_VEC(const struct pass *) passes, disabled_passes;
+    IR_VEC(struct compress_rule) compress_rules;
+    IR_VEC(const char *) calibration_paths;
+    struct statistics statistics;
     bool passes_chosen, unoptimized, verify_each, verify_numerics;
     struct ir_arena strings;
 };
@@ -38,7 +43,7 @@ struct anec_model {
     struct ir_graph *graph; /* Of the size that is in the passes, or else of the first. */
     struct ir_checkpoint weights;
     struct ir_departures as_given; /* At the first size. */
-    bool has_weights, is_in_passes, finished;
+    bool has_weights, has_statistics, is_in_passes, finished;
     struct ir_text text; /* The last that anec_print gave. */
 };
 
@@ -87,6 +92,19 @@ bool driver_load_sizes(struct anec_model *model, const struct frontend_input *in
 
 /* Adds to an error which size it is about. Returns false. */
 bool driver_note_size(struct anec_model *model, const char *label);
+
+/* output.c */
+
+/* Opens the file of a `weights` line, unless the model has its weights. */
+bool driver_open_weights(struct anec_model *model);
+
+/* compression.c */
+
+/* Keeps the text. */
+bool driver_add_compress_rule(struct anec_compiler *compiler, const char *text);
+
+/* Ahead of the passes: calibrates, and gives the model the statistics among its weights. */
+bool driver_prepare_compression(struct anec_model *model, struct pass_compression *out);
 
 /* run_passes.c */
 

@@ -9,8 +9,8 @@
 
 typedef IR_VEC(struct output_model) output_models;
 
-/* The file of a `weights` line is opened only now, so that a graph can be studied without it. */
-static bool prepare_options(struct anec_model *model, struct output_options *out)
+/* The file of a `weights` line is opened late, so that a graph can be studied without it. */
+bool driver_open_weights(struct anec_model *model)
 {
     struct anec_compiler *compiler = model->compiler;
     const struct ir_graph *graph = model->graph;
@@ -23,10 +23,20 @@ static bool prepare_options(struct anec_model *model, struct output_options *out
         }
         model->has_weights = true;
     }
+    return true;
+}
+
+static bool prepare_options(struct anec_model *model, struct output_options *out)
+{
+    struct anec_compiler *compiler = model->compiler;
+    if (!driver_open_weights(model))
+        return false;
+    bool has_tensors = model->has_weights || model->has_statistics;
     *out = (struct output_options){.target = driver_target(model),
                                    .opset_chosen = compiler->opset_chosen,
-                                   .weights = model->has_weights ? &model->weights : NULL,
-                                   .partial_weights = model->frontend->brings_weights,
+                                   .weights = has_tensors ? &model->weights : NULL,
+                                   .partial_weights =
+                                       model->frontend->brings_weights || !model->has_weights,
                                    .diags = &compiler->diags};
     return true;
 }

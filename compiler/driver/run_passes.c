@@ -1,6 +1,7 @@
 /* Runs the passes that the settings choose, with the caller's observer and the numeric check. */
 #include "compiler/analysis/numerics.h"
 #include "compiler/driver/driver.h"
+#include "passes/pass.h"
 
 #include <stdlib.h>
 
@@ -8,6 +9,7 @@ struct watch {
     struct anec_model *model;
     anec_observer *observer;
     void *user;
+    const struct pass_compression *compression;
     struct numerics numerics;
 };
 
@@ -26,6 +28,12 @@ static bool after_pass(void *user, const struct pass_event *event)
 {
     struct watch *watch = user;
     struct anec_compiler *compiler = watch->model->compiler;
+    if (compiler->verify_numerics && event->pass == &pass_compress && event->changed) {
+        /* It changes the results on purpose, so later passes are held to the new ones. */
+        numerics_fini(&watch->numerics);
+        watch->numerics = (struct numerics){0};
+        numerics_begin(&watch->numerics, event->graph, &compiler->diags);
+    }
     return tell_observer(watch, event, true) &&
            (!compiler->verify_numerics ||
             numerics_after_pass(&watch->numerics, event, &compiler->diags));
@@ -59,6 +67,7 @@ static bool run_list(struct watch *watch, struct pass_list list)
     options.before = before_pass;
     options.after = after_pass;
     options.user = watch;
+    options.compression = watch->compression;
     int errors_before = compiler->diags.error_count;
     if (compiler->verify_numerics)
         numerics_begin(&watch->numerics, watch->model->graph, &compiler->diags);
@@ -88,7 +97,8 @@ bool anec_run_passes(struct anec_model *model, anec_observer *observer, void *us
         chosen = (struct pass_list){compiler->passes.items, compiler->passes.count};
 
     IR_VEC(const struct pass *) enabled = {0};
-    bool ok = true;
+    struct pass_compression compression;
+    bool ok = driver_prepare_compression(model, &compression);
     for (size_t i = 0; ok && i < chosen.count; i++)
         if (!is_disabled(compiler, chosen.passes[i]))
             ok = ir_vec_push(&enabled, chosen.passes[i]) || driver_out_of_memory(compiler);
@@ -97,7 +107,7 @@ bool anec_run_passes(struct anec_model *model, anec_observer *observer, void *us
     model->is_in_passes = true;
     for (size_t i = 0; ok && i < model->sizes.count; i++) {
         model->graph = model->sizes.items[i].graph;
-        ok = run_list(&(struct watch){.model = model, .observer = observer, .user = user}, list) ||
+        ok = run_list(&(struct watch){model, observer, user, .compression = &compression}, list) ||
              driver_note_size(model, model->sizes.items[i].label);
     }
     model->is_in_passes = false;

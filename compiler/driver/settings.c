@@ -54,6 +54,9 @@ void anec_destroy(struct anec_compiler *compiler)
     free(compiler->weight_inputs.items);
     free(compiler->passes.items);
     free(compiler->disabled_passes.items);
+    free(compiler->compress_rules.items);
+    free((void *)compiler->calibration_paths.items);
+    statistics_fini(&compiler->statistics);
     ir_arena_fini(&compiler->strings);
     free(compiler);
 }
@@ -197,6 +200,10 @@ bool anec_set(struct anec_compiler *compiler, enum anec_setting setting, const c
         return add_pair(compiler, &compiler->shapes, value, "--shape takes INPUT=1x3x224x224");
     case ANEC_SIZES:
         return add_pair(compiler, &compiler->sizes, value, "--sizes takes NAME=32,128,512");
+    case ANEC_COMPRESS:
+        return driver_add_compress_rule(compiler, kept);
+    case ANEC_CALIBRATE:
+        return ir_vec_push(&compiler->calibration_paths, kept) || driver_out_of_memory(compiler);
     case ANEC_OUTPUT_SUFFIX:
         return (compiler->form = driver_form_for(compiler, value)) != NULL;
     }

@@ -89,19 +89,20 @@ struct output_derivation *output_derivations(const struct ir_graph *graph)
     return all;
 }
 
-const struct ir_op *output_stored_op(const struct ir_op *op, enum ir_dtype dtype)
+const struct ir_op *output_stored_op(const struct ir_op *op, enum ir_storage storage)
 {
     while (op->opcode == IR_RESHAPE ||
-           (op->opcode == IR_CAST && op->type->dtype == dtype && ir_dtype_is_float(dtype)))
+           (op->opcode == IR_CAST && ir_storage_of(op->type->dtype) == storage &&
+            ir_storage_is_float(storage)))
         op = ir_operand(op, 0);
     return op;
 }
 
 struct ir_digest output_stored_key(const struct output_derivation *derivations,
-                                   const struct ir_op *op, enum ir_dtype dtype)
+                                   const struct ir_op *op, enum ir_storage storage)
 {
     struct ir_digest key = op->opcode == IR_CONST ? digest_constant(op) : derivations[op->id].key;
-    int64_t dtypes[] = {op->type->dtype, dtype};
+    int64_t dtypes[] = {op->type->dtype, storage};
     char bytes[sizeof key.hex + sizeof dtypes];
     memcpy(bytes, key.hex, sizeof key.hex);
     memcpy(bytes + sizeof key.hex, dtypes, sizeof dtypes);

@@ -6,6 +6,7 @@
 #ifndef COMPILER_OUTPUT_KEYS_H
 #define COMPILER_OUTPUT_KEYS_H
 
+#include "ir/encoding.h"
 #include "ir/graph.h"
 #include "ir/support/digest.h"
 
@@ -18,10 +19,10 @@ struct output_derivation {
 struct output_derivation *output_derivations(const struct ir_graph *graph);
 
 /* The op whose elements are stored for a value: what is stored has no shape, and is converted. */
-const struct ir_op *output_stored_op(const struct ir_op *op, enum ir_dtype dtype);
+const struct ir_op *output_stored_op(const struct ir_op *op, enum ir_storage storage);
 
 /* The key of such an op's elements as `dtype`. */
 struct ir_digest output_stored_key(const struct output_derivation *derivations,
-                                   const struct ir_op *op, enum ir_dtype dtype);
+                                   const struct ir_op *op, enum ir_storage storage);
 
 #endif

@@ -98,6 +98,12 @@ static bool dispatch(const struct ir_eval_call *call)
     case IR_ARG_TOP_K:               return widened(call, ir_eval_top_k);
     case IR_CUMSUM:                  return widened(call, ir_eval_cumsum);
     case IR_GRID_SAMPLE:             return widened(call, ir_eval_grid_sample);
+    case IR_DEQUANTIZE:              return widened(call, ir_eval_dequantize);
+    case IR_PALETTE:                 return widened(call, ir_eval_palette);
+    case IR_SPARSE: case IR_NONZEROS: return widened(call, ir_eval_sparse);
+    case IR_FIT_PALETTE:             return widened(call, ir_eval_fit_palette);
+    case IR_ERROR_FEEDBACK:          return widened(call, ir_eval_error_feedback);
+    case IR_NEAREST_ENTRY:           return widened(call, ir_eval_nearest_entry);
     case IR_RESIZE:                  return ir_eval_resize(call);
     case IR_CONST:                   return eval_constant(call);
     case IR_RANGE:                   return eval_range(call);

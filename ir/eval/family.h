@@ -45,6 +45,12 @@ bool ir_eval_cumsum(const struct ir_eval_call *call);
 bool ir_eval_pool(const struct ir_eval_call *call);
 bool ir_eval_grid_sample(const struct ir_eval_call *call);
 bool ir_eval_recurrent(const struct ir_eval_call *call);
+bool ir_eval_dequantize(const struct ir_eval_call *call);
+bool ir_eval_palette(const struct ir_eval_call *call);
+bool ir_eval_sparse(const struct ir_eval_call *call); /* and nonzeros */
+bool ir_eval_fit_palette(const struct ir_eval_call *call);
+bool ir_eval_error_feedback(const struct ir_eval_call *call);
+bool ir_eval_nearest_entry(const struct ir_eval_call *call);
 
 /* Runs tasks 0 to count - 1, on the call's threads if it has any. */
 void ir_eval_share(const struct ir_eval_call *call, ir_task *task, const void *job, int64_t count);

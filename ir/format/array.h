@@ -7,7 +7,7 @@
 #define IR_ARRAY_MAX_RANK (2 * IR_MAX_RANK)
 
 struct ir_array {
-    enum ir_storage storage; /* Of whole bytes; IR_STORE_UNKNOWN for a type that we cannot read. */
+    enum ir_storage storage; /* IR_STORE_UNKNOWN for a type that we cannot read. */
     int rank;
     int64_t dims[IR_ARRAY_MAX_RANK]; /* A size may be 0. */
     const void *data;

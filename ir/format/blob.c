@@ -137,8 +137,9 @@ static size_t format_record(char *record, uint64_t offset, enum ir_storage stora
     ir_store_le(record + RECORD_DTYPE, 4, ir_encodings[storage].blob_code);
     ir_store_le(record + RECORD_SIZE, 8, size);
     ir_store_le(record + RECORD_DATA, 8, offset + IR_BLOB_RECORD_BYTES);
-    ir_store_le(record + RECORD_SPARE_BITS, 8,
-                size * 8 - count * (uint64_t)ir_encodings[storage].bits);
+    if (ir_storage_from_blob(ir_encodings[storage].blob_code) == storage)
+        ir_store_le(record + RECORD_SPARE_BITS, 8,
+                    size * 8 - count * (uint64_t)ir_encodings[storage].bits);
     return size;
 }
 

@@ -13,9 +13,9 @@
 #define IR_BLOB_PATH_PREFIX "@model_path/"
 
 /* The format has no bool, which is stored as uint8. */
-static inline enum ir_storage ir_blob_storage_of(enum ir_dtype dtype)
+static inline enum ir_storage ir_blob_storage_of(enum ir_storage storage)
 {
-    return dtype == IR_BOOL ? IR_STORE_U8 : ir_storage_of(dtype);
+    return storage == IR_STORE_BOOL ? IR_STORE_U8 : storage;
 }
 
 /* A whole blob file in memory. Everything is borrowed. */

@@ -22,7 +22,7 @@ bool ir_checkpoint_add_tensor(struct ir_checkpoint *checkpoint, const char *name
                               const struct ir_tensor *tensor, struct ir_error *err)
 {
     struct ir_named_array named = {
-        .dtype = ir_encodings[tensor->storage].safetensors_name,
+        .dtype = ir_encodings[tensor->storage].name,
         .array = {.storage = tensor->storage, .rank = tensor->type.rank, .data = tensor->data},
     };
     memcpy(named.array.dims, tensor->type.dims, sizeof tensor->type.dims);

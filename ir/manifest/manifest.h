@@ -85,8 +85,14 @@ struct ir_manifest_entry {
      * on no named weight, and so never changes. */
     const struct ir_op *op;
     size_t blob;
-    uint64_t offset; /* Of the record. */
+    uint64_t offset;         /* Of the record. */
+    enum ir_storage storage; /* That of its type, but for the codes of a compressed weight. */
 };
+
+static inline uint64_t ir_entry_bytes(const struct ir_manifest_entry *entry)
+{
+    return ir_storage_packed_bytes(entry->storage, (uint64_t)ir_type_count(&entry->type));
+}
 
 /* How the JSON spells the enums. Each list ends with NULL. */
 extern const char *const ir_device_names[]; /* By `on_engine`. */

@@ -233,7 +233,26 @@ static bool read_blob(struct reader *r, const json_t *json, size_t index, void *
 
 static uint64_t entry_end(const struct ir_manifest_entry *entry)
 {
-    return entry->offset + IR_BLOB_RECORD_BYTES + ir_type_bytes(&entry->type);
+    return entry->offset + IR_BLOB_RECORD_BYTES + ir_entry_bytes(entry);
+}
+
+static bool read_storage(struct reader *r, const json_t *json, struct ir_manifest_entry *entry)
+{
+    const char *name;
+    entry->storage = ir_storage_of(entry->type.dtype);
+    if (!json_object_get(json, "storage"))
+        return true;
+    if (!read_string(r, json, "storage", &name))
+        return false;
+    for (enum ir_storage row = 0; row < IR_STORAGE_COUNT; row++) {
+        const struct ir_encoding *encoding = &ir_encodings[row];
+        if (strcmp(name, encoding->name) == 0 && encoding->blob_code && encoding->bits <= 8 &&
+            !ir_storage_is_float(row) && !ir_dtype_is_float(entry->type.dtype)) {
+            entry->storage = row;
+            return true;
+        }
+    }
+    return ir_fail(r->err, "%s cannot be stored as '%s'", ir_spell_type(&entry->type).text, name);
 }
 
 static bool read_entry(struct reader *r, const json_t *json, size_t index, void *out)
@@ -242,7 +261,7 @@ static bool read_entry(struct reader *r, const json_t *json, size_t index, void 
     int64_t offset;
     if (!ir_json_index(json, "blob", r->m->blob_count, &entry->blob, r->err) ||
         !ir_json_int(json, "offset", IR_BLOB_HEADER_BYTES, MAX_FILE_BYTES, &offset, r->err) ||
-        !ir_json_type(json, &entry->type, r->err))
+        !ir_json_type(json, &entry->type, r->err) || !read_storage(r, json, entry))
         return false;
     entry->offset = (uint64_t)offset;
     if (ir_blob_next_offset(entry->offset) != entry->offset)
@@ -295,6 +314,8 @@ static bool read_load(struct reader *r, const json_t *json, struct ir_manifest_s
     if (!ir_json_index(json, "entry", r->m->entry_count, &step->entry, r->err))
         return false;
     const struct ir_type *entry = &r->m->entries[step->entry].type;
+    if (r->m->entries[step->entry].storage != ir_storage_of(entry->dtype))
+        return ir_fail(r->err, "entry %zu is packed, so only a program can read it", step->entry);
     const struct ir_type *result = &r->m->tensors[step->result];
     return (entry->dtype == result->dtype && ir_type_count(entry) == ir_type_count(result)) ||
            ir_fail(r->err, "an entry %s cannot give %s", ir_spell_type(entry).text,

@@ -149,11 +149,18 @@ static json_t *blob_json(const struct writer *w, size_t index)
                      "digest", *blob->digest.hex ? blob->digest.hex : NULL);
 }
 
+static bool is_packed(const struct ir_manifest_entry *entry)
+{
+    return entry->storage != ir_storage_of(entry->type.dtype);
+}
+
 static json_t *entry_json(const struct writer *w, size_t index)
 {
     const struct ir_manifest_entry *entry = &w->manifest->entries[index];
     json_t *json = with_int(with_int(json_object(), "blob", entry->blob), "offset", entry->offset);
     json = ir_json_with_type(json, &entry->type);
+    if (is_packed(entry))
+        json = ir_json_with(json, "storage", json_string(ir_encodings[entry->storage].name));
     return entry->op ? with_int(json, "derivation", w->positions[entry->op->id]) : json;
 }
 
@@ -236,6 +243,8 @@ static int oldest_format(const struct ir_manifest *manifest)
     bool is_new = manifest->size != NULL;
     for (size_t i = 0; i < manifest->input_count; i++)
         is_new |= manifest->inputs[i].state;
+    for (size_t i = 0; i < manifest->entry_count; i++)
+        is_new |= is_packed(&manifest->entries[i]);
     ir_for_each_op (op, manifest->derivation->derived)
         is_new = is_new || (needed[op->id] && !ir_op_is_of_format_1(op));
     free(needed);

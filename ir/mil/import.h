@@ -16,7 +16,7 @@ struct mil_blob_reader {
 
 struct mil_import_options {
     struct ir_diags *diags;
-    /* Used only for compressed constants, which become `const` ops. anec never writes those. */
+    /* Used only for constants whose values the import needs, and for compressed ones. */
     struct mil_blob_reader blobs;
     /* Where the file is absent, such a constant becomes a `weight` that `weights` does not list. */
     bool allow_absent_blobs;
@@ -24,12 +24,23 @@ struct mil_import_options {
     bool gathers_by_slices;
 };
 
-/* A BLOBFILE of fp16, fp32 or int32. It is not read: a `weight` op with the constant's name and
- * type stands for it. */
+/* A BLOBFILE of fp16, fp32 or int32, or the codes of a compressed constant. It is not read: a
+ * `weight` op with the constant's name and type stands for it. */
 struct mil_weight {
     struct ir_op *op;
-    struct mil_blob blob;
+    const struct mil_value *value;
+    enum ir_storage storage; /* Of the op's elements, which `value` may have packed into bytes. */
 };
+
+/* The weight that a parameter of a compressed constant becomes, if it holds codes or a mask. */
+struct mil_codes {
+    const char *name; /* Such as "w.indices". */
+    struct ir_type type;
+    enum ir_storage storage;
+};
+
+bool mil_find_codes(struct ir_arena *arena, const struct mil_statement *statement,
+                    const char *parameter, struct mil_codes *out);
 
 /* Whether a variable is such a constant, and the name of its weight. A value that is written in
  * place is named after its statement. The name is NULL when memory runs out. */
@@ -39,7 +50,8 @@ const char *mil_weight_name(struct ir_arena *arena, const struct mil_statement *
 
 /* The graph has an `input` for each parameter and an `output` for each result, in their order and
  * with their names; then an `output` for each state, with that input's name. It has all its other
- * ops in one region: a host block if the function is `on_host`, else a kernel. Each statement that
+ * ops in one region: a host block if the function is `on_host`, else a kernel; but
+ * compressed constants are among the derived weights. Each statement that
  * anec writes becomes one op, of the same name and location. The graph borrows the source alone;
  * the rest of this borrows from the tree. */
 struct mil_import {

@@ -9,12 +9,14 @@
 struct mil_lower_options {
     const struct ir_target *target;
     struct ir_diags *diags;
-    /* Finds a place in a blob file for a static value, to be stored as `dtype`: its own type, but
-     * f16 for bool, which blobs cannot hold. One value may come several times. `blob` lives as
+    /* Finds a place in a blob file for a static value, to be kept in `storage`: that of its own
+     * type, f16 for a bool, which blobs cannot hold, or what a compressed weight needs for one of
+     * its parts. One value may come several times. `blob` lives as
      * long as the tree, and can be filled in at any time before printing, since a file's name may
      * depend on its contents. Returns false after reporting an error. Leave it NULL for a tree
      * that is only to be checked. */
-    bool (*place_blob)(void *user, struct ir_op *value, enum ir_dtype dtype, struct mil_blob *blob);
+    bool (*place_blob)(void *user, struct ir_op *value, enum ir_storage storage,
+                       struct mil_blob *blob);
     void *user;
 };
 
@@ -23,5 +25,13 @@ struct mil_lower_options {
  * the graph. NULL after reporting an error. */
 struct mil_program *mil_lower(const struct ir_graph *graph,
                               const struct mil_lower_options *options);
+
+/* Whether a program's operand is stored as the parts of a compressed weight. Any other static
+ * value is stored whole, however it was derived. */
+bool mil_stores_compressed(const struct ir_op *op, const struct ir_target *target, bool in_kernel);
+
+/* A weight that is both sparse and coded is select(mask, decode(sparse(mask, codes)), 0), where
+ * decode is dequantize or palette. Gives that `sparse`, or NULL for any other op. */
+const struct ir_op *mil_pruned_codes(const struct ir_op *op);
 
 #endif

@@ -73,14 +73,14 @@ static bool add_stored_weights(struct binding *b)
             (entry->type.dtype != op->type->dtype || ir_checkpoint_find(&b->values, name_of(op))))
             continue;
         struct ir_tensor stored =
-            ir_tensor_borrow(op->type, ir_storage_of(entry->type.dtype), ir_store_entry(b->old, i));
+            ir_tensor_borrow(op->type, entry->storage, ir_store_entry(b->old, i));
         if (!ir_checkpoint_add_tensor(&b->values, name_of(op), &stored, b->err))
             return false;
     }
     return true;
 }
 
-static bool find_stale_entries(struct binding *b)
+static bool find_stale_entries(struct binding *b, struct ir_store *store)
 {
     const struct ir_manifest *manifest = b->old->manifest;
     for (size_t i = 0; i < manifest->entry_count; i++) {
@@ -91,13 +91,14 @@ static bool find_stale_entries(struct binding *b)
             return false;
         const struct ir_op *fresh = NULL;
         const struct ir_op *lacking = NULL;
+        const struct ir_op *moments = NULL;
         const struct ir_op *weight;
         for (size_t j = 0; (weight = ir_deriver_weight(b->deriver, j)); j++) {
             if (ir_checkpoint_find(b->fresh, name_of(weight)))
                 fresh = weight;
             else if (!ir_checkpoint_find(&b->values, name_of(weight)) &&
                      old_origin(b, weight) != IR_WEIGHT_FROM_INIT)
-                lacking = weight;
+                *(ir_weight_is_moments(weight) ? &moments : &lacking) = weight;
         }
         if (fresh && lacking)
             return ir_fail(
@@ -105,25 +106,17 @@ static bool find_stale_entries(struct binding *b)
                 "cannot bind weight '%s' without '%s': the model stores only a value that is "
                 "derived from both, so give both",
                 name_of(fresh), name_of(lacking));
+        if (fresh && moments && !store->uncalibrated)
+            store->uncalibrated = name_of(fresh);
         b->is_stale[i] = fresh != NULL;
     }
     return true;
 }
 
-static bool write_at_cursor(void *user, const void *bytes, size_t size_bytes, struct ir_error *err)
-{
-    (void)err;
-    char **cursor = user;
-    memcpy(*cursor, bytes, size_bytes);
-    *cursor += size_bytes;
-    return true;
-}
-
-static bool derive_entry(struct binding *b, const struct ir_manifest_entry *entry, char **cursor)
+static bool derive_entry(struct binding *b, const struct ir_manifest_entry *entry, void *out)
 {
     return ir_deriver_select(b->deriver, entry->op, b->err) &&
-           ir_deriver_run(b->deriver, entry->type.dtype,
-                          (struct ir_byte_sink){write_at_cursor, (void *)cursor}, b->err);
+           ir_deriver_fill(b->deriver, entry->storage, out, b->err);
 }
 
 static const struct ir_blob_image *derive_piece(struct binding *b,
@@ -132,8 +125,7 @@ static const struct ir_blob_image *derive_piece(struct binding *b,
     size_t size_bytes = ir_type_bytes(&entry->type);
     void *bytes = NULL;
     bool ok = posix_memalign(&bytes, IMAGE_ALIGNMENT, size_bytes) == 0 || ir_fail_memory(b->err);
-    char *cursor = bytes;
-    if (ok && derive_entry(b, entry, &cursor))
+    if (ok && derive_entry(b, entry, bytes))
         return ir_store_wrap(b->old->images[entry->blob]->path, bytes, size_bytes, b->err);
     free(bytes);
     return NULL;
@@ -163,17 +155,16 @@ static bool rebuild_pieces(struct binding *b, struct ir_store *store)
 static bool fill_image(struct binding *b, const struct ir_blob_image *old, size_t first, size_t end,
                        char *bytes)
 {
-    char *cursor = bytes;
+    size_t done = 0;
     for (size_t i = first; i <= end; i++) {
         if (i < end && !b->is_stale[i])
             continue;
         const struct ir_manifest_entry *entry = i < end ? &b->old->manifest->entries[i] : NULL;
-        size_t done = (size_t)(cursor - bytes);
         size_t unchanged_end = entry ? entry->offset + IR_BLOB_RECORD_BYTES : old->size_bytes;
-        write_at_cursor((void *)&cursor, (const char *)old->bytes + done, unchanged_end - done,
-                        b->err);
-        if (entry && !derive_entry(b, entry, &cursor))
+        memcpy(bytes + done, (const char *)old->bytes + done, unchanged_end - done);
+        if (entry && !derive_entry(b, entry, bytes + unchanged_end))
             return false;
+        done = unchanged_end + (entry ? ir_entry_bytes(entry) : 0);
     }
     return true;
 }
@@ -217,7 +208,7 @@ struct ir_store *ir_store_bind(const struct ir_store *old, const struct ir_check
     if (ok) {
         b.deriver = ir_deriver_create(old->manifest->derivation, &b.values);
         b.is_stale = calloc(old->manifest->entry_count + 1, sizeof *b.is_stale);
-        ok = ((b.deriver && b.is_stale) || ir_fail_memory(err)) && find_stale_entries(&b) &&
+        ok = ((b.deriver && b.is_stale) || ir_fail_memory(err)) && find_stale_entries(&b, store) &&
              rebuild_pieces(&b, store) && rebuild_images(&b, store);
     }
     free(b.is_stale);
@@ -228,4 +219,9 @@ struct ir_store *ir_store_bind(const struct ir_store *old, const struct ir_check
         return store;
     ir_store_destroy(store);
     return NULL;
+}
+
+const char *ir_store_uncalibrated(const struct ir_store *store)
+{
+    return store->uncalibrated;
 }

@@ -117,6 +117,42 @@ static void widen_pad(const struct ir_op *op, struct ir_box *box)
     ir_box_cover(box, &nearest);
 }
 
+bool ir_box_keeps_rows(const struct ir_op *op)
+{
+    if (ir_opcode_is(op->opcode, IR_OP_REDUCES))
+        return op->attrs->reduce.keep_dims && op->attrs->reduce.axes.count &&
+               op->attrs->reduce.axes.at[0] > 0;
+    return op->opcode == IR_FIT_PALETTE || op->opcode == IR_NEAREST_ENTRY;
+}
+
+/* Any rows will do under a single table. */
+int64_t ir_box_group_rows(const struct ir_op *nearest_entry)
+{
+    int64_t groups = ir_operand(nearest_entry, 1)->type->dims[0];
+    return groups == 1 ? 1 : nearest_entry->type->dims[0] / groups;
+}
+
+static struct ir_box widen_to_rows(const struct ir_op *op, const struct ir_box *wanted)
+{
+    int64_t unit = op->opcode == IR_NEAREST_ENTRY ? ir_box_group_rows(op) : 1;
+    struct ir_box box = ir_box_whole(op->type);
+    box.start[0] = wanted->start[0] / unit * unit;
+    box.size[0] = ir_round_up(wanted->start[0] + wanted->size[0], unit) - box.start[0];
+    return box;
+}
+
+/* The same share of an operand's first axis as the box has of the op's. */
+static struct ir_box rows_of_operand(const struct ir_op *op, int operand, const struct ir_box *box)
+{
+    struct ir_box source = ir_box_whole(ir_operand(op, operand)->type);
+    int64_t rows = source.size[0];
+    if (rows > 1 && operand <= (op->opcode == IR_NEAREST_ENTRY)) {
+        source.start[0] = box->start[0] * rows / op->type->dims[0];
+        source.size[0] = box->size[0] * rows / op->type->dims[0];
+    }
+    return source;
+}
+
 struct ir_box ir_box_widen(const struct ir_op *op, const struct ir_box *wanted)
 {
     struct ir_box box = *wanted;
@@ -124,6 +160,8 @@ struct ir_box ir_box_widen(const struct ir_op *op, const struct ir_box *wanted)
         widen_reshape(op, &box);
     else if (op->opcode == IR_PAD)
         widen_pad(op, &box);
+    else if (ir_box_keeps_rows(op))
+        box = widen_to_rows(op, wanted);
     else if (op->opcode != IR_WEIGHT && op->opcode != IR_TRANSPOSE && op->opcode != IR_SLICE &&
              !is_short_concat(op) && !ir_opcode_is(op->opcode, IR_OP_ELEMENTWISE))
         box = ir_box_whole(op->type);
@@ -160,6 +198,8 @@ struct ir_box ir_box_of_operand(const struct ir_op *op, int operand, const struc
     struct ir_box source = *box;
     if (op->opcode == IR_RESHAPE)
         return widen_reshape(op, &source);
+    if (ir_box_keeps_rows(op))
+        return rows_of_operand(op, operand, box);
     source = ir_box_whole(ir_operand(op, operand)->type);
     for (int axis = 0; axis < box->rank; axis++) {
         if (op->opcode == IR_SLICE)

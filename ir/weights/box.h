@@ -17,6 +17,11 @@ int64_t ir_box_count(const struct ir_box *box);
 /* Grows `box` until it holds `other` too. */
 void ir_box_cover(struct ir_box *box, const struct ir_box *other);
 
+/* Whether an op works out each index of its first axis from its own rows of its first operand: a
+ * reduction of other axes, or an op on a palette. The latter take a group of rows at a time. */
+bool ir_box_keeps_rows(const struct ir_op *op);
+int64_t ir_box_group_rows(const struct ir_op *nearest_entry);
+
 /* The least box around `wanted` that the op can work out by itself: for most ops, the whole. */
 struct ir_box ir_box_widen(const struct ir_op *op, const struct ir_box *wanted);
 

@@ -8,7 +8,9 @@
 
 #include "ir/eval/eval.h"
 #include "ir/eval/flops.h"
+#include "ir/eval/panel.h"
 #include "ir/limits.h"
+#include "ir/support/integers.h"
 #include "ir/weights/box.h"
 
 #include <inttypes.h>
@@ -56,7 +58,9 @@ struct ir_deriver {
     IR_VEC(const struct ir_op *) weights;
     IR_VEC(struct visit) stack;
     IR_VEC(struct ir_tensor) operands;
-    void *band; /* In the form that the sink takes. */
+    void *band;          /* In the form that the sink takes. */
+    uint32_t spare_bits; /* Of packed elements that fill no byte yet, */
+    int spare_count;     /* and how many bits those are. */
     double work_left;
 };
 
@@ -343,7 +347,43 @@ static bool check_range(const struct ir_deriver *d, const struct ir_tensor *exac
     return true;
 }
 
-static bool emit_band(struct ir_deriver *d, const struct ir_box *band, enum ir_dtype dtype,
+static bool fail_code(const struct ir_deriver *d, int32_t code, const struct ir_encoding *encoding,
+                      struct ir_error *err)
+{
+    struct ir_text subject = {0};
+    name_selection(d, &subject);
+    ir_error_set(err, "%s holds %" PRId32 ", which is not %s integer of %d bits",
+                 d->weights.count ? ir_text_string(&subject) : "a constant", code,
+                 encoding->kind == IR_NUMBER_SIGNED ? "a signed" : "an unsigned", encoding->bits);
+    ir_text_fini(&subject);
+    return false;
+}
+
+/* Packs the i32 elements of `d->band` where they lie, and sends on the bytes that are full. */
+static bool send_packed(struct ir_deriver *d, int64_t count, const struct ir_encoding *encoding,
+                        struct ir_byte_sink sink, struct ir_error *err)
+{
+    uint32_t mask = (1U << encoding->bits) - 1, bits = d->spare_bits;
+    uint32_t bias = encoding->kind == IR_NUMBER_SIGNED ? mask / 2 + 1 : 0;
+    int width = encoding->bits, filled = d->spare_count;
+    const uint32_t *codes = d->band;
+    uint8_t *start = d->band, *end = start;
+    for (int64_t i = 0; i < count; i++) {
+        if (codes[i] + bias > mask)
+            return fail_code(d, (int32_t)codes[i], encoding, err);
+        bits |= (codes[i] & mask) << filled;
+        if ((filled += width) >= 8) {
+            *end++ = (uint8_t)bits;
+            bits >>= 8;
+            filled -= 8;
+        }
+    }
+    d->spare_bits = bits;
+    d->spare_count = filled;
+    return sink.write(sink.user, start, (size_t)(end - start), err);
+}
+
+static bool emit_band(struct ir_deriver *d, const struct ir_box *band, enum ir_storage storage,
                       struct ir_byte_sink sink, struct ir_error *err)
 {
     plan_band(d, band);
@@ -355,22 +395,46 @@ static bool emit_band(struct ir_deriver *d, const struct ir_box *band, enum ir_d
     struct ir_tensor exact;
     if (!take(d, &d->nodes.items[d->nodes.count - 1], band, true, &exact, err))
         return false;
+    enum ir_dtype dtype = ir_storage_dtype(storage);
     struct ir_type type = ir_box_type(band, dtype);
     struct ir_tensor stored = ir_tensor_borrow(&type, ir_storage_of(dtype), d->band);
     ir_tensor_read(&exact, 0, ir_tensor_count(&exact), stored.storage, d->band);
-    bool ok = check_range(d, &exact, &stored, err) &&
-              sink.write(sink.user, d->band, ir_tensor_bytes(&stored), err);
+    bool ok = storage != stored.storage
+                  ? send_packed(d, ir_tensor_count(&stored), &ir_encodings[storage], sink, err)
+                  : check_range(d, &exact, &stored, err) &&
+                        sink.write(sink.user, d->band, ir_tensor_bytes(&stored), err);
     ir_tensor_release(&exact);
     return ok;
 }
 
-/* The longest box of at most BAND_ELEMENTS adjacent elements that starts at `first`. */
-static struct ir_box band_at(const struct ir_type *type, int64_t first)
+/* A band of scales or tables stands for many more elements of a weight, so it is shorter. One of
+ * indices holds whole groups of rows, or the groups at its ends would be worked out twice. */
+static int64_t band_limit(const struct ir_deriver *d)
+{
+    int64_t limit = BAND_ELEMENTS,
+            count = ir_type_count(d->nodes.items[d->nodes.count - 1].op->type);
+    for (size_t i = 0; i < d->nodes.count; i++) {
+        const struct ir_op *op = d->nodes.items[i].op;
+        if (!ir_box_keeps_rows(op))
+            continue;
+        const struct ir_type *x = ir_operand(op, 0)->type;
+        int64_t unit = ir_type_count(x) / op->type->dims[0],
+                own = ir_type_span(op->type, 1, op->type->rank);
+        if (op->opcode == IR_NEAREST_ENTRY)
+            unit = own = ir_max(ir_box_group_rows(op), IR_PANEL_LANES) * x->dims[1];
+        if (unit <= BAND_ELEMENTS && count <= ir_type_count(op->type))
+            limit = ir_min(limit, BAND_ELEMENTS / unit * own);
+    }
+    return limit;
+}
+
+/* The longest box of at most `limit` adjacent elements that starts at `first`. */
+static struct ir_box band_at(const struct ir_type *type, int64_t first, int64_t limit)
 {
     struct ir_box band = ir_box_whole(type);
     for (int axis = 0; axis < type->rank; axis++) {
         int64_t step = ir_type_span(type, axis + 1, type->rank);
-        int64_t fitting = BAND_ELEMENTS / step;
+        int64_t fitting = limit / step;
         band.start[axis] = first / step % type->dims[axis];
         if (fitting) {
             int64_t left = type->dims[axis] - band.start[axis];
@@ -382,7 +446,7 @@ static struct ir_box band_at(const struct ir_type *type, int64_t first)
     return band;
 }
 
-bool ir_deriver_run(struct ir_deriver *d, enum ir_dtype dtype, struct ir_byte_sink sink,
+bool ir_deriver_run(struct ir_deriver *d, enum ir_storage storage, struct ir_byte_sink sink,
                     struct ir_error *err)
 {
     const struct ir_type *type = d->nodes.items[d->nodes.count - 1].op->type;
@@ -395,15 +459,42 @@ bool ir_deriver_run(struct ir_deriver *d, enum ir_dtype dtype, struct ir_byte_si
         }
     }
     bool ok = true;
-    for (int64_t first = 0; ok && first < ir_type_count(type);) {
-        struct ir_box band = band_at(type, first);
-        ok = emit_band(d, &band, dtype, sink, err);
+    d->spare_bits = 0;
+    d->spare_count = 0;
+    for (int64_t first = 0, limit = band_limit(d); ok && first < ir_type_count(type);) {
+        struct ir_box band = band_at(type, first, limit);
+        ok = emit_band(d, &band, storage, sink, err);
         first += ir_box_count(&band);
     }
+    if (ok && d->spare_count)
+        ok = sink.write(sink.user, &(uint8_t){(uint8_t)d->spare_bits}, 1, err);
     for (size_t i = 0; i < d->nodes.count; i++) {
         struct node *node = &d->nodes.items[i];
         ir_tensor_release(&node->value);
         *node = (struct node){.op = node->op};
     }
     return ok;
+}
+
+static bool write_at_cursor(void *user, const void *bytes, size_t size_bytes, struct ir_error *err)
+{
+    (void)err;
+    char **cursor = user;
+    memcpy(*cursor, bytes, size_bytes);
+    *cursor += size_bytes;
+    return true;
+}
+
+bool ir_deriver_fill(struct ir_deriver *d, enum ir_storage storage, void *out, struct ir_error *err)
+{
+    char *cursor = out;
+    return ir_deriver_run(d, storage, (struct ir_byte_sink){write_at_cursor, (void *)&cursor}, err);
+}
+
+bool ir_weight_is_moments(const struct ir_op *weight)
+{
+    ir_for_each_use (use, weight)
+        if (use->user->opcode == IR_ERROR_FEEDBACK)
+            return true;
+    return false;
 }

@@ -31,10 +31,17 @@ struct ir_byte_sink {
     void *user;
 };
 
-/* Sends its elements to the sink, as `dtype`. If it depends on a weight, then NaN, +inf and a
- * number too large for `dtype` are errors that name the weight; -inf passes, for the sake of masks.
- */
-bool ir_deriver_run(struct ir_deriver *deriver, enum ir_dtype dtype, struct ir_byte_sink sink,
+/* Sends its elements to the sink, in the storage of some type, or packed as integers of up to 8
+ * bits. If it depends on a weight, then NaN, +inf and a number too large for the storage are errors
+ * that name the weight; -inf passes, for the sake of masks. */
+bool ir_deriver_run(struct ir_deriver *deriver, enum ir_storage storage, struct ir_byte_sink sink,
                     struct ir_error *err);
+
+/* The same into memory. */
+bool ir_deriver_fill(struct ir_deriver *deriver, enum ir_storage storage, void *out,
+                     struct ir_error *err);
+
+/* Whether a weight holds the second moments by which another is compressed. */
+bool ir_weight_is_moments(const struct ir_op *weight);
 
 #endif

@@ -141,7 +141,7 @@ static bool check_images(const struct ir_store *store, struct ir_error *err)
         const struct ir_manifest_entry *entry = &manifest->entries[i];
         const struct ir_blob_image *image = store->images[entry->blob];
         const void *data;
-        if (!ir_blob_find(image, entry->offset, ir_blob_storage_of(entry->type.dtype),
+        if (!ir_blob_find(image, entry->offset, ir_blob_storage_of(entry->storage),
                           (uint64_t)ir_type_count(&entry->type), &data, err))
             return fail_in_entry(entry, err);
         if (data != ir_store_entry(store, i)) {

@@ -33,6 +33,9 @@ struct ir_store *ir_store_adopt(const struct ir_manifest *manifest, void *bytes,
 struct ir_store *ir_store_bind(const struct ir_store *old, const struct ir_checkpoint *checkpoint,
                                struct ir_error *err);
 
+/* A weight that the binding compressed without the statistics that it had before, or NULL. */
+const char *ir_store_uncalibrated(const struct ir_store *store);
+
 /* Fails, with their names, while some weights have no values. */
 bool ir_store_check_bound(const struct ir_store *store, struct ir_error *err);
 

@@ -10,6 +10,7 @@ struct ir_store {
     const struct ir_blob_image **images; /* By blob, each held once. */
     enum ir_weight_origin *origins;      /* By weight. */
     const char *hint;                    /* Why the last binding missed a weight, or NULL. */
+    const char *uncalibrated;
     struct ir_arena arena;
 };
 

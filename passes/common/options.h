@@ -5,6 +5,7 @@
 #include "ir/graph.h"
 #include "ir/target/target.h"
 
+struct pass_compression;
 struct pass_context;
 
 struct pass {
@@ -37,6 +38,7 @@ struct pass_options {
     /* Shell patterns for the weights that kernels are to take through ports. */
     const char *const *weight_inputs;
     size_t weight_input_count;
+    const struct pass_compression *compression; /* May be NULL. */
     /* Optional, for dumps, timing and numeric checks. Returning false stops the run. */
     bool (*before)(void *user, const struct pass_event *event);
     bool (*after)(void *user, const struct pass_event *event);

@@ -43,7 +43,7 @@ struct grad_method grad_method_for(enum ir_opcode opcode)
 
     case IR_INPUT: case IR_WEIGHT: case IR_CONST: case IR_OUTPUT: case IR_RANGE:
     case IR_ARGMAX: case IR_ARGMIN: case IR_ARG_TOP_K: case IR_ARGMAX_POOL:
-    case IR_PORT_IN: case IR_PORT_OUT:
+    case IR_PORT_IN: case IR_PORT_OUT: case IR_EVERY_COMPRESSION_OP:
         break;
     }
     // clang-format on

@@ -1,6 +1,6 @@
 /* The cpu back end: imports a MIL function, and plans it over the blob as that is mapped. */
 #include "runtime/cpu/plan.h"
-#include "runtime/load/import.h"
+#include "runtime/load/compressed.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -61,10 +61,12 @@ static void bind_ports(struct cpu_binding *bindings, struct rt_layout *layouts,
 }
 
 static enum anert_status plan_program(struct program *program, struct cpu_machine *machine,
-                                      const struct mil_import *import,
-                                      const struct rt_source *source, struct ir_error *err)
+                                      struct mil_import *import, const struct rt_source *source,
+                                      struct ir_error *err)
 {
     struct ir_graph *graph = import->graph;
+    if (!rt_resolve_compressed(source, import, NULL, err))
+        return ANERT_INVALID;
     program->port_count = source->input_count + source->output_count;
     program->ports = ir_arena_array(&program->arena, program->port_count, sizeof *program->ports);
     struct rt_layout *layouts =

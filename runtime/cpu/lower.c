@@ -165,7 +165,7 @@ struct cpu_view cpu_lower(struct cpu_builder *b, const struct ir_op *op)
     case IR_SCATTER_ALONG_AXIS: case IR_GATHER_ND: case IR_SCATTER_ND: case IR_RANGE:
         return cpu_lower_whole(b, op);
     case IR_INPUT: case IR_WEIGHT: case IR_OUTPUT: case IR_PORT_IN: case IR_PORT_OUT: case IR_JOIN:
-    case IR_PART:
+    case IR_PART: case IR_EVERY_COMPRESSION_OP:
         break;
         // clang-format on
     }

@@ -122,8 +122,11 @@ static bool add_weight(struct gathering *g, const struct rt_constant *constant, 
         return ir_fail_memory(err);
     manifest->weights[manifest->weight_count++] =
         (struct ir_manifest_weight){op, bound ? IR_WEIGHT_FROM_CHECKPOINT : IR_WEIGHT_UNBOUND};
-    manifest->entries[manifest->entry_count++] = (struct ir_manifest_entry){
-        .type = *op->type, .op = op, .offset = constant->value->blob.offset};
+    manifest->entries[manifest->entry_count++] =
+        (struct ir_manifest_entry){.type = *op->type,
+                                   .op = op,
+                                   .offset = constant->value->blob.offset,
+                                   .storage = constant->value->type->scalar};
     return true;
 }
 

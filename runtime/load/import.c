@@ -28,8 +28,8 @@ bool rt_import(const struct rt_source *source, struct mil_import *out_import, st
 bool rt_find_weight(const struct rt_source *source, const struct mil_weight *weight,
                     const void **out_data, struct ir_error *err)
 {
-    const struct ir_type *type = weight->op->type;
-    return find_blob(&source->blob, &weight->blob, ir_blob_storage_of(type->dtype),
-                     ir_type_count(type), out_data, err) ||
+    const struct mil_value *value = weight->value;
+    return find_blob(&source->blob, &value->blob, value->type->scalar, mil_type_count(value->type),
+                     out_data, err) ||
            ir_fail_in(err, "constant '%s'", weight->op->attrs->weight.name);
 }

@@ -3,7 +3,7 @@
 #include "ir/diag/error.h"
 #include "ir/eval/engine.h"
 #include "ir/mil/check.h"
-#include "runtime/load/import.h"
+#include "runtime/load/compressed.h"
 #include "runtime/sim/sim.h"
 
 #include <stdlib.h>
@@ -140,6 +140,8 @@ static enum anert_status build(struct sim_program *program, const struct rt_sour
         return ANERT_REFUSED;
 
     struct ir_graph *graph = program->graph = import.graph;
+    if (!rt_resolve_compressed(source, &import, NULL, err))
+        return ANERT_INVALID;
     size_t port_count = source->input_count + source->output_count;
     struct rt_layout *layouts = ir_arena_array(&graph->arena, port_count, sizeof *layouts);
     program->ops = ir_arena_array(&graph->arena, graph->op_id_limit, sizeof *program->ops);

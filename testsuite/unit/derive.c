@@ -98,7 +98,7 @@ static void check_chain(uint64_t seed)
     struct ir_text bands = {0};
     struct ir_deriver *deriver = ir_deriver_create(graph, NULL);
     REQUIRE(ir_deriver_select(deriver, x, &err));
-    REQUIRE(ir_deriver_run(deriver, IR_F32, (struct ir_byte_sink){append, &bands}, &err));
+    REQUIRE(ir_deriver_run(deriver, IR_STORE_F32, (struct ir_byte_sink){append, &bands}, &err));
     if (!CHECK(bands.length == ir_tensor_bytes(&whole) &&
                memcmp(bands.bytes, whole.data, bands.length) == 0))
         printf("in chain %d\n", (int)seed);

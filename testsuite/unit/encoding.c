@@ -13,6 +13,10 @@ static void test_names(void)
         const struct ir_encoding *e = &ir_encodings[row];
         if (row == IR_STORE_UNKNOWN)
             continue;
+        if (e->bits < 8 && row == ir_storage_in_bytes(e->bits)) {
+            CHECK_INT(ir_storage_from_blob(e->blob_code), IR_STORE_U8);
+            continue;
+        }
         enum ir_storage plain = ir_storage_from_mil(e->mil_name, strlen(e->mil_name));
         CHECK_INT(plain == row, e->grouping == IR_GROUPING_PLAIN);
         CHECK_INT(e->group_rows == 0, e->grouping == IR_GROUPING_PLAIN);

@@ -16,6 +16,12 @@ static const struct cli_flag compile_flags[] = {
      "Take values from a safetensors file, an index of shards, or a folder. May be repeated."},
     {"--weight-inputs", "PATTERN", CLI_LIST, AT(weight_inputs),
      "Feed the weights that match through ports, so that they can change with no new compile."},
+    {"--compress", "FORM[=PATTERN]", CLI_LIST, AT(compress),
+     "Store all large weights, or those that match, as int8, lut8, lut6, lut4 or none. May be "
+     "repeated; the later wins."},
+    {"--calibrate", "FILE", CLI_LIST, AT(calibrate),
+     "Choose the lut forms' values by sample inputs, from a .npy or safetensors file. May be "
+     "repeated."},
     {"-D", "NAME=VALUE", CLI_LIST, AT(defines), "Override a param, or set a named dimension."},
     {"--shape", "INPUT=SHAPE", CLI_LIST, AT(shapes),
      "Fix a flexible input's shape, as in x=1x3x224x224. A size may be a name that -D or --sizes "
@@ -211,6 +217,8 @@ bool options_apply(const struct options *o, struct anec_compiler *compiler)
            set_each(compiler, ANEC_ALLOW, o->allowed) &&
            set_each(compiler, ANEC_WEIGHTS, o->weights) &&
            set_each(compiler, ANEC_WEIGHT_INPUTS, o->weight_inputs) &&
+           set_each(compiler, ANEC_COMPRESS, o->compress) &&
+           set_each(compiler, ANEC_CALIBRATE, o->calibrate) &&
            set_each(compiler, ANEC_SHAPE, o->shapes) && set_each(compiler, ANEC_SIZES, o->sizes) &&
            (!o->output || anec_set(compiler, ANEC_OUTPUT_SUFFIX, o->output)) &&
            define_each(compiler, o->defines);

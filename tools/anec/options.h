@@ -9,7 +9,7 @@ struct options {
     const char *input, *output;
     int emit; /* An enum anec_format, or -1 if no flag says. */
     const char *graph, *target, *route, *opset;
-    struct cli_list weights, weight_inputs, defines, shapes, sizes, allowed;
+    struct cli_list weights, weight_inputs, compress, calibrate, defines, shapes, sizes, allowed;
     bool unoptimized, warnings_are_errors;
     struct cli_list passes, disabled_passes;
     bool list_passes;

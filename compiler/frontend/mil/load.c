@@ -9,18 +9,16 @@
 
 /* Adds a constant's values, if its file is present and the checkpoint has none of that name. */
 static bool add_constant(struct foreign_file *file, struct ir_checkpoint *weights, const char *name,
-                         const struct ir_type *type, const struct mil_blob *blob,
-                         struct ir_error *err)
+                         const struct ir_type *type, enum ir_storage storage,
+                         const struct mil_value *value, struct ir_error *err)
 {
-    struct mil_type declared = {MIL_TENSOR, ir_storage_of(type->dtype), type->rank,
-                                .dims = type->dims};
     struct mil_blob_reader reader = foreign_blob_reader(file);
     const void *data;
     if (ir_checkpoint_find(weights, name))
         return true;
-    if (!reader.read(reader.user, blob, &declared, &data, err))
+    if (!reader.read(reader.user, &value->blob, value->type, &data, err))
         return ir_fail_in(err, "constant '%s'", name);
-    struct ir_tensor tensor = ir_tensor_borrow(type, ir_storage_of(type->dtype), data);
+    struct ir_tensor tensor = ir_tensor_borrow(type, storage, data);
     return !data || ir_checkpoint_add_tensor(weights, name, &tensor, err);
 }
 
@@ -41,8 +39,8 @@ static bool add_constants(struct foreign_file *file, const struct mil_import *im
     bool ok = true;
     for (size_t i = 0; ok && i < import->weight_count; i++) {
         const struct ir_op *op = import->weights[i].op;
-        ok = add_constant(file, weights, op->attrs->weight.name, op->type, &import->weights[i].blob,
-                          &err);
+        ok = add_constant(file, weights, op->attrs->weight.name, op->type,
+                          import->weights[i].storage, import->weights[i].value, &err);
         if (!ok)
             ir_report(diags, IR_ERROR, op->loc, "%s", err.message);
     }
@@ -181,8 +179,20 @@ static bool add_variable(struct foreign_file *file, struct ir_checkpoint *weight
     if (!mil_is_weight(var, &type))
         return true;
     const char *name = mil_weight_name(&file->arena, statement, var);
-    return name ? add_constant(file, weights, name, &type, &var->value->blob, err)
+    return name ? add_constant(file, weights, name, &type, var->type->scalar, var->value, err)
                 : ir_fail_memory(err);
+}
+
+static bool add_argument(struct foreign_file *file, struct ir_checkpoint *weights,
+                         const struct mil_statement *statement, const struct mil_arg *arg,
+                         struct ir_error *err)
+{
+    const struct mil_value *value = arg->var->value;
+    struct mil_codes codes;
+    if (value && value->kind == MIL_BLOB && mil_type_equal(value->type, arg->var->type) &&
+        mil_find_codes(&file->arena, statement, arg->name, &codes))
+        return add_constant(file, weights, codes.name, &codes.type, codes.storage, value, err);
+    return add_variable(file, weights, statement, arg->var, err);
 }
 
 /* This needs no shapes, as an import would. */
@@ -195,7 +205,7 @@ static bool add_blocks(struct foreign_file *file, struct ir_checkpoint *weights,
             if (statement->result_count > 0)
                 ok = ok && add_variable(file, weights, statement, statement->results, err);
             for (uint32_t i = 0; ok && i < statement->arg_count + statement->attr_count; i++)
-                ok = add_variable(file, weights, statement, statement->args[i].var, err);
+                ok = add_argument(file, weights, statement, &statement->args[i], err);
             ok = ok && add_blocks(file, weights, statement->blocks, err);
         }
     }

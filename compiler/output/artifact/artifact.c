@@ -14,10 +14,11 @@ struct lowering {
     struct ir_diags *diags;
 };
 
-static bool place_blob(void *user, struct ir_op *value, enum ir_dtype dtype, struct mil_blob *blob)
+static bool place_blob(void *user, struct ir_op *value, enum ir_storage storage,
+                       struct mil_blob *blob)
 {
     const struct lowering *lowering = user;
-    if (artifact_note_need(lowering->unit, value, dtype, blob))
+    if (artifact_note_need(lowering->unit, value, storage, blob))
         return true;
     ir_report(lowering->diags, IR_ERROR, value->loc, "out of memory");
     return false;

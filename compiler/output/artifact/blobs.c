@@ -17,15 +17,15 @@ static bool write_slot(struct artifact *a, const struct artifact_slot *slot, str
 {
     struct ir_deriver *deriver = slot->owner->deriver;
     if (!ir_deriver_select(deriver, slot->op, &a->err) ||
-        !ir_blob_begin(&stream->writer, ir_blob_storage_of(slot->type.dtype),
+        !ir_blob_begin(&stream->writer, ir_blob_storage_of(slot->storage),
                        (uint64_t)ir_type_count(&slot->type), &a->err))
         return false;
     const struct ir_op *weight;
     for (size_t i = 0; (weight = ir_deriver_weight(deriver, i)); i++) {
         if (output_weight_origin(a->options, weight) == IR_WEIGHT_UNBOUND)
-            return append(stream, NULL, ir_type_bytes(&slot->type), &a->err);
+            return append(stream, NULL, artifact_slot_bytes(slot), &a->err);
     }
-    if (ir_deriver_run(deriver, slot->type.dtype, (struct ir_byte_sink){append, stream}, &a->err))
+    if (ir_deriver_run(deriver, slot->storage, (struct ir_byte_sink){append, stream}, &a->err))
         return true;
     weight = ir_deriver_weight(deriver, 0);
     if (!stream->failed)

@@ -202,8 +202,8 @@ static bool describe_entries(struct describer *d)
         if (i == 0 || file != uses[i - 1].slot->file)
             m->blobs[m->blob_count++] =
                 (struct ir_manifest_blob){artifact_file_path(file), file->size_bytes, file->digest};
-        m->entries[i] =
-            (struct ir_manifest_entry){slot->type, uses[i].op, m->blob_count - 1, slot->offset};
+        m->entries[i] = (struct ir_manifest_entry){slot->type, uses[i].op, m->blob_count - 1,
+                                                   slot->offset, slot->storage};
         slot->entry = i;
     }
     return true;

@@ -27,6 +27,7 @@ struct artifact_slot {
     struct artifact_file *file;
     uint64_t offset;
     struct ir_type type;
+    enum ir_storage storage;
     const struct artifact_unit *owner; /* The first model to use it, whose op it is made from. */
     const struct ir_op *op;
     const struct artifact_unit *last_user;
@@ -47,7 +48,7 @@ struct artifact_file {
 /* A static value as a model needs it stored. */
 struct artifact_need {
     const struct ir_op *value;
-    enum ir_dtype dtype;
+    enum ir_storage storage;
     struct mil_blob *blob; /* NULL unless a function refers to it. */
 };
 
@@ -96,8 +97,8 @@ struct artifact {
 bool artifact_share_functions(struct artifact *a, struct artifact_unit *unit);
 
 /* The lowering's place_blob, for a unit; it only notes the need. False when memory runs out. */
-bool artifact_note_need(struct artifact_unit *unit, const struct ir_op *value, enum ir_dtype dtype,
-                        struct mil_blob *blob);
+bool artifact_note_need(struct artifact_unit *unit, const struct ir_op *value,
+                        enum ir_storage storage, struct mil_blob *blob);
 
 /* How the MIL names a blob file of the model, with zeros for digits. NULL when memory runs out. */
 char *artifact_blob_path(struct ir_arena *arena, const char *model_path);
@@ -107,6 +108,11 @@ bool artifact_lay_out(struct artifact *a, struct artifact_unit *unit);
 
 /* Works out the file's contents and name, and writes it if its writer is open. */
 bool artifact_write_blob(struct artifact *a, struct artifact_file *file);
+
+static inline uint64_t artifact_slot_bytes(const struct artifact_slot *slot)
+{
+    return ir_storage_packed_bytes(slot->storage, (uint64_t)ir_type_count(&slot->type));
+}
 
 /* The file's path under the model's folder. */
 static inline const char *artifact_file_path(const struct artifact_file *file)

@@ -34,8 +34,8 @@ struct layout {
 
 static bool add_item(struct layout *l, struct artifact_need need)
 {
-    const struct ir_op *op = output_stored_op(need.value, need.dtype);
-    struct ir_digest key = output_stored_key(l->derivations, op, need.dtype);
+    const struct ir_op *op = output_stored_op(need.value, need.storage);
+    struct ir_digest key = output_stored_key(l->derivations, op, need.storage);
     return ir_vec_push(&l->items, (struct item){need, op, key, NULL});
 }
 
@@ -68,6 +68,8 @@ static bool add_kept_weights(struct layout *l)
     for (size_t i = 0, count = l->items.count; i < count; i++) {
         if (!select_item(l, l->items.items[i].op))
             return false;
+        if (l->items.items[i].op->opcode == IR_NONZEROS) /* Its vector is no gain. */
+            continue;
         const struct ir_op *weight;
         for (size_t j = 0;
              ir_deriver_weight(deriver, 1) && (weight = ir_deriver_weight(deriver, j)); j++) {
@@ -76,7 +78,8 @@ static bool add_kept_weights(struct layout *l)
                 continue;
             facts->kept_in = l->batch;
             if (ir_dtype_is_float(weight->type->dtype) && is_small_vector(weight->type) &&
-                !add_item(l, (struct artifact_need){weight, IR_F32, NULL}))
+                !ir_weight_is_moments(weight) &&
+                !add_item(l, (struct artifact_need){weight, IR_STORE_F32, NULL}))
                 return false;
         }
     }
@@ -86,7 +89,8 @@ static bool add_kept_weights(struct layout *l)
 static struct ir_type stored_type(const struct item *item)
 {
     struct ir_type type = *item->need.value->type;
-    type.dtype = item->need.dtype;
+    if (ir_storage_is_float(item->need.storage))
+        type.dtype = ir_storage_dtype(item->need.storage);
     return type;
 }
 
@@ -125,9 +129,11 @@ static uint64_t growth_bytes(const struct layout *l, const struct artifact_file 
 {
     uint64_t bytes = 0;
     for (size_t i = 0; i < l->items.count; i++) {
-        struct ir_type type = stored_type(&l->items.items[i]);
+        const struct artifact_need *need = &l->items.items[i].need;
+        uint64_t count = (uint64_t)ir_type_count(need->value->type);
         if (!ir_map_get(&file->slots_by_key, l->items.items[i].key.hex))
-            bytes += UINT64_C(2) * IR_BLOB_RECORD_BYTES + ir_type_bytes(&type);
+            bytes +=
+                UINT64_C(2) * IR_BLOB_RECORD_BYTES + ir_storage_packed_bytes(need->storage, count);
     }
     return bytes;
 }
@@ -160,9 +166,10 @@ static struct artifact_slot *add_slot(struct layout *l, struct artifact_file *fi
                                    .file = file,
                                    .offset = ir_blob_next_offset(file->size_bytes),
                                    .type = stored_type(item),
+                                   .storage = item->need.storage,
                                    .owner = l->unit,
                                    .op = item->op};
-    file->size_bytes = slot->offset + IR_BLOB_RECORD_BYTES + ir_type_bytes(&slot->type);
+    file->size_bytes = slot->offset + IR_BLOB_RECORD_BYTES + artifact_slot_bytes(slot);
     return ir_map_put(&file->slots_by_key, slot->key.hex, slot) && ir_vec_push(&file->slots, slot)
                ? slot
                : NULL;
@@ -196,22 +203,29 @@ static bool place_items(struct layout *l, bool for_ports)
 }
 
 /* Until it is placed, a BLOBFILE's offset is the index of its need. */
-bool artifact_note_need(struct artifact_unit *unit, const struct ir_op *value, enum ir_dtype dtype,
-                        struct mil_blob *blob)
+bool artifact_note_need(struct artifact_unit *unit, const struct ir_op *value,
+                        enum ir_storage storage, struct mil_blob *blob)
 {
     *blob = (struct mil_blob){.offset = unit->needs.count};
-    return ir_vec_push(&unit->needs, (struct artifact_need){value, dtype, blob});
+    return ir_vec_push(&unit->needs, (struct artifact_need){value, storage, blob});
 }
 
+static bool add_value(struct layout *l, const struct mil_value *value)
+{
+    return value->kind != MIL_BLOB || add_item(l, l->unit->needs.items[value->blob.offset]);
+}
+
+/* The parts of a compressed constant are written in place. */
 static bool place_function(struct layout *l, const struct mil_function *function)
 {
     l->items.count = 0;
     mil_for_each_statement (statement, &function->body) {
-        const struct mil_value *value =
-            statement->opcode == MIL_CONST ? statement->results->value : NULL;
-        if (value && value->kind == MIL_BLOB &&
-            !add_item(l, l->unit->needs.items[value->blob.offset]))
+        if (statement->opcode == MIL_CONST && !add_value(l, statement->results->value))
             return false;
+        uint32_t count = statement->arg_count + statement->attr_count;
+        for (uint32_t i = 0; i < count && mil_is_constant(statement); i++)
+            if (!statement->args[i].var->name && !add_value(l, statement->args[i].var->value))
+                return false;
     }
     return place_items(l, false);
 }
@@ -235,7 +249,7 @@ static bool place_loaded(struct layout *l, bool with_weights)
     for (size_t i = 0; i < IR_COUNT_OF(regions); i++) {
         ir_for_each_op (op, regions[i]) {
             if (l->derivations[op->id].has_weights == with_weights && is_loaded(op) &&
-                !add_item(l, (struct artifact_need){op, op->type->dtype, NULL}))
+                !add_item(l, (struct artifact_need){op, ir_storage_of(op->type->dtype), NULL}))
                 return false;
         }
     }

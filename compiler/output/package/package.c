@@ -26,7 +26,7 @@ struct slot {
     struct ir_digest key;
     const struct size *owner;
     const struct ir_op *op;
-    enum ir_dtype dtype;
+    enum ir_storage storage;
     size_t index;
 };
 
@@ -42,12 +42,13 @@ struct exporter {
     struct ir_loc err_loc;
 };
 
-static bool place_blob(void *user, struct ir_op *value, enum ir_dtype dtype, struct mil_blob *blob)
+static bool place_blob(void *user, struct ir_op *value, enum ir_storage storage,
+                       struct mil_blob *blob)
 {
     const struct size *size = user;
     struct exporter *e = size->exporter;
-    const struct ir_op *op = output_stored_op(value, dtype);
-    struct slot wanted = {output_stored_key(size->derivations, op, dtype), size, op, dtype,
+    const struct ir_op *op = output_stored_op(value, storage);
+    struct slot wanted = {output_stored_key(size->derivations, op, storage), size, op, storage,
                           e->slots.count};
     struct slot *slot = ir_map_get(&e->slots_by_key, wanted.key.hex);
     if (!slot) {
@@ -106,13 +107,24 @@ static bool lower(struct exporter *e, enum ir_opset opset, struct ir_diags *diag
     return mil_package_check(e->sizes->mil, diags);
 }
 
+static bool keeps_weights_compressed(const struct exporter *e, enum ir_opset opset)
+{
+    struct ir_target older = *e->options->target;
+    older.opset = opset;
+    ir_for_each_op (op, e->sizes->model->graph->derived)
+        if (mil_stores_compressed(op, e->options->target, false) &&
+            !mil_stores_compressed(op, &older, false))
+            return false;
+    return true;
+}
+
 static bool lower_in_oldest_opset(struct exporter *e)
 {
     enum ir_opset newest = e->options->target->opset;
     const enum ir_opset older[] = {IR_OPSET_IOS16, IR_OPSET_IOS17};
     for (size_t i = 0; !e->options->opset_chosen && i < IR_COUNT_OF(older); i++) {
         if (ir_opset_number(older[i]) < ir_opset_number(newest) &&
-            lower(e, older[i], &(struct ir_diags){0}))
+            keeps_weights_compressed(e, older[i]) && lower(e, older[i], &(struct ir_diags){0}))
             return true;
     }
     return lower(e, newest, e->options->diags);
@@ -169,7 +181,7 @@ static bool check_slots(struct exporter *e)
                                "a safetensors file with --weights",
                                weight->attrs->weight.name);
         }
-        total_bytes += (double)ir_type_count(slot->op->type) * (double)ir_dtype_bytes(slot->dtype);
+        total_bytes += (double)ir_type_count(slot->op->type) * ir_encodings[slot->storage].bits / 8;
     }
     e->err_loc = (struct ir_loc){0};
     return output_check_total_size(total_bytes, &e->err);
@@ -197,7 +209,7 @@ static bool write_blob(void *user, const struct mil_value *value, struct ir_blob
     uint64_t start = writer->size_bytes;
     if (!ir_deriver_select(deriver, slot->op, err))
         return false;
-    if (!ir_deriver_run(deriver, slot->dtype, (struct ir_byte_sink){append, &stream}, err)) {
+    if (!ir_deriver_run(deriver, slot->storage, (struct ir_byte_sink){append, &stream}, err)) {
         const struct ir_op *weight = ir_deriver_weight(deriver, 0);
         if (!stream.failed)
             e->err_loc = weight ? weight->loc : slot->op->loc;

@@ -30,8 +30,10 @@ static bool attempt(struct mil_importer *im, const struct mil_statement *stateme
                     const struct mil_var *output)
 {
     im->verdict = 0;
-    if (setjmp(im->escape))
+    if (setjmp(im->escape)) {
+        im->b.region = im->body;
         return false;
+    }
     if (statement)
         mil_import_statement(im, statement);
     else
@@ -189,6 +191,7 @@ static bool begin_walk(struct walk *w, const struct mil_function *function)
         return false;
     im->b.region = ir_region_create(graph, function->on_host ? IR_REGION_HOST : IR_REGION_KERNEL,
                                     function->name, graph->outputs);
+    im->body = im->b.region;
     if (im->b.region)
         graph->loc = im->b.region->loc = function->loc;
     return im->b.region != NULL;

@@ -28,6 +28,7 @@ struct mil_importer {
     const struct mil_import_options *options; /* NULL when only types are checked. */
     int opset;
     struct ir_builder b;
+    struct ir_region *body;
     struct ir_op **values; /* By variable id. For a state, what it holds now. */
     bool *empty;           /* By variable id. */
     IR_VEC(struct mil_weight) weights;
@@ -85,6 +86,8 @@ struct ir_op *mil_splat(struct mil_importer *im, const struct ir_type *type,
                         double number); /* A const. */
 /* Whether a parameter is absent or a constant. */
 bool mil_is_known(struct mil_importer *im, const char *name);
+struct ir_op *mil_blob_weight(struct mil_importer *im, const char *name, const struct ir_type *type,
+                              enum ir_storage storage, const struct mil_value *value);
 struct ir_op *mil_stand_in(struct mil_importer *im, const struct mil_var *var);
 
 /* statement.c */

@@ -148,11 +148,20 @@ const char *mil_weight_name(struct ir_arena *arena, const struct mil_statement *
     return var->name ? var->name : ir_arena_printf(arena, "%s#%u", owner, var->id);
 }
 
-static struct ir_op *new_weight(struct mil_importer *im, const struct mil_var *var)
+static struct ir_op *new_weight(struct mil_importer *im, const char *name,
+                                const struct ir_type *type)
 {
-    const char *name = mil_weight_name(&im->scratch, im->statement, var);
-    union ir_attrs attrs = {.weight = {.name = name, .type = convert_type(im, var->type)}};
+    union ir_attrs attrs = {.weight = {.name = name, .type = *type}};
     return mil_built(im, ir_build(&im->b, IR_WEIGHT, NULL, 0, &attrs));
+}
+
+struct ir_op *mil_blob_weight(struct mil_importer *im, const char *name, const struct ir_type *type,
+                              enum ir_storage storage, const struct mil_value *value)
+{
+    struct mil_weight weight = {new_weight(im, name, type), value, storage};
+    if (!ir_vec_push(&im->weights, weight))
+        mil_reject(im, MIL_UNSUPPORTED, "out of memory");
+    return weight.op;
 }
 
 /* A named weight in place of a constant whose blob file is absent. */
@@ -160,19 +169,17 @@ struct ir_op *mil_stand_in(struct mil_importer *im, const struct mil_var *var)
 {
     if (im->options && !im->options->allow_absent_blobs)
         mil_reject(im, MIL_UNSUPPORTED, "the blob file of '%s' is absent", name_of(im, var));
-    return new_weight(im, var);
+    struct ir_type type = convert_type(im, var->type);
+    return new_weight(im, mil_weight_name(&im->scratch, im->statement, var), &type);
 }
 
 static struct ir_op *import_constant(struct mil_importer *im, const struct mil_var *var)
 {
     check_constant(im, var);
     struct ir_type type = convert_type(im, var->type);
-    if (mil_is_weight(var, &type)) {
-        struct mil_weight weight = {new_weight(im, var), var->value->blob};
-        if (!ir_vec_push(&im->weights, weight))
-            mil_reject(im, MIL_UNSUPPORTED, "out of memory");
-        return weight.op;
-    }
+    if (mil_is_weight(var, &type))
+        return mil_blob_weight(im, mil_weight_name(&im->scratch, im->statement, var), &type,
+                               var->type->scalar, var->value);
     struct mil_elements elements = mil_elements_of(im, var);
     if (elements.absent)
         return mil_stand_in(im, var);

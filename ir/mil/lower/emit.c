@@ -252,6 +252,16 @@ void mil_add_string(struct mil_lowering *l, const char *name, const char *string
     mil_add_var(l, name, entry->value);
 }
 
+void mil_place_blob(struct mil_lowering *l, struct ir_op *op, enum ir_storage storage,
+                    struct mil_value *value)
+{
+    value->kind = MIL_BLOB;
+    value->blob.path = "";
+    if (l->options->place_blob &&
+        !l->options->place_blob(l->options->user, op, storage, &value->blob))
+        longjmp(l->escape, 1);
+}
+
 static struct mil_var *emit_blob(struct mil_lowering *l, struct ir_op *op,
                                  const struct ir_type *type)
 {
@@ -260,11 +270,8 @@ static struct mil_var *emit_blob(struct mil_lowering *l, struct ir_op *op,
     if (type->dtype == IR_BOOL)
         stored.dtype = IR_F16;
     struct mil_value *value = mil_lower_alloc(l, 1, sizeof *value);
-    *value =
-        (struct mil_value){.type = mil_lower_type(l, &stored), .kind = MIL_BLOB, .blob.path = ""};
-    if (l->options->place_blob &&
-        !l->options->place_blob(l->options->user, op, stored.dtype, &value->blob))
-        longjmp(l->escape, 1);
+    value->type = mil_lower_type(l, &stored);
+    mil_place_blob(l, op, value->type->scalar, value);
     struct mil_var *var = emit_constant(l, value, hint ? hint : "weight");
     if (type->dtype != IR_BOOL)
         return var;
@@ -286,6 +293,9 @@ struct mil_var *mil_inline_var(struct mil_lowering *l, const struct ir_type *typ
 static struct mil_var *emit_static(struct mil_lowering *l, struct ir_op *op,
                                    const struct ir_type *type)
 {
+    struct mil_var *compressed = mil_emit_compressed(l, op, type);
+    if (compressed)
+        return compressed;
     /* Blobs of int32 came with ios18. */
     if (op->opcode != IR_CONST || type->dtype != IR_I32 || mil_lower_opset(l) >= 18)
         return emit_blob(l, op, type);

@@ -47,6 +47,10 @@ struct mil_var *mil_emit_binary(struct mil_lowering *l, enum mil_opcode opcode, 
 struct mil_var *mil_emit_reshape(struct mil_lowering *l, struct mil_var *x,
                                  const struct ir_type *type);
 
+/* Makes a value, which has its type, a BLOBFILE of a static op's elements. */
+void mil_place_blob(struct mil_lowering *l, struct ir_op *op, enum ir_storage storage,
+                    struct mil_value *value);
+
 struct mil_var *mil_var_of(struct mil_lowering *l, struct ir_op *value);
 struct mil_var *mil_scalar_var(struct mil_lowering *l, enum ir_dtype dtype, double number,
                                const char *hint);
@@ -68,6 +72,10 @@ void mil_add_ints(struct mil_lowering *l, const char *name, const struct ir_ints
 void mil_add_bools(struct mil_lowering *l, const char *name, const bool *truths, int count);
 void mil_add_string(struct mil_lowering *l, const char *name, const char *string);
 void mil_add_zeros(struct mil_lowering *l, const char *name, enum ir_dtype dtype, int64_t count);
+
+/* compressed.c. NULL for a static value that is to be stored whole. */
+struct mil_var *mil_emit_compressed(struct mil_lowering *l, const struct ir_op *op,
+                                    const struct ir_type *type);
 
 /* program.c */
 bool mil_is_reserved(const char *name); /* Whether it is a word of MIL itself. */

@@ -2,6 +2,7 @@
  * in the order of their names, as Apple's compiler does. */
 #include "ir/mil/forms.h"
 #include "ir/mil/lower/lowering.h"
+#include "ir/op_labels.h"
 
 /* Adds the operands of an op that MIL calls x and y. */
 static enum mil_opcode with_operands(struct mil_lowering *l, const struct ir_op *op,
@@ -198,6 +199,7 @@ static enum mil_opcode add_args(struct mil_lowering *l, const struct ir_op *op)
     case IR_ARGMAX_POOL:
     case IR_RMS_NORM:
     case IR_RANGE:
+    case IR_EVERY_COMPRESSION_OP:
     case IR_PORT_IN:
     case IR_PORT_OUT:
     case IR_JOIN:
