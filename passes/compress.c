@@ -178,8 +178,7 @@ static struct ir_op *find_moments(struct job *j)
     const char *name = ir_arena_printf(&j->cx->scratch, "%s" COMPRESS_MOMENTS_SUFFIX, j->name);
     const struct ir_named_array *tensor =
         weights && name ? ir_checkpoint_find(weights, name) : NULL;
-    union ir_attrs attrs = {
-        .weight = {name, ir_moments_type(j->columns), .init = IR_INIT_ZEROS}};
+    union ir_attrs attrs = {.weight = {name, ir_moments_type(j->columns), .init = IR_INIT_ZEROS}};
     if (tensor && !ir_array_fits(&tensor->array, &attrs.weight.type))
         ir_report(j->b.diags, IR_WARNING, j->b.loc,
                   "the statistics of '%s' are for another number of inputs, and are not used",

@@ -12,6 +12,15 @@ static const char *moments_name(struct ir_arena *arena, const char *weight)
     return name ? name : "";
 }
 
+const struct ir_named_array *statistics_find(const struct statistics *s, const char *weight)
+{
+    struct ir_arena names = {0};
+    const struct ir_named_array *found =
+        ir_checkpoint_find(&s->moments, moments_name(&names, weight));
+    ir_arena_fini(&names);
+    return found;
+}
+
 static float *begin_sums(struct statistics *s, const struct ir_type *type, struct ir_error *err)
 {
     if (!ir_type_check(type, err) ||
@@ -30,8 +39,7 @@ static float *sums_of(struct statistics *s, const char *const *weights, size_t w
                       const struct ir_type *type, struct ir_error *err)
 {
     struct ir_arena names = {0};
-    const struct ir_named_array *first =
-        ir_checkpoint_find(&s->moments, moments_name(&names, *weights));
+    const struct ir_named_array *first = statistics_find(s, *weights);
     float *sums = first ? (float *)first->array.data : begin_sums(s, type, err);
     struct ir_tensor tensor = ir_tensor_borrow(type, IR_STORE_F32, sums);
     bool ok = sums != NULL;

@@ -16,6 +16,10 @@ struct statistics {
 bool statistics_add(struct statistics *statistics, const char *const *weights, size_t weight_count,
                     const float *x, int64_t inputs, int64_t count, struct ir_error *err);
 
+/* The moments of a weight, or NULL. */
+const struct ir_named_array *statistics_find(const struct statistics *statistics,
+                                             const char *weight);
+
 bool statistics_save(const struct statistics *statistics, const char *path, struct ir_error *err);
 
 void statistics_fini(struct statistics *statistics);

@@ -1,5 +1,6 @@
-/* --compress and --calibrate. */
+/* --compress, and calibration from samples that the caller has gathered. */
 #include "compiler/driver/driver.h"
+#include "passes/compress/reader.h"
 
 bool driver_add_compress_rule(struct anec_compiler *compiler, const char *text)
 {
@@ -43,28 +44,50 @@ bool anec_save_statistics(struct anec_compiler *compiler, const char *path)
                                             driver_fail(compiler, "%s", err.message));
 }
 
-static bool add_statistics(struct anec_model *model, struct ir_error *err)
+/* Whether a rule names any weight that could be compressed. */
+static bool matches_a_weight(const struct ir_graph *graph, const struct compress_rule *rule)
 {
-    const struct anec_compiler *compiler = model->compiler;
-    const struct ir_checkpoint *moments = &compiler->statistics.moments;
-    bool ok = true;
-    for (size_t i = 0; ok && i < compiler->calibration_paths.count; i++)
-        ok = ir_checkpoint_add_path(&model->weights, compiler->calibration_paths.items[i], err);
-    for (size_t i = 0; ok && i < moments->tensors.count; i++)
-        ok = ir_checkpoint_add_alias(&model->weights, moments->tensors.items[i]->name,
-                                     moments->tensors.items[i], err);
-    model->has_statistics = compiler->calibration_paths.count || moments->tensors.count;
-    return ok;
+    struct pass_compression alone = {rule, .rule_count = 1};
+    ir_for_each_region (region, graph) {
+        ir_for_each_op (op, region) {
+            for (int i = 0, axis; i < op->operand_count && ir_region_is_program(region); i++) {
+                const struct ir_op *value = compress_candidate(op, i, &axis);
+                if (value && compress_rule_for(&alone, compress_name_of(value)))
+                    return true;
+            }
+        }
+    }
+    return false;
+}
+
+static void warn_of_idle_settings(struct anec_model *model)
+{
+    struct anec_compiler *compiler = model->compiler;
+    struct ir_loc loc = {.source = model->graph->loc.source};
+    bool has_palettes = false;
+    for (size_t i = 0; i < compiler->compress_rules.count; i++) {
+        const struct compress_rule *rule = &compiler->compress_rules.items[i];
+        has_palettes |= ir_encodings[rule->form].grouping == IR_GROUPING_PALETTE;
+        if (rule->pattern && !matches_a_weight(model->graph, rule))
+            ir_report(&compiler->diags, IR_WARNING, loc,
+                      "no weight that can be compressed matches '%s'; --report lists them",
+                      rule->pattern);
+    }
+    if (compiler->calibration_paths.count && !has_palettes)
+        ir_report(&compiler->diags, IR_WARNING, loc,
+                  "--calibrate has no effect without --compress lut4, lut6 or lut8");
 }
 
 bool driver_prepare_compression(struct anec_model *model, struct pass_compression *out)
 {
     struct anec_compiler *compiler = model->compiler;
     struct ir_error err;
+    int errors_before = compiler->diags.error_count;
     *out = (struct pass_compression){compiler->compress_rules.items, compiler->compress_rules.count,
                                      &model->weights};
-    if (!out->rule_count && !compiler->calibration_paths.count)
-        return true;
-    return driver_open_weights(model) &&
-           (add_statistics(model, &err) || driver_fail(compiler, "%s", err.message));
+    warn_of_idle_settings(model);
+    return compiler->diags.error_count == errors_before &&
+           (!out->rule_count ||
+            (driver_open_weights(model) &&
+             (driver_calibrate(model, out, &err) || driver_fail(compiler, "%s", err.message))));
 }

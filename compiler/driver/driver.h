@@ -40,8 +40,9 @@ struct anec_model {
     enum ir_route usual_route;
     struct ir_target target; /* Read it through driver_target. */
     IR_VEC(struct driver_size) sizes;
-    struct ir_graph *graph; /* Of the size that is in the passes, or else of the first. */
-    struct ir_checkpoint weights;
+    struct ir_graph *graph;        /* Of the size that is in the passes, or else of the first. */
+    struct ir_checkpoint weights;  /* With the statistics of calibration among them. */
+    struct statistics statistics;  /* From the samples of --calibrate. */
     struct ir_departures as_given; /* At the first size. */
     bool has_weights, has_statistics, is_in_passes, finished;
     struct ir_text text; /* The last that anec_print gave. */
@@ -105,6 +106,11 @@ bool driver_add_compress_rule(struct anec_compiler *compiler, const char *text);
 
 /* Ahead of the passes: calibrates, and gives the model the statistics among its weights. */
 bool driver_prepare_compression(struct anec_model *model, struct pass_compression *out);
+
+/* calibrate.c */
+
+bool driver_calibrate(struct anec_model *model, const struct pass_compression *compression,
+                      struct ir_error *err);
 
 /* run_passes.c */
 

@@ -151,6 +151,7 @@ void anec_unload(struct anec_model *model)
         ir_graph_destroy(model->sizes.items[i].graph);
     free(model->sizes.items);
     ir_checkpoint_fini(&model->weights);
+    statistics_fini(&model->statistics);
     ir_departures_fini(&model->as_given);
     ir_text_fini(&model->text);
     free(model);

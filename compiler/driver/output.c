@@ -3,6 +3,7 @@
 #include "compiler/analysis/prediction.h"
 #include "compiler/driver/driver.h"
 #include "compiler/output/artifact/artifact.h"
+#include "compiler/output/compressed.h"
 #include "ir/print/print.h"
 
 #include <stdlib.h>
@@ -96,6 +97,18 @@ static bool render(struct anec_model *model, struct ir_text *mil, struct ir_text
                           &options, mil, manifest);
 }
 
+static bool report_compressed(struct anec_model *model, struct ir_text *out)
+{
+    bool has_any = false;
+    ir_for_each_op (op, model->graph->derived)
+        has_any |= ir_opcode_is(op->opcode, IR_OP_COMPRESSED);
+    struct output_options options;
+    struct ir_error err;
+    return !has_any || (prepare_options(model, &options) &&
+                        (output_report_compressed(model->graph, &options, out, &err) ||
+                         driver_fail(model->compiler, "%s", err.message)));
+}
+
 static bool print_reports(struct anec_model *model, struct ir_text *out)
 {
     if (!driver_finish(model))
@@ -105,6 +118,8 @@ static bool print_reports(struct anec_model *model, struct ir_text *out)
             ir_text_printf(out, "%sAt the size %s:\n", i ? "\n" : "", model->sizes.items[i].label);
         cost_report(model->sizes.items[i].graph, driver_target(model), out);
     }
+    if (!report_compressed(model, out))
+        return false;
     ir_text_putc(out, '\n');
     prediction_report(&model->as_given, model->graph, driver_target(model), out);
     return true;

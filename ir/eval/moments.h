@@ -40,4 +40,8 @@ static inline struct ir_type ir_feedback_type(int64_t columns)
 void ir_moments_add(float *moments, const float *x, int64_t columns, int64_t count,
                     struct ir_pool *pool);
 
+/* The sum of the squares of the products that up to 16 rows of a weight have with those samples. */
+double ir_moments_weigh(const float *moments, const float *rows, int64_t row_count,
+                        int64_t columns);
+
 #endif

@@ -94,6 +94,16 @@ static inline uint64_t ir_entry_bytes(const struct ir_manifest_entry *entry)
     return ir_storage_packed_bytes(entry->storage, (uint64_t)ir_type_count(&entry->type));
 }
 
+/* For people to read. The errors are relative, and NaN where they are not known. */
+struct ir_compressed_weight {
+    const char *name, *form;
+    uint64_t elements, size_bytes;
+    double error, product_error; /* The second is not stored. */
+};
+
+void ir_print_compressed(const struct ir_compressed_weight *weights, size_t count,
+                         struct ir_text *out);
+
 /* How the JSON spells the enums. Each list ends with NULL. */
 extern const char *const ir_device_names[]; /* By `on_engine`. */
 extern const char *const ir_step_names[];
@@ -122,7 +132,8 @@ struct ir_manifest {
     struct ir_manifest_weight *weights;
     struct ir_manifest_blob *blobs;
     struct ir_manifest_entry *entries;
-    size_t weight_count, blob_count, entry_count;
+    struct ir_compressed_weight *compressed;
+    size_t weight_count, blob_count, entry_count, compressed_count;
 
     struct ir_arena arena;
 };

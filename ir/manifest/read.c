@@ -6,6 +6,7 @@
 #include "ir/manifest/manifest.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 
 #define MAX_FILE_BYTES (INT64_C(1) << 48)
@@ -283,6 +284,25 @@ static bool read_entry(struct reader *r, const json_t *json, size_t index, void 
                    ir_spell_type(&entry->type).text, ir_spell_type(entry->op->type).text);
 }
 
+static bool read_compressed(struct reader *r, const json_t *json, size_t index, void *out)
+{
+    (void)index;
+    struct ir_compressed_weight *weight = out;
+    int64_t elements, bytes, error = -1;
+    if (!read_string(r, json, "name", &weight->name) ||
+        !read_string(r, json, "form", &weight->form) ||
+        !ir_json_int(json, "elements", 1, MAX_FILE_BYTES, &elements, r->err) ||
+        !ir_json_int(json, "bytes", 0, MAX_FILE_BYTES, &bytes, r->err) ||
+        (json_object_get(json, "error_ppm") &&
+         !ir_json_int(json, "error_ppm", 0, INT64_MAX, &error, r->err)))
+        return false;
+    weight->elements = (uint64_t)elements;
+    weight->size_bytes = (uint64_t)bytes;
+    weight->error = error < 0 ? NAN : (double)error / 1e6;
+    weight->product_error = NAN;
+    return true;
+}
+
 static bool use_tensor(struct reader *r, size_t tensor)
 {
     return r->is_set[tensor] || ir_fail(r->err, "tensor %zu is read before it is set", tensor);
@@ -399,7 +419,9 @@ static bool read_weights(struct reader *r, const json_t *json)
            (!next_weight(r) ||
             ir_fail(r->err, "'weights' lacks '%s'", next_weight(r)->attrs->weight.name)) &&
            READ_LIST(r, json, "blobs", m->blobs, m->blob_count, read_blob) &&
-           READ_LIST(r, json, "entries", m->entries, m->entry_count, read_entry);
+           READ_LIST(r, json, "entries", m->entries, m->entry_count, read_entry) &&
+           (!json_object_get(json, "compressed") ||
+            READ_LIST(r, json, "compressed", m->compressed, m->compressed_count, read_compressed));
 }
 
 static bool check_format(const json_t *json, struct ir_error *err)

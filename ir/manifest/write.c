@@ -164,6 +164,17 @@ static json_t *entry_json(const struct writer *w, size_t index)
     return entry->op ? with_int(json, "derivation", w->positions[entry->op->id]) : json;
 }
 
+static json_t *compressed_json(const struct writer *w, size_t index)
+{
+    const struct ir_compressed_weight *weight = &w->manifest->compressed[index];
+    json_t *json =
+        json_pack("{so ss}", "name", ir_json_from_label(weight->name), "form", weight->form);
+    json = with_int(with_int(json, "elements", weight->elements), "bytes", weight->size_bytes);
+    return weight->error >= 0 && weight->error < 1e6
+               ? with_int(json, "error_ppm", (uint64_t)(weight->error * 1e6 + 0.5))
+               : json;
+}
+
 static void write_derivation(struct writer *w, const bool *needed)
 {
     const struct ir_graph *graph = w->manifest->derivation;
@@ -203,6 +214,8 @@ static void write_all(struct writer *w, const bool *needed)
     write_derivation(w, needed);
     write_list(w, "blobs", m->blob_count, blob_json);
     write_list(w, "entries", m->entry_count, entry_json);
+    if (m->compressed_count)
+        write_list(w, "compressed", m->compressed_count, compressed_json);
 }
 
 /* Appends the members that follow an object's first. */

@@ -11,7 +11,7 @@
 #include "ir/eval/panel.h"
 #include "ir/limits.h"
 #include "ir/support/integers.h"
-#include "ir/weights/box.h"
+#include "ir/weights/loss.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -58,9 +58,10 @@ struct ir_deriver {
     IR_VEC(const struct ir_op *) weights;
     IR_VEC(struct visit) stack;
     IR_VEC(struct ir_tensor) operands;
-    void *band;          /* In the form that the sink takes. */
-    uint32_t spare_bits; /* Of packed elements that fill no byte yet, */
-    int spare_count;     /* and how many bits those are. */
+    void *band;           /* In the form that the sink takes. */
+    uint32_t spare_bits;  /* Of packed elements that fill no byte yet, */
+    int spare_count;      /* and how many bits those are. */
+    struct ir_loss *loss; /* May be NULL. */
     double work_left;
 };
 
@@ -253,7 +254,9 @@ static bool evaluate(struct ir_deriver *d, struct node *node, struct ir_error *e
              take(d, node_of(d, ir_operand(node->op, i)), &box, !is_whole(node),
                   &d->operands.items[d->operands.count - 1], err);
     }
-    ok = ok && apply(d, node, err);
+    ok = ok && apply(d, node, err) &&
+         (!d->loss ||
+          ir_loss_observe(d->loss, node->op, &node->box, d->operands.items, &node->value, err));
     struct landmark *landmark = landmark_of(d, node->op);
     if (ok && landmark) {
         landmark->value = ir_tensor_share(&node->value);
@@ -466,6 +469,11 @@ bool ir_deriver_run(struct ir_deriver *d, enum ir_storage storage, struct ir_byt
         ok = emit_band(d, &band, storage, sink, err);
         first += ir_box_count(&band);
     }
+    if (d->loss) {
+        ir_tensor_release(&d->loss->scales);
+        d->loss->scaled = NULL;
+        d->loss = NULL;
+    }
     if (ok && d->spare_count)
         ok = sink.write(sink.user, &(uint8_t){(uint8_t)d->spare_bits}, 1, err);
     for (size_t i = 0; i < d->nodes.count; i++) {
@@ -474,6 +482,11 @@ bool ir_deriver_run(struct ir_deriver *d, enum ir_storage storage, struct ir_byt
         *node = (struct node){.op = node->op};
     }
     return ok;
+}
+
+void ir_deriver_measure(struct ir_deriver *d, struct ir_loss *loss)
+{
+    d->loss = loss;
 }
 
 static bool write_at_cursor(void *user, const void *bytes, size_t size_bytes, struct ir_error *err)

@@ -37,7 +37,11 @@ struct ir_byte_sink {
 bool ir_deriver_run(struct ir_deriver *deriver, enum ir_storage storage, struct ir_byte_sink sink,
                     struct ir_error *err);
 
-/* The same into memory. */
+/* Makes the next run add to `loss`. */
+struct ir_loss;
+void ir_deriver_measure(struct ir_deriver *deriver, struct ir_loss *loss);
+
+/* The same as ir_deriver_run, into memory. */
 bool ir_deriver_fill(struct ir_deriver *deriver, enum ir_storage storage, void *out,
                      struct ir_error *err);
 

@@ -45,7 +45,7 @@ const struct ir_op *compress_origin(const struct ir_op *value)
         if (ir_opcode_is(value->opcode, IR_OP_COMPRESSED))
             break;
         const struct ir_op *largest = ir_operand(value, value->opcode == IR_SELECT);
-        for (int i = 1; i < value->operand_count; i++)
+        for (int i = 1; i < value->operand_count && value->opcode != IR_NEAREST_ENTRY; i++)
             if (ir_type_count(ir_operand(value, i)->type) > ir_type_count(largest->type))
                 largest = ir_operand(value, i);
         value = largest;

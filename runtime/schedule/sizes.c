@@ -21,11 +21,11 @@ static bool adjust_target(struct ir_target *target, const struct anert_model_opt
     return !options->target || ir_chip_from_name(options->target, &target->chip, err);
 }
 
-static bool bind_first_weights(struct rt_artifact *artifact, const struct anert_weights *weights,
-                               struct ir_error *err)
+static bool bind_first_weights(const struct anert_device *device, struct rt_artifact *artifact,
+                               const struct anert_weights *weights, struct ir_error *err)
 {
     if (rt_weights_given(weights)) {
-        struct ir_store *store = rt_bind_weights(artifact, weights, err);
+        struct ir_store *store = rt_bind_weights(device, artifact, weights, err);
         if (!store)
             return false;
         ir_store_destroy(artifact->store);
@@ -44,7 +44,7 @@ enum anert_status rt_sizes_init(struct anert_model *model,
         struct rt_artifact *artifact = &model->files.artifacts[i];
         if (!adjust_target(&artifact->target, options, err) ||
             (options->check_weights && !ir_store_check_digests(artifact->store, err)) ||
-            !bind_first_weights(artifact, &options->weights, err) ||
+            !bind_first_weights(model->device, artifact, &options->weights, err) ||
             !rt_model_init(&model->sizes[model->size_count++], model->device, artifact, err))
             return ANERT_INVALID;
     }

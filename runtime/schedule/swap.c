@@ -65,7 +65,8 @@ static bool check_names(const struct ir_manifest *manifest, const struct anert_w
     return ok;
 }
 
-struct ir_store *rt_bind_weights(const struct rt_artifact *artifact,
+struct ir_store *rt_bind_weights(const struct anert_device *device,
+                                 const struct rt_artifact *artifact,
                                  const struct anert_weights *weights, struct ir_error *err)
 {
     struct ir_checkpoint checkpoint = {0};
@@ -76,6 +77,12 @@ struct ir_store *rt_bind_weights(const struct rt_artifact *artifact,
     ok = ok && check_names(artifact->manifest, weights, err);
     struct ir_store *store = ok ? ir_store_bind(artifact->store, &checkpoint, err) : NULL;
     ir_checkpoint_fini(&checkpoint);
+    if (store && ir_store_uncalibrated(store))
+        rt_warn(
+            device,
+            "weight '%s' was calibrated, but its new values come without statistics, so they "
+            "are rounded to the nearest entries, which loses more; compile again with --calibrate",
+            ir_store_uncalibrated(store));
     return store;
 }
 
@@ -181,7 +188,7 @@ static void commit(struct swap *swap)
 static enum anert_status prepare_size(struct swap *swap, const struct anert_weights *weights,
                                       struct ir_error *err)
 {
-    swap->store = rt_bind_weights(swap->model->artifact, weights, err);
+    swap->store = rt_bind_weights(swap->model->device, swap->model->artifact, weights, err);
     if (!swap->store)
         return ANERT_INVALID;
     swap->changes = calloc(swap->model->launch_count + 1, sizeof *swap->changes);

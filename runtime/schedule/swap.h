@@ -5,7 +5,8 @@
 #include "runtime/schedule/model.h"
 
 /* A store like the artifact's, with the given weights in place of its own. NULL on failure. */
-struct ir_store *rt_bind_weights(const struct rt_artifact *artifact,
+struct ir_store *rt_bind_weights(const struct anert_device *device,
+                                 const struct rt_artifact *artifact,
                                  const struct anert_weights *weights, struct ir_error *err);
 
 static inline bool rt_weights_given(const struct anert_weights *weights)

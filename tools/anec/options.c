@@ -19,7 +19,7 @@ static const struct cli_flag compile_flags[] = {
     {"--compress", "FORM[=PATTERN]", CLI_LIST, AT(compress),
      "Store all large weights, or those that match, as int8, lut8, lut6, lut4 or none. May be "
      "repeated; the later wins."},
-    {"--calibrate", "FILE", CLI_LIST, AT(calibrate),
+    {"--calibrate", "[NAME=]FILE", CLI_LIST, AT(calibrate),
      "Choose the lut forms' values by sample inputs, from a .npy or safetensors file. May be "
      "repeated."},
     {"-D", "NAME=VALUE", CLI_LIST, AT(defines), "Override a param, or set a named dimension."},

@@ -1,6 +1,8 @@
 /* anert compare: `sim` against fp32 for every value, and each back end against it for the outputs.
  */
 #include "ir/format/npy.h"
+#include "ir/manifest/manifest.h"
+#include "ir/support/file.h"
 #include "tools/anert/commands.h"
 #include "tools/anert/trace.h"
 
@@ -203,6 +205,30 @@ static bool compare_outputs(struct comparison *c)
     return true;
 }
 
+/* The reference runs the same compressed weights, so what they have lost comes from the manifest.
+ */
+static void print_compressed(const struct comparison *c, const char *path)
+{
+    struct ir_arena arena = {0};
+    struct ir_manifest *sizes = NULL;
+    size_t count = 0;
+    if (ir_path_kind(path) == IR_PATH_FOLDER)
+        path = ir_arena_printf(&arena, "%s/model.mil", path);
+    path = path ? ir_manifest_path(&arena, path) : NULL;
+    if (path && anert_model_get_info(c->sessions[SIM].model).has_manifest &&
+        ir_manifest_read_sizes(&sizes, &count, path, &(struct ir_error){0}) &&
+        sizes->compressed_count) {
+        struct ir_text text = {0};
+        for (size_t i = 0; c->sim_options.weights && i < sizes->compressed_count; i++)
+            sizes->compressed[i].error = NAN;
+        ir_print_compressed(sizes->compressed, sizes->compressed_count, &text);
+        puts(ir_text_string(&text));
+        ir_text_fini(&text);
+    }
+    ir_manifests_destroy(sizes, count);
+    ir_arena_fini(&arena);
+}
+
 static bool compare(struct comparison *c, const char *path)
 {
     if (!load_session(c, REFERENCE, path) || !session_gather_inputs(&c->sessions[REFERENCE]) ||
@@ -218,6 +244,7 @@ static bool compare(struct comparison *c, const char *path)
         session_fini(&c->sessions[OTHER]);
     if (!c->options->brief)
         trace_print_rows(&c->trace);
+    print_compressed(c, path);
     if (!compare_outputs(c))
         return false;
     trace_print_findings(&c->trace, c->options->tolerance);

@@ -101,6 +101,7 @@ static bool finish(struct artifact *a, bool ok)
         free((void *)a->files.items[i]->slots.items);
     }
     free((void *)a->files.items);
+    output_losses_fini(&a->losses);
     ir_arena_fini(&a->arena);
     return ok;
 }

@@ -25,6 +25,9 @@ static bool write_slot(struct artifact *a, const struct artifact_slot *slot, str
         if (output_weight_origin(a->options, weight) == IR_WEIGHT_UNBOUND)
             return append(stream, NULL, artifact_slot_bytes(slot), &a->err);
     }
+    if (slot->storage != ir_storage_of(slot->type.dtype) &&
+        !output_watch_loss(&a->losses, deriver, slot->op, &a->err))
+        return false;
     if (ir_deriver_run(deriver, slot->storage, (struct ir_byte_sink){append, stream}, &a->err))
         return true;
     weight = ir_deriver_weight(deriver, 0);

@@ -255,7 +255,10 @@ static bool describe_size(struct describer *d, struct artifact *a, struct artifa
         .labels = (const char **)calloc(unit->graph->op_id_limit + 1, sizeof *d->labels),
     };
     return d->tensor_ids && d->labels && describe_target(d) && describe_entries(d) &&
-           describe_weights(d) && describe_schedule(d) && !d->m.arena.failed;
+           describe_weights(d) && describe_schedule(d) &&
+           output_list_compressed(unit->graph, a->options->target, &a->losses, &d->m.arena,
+                                  &d->m.compressed, &d->m.compressed_count) &&
+           !d->m.arena.failed;
 }
 
 static void describer_fini(struct describer *d)

@@ -10,6 +10,7 @@
 #define COMPILER_OUTPUT_ARTIFACT_INTERNAL_H
 
 #include "compiler/output/artifact/artifact.h"
+#include "compiler/output/compressed.h"
 #include "compiler/output/weights.h"
 #include "ir/format/blob.h"
 #include "ir/manifest/manifest.h"
@@ -85,6 +86,7 @@ struct artifact {
     struct artifact_unit *units;
     size_t unit_count;
     IR_VEC(struct artifact_file *) files;
+    struct output_losses losses;
     const char *folder; /* NULL when nothing is written. */
     bool with_ir;       /* Manifests show the graph too. */
     struct ir_arena arena;
