@@ -62,6 +62,38 @@ def test_positional_inputs_follow_forward():
         assert anec.compile(Difference(), example)(z, a.bfloat16()).tolist() == [3, 3]
 
 
+def test_arguments_as_the_module_takes_them():
+    class Nested(nn.Module):
+        def forward(self, x, pair, negate=False, extra=None, **more):
+            y = (x - pair[0] * 2) * pair[1]["scale"] + more["last"]
+            return -y if negate else y, x
+
+    module, (x, a, b, c) = Nested(), torch.randn(4, 3)
+    example = {"last": c, "negate": True, "pair": [a, {"scale": b}], "x": x}
+    model = anec.compile(module, example)
+    expected, _ = module(**example)
+    calls = model(**example), model(x, (a, {"scale": b}), True, last=c), model(x, a, b, c)
+    assert all(error(found, expected) < 4e-3 for found, _ in calls)
+    with pytest.raises(ValueError, match="compiled for True in the place of False"):
+        model(**example | {"negate": False})
+    with pytest.raises(TypeError, match="must be an array, not dict"):
+        model(example, a, b, c)
+
+
+def test_a_buffer_that_changes():
+    class Counter(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("total", torch.zeros(2))
+
+        def forward(self, x):
+            self.total += x
+            return self.total * 2
+
+    with pytest.warns(anec.AnecWarning, match="changes its buffer 'total'"):
+        anec.compile(Counter(), torch.ones(2))
+
+
 class Variance(nn.Module):
     def forward(self, x):
         return (x**2).mean(-1) - x.mean(-1) ** 2

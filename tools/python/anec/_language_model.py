@@ -41,7 +41,7 @@ class Generation(TypedDict, total=False):
     repeat_window: int
     presence_penalty: float
     frequency_penalty: float
-    seed: int
+    seed: int | None
     tools: Sequence[Mapping[str, Any]] | None
     variables: Mapping[str, Any] | None
 
@@ -93,6 +93,9 @@ def request_of(prompt: Prompt, options: Mapping[str, Any]) -> Any:
     known = Generation.__annotations__
     for name in options.keys() - known.keys():
         raise TypeError(f"unknown keyword '{name}'; choose from {', '.join(known)}")
+    options = {
+        name: value for name, value in options.items() if value is not None or name == "max_tokens"
+    }
     request = libanelm.anelm_default_request()
     request.prompt = prompt_of(prompt, options)
     if options.keys() & {"top_k", "top_p", "min_p"}:

@@ -37,7 +37,19 @@ class Model:
 
     def run(self, /, *inputs: Any, **named: Any) -> dict[str, Array]:
         """The same, with the outputs by name."""
-        return self._session.run(inputs, named)
+        return self._session.run(*self._flatten(inputs, named))
+
+    def _flatten(
+        self, inputs: Sequence[Any], named: Mapping[str, Any]
+    ) -> tuple[Sequence[Any], Mapping[str, Any]]:
+        """A call in the terms of the module's `forward` becomes one in the model's own."""
+        if arguments := self._source.arguments:
+            tensors = (
+                None if named and self._source.names_inputs else arguments.tensors(inputs, named)
+            )
+            if tensors is not None:
+                return tensors, {}
+        return inputs, named
 
     def reset(self) -> None:
         """Sets every state back to zeros."""
@@ -47,7 +59,7 @@ class Model:
         """Finds where the engine's fp16 loses the numbers, on a model of the engine."""
         if self._path == self._source.path:
             self._source.require_unchanged()
-        return compare(self._path, self._options, inputs, named)
+        return compare(self._path, self._options, *self._flatten(inputs, named))
 
     def save(self, path: StrPath) -> None:
         """Writes a Core ML package (.mlpackage) or an artifact (.mil)."""
@@ -148,11 +160,13 @@ def compile(
     "cpu". The other keywords, such as `compress` and `target`, are those of `Options`.
     """
     source = source_of(model, example, options)
-    artifact = os.path.join(source.scratch, "model.mil")
+    artifact = os.path.join(source.scratch, Path(source.path).stem + ".mil")
     views = source.build(artifact)
     reading = LoadOptions(private_folder=source.scratch)
     compiled = Model(source, artifact, reading, Session(artifact, reading, backend, None, threads))
     compiled._views = views
+    if source.arguments and source.arguments.count != len(compiled.inputs):
+        source.arguments = None  # The exporter has looked into objects that we do not.
     if example is not None and isinstance(model, (str, os.PathLike)):
         compiled._session.bind(*split_example(example))
     return compiled

@@ -180,6 +180,8 @@ class Session:
             raise TypeError(f"{faults[0]}; the model takes {takes or 'none'}")
 
         arrays = {name: to_numpy(value) for name, value in given.items()}
+        for name in (name for name, array in arrays.items() if array.dtype == object):
+            raise TypeError(f"input '{name}' must be an array, not {type(given[name]).__name__}")
         # A package has an array of one element in place of a scalar.
         shapes = {n: a.shape or (1,) * len(specs[n].shape[:1]) for n, a in arrays.items()}
         with self.handle.hold() as model:

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, NoReturn, TypedDict
 
 from . import _headers as h
+from ._arguments import Arguments
 from ._c import StrPath, decode, encode, libanec, libanert, listed
 from ._diagnostics import CompileError, Diagnostic, hide, warn
 from ._export import EXPORT_OPTIONS, export
@@ -141,6 +142,8 @@ class Source:
                 f"unknown keyword '{name}'; choose from {', '.join(Options.__annotations__)}"
             )
         options = {name: value for name, value in options.items() if value is not None}
+        self.arguments: Arguments | None = None
+        self.names_inputs = "input_names" in options
         self.scratch = tempfile.mkdtemp(prefix="anec-")
         weakref.finalize(self, remove_own, self.scratch, os.getpid())
         if isinstance(model, (str, os.PathLike)):
@@ -150,7 +153,8 @@ class Source:
             if not os.path.exists(self.path):
                 raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), os.fspath(model))
         else:
-            self.path = str(export(model, example, Path(self.scratch), options))
+            path, self.arguments = export(model, example, Path(self.scratch), options)
+            self.path = str(path)
         self.settings = list(settings_of(options))
         self.defines = {name: spell(value) for name, value in options.get("defines", {}).items()}
         self.files = [self.path, *(path for key, path in self.settings if key in FILES.values())]
