@@ -23,9 +23,7 @@ static bool needs_copy(struct pass_context *cx, const struct ir_op *port)
 
 static void separate_outputs(struct pass_context *cx, struct ir_region *program)
 {
-    struct ir_op *first_port = program->last;
-    while (first_port->prev && first_port->prev->opcode == IR_PORT_OUT)
-        first_port = first_port->prev;
+    struct ir_op *first_port = pass_first_port_out(program);
     for (struct ir_op *port = first_port; port; port = port->next) {
         struct ir_op *value = ir_operand(port, 0);
         if (needs_copy(cx, port)) {

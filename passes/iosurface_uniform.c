@@ -133,38 +133,36 @@ static bool needs_reshaping(const struct pass_context *cx, const struct ir_op *p
            ir_type_count(port->type) == ir_type_count(ir_operand(port, 0)->type);
 }
 
-static void reshape_ports(struct pass_context *cx, struct ir_region *kernel)
+static void reshape_ports(struct pass_context *cx, struct ir_op **ports)
 {
-    for (struct ir_op *op = kernel->first; ir_walk_reaches(op, 1); op = op->next) {
-        if (!ir_opcode_is(op->opcode, IR_OP_PORT) || !needs_reshaping(cx, op))
+    for (; *ports; ports++) {
+        struct ir_op *op = *ports;
+        if (!needs_reshaping(cx, op))
             continue;
         const struct ir_type *before = inner_type(op);
         ir_build_before(cx->b, op);
-        op = op->opcode == IR_PORT_IN ? reshape_input(cx, op) : reshape_output(cx, op);
+        op = *ports = op->opcode == IR_PORT_IN ? reshape_input(cx, op) : reshape_output(cx, op);
         if (op == cx->graph->poison)
             return;
-        pass_remark(cx, op->loc, "%s crosses its port as %s", ir_spell_type(before).text,
-                    ir_spell_type(inner_type(op)).text);
+        if (cx->options->diags->remarks)
+            pass_remark(cx, op->loc, "%s crosses its port as %s", ir_spell_type(before).text,
+                        ir_spell_type(inner_type(op)).text);
         cx->changed = true;
     }
 }
 
-static void size_surfaces(struct pass_context *cx, struct ir_region *kernel)
+static void size_surfaces(struct pass_context *cx, struct ir_op *const *ports)
 {
     int64_t size_bytes = IR_MIN_SURFACE_BYTES;
-    ir_for_each_op (op, kernel)
-        if (ir_opcode_is(op->opcode, IR_OP_PORT) &&
-            (int64_t)ir_type_bytes(inner_type(op)) > size_bytes)
-            size_bytes = (int64_t)ir_type_bytes(inner_type(op));
-    ir_for_each_op (op, kernel) {
-        if (!ir_opcode_is(op->opcode, IR_OP_PORT))
-            continue;
-        union ir_attrs attrs = *op->attrs;
-        int64_t *field =
-            op->opcode == IR_PORT_IN ? &attrs.port_in.surface_bytes : &attrs.port_out.surface_bytes;
+    for (struct ir_op *const *port = ports; *port; port++)
+        size_bytes = ir_max(size_bytes, (int64_t)ir_type_bytes(inner_type(*port)));
+    for (; *ports; ports++) {
+        union ir_attrs attrs = *(*ports)->attrs;
+        int64_t *field = (*ports)->opcode == IR_PORT_IN ? &attrs.port_in.surface_bytes
+                                                        : &attrs.port_out.surface_bytes;
         if (*field != size_bytes) {
             *field = size_bytes;
-            pass_amend_port(cx, op, &attrs);
+            pass_amend_port(cx, *ports, &attrs);
         }
     }
 }
@@ -172,11 +170,15 @@ static void size_surfaces(struct pass_context *cx, struct ir_region *kernel)
 static void run(struct pass_context *cx)
 {
     pass_open_ports(cx);
+    int errors_before = cx->b->diags->error_count;
     ir_for_each_region (region, cx->graph) {
-        if (region->kind == IR_REGION_KERNEL && pass_has_ports(region)) {
-            reshape_ports(cx, region);
-            size_surfaces(cx, region);
-        }
+        struct ir_op **ports = region->kind == IR_REGION_KERNEL && pass_has_ports(region) ? pass_list_ports(cx, region) : NULL;
+        if (ports)
+            reshape_ports(cx, ports);
+        if (cx->graph->arena.failed || cx->b->diags->error_count > errors_before)
+            return;
+        if (ports)
+            size_surfaces(cx, ports);
     }
     if (cx->changed)
         pass_order_ports(cx);

@@ -188,17 +188,23 @@ static struct ir_op *widen_scale(struct pass_context *cx, struct ir_op *x, struc
     return ir_binary(b, IR_MUL, x, pass_along_axis(cx, factor, x->type->rank, axis));
 }
 
+static bool drops_scale(const struct pass_context *cx, const struct ir_op *op, const struct ir_op *x)
+{
+    return (x->opcode == IR_FLOOR || x->opcode == IR_CEIL || x->opcode == IR_ROUND) &&
+           x->region == op->region && pass_obeys(cx, IR_RULE_ROUND_SCALE);
+}
+
 static struct ir_op *legalize_mul(struct pass_context *cx, struct ir_op *op, int index)
 {
     struct ir_op *x = ir_operand(op, index), *factor = ir_operand(op, 1 - index);
+    if (!ir_is_static(factor))
+        return NULL;
     double number;
     /* zero-scale: a reduction times a constant 0 fails to compile. */
     if (ir_opcode_is(x->opcode, IR_OP_REDUCES) && ir_is_splat(factor, &number) && number == 0 &&
         pass_obeys(cx, IR_RULE_ZERO_SCALE))
         return ir_binary(cx->b, IR_ADD, ir_binary(cx->b, IR_SUB, x, x), factor);
-    if ((x->opcode == IR_FLOOR || x->opcode == IR_CEIL || x->opcode == IR_ROUND) &&
-        ir_is_static(factor) && ir_type_count(factor->type) == 1 && x->region == op->region &&
-        pass_obeys(cx, IR_RULE_ROUND_SCALE))
+    if (drops_scale(cx, op, x) && ir_type_count(factor->type) == 1)
         return widen_scale(cx, x, factor);
     return move_scale(cx, op, x, factor);
 }
@@ -217,7 +223,7 @@ static struct ir_op *legalize(struct pass_context *cx, struct ir_op *op)
 {
     if (!ir_region_is_program(op->region))
         return NULL;
-    struct ir_op *lower = pass_in_kernel(op) ? pass_lower_rank(cx, op) : NULL;
+    struct ir_op *lower = cx->graph->census.highest_rank > IR_MAX_ENGINE_RANK && pass_in_kernel(op) ? pass_lower_rank(cx, op) : NULL;
     if (lower)
         return lower;
     /* MIL itself limits these two, so host blocks need them as well. */
@@ -233,6 +239,8 @@ static struct ir_op *legalize(struct pass_context *cx, struct ir_op *op)
         return legalize_conv(cx, op);
     if (op->opcode == IR_RESHAPE)
         return legalize_reshape(cx, op);
+    if (op->opcode == IR_NEG && drops_scale(cx, op, ir_operand(op, 0))) /* MIL has only mul. */
+        return ir_with_number(cx->b, IR_MUL, ir_operand(op, 0), -1);
     if (op->opcode != IR_MUL)
         return NULL;
     struct ir_op *legal = legalize_mul(cx, op, 0);

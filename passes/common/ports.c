@@ -123,15 +123,23 @@ static void open_exits_for(struct pass_context *cx, struct ir_op *op, int join_d
     }
 }
 
-static void open_entries(struct pass_context *cx, struct ir_region *program)
+static void open_entries_for(struct pass_context *cx, struct ir_op *op)
 {
-    ir_for_each_op (op, program) {
-        for (int i = 0; i < op->operand_count && op->opcode != IR_PORT_IN; i++) {
-            struct ir_op *value = ir_operand(op, i);
-            if (value->region != program && !ir_is_static(value))
-                ir_use_set(&op->operands[i], pass_port_in(cx, program, value));
-        }
+    if (!ir_region_is_program(op->region) || op->opcode == IR_PORT_IN)
+        return;
+    for (int i = 0; i < op->operand_count; i++) {
+        struct ir_op *value = ir_operand(op, i);
+        if (value->region != op->region && !ir_is_static(value))
+            ir_use_set(&op->operands[i], pass_port_in(cx, op->region, value));
     }
+}
+
+static bool reads_another_region(const struct ir_op *op)
+{
+    for (int i = 0; i < op->operand_count; i++)
+        if (ir_operand(op, i)->region != op->region)
+            return true;
+    return false;
 }
 
 void pass_amend_port(struct pass_context *cx, struct ir_op *port, const union ir_attrs *attrs)
@@ -221,11 +229,36 @@ void pass_open_ports(struct pass_context *cx)
     ensure_a_program(cx);
     ir_for_each_op (output, cx->graph->outputs)
         open_exits_for(cx, output, MAX_JOIN_NESTING);
-    ir_for_each_region (region, cx->graph)
-        ir_for_each_op (op, region)
-            open_exits_for(cx, op, 0);
-    ir_for_each_region (region, cx->graph)
-        if (ir_region_is_program(region))
-            open_entries(cx, region);
+    ir_for_each_region (region, cx->graph) {
+        ir_for_each_op (op, region) {
+            if (reads_another_region(op)) {
+                open_exits_for(cx, op, 0);
+                open_entries_for(cx, op);
+            }
+        }
+    }
     pass_order_ports(cx);
+}
+
+struct ir_op *pass_first_port_out(const struct ir_region *program)
+{
+    struct ir_op *port = program->last;
+    while (port->prev && port->prev->opcode == IR_PORT_OUT)
+        port = port->prev;
+    return port;
+}
+
+struct ir_op **pass_list_ports(struct pass_context *cx, const struct ir_region *program)
+{
+    struct ir_op *const firsts[] = {program->first, pass_first_port_out(program)};
+    const enum ir_opcode opcodes[] = {IR_PORT_IN, IR_PORT_OUT};
+    size_t count = 0;
+    for (int side = 0; side < 2; side++)
+        for (struct ir_op *op = firsts[side]; ir_defined_by(op, opcodes[side]); op = op->next)
+            count++;
+    struct ir_op **ports = pass_alloc_ops(cx, count + 1), **end = ports;
+    for (int side = 0; ports && side < 2; side++)
+        for (struct ir_op *op = firsts[side]; ir_defined_by(op, opcodes[side]); op = op->next)
+            *end++ = op;
+    return ports;
 }

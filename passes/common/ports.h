@@ -26,4 +26,9 @@ bool pass_is_weight_input(struct pass_context *cx, const struct ir_op *value);
 struct ir_op *pass_copy(struct pass_context *cx, struct ir_op *value);
 bool pass_is_copy(const struct ir_op *op);
 
+/* These two take a program whose ports are in order. The list ends with NULL, and is NULL itself
+ * when memory runs out. */
+struct ir_op *pass_first_port_out(const struct ir_region *program);
+struct ir_op **pass_list_ports(struct pass_context *cx, const struct ir_region *program);
+
 #endif

@@ -4,8 +4,13 @@
 #include "tools/anec/expect.h"
 #include "tools/anec/trace.h"
 
+#include <limits.h>
 #include <stdio.h>
 #include <sys/stat.h>
+
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
 
 #define PROGRAM "anec"
 #define PART_MARK "// -----"
@@ -237,9 +242,19 @@ static int run(struct session *s, struct ir_arena *arena)
     return exit_code == CLI_SUCCESS ? process_input(s) : exit_code;
 }
 
+/* Each stage frees much of what the next one needs, and glibc would hand it back to the system. */
+static void keep_freed_memory(void)
+{
+#ifdef __GLIBC__
+    mallopt(M_MMAP_THRESHOLD, 16 << 20);
+    mallopt(M_TRIM_THRESHOLD, INT_MAX);
+#endif
+}
+
 int main(int argc, char **argv)
 {
     cli_start();
+    keep_freed_memory();
     struct session s = {.trace = {.options = &s.options}};
     struct cli_arguments arguments;
     if (options_parse(argc, argv, &s.options, &arguments))
