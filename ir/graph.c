@@ -83,6 +83,32 @@ static const struct ir_type *intern_type(struct ir_graph *graph, const struct ir
     return ir_intern(graph, &plain, sizeof plain);
 }
 
+/* Attributes are large, so they are allocated in batches, which keeps the ops close together. */
+static union ir_attrs *keep_attrs(struct ir_graph *graph, const union ir_attrs *attrs)
+{
+    enum { LARGEST_BATCH = 128 };
+    if (graph->spare_attr_count == 0) {
+        int64_t count = ir_min((int64_t)graph->attrs.count / 8 + 1, LARGEST_BATCH);
+        graph->spare_attrs = ir_arena_array(&graph->arena, (size_t)count, sizeof *attrs);
+        if (!graph->spare_attrs)
+            return NULL;
+        graph->spare_attr_count = (size_t)count;
+    }
+    graph->spare_attr_count--;
+    return memcpy(graph->spare_attrs++, attrs, sizeof *attrs);
+}
+
+/* Most of the union is zeros, which need not be hashed. */
+static size_t significant_bytes(const union ir_attrs *attrs)
+{
+    static const char zeros[sizeof(int64_t)];
+    size_t size = sizeof *attrs;
+    while (size > sizeof zeros &&
+           !memcmp((const char *)attrs + size - sizeof zeros, zeros, sizeof zeros))
+        size -= sizeof zeros;
+    return size;
+}
+
 static const union ir_attrs *intern_attrs(struct ir_graph *graph, const struct ir_attr_set *set,
                                           const union ir_attrs *attrs)
 {
@@ -92,7 +118,14 @@ static const union ir_attrs *intern_attrs(struct ir_graph *graph, const struct i
     memset(&plain, 0, sizeof plain);
     for (int i = 0; i < set->count; i++)
         copy_field(graph, &plain, attrs, &set->fields[i]);
-    return ir_intern(graph, &plain, sizeof plain);
+    size_t size_bytes = significant_bytes(&plain);
+    union ir_attrs *kept = ir_map_find(&graph->attrs, &plain, size_bytes);
+    if (kept)
+        return kept;
+    kept = keep_attrs(graph, &plain);
+    struct ir_map_entry *entry = kept ? ir_map_insert(&graph->attrs, kept, size_bytes) : NULL;
+    graph->arena.failed |= !entry;
+    return entry ? entry->value = kept : NULL;
 }
 
 struct ir_region *ir_region_create(struct ir_graph *graph, enum ir_region_kind kind,
@@ -145,6 +178,7 @@ void ir_graph_destroy(struct ir_graph *graph)
     if (!graph)
         return;
     ir_map_fini(&graph->interned);
+    ir_map_fini(&graph->attrs);
     ir_arena_fini(&graph->arena);
     free(graph);
 }

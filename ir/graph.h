@@ -80,7 +80,9 @@ struct ir_graph {
     uint32_t op_id_limit, region_id_limit;
     struct ir_census census;
     struct ir_arena arena; /* `arena.failed` means that the graph is incomplete. */
-    struct ir_map interned;
+    struct ir_map interned, attrs;
+    union ir_attrs *spare_attrs;
+    size_t spare_attr_count;
 };
 
 /* These declare the name that they are given, which cannot stand in parentheses. */

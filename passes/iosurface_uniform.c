@@ -172,7 +172,9 @@ static void run(struct pass_context *cx)
     pass_open_ports(cx);
     int errors_before = cx->b->diags->error_count;
     ir_for_each_region (region, cx->graph) {
-        struct ir_op **ports = region->kind == IR_REGION_KERNEL && pass_has_ports(region) ? pass_list_ports(cx, region) : NULL;
+        struct ir_op **ports = region->kind == IR_REGION_KERNEL && pass_has_ports(region)
+                                   ? pass_list_ports(cx, region)
+                                   : NULL;
         if (ports)
             reshape_ports(cx, ports);
         if (cx->graph->arena.failed || cx->b->diags->error_count > errors_before)

@@ -188,7 +188,8 @@ static struct ir_op *widen_scale(struct pass_context *cx, struct ir_op *x, struc
     return ir_binary(b, IR_MUL, x, pass_along_axis(cx, factor, x->type->rank, axis));
 }
 
-static bool drops_scale(const struct pass_context *cx, const struct ir_op *op, const struct ir_op *x)
+static bool drops_scale(const struct pass_context *cx, const struct ir_op *op,
+                        const struct ir_op *x)
 {
     return (x->opcode == IR_FLOOR || x->opcode == IR_CEIL || x->opcode == IR_ROUND) &&
            x->region == op->region && pass_obeys(cx, IR_RULE_ROUND_SCALE);
@@ -223,7 +224,9 @@ static struct ir_op *legalize(struct pass_context *cx, struct ir_op *op)
 {
     if (!ir_region_is_program(op->region))
         return NULL;
-    struct ir_op *lower = cx->graph->census.highest_rank > IR_MAX_ENGINE_RANK && pass_in_kernel(op) ? pass_lower_rank(cx, op) : NULL;
+    struct ir_op *lower = cx->graph->census.highest_rank > IR_MAX_ENGINE_RANK && pass_in_kernel(op)
+                              ? pass_lower_rank(cx, op)
+                              : NULL;
     if (lower)
         return lower;
     /* MIL itself limits these two, so host blocks need them as well. */

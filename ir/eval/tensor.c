@@ -79,18 +79,19 @@ void ir_tensor_set(struct ir_tensor *tensor, int64_t index, double value)
     ir_storage_store(tensor->storage, tensor->data, index, value);
 }
 
-/* Skips 32-byte blocks of finite numbers, and returns how many bytes that was. Adding one to an
+/* Skips blocks of finite numbers, and returns how many bytes that was. Adding one to an
  * exponent carries into the sign bit just when the exponent is all ones. */
 static size_t skip_finite(const char *bytes, size_t size_bytes, uint64_t exponents)
 {
+    typedef uint64_t pair __attribute__((vector_size(16), aligned(1), may_alias));
     uint64_t ones = exponents & ~(exponents << 1);
     size_t at = 0;
-    for (; at + 32 <= size_bytes; at += 32) {
-        uint64_t words[4], carries = 0;
-        memcpy(words, bytes + at, sizeof words);
-        for (int i = 0; i < 4; i++)
-            carries |= (words[i] & exponents) + ones;
-        if (carries & ~exponents)
+    for (; at + 8 * sizeof(pair) <= size_bytes; at += 8 * sizeof(pair)) {
+        pair carries = {0};
+#pragma GCC unroll 8
+        for (int i = 0; i < 8; i++)
+            carries |= (((const pair *)(bytes + at))[i] & exponents) + ones;
+        if ((carries[0] | carries[1]) & ~exponents)
             break;
     }
     return at;

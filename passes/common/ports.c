@@ -1,7 +1,6 @@
 #include "passes/common/ports.h"
 
 #include <fnmatch.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 enum { MAX_JOIN_NESTING = 16 };
@@ -161,10 +160,12 @@ static int by_position(const void *a, const void *b)
 /* The engine binds ports in the sorted order of their names, so all have as many digits. */
 static void name_port(struct pass_context *cx, struct ir_op *port, size_t index, size_t count)
 {
-    int digits = snprintf(NULL, 0, "%03zu", count - 1);
-    char name[48];
-    snprintf(name, sizeof name, "%c%0*zu", port->opcode == IR_PORT_IN ? 'i' : 'o',
-             digits < 20 ? digits : 20, index);
+    int digits = 3;
+    for (size_t rest = (count - 1) / 1000; rest; rest /= 10)
+        digits++;
+    char name[24] = {port->opcode == IR_PORT_IN ? 'i' : 'o'};
+    for (; digits > 0; digits--, index /= 10)
+        name[digits] = (char)('0' + index % 10);
     union ir_attrs attrs = *port->attrs;
     const char **field = port->opcode == IR_PORT_IN ? &attrs.port_in.name : &attrs.port_out.name;
     if (strcmp(*field, name) != 0) {
