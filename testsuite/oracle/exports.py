@@ -207,14 +207,18 @@ def new_ones(like, size, dtype=None, **_):
     return torch.full(size, 1, dtype=dtype or like.dtype)
 
 
-def to_package(network, path):
+def to_program(network):
     """coremltools lacks two ops with which transformers makes its masks."""
-    import coremltools as ct
-
     program = torch.export.export(network, network.example)
     program = program.run_decompositions({torch.ops.aten.new_ones.default: new_ones})
     for node in program.graph.find_nodes(op="call_function", target=torch.ops.aten.__and__.Tensor):
         node.target = torch.ops.aten.logical_and.default
+    return program
+
+
+def convert_program(network, program, path):
+    import coremltools as ct
+
     inputs = [
         ct.TensorType(name, dtype=None if x.is_floating_point() else np.int32)
         for name, x in network.inputs.items()
@@ -223,6 +227,10 @@ def to_package(network, path):
     target = ct.target.iOS17
     package = ct.convert(program, inputs=inputs, outputs=outputs, minimum_deployment_target=target)
     package.save(str(path))
+
+
+def to_package(network, path):
+    convert_program(network, to_program(network), path)
 
 
 FORMS = {

@@ -5,11 +5,7 @@ reading the checkpoint and building its graph are left out.
 """
 
 import logging
-import resource
-import subprocess
-import sys
 import time
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +15,7 @@ from coremltools.converters.mil import Builder as mb
 from huggingface_hub import hf_hub_download
 from safetensors.numpy import load_file
 
-from harness import BIN, Sample, interleave, report, run
+from harness import BIN, Sample, interleave, report, report_data_limit, run
 
 LAYERS, HEADS, CHANNELS, TOKENS = 12, 12, 768, 64
 ROUNDS = 3
@@ -58,16 +54,6 @@ def build_program(weights: dict[str, Any]) -> Any:
     return mb.program(input_specs=specs, opset_version=ct.target.iOS18)(gpt2)
 
 
-def smallest_data_limit_mib(command: list[Any]) -> int | None:
-    """Linux holds all of a process's memory but its read-only mapped files under RLIMIT_DATA."""
-    for mib in range(16, MEMORY_TARGET_MIB + 1, 16):
-        limit = partial(resource.setrlimit, resource.RLIMIT_DATA, (mib << 20, mib << 20))
-        result = subprocess.run(command, preexec_fn=limit, capture_output=True, check=False)
-        if result.returncode == 0:
-            return mib
-    return None
-
-
 def main(work: Path) -> None:
     logging.getLogger("coremltools").setLevel(logging.ERROR)
     checkpoint = hf_hub_download("openai-community/gpt2", "model.safetensors")
@@ -89,12 +75,4 @@ def main(work: Path) -> None:
 
     medians = interleave({"anec": anec, "coremltools": coremltools}, ROUNDS)
     report(medians, "seconds", "anec", "coremltools", target=10)
-    if sys.platform != "linux":
-        print("  skipped memory: only Linux can limit it apart from mapped files")
-        return
-    mib = smallest_data_limit_mib(command)
-    verdict = f"at most {mib} MiB" if mib else "more than the target"
-    print(
-        f"  memory beyond mapped files: {verdict} "
-        f"(target {MEMORY_TARGET_MIB}: {'met' if mib else 'MISSED'})"
-    )
+    report_data_limit(command, MEMORY_TARGET_MIB)

@@ -9,7 +9,7 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -82,6 +82,20 @@ def report_limit(quantity: str, value: float, limit: float) -> None:
     """Prints a quantity that has no peer, and should stay under a limit."""
     verdict = "met" if value < limit else "MISSED"
     print(f"  {quantity}: {value:.4g} (target under {limit:g}: {verdict})", flush=True)
+
+
+def report_data_limit(command: Sequence[object], target_mib: int) -> None:
+    """Prints the memory in which a command runs, apart from the files that it maps to read."""
+    if sys.platform != "linux":
+        print("  skipped memory: only Linux can limit it apart from mapped files")
+        return
+    words = [str(word) for word in command]
+    for mib in range(4, target_mib + 1, 4):
+        limited = ["sh", "-c", f'ulimit -d {mib << 10} && exec "$@"', "sh", *words]
+        if subprocess.run(limited, capture_output=True, check=False).returncode == 0:
+            print(f"  MiB beyond mapped files: at most {mib} (target {target_mib}: met)")
+            return
+    print(f"  MiB beyond mapped files: more than the target ({target_mib}: MISSED)")
 
 
 def require(job: str) -> None:
