@@ -35,10 +35,13 @@ static struct ir_op *before_centring(const struct ir_op *d, const struct ir_op *
 
 static struct ir_op *build_norm(struct pass_context *cx, struct ir_op *d, struct ir_op *under_root)
 {
-    double eps;
-    struct ir_op *variance = pass_beside_number(under_root, IR_ADD, &eps);
-    eps = variance ? eps : 0;
-    const struct ir_op *mean = as_mean(variance ? variance : under_root);
+    double eps = 0, more;
+    for (int i = 0; i < 2; i++) { /* MIL's rsqrt adds an epsilon of its own. */
+        struct ir_op *inner = pass_beside_number(under_root, IR_ADD, &more);
+        eps += inner ? more : 0;
+        under_root = inner ? inner : under_root;
+    }
+    const struct ir_op *mean = as_mean(under_root);
     if (!mean || !is_square_of(ir_operand(mean, 0), d) || !(eps >= 0 && isfinite(eps)))
         return NULL;
     const struct ir_ints *axes = &mean->attrs->reduce.axes;

@@ -317,6 +317,10 @@ CASES = {
         activation_alpha=0.3,
         beta=-1.0,
     ),
+    **each(
+        "BitwiseAnd BitwiseOr BitwiseXor", i64([12, -7, -(2**31), 2**31 - 1]), i64([10, -2], [2, 1])
+    ),
+    "BitwiseNot": case("BitwiseNot", codes(3)),
     "DFT": case("DFT", (1, 3, 2), inverse=1),
     "STFT": case("STFT", (1, 6, 1), i64(2), numbers(4)),
     **each("BlackmanWindow HammingWindow HannWindow", i64(5)),

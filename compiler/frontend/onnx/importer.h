@@ -112,8 +112,8 @@ extern const struct onnx_op onnx_activation_ops[], onnx_arithmetic_ops[], onnx_a
     onnx_constant_ops[], onnx_control_ops[], onnx_einsum_ops[], onnx_indexing_ops[],
     onnx_layout_ops[], onnx_norm_ops[], onnx_padding_ops[], onnx_product_ops[],
     onnx_quantized_ops[], onnx_recurrent_ops[], onnx_reduction_ops[], onnx_sampling_ops[],
-    onnx_signal_ops[], onnx_rotary_ops[], onnx_qlinear_ops[], onnx_fused_attention_ops[],
-    onnx_window_ops[];
+    onnx_signal_ops[], onnx_rotary_ops[], onnx_bitwise_ops[], onnx_qlinear_ops[],
+    onnx_fused_attention_ops[], onnx_window_ops[];
 
 /* All of those, and then NULL. */
 extern const struct onnx_op *const onnx_families[];

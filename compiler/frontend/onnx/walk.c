@@ -4,14 +4,17 @@
 
 #define MAX_NODES IR_SCALED(1000000)
 
-const struct onnx_op *const onnx_families[] = {
-    onnx_activation_ops,      onnx_arithmetic_ops, onnx_attention_ops,
-    onnx_constant_ops,        onnx_control_ops,    onnx_einsum_ops,
-    onnx_indexing_ops,        onnx_layout_ops,     onnx_norm_ops,
-    onnx_padding_ops,         onnx_product_ops,    onnx_quantized_ops,
-    onnx_recurrent_ops,       onnx_reduction_ops,  onnx_sampling_ops,
-    onnx_signal_ops,          onnx_rotary_ops,     onnx_qlinear_ops,
-    onnx_fused_attention_ops, onnx_window_ops,     NULL};
+const struct onnx_op *const onnx_families[] = {onnx_activation_ops, onnx_arithmetic_ops,
+                                               onnx_attention_ops,  onnx_constant_ops,
+                                               onnx_control_ops,    onnx_einsum_ops,
+                                               onnx_indexing_ops,   onnx_layout_ops,
+                                               onnx_norm_ops,       onnx_padding_ops,
+                                               onnx_product_ops,    onnx_quantized_ops,
+                                               onnx_recurrent_ops,  onnx_reduction_ops,
+                                               onnx_sampling_ops,   onnx_signal_ops,
+                                               onnx_rotary_ops,     onnx_bitwise_ops,
+                                               onnx_qlinear_ops,    onnx_fused_attention_ops,
+                                               onnx_window_ops,     NULL};
 
 static const struct onnx_value failed = {ONNX_FAILED, .is_settled = true};
 const struct onnx_value onnx_absent = {ONNX_FAILED, .is_settled = true};

@@ -56,6 +56,9 @@ static struct ir_op *past_epsilon(struct mil_importer *im, struct ir_op *x, enum
     struct ir_builder *b = &im->b;
     enum ir_dtype dtype = x->type->dtype;
     double epsilon = mil_real(im, "epsilon", dtype == IR_F16 ? ir_f16_round(otherwise) : otherwise);
+    /* The default changes no rsqrt of an fp16 number, and would hide an RMSNorm. */
+    if (dtype == IR_F16 && opcode == IR_RSQRT && epsilon > 0 && epsilon < 2e-12)
+        epsilon = 0;
     if (dtype == IR_F16 && fabs(ir_f16_round(epsilon) - epsilon) > fabs(epsilon) / 1000)
         x = ir_cast(b, x, IR_F32);
     if (epsilon != 0)
