@@ -2,6 +2,7 @@
  * logits as a JSON list on a line.
  *
  *   {"backend": B, "prefill_backend": B, "route": R, "context": N, "params": {NAME: "VALUE"},
+ *    "compress": [RULE, ...], "calibration": FILE,
  *    "steps": [{"feed": IDS}, {"score": IDS}, {"rewind": POSITION}, ...]}
  *
  * All but "steps" is optional. A feed prints one row, and a score one for each id. */
@@ -50,7 +51,22 @@ static bool take_step(struct lm_session *session, struct lm_model *model, const 
     return ok;
 }
 
-static struct lm_session *open_session(const struct lm_model *model, const json_t *script,
+static bool open_compression(struct lm_compression *out, const struct lm_model *model,
+                             const json_t *script, struct ir_error *err)
+{
+    const json_t *given = json_object_get(script, "compress");
+    const char *rules[8];
+    REQUIRE(json_array_size(given) <= IR_COUNT_OF(rules));
+    for (size_t i = 0; i < json_array_size(given); i++)
+        rules[i] = json_string_value(json_array_get(given, i));
+    const struct lm_compression_options options = {
+        rules, json_array_size(given),
+        .calibration = json_string_value(json_object_get(script, "calibration"))};
+    return lm_compression_init(out, model, &options, err);
+}
+
+static struct lm_session *open_session(const struct lm_model *model,
+                                       struct lm_compression *compression, const json_t *script,
                                        struct ir_error *err)
 {
     IR_VEC(struct lm_param) params = {0};
@@ -66,6 +82,7 @@ static struct lm_session *open_session(const struct lm_model *model, const json_
         .context = json_integer_value(json_object_get(script, "context")),
         .params = params.items,
         .param_count = params.count,
+        .compression = compression,
     };
     struct lm_session *session = lm_session_open(model, &options, err);
     free(params.items);
@@ -78,8 +95,11 @@ int main(int argc, char **argv)
     REQUIRE(argc == 2 && script);
     struct ir_error err;
     struct lm_model model;
+    struct lm_compression compression = {0};
     struct lm_session *session =
-        lm_model_open(&model, argv[1], &err) ? open_session(&model, script, &err) : NULL;
+        lm_model_open(&model, argv[1], &err) && open_compression(&compression, &model, script, &err)
+            ? open_session(&model, &compression, script, &err)
+            : NULL;
     const json_t *steps = json_object_get(script, "steps");
     bool ok = session != NULL;
     for (size_t i = 0; ok && i < json_array_size(steps); i++)
@@ -87,6 +107,7 @@ int main(int argc, char **argv)
     if (!ok)
         fprintf(stderr, "error: %s\n", err.message);
     lm_session_close(session);
+    lm_compression_fini(&compression);
     lm_model_close(&model);
     json_decref(script);
     return ok ? EXIT_SUCCESS : EXIT_FAILURE;

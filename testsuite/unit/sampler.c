@@ -1,6 +1,6 @@
 // RUN: %self
 /* Each setting gives the distribution that it should. */
-#include "tools/lm/inference/sampler.h"
+#include "tools/lm/sampler/sampler.h"
 #include "testsuite/support/check.h"
 
 #include <math.h>

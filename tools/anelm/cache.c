@@ -30,9 +30,10 @@ static void print_entry(const char *folder, double size_mib)
 {
     json_t *description = cache_read_description(folder);
     const char *model = json_string_value(json_object_get(description, "model"));
-    printf("%.8s  %8.1f  %7.0f  %s\n", ir_path_name(folder), size_mib,
+    const char *compress = ir_json_text(description, "compress");
+    printf("%.8s  %8.1f  %7.0f  %s%s%s\n", ir_path_name(folder), size_mib,
            json_number_value(json_object_get(description, "capacity")),
-           model ? model : "(unfinished or damaged)");
+           model ? model : "(unfinished or damaged)", *compress ? "  " : "", compress);
     json_decref(description);
 }
 

@@ -74,7 +74,13 @@ struct anelm_options {
     void (*warn)(void *user, const char *message);
     void (*progress)(void *user, const char *stage, double fraction);
     void *user;
-    uint64_t reserved[8];
+
+    /* Stores the weights in fewer bits. Each rule is "int8", "lut8", "lut6", "lut4" or "none",
+     * perhaps with "=PATTERN" for the names of some weights; the later wins. */
+    const char *const *compress;
+    size_t compress_count;
+    const char *calibration; /* A text file for the lut forms; NULL has the model write its own. */
+    uint64_t reserved[5];
 };
 
 struct anelm_options anelm_default_options(void);
@@ -125,6 +131,7 @@ struct anelm_info {
     const struct anelm_device *prefill, *decode;
     bool compiled; /* False if it came from the disk cache. */
     double activation_peak, stream_scale;
+    int64_t weight_bytes; /* As they are stored. */
 };
 
 /* Lives as long as the model, and is kept up to date. NULL for a NULL model. */

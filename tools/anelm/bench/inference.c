@@ -4,7 +4,6 @@
 #include "tools/anelm/bench/bandwidth.h"
 #include "tools/anelm/bench/setup.h"
 #include "tools/anelm/commands.h"
-#include "tools/lm/inference/plan.h"
 #include "tools/lm/inference/session.h"
 
 #include <inttypes.h>
@@ -15,6 +14,8 @@ enum { USUAL_PROMPT = 256, USUAL_TOKENS = 64, MOST_READ_BYTES = 1 << 30 };
 struct trial {
     const struct lm_model *model;
     int64_t runs, prompt_tokens, tokens, depth;
+    double token_bytes;   /* Of the weights that each token reads. */
+    int64_t weight_bytes; /* Of all that are stored. */
     int32_t *ids;
     double *seconds, *read_rates; /* For each run. */
     struct bench_reader reader;
@@ -26,12 +27,6 @@ struct trial {
     double activation_peak, stream_scale;
     double read_rate; /* 0 unless decode ran on the CPU. */
 };
-
-static double weight_bytes(const struct lm_model *model)
-{
-    return (double)lm_layer_bytes(model) * (double)model->layers +
-           2 * (double)model->vocabulary * (double)model->dim;
-}
 
 /* Feeds `total` more tokens, `stride` at a time. The first run only warms up. */
 static bool time_feeds(struct trial *t, struct lm_session *session, int64_t total, int64_t stride,
@@ -59,7 +54,7 @@ static bool measure(struct trial *t, struct lm_session *session, int threads, st
         (t->depth && !lm_session_feed(session, t->ids, t->depth, err)))
         return false;
     struct anert_device_info before = lm_session_info(session).decode;
-    size_t read_bytes = (size_t)ir_min((int64_t)weight_bytes(t->model), MOST_READ_BYTES);
+    size_t read_bytes = (size_t)ir_min((int64_t)t->token_bytes, MOST_READ_BYTES);
     if ((strcmp(before.backend, "cpu") == 0 &&
          !bench_reader_init(&t->reader, read_bytes, threads, err)) ||
         !time_feeds(t, session, t->tokens, 1, &t->decode_rate, err))
@@ -69,6 +64,7 @@ static bool measure(struct trial *t, struct lm_session *session, int threads, st
     double decoded = (double)(t->runs * t->tokens + 1);
     t->dispatches = (double)(info.decode.dispatches - before.dispatches) / decoded;
     t->copied_bytes = (double)(info.decode.copied_bytes - before.copied_bytes) / decoded;
+    t->weight_bytes = info.weight_bytes;
     t->compiled = info.compiled;
     t->activation_peak = info.activation_peak;
     t->stream_scale = info.stream_scale;
@@ -82,12 +78,11 @@ static bool run_session(struct trial *t, const struct bench_options *options, st
 {
     int64_t longest = ir_max(t->prompt_tokens, t->depth + t->tokens);
     struct lm_session_options settings = {
-        .device = bench_device_options(options),
         .prefill_backend =
             options->prefill_backend < 0 ? NULL : cli_backend_name(options->prefill_backend),
         .context = longest > ir_min(LM_DEFAULT_CONTEXT, t->model->context_limit) ? longest : 0};
     double start = ir_seconds();
-    struct lm_session *session = lm_session_open(t->model, &settings, err);
+    struct lm_session *session = bench_open_session(t->model, options, settings, err);
     t->open_seconds = ir_seconds() - start;
     if (!session)
         return false;
@@ -117,7 +112,8 @@ static void print_table(const struct trial *t)
     printf("decode    %9.1f tokens/s  %" PRId64 " tokens after %" PRId64
            " on %s, %g dispatches each\n",
            t->decode_rate, t->tokens, t->depth, t->decode_backend, t->dispatches);
-    printf("weights   %9.1f GB/s      in decode", t->decode_rate * weight_bytes(t->model) * 1e-9);
+    printf("weights   %9.1f GB/s      in decode, from %.1f MB",
+           t->decode_rate * t->token_bytes * 1e-9, (double)t->weight_bytes * 1e-6);
     if (t->read_rate > 0)
         printf("; a plain read gives %.1f GB/s", t->read_rate * 1e-9);
     printf("\nstream    %9.0f at most   held at 1/%g of its size\n", t->activation_peak,
@@ -126,16 +122,17 @@ static void print_table(const struct trial *t)
 
 static json_t *describe(const struct trial *t)
 {
-    json_t *report = json_pack(
-        "{so ss ss ss sb sf sI sf sI sI sf sf sf sf sf sf}", "model",
-        ir_json_from_label(t->model->folder), "backend", t->decode_backend, "prefill_backend",
-        t->prefill_backend, "device", t->description, "compiled", t->compiled, "open_ms",
-        t->open_seconds * 1e3, "prompt_tokens", (json_int_t)t->prompt_tokens,
-        "prefill_tokens_per_s", t->prefill_rate, "tokens", (json_int_t)t->tokens, "depth",
-        (json_int_t)t->depth, "decode_tokens_per_s", t->decode_rate, "dispatches_per_token",
-        t->dispatches, "copied_bytes_per_token", t->copied_bytes, "decode_gb_per_s",
-        t->decode_rate * weight_bytes(t->model) * 1e-9, "activation_peak", t->activation_peak,
-        "stream_scale", t->stream_scale);
+    json_t *report =
+        json_pack("{so ss ss ss sb sf sI sf sI sI sf sf sf sf sf sf}", "model",
+                  ir_json_from_label(t->model->folder), "backend", t->decode_backend,
+                  "prefill_backend", t->prefill_backend, "device", t->description, "compiled",
+                  t->compiled, "open_ms", t->open_seconds * 1e3, "prompt_tokens",
+                  (json_int_t)t->prompt_tokens, "prefill_tokens_per_s", t->prefill_rate, "tokens",
+                  (json_int_t)t->tokens, "depth", (json_int_t)t->depth, "decode_tokens_per_s",
+                  t->decode_rate, "dispatches_per_token", t->dispatches, "copied_bytes_per_token",
+                  t->copied_bytes, "decode_gb_per_s", t->decode_rate * t->token_bytes * 1e-9,
+                  "activation_peak", t->activation_peak, "stream_scale", t->stream_scale);
+    report = ir_json_with(report, "weight_bytes", json_integer(t->weight_bytes));
     return t->read_rate > 0 ? ir_json_with(report, "read_gb_per_s", json_real(t->read_rate * 1e-9))
                             : report;
 }
@@ -149,7 +146,8 @@ static bool bench(const struct lm_model *model, const struct bench_options *opti
                       .prompt_tokens = options->prompt_tokens ? options->prompt_tokens
                                                               : ir_min(USUAL_PROMPT, limit),
                       .tokens = options->tokens ? options->tokens : ir_min(USUAL_TOKENS, limit),
-                      .depth = options->depth};
+                      .depth = options->depth,
+                      .token_bytes = options->compression->read_bytes};
     if (t.depth > limit - t.tokens)
         return ir_fail(
             err, "%" PRId64 " tokens after %" PRId64 " are beyond the model's context of %" PRId64,
@@ -179,7 +177,8 @@ static const struct cli_flag flags[] = {
     {0},
 };
 
-static const struct cli_group groups[] = {{"Options", bench_flags}, {"Workload", flags}, {0}};
+static const struct cli_group groups[] = {
+    {"Options", bench_flags}, {"Weights", bench_compress_flags}, {"Workload", flags}, {0}};
 
 const struct cli_command bench_inference_command = {
     .name = "anelm bench inference",

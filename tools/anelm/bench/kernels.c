@@ -3,8 +3,8 @@
 #include "tools/anelm/bench/setup.h"
 #include "tools/anelm/commands.h"
 #include "tools/lm/inference/artifacts.h"
-#include "tools/lm/inference/status.h"
 #include "tools/lm/model/compiler.h"
+#include "tools/lm/model/status.h"
 
 #include <stdio.h>
 

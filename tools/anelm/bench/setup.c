@@ -1,6 +1,8 @@
 #include "tools/anelm/bench/setup.h"
 
 #include "ir/support/integers.h"
+#include "tools/anelm/compress.h"
+#include "tools/anelm/progress.h"
 #include "tools/lm/hub/hub.h"
 
 #include <limits.h>
@@ -18,6 +20,12 @@ const struct cli_flag bench_flags[] = {
     {0},
 };
 
+const struct cli_flag bench_compress_flags[] = {
+    COMPRESS_FLAG(AT(compress)),
+    CALIBRATE_FLAG(AT(calibration)),
+    {0},
+};
+
 static void warn(void *user, const char *message)
 {
     (void)user;
@@ -30,6 +38,26 @@ struct anert_device_options bench_device_options(const struct bench_options *opt
                                          .route = cli_route_name(options->route),
                                          .threads = (int)ir_min(options->threads, INT_MAX),
                                          .warn = warn};
+}
+
+struct lm_session *bench_open_session(const struct lm_model *model,
+                                      const struct bench_options *options,
+                                      struct lm_session_options settings, struct ir_error *err)
+{
+    static struct progress progress = {.command = "anelm bench"};
+    settings.device = bench_device_options(options);
+    settings.device.user = &progress;
+    settings.compression = options->compression;
+    settings.progress = options->compress.count ? progress_show : NULL;
+    return lm_session_open(model, &settings, err);
+}
+
+static bool open_compression(const struct bench_options *options, const struct lm_model *model,
+                             struct ir_error *err)
+{
+    const struct lm_compression_options asked = {options->compress.items, options->compress.count,
+                                                 options->calibration, .warn = warn};
+    return lm_compression_init(options->compression, model, &asked, err);
 }
 
 typedef bool model_opener(struct lm_model *out, const char *path, struct ir_error *err);
@@ -48,18 +76,21 @@ static bool open_model(struct lm_model *out, struct cli_arguments *arguments, mo
 static int run(const struct cli_command *command, int argc, char **argv, model_opener *open,
                bench_body *body)
 {
-    struct bench_options options = {.prefill_backend = -1, .runs = 5};
+    struct lm_compression compression = {0};
+    struct bench_options options = {.prefill_backend = -1, .runs = 5, .compression = &compression};
     struct cli_arguments arguments;
     struct lm_model model = {0};
     struct ir_error err;
     if (cli_parse(command, argc, argv, &options, &arguments)) {
         if (options.runs < 1)
             arguments.exit_code = cli_usage_error(command->name, "--runs must be at least 1");
-        else if (open_model(&model, &arguments, open, &err) && body(&model, &options, &err))
+        else if (open_model(&model, &arguments, open, &err) &&
+                 open_compression(&options, &model, &err) && body(&model, &options, &err))
             arguments.exit_code = CLI_SUCCESS;
         else
             arguments.exit_code = cli_error(command->name, "%s", err.message);
     }
+    lm_compression_fini(&compression);
     lm_model_close(&model);
     ir_arena_fini(&arguments.arena);
     return arguments.exit_code;

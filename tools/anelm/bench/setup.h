@@ -6,7 +6,7 @@
 #include "runtime/anert.h"
 #include "tools/cli/backends.h"
 #include "tools/cli/cli.h"
-#include "tools/lm/model/model.h"
+#include "tools/lm/inference/session.h"
 
 struct bench_options {
     int backend, prefill_backend, route; /* `prefill_backend` is -1 unless it is given. */
@@ -14,12 +14,20 @@ struct bench_options {
     int weights_mode;
     struct cli_list adapters;
     int64_t max_rank;
+    struct cli_list compress;
+    const char *calibration;
     bool json;
+    struct lm_compression *compression; /* What `compress` and `calibration` ask for. */
 };
 
-extern const struct cli_flag bench_flags[];
+extern const struct cli_flag bench_flags[], bench_compress_flags[];
 
 struct anert_device_options bench_device_options(const struct bench_options *options);
+
+/* Adds the device and the compression to `settings`. NULL on failure. */
+struct lm_session *bench_open_session(const struct lm_model *model,
+                                      const struct bench_options *options,
+                                      struct lm_session_options settings, struct ir_error *err);
 
 typedef bool bench_body(const struct lm_model *model, const struct bench_options *options,
                         struct ir_error *err);

@@ -77,9 +77,9 @@ static bool open_trial(struct trial *t, struct ir_error *err)
         return false;
     double reading_seconds = ir_seconds() - start;
 
-    struct lm_session_options session = {.device = bench_device_options(options)};
+    struct lm_session_options session = {0};
     lora_adapter_set_params(t->adapters, &session);
-    if (!(t->session = lm_session_open(t->model, &session, err)))
+    if (!(t->session = bench_open_session(t->model, options, session, err)))
         return false;
     start = ir_seconds();
     if (!lora_adapter_set_attach(t->adapters, t->session, err))
@@ -192,7 +192,8 @@ static const struct cli_flag flags[] = {
     {0},
 };
 
-static const struct cli_group groups[] = {{"Options", bench_flags}, {"Adapters", flags}, {0}};
+static const struct cli_group groups[] = {
+    {"Options", bench_flags}, {"Weights", bench_compress_flags}, {"Adapters", flags}, {0}};
 
 const struct cli_command bench_swap_command = {
     .name = "anelm bench swap",

@@ -3,7 +3,7 @@
 #include "ir/support/random.h"
 #include "tools/anelm/bench/setup.h"
 #include "tools/anelm/commands.h"
-#include "tools/lm/inference/status.h"
+#include "tools/lm/model/status.h"
 #include "tools/lm/training/trainer.h"
 
 #include <inttypes.h>

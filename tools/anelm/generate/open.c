@@ -2,12 +2,12 @@
 
 #include "ir/format/json.h"
 #include "ir/support/integers.h"
+#include "tools/anelm/compress.h"
 #include "tools/cli/backends.h"
 
 #include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
-#include <unistd.h>
 
 #define FIELD(name) offsetof(struct open_options, name)
 
@@ -23,6 +23,8 @@ const struct cli_flag open_flags[] = {
     {"--ctx", "N", CLI_COUNT, FIELD(context),
      "The context in tokens; by default 2048, or the model's limit if that is less."},
     {"--no-cache", NULL, CLI_SWITCH, FIELD(no_cache), "Compile afresh, and keep nothing on disk."},
+    COMPRESS_FLAG(FIELD(compress)),
+    CALIBRATE_FLAG(FIELD(calibration)),
     {"--adapter", "[NAME=]DIR", CLI_LIST, FIELD(adapters),
      "A LoRA adapter. The first is used; chat can switch to the others."},
     {"--adapter-scale", "X", CLI_REAL, FIELD(adapter_scale),
@@ -31,31 +33,16 @@ const struct cli_flag open_flags[] = {
     {0},
 };
 
-static void clear_progress(struct opened_model *opened)
+static void show_progress(void *user, const char *stage, double fraction)
 {
-    if (opened->shows_progress)
-        fputs("\r\033[K", stderr);
-    opened->shows_progress = false;
-}
-
-void open_show_progress(void *user, const char *stage, double fraction)
-{
-    static const char full[] = "########################";
     struct opened_model *opened = user;
-    int width = (int)strlen(full);
-    if (fraction >= 1) {
-        clear_progress(opened);
-    } else if (isatty(STDERR_FILENO)) {
-        fprintf(stderr, "\r[%-*.*s] %2d%% %.48s\033[K", width, (int)(fraction * width), full,
-                (int)(fraction * 100), stage);
-        opened->shows_progress = true;
-    }
+    progress_show(&opened->progress, stage, fraction);
 }
 
 static void print_warning(void *user, const char *message)
 {
     struct opened_model *opened = user;
-    clear_progress(opened);
+    progress_clear(&opened->progress);
     fprintf(stderr, "%s: warning: %s\n", opened->command, message);
 }
 
@@ -76,9 +63,13 @@ bool open_files(struct opened_model *opened, const char *name, struct ir_error *
         .adapter_scale = given->adapter_scale,
         .max_rank = given->max_rank,
         .warn = print_warning,
-        .progress = open_show_progress,
+        .progress = show_progress,
         .user = opened,
+        .compress = given->compress.items,
+        .compress_count = given->compress.count,
+        .calibration = given->calibration,
     };
+    opened->progress.command = given->compress.count ? opened->command : NULL;
     struct anelm_error cause;
     if (!open_check(anelm_open(name, &options, &opened->model, &cause), &cause, err))
         return false;
@@ -100,7 +91,7 @@ bool open_session(struct opened_model *opened, struct ir_error *err)
 {
     struct anelm_error cause;
     bool ok = open_check(anelm_load(opened->model, &cause), &cause, err);
-    clear_progress(opened);
+    progress_clear(&opened->progress);
     if (!ok)
         return false;
     const struct anelm_info *info = opened->info;
@@ -113,7 +104,7 @@ bool open_session(struct opened_model *opened, struct ir_error *err)
 
 void open_close(struct opened_model *opened)
 {
-    clear_progress(opened);
+    progress_clear(&opened->progress);
     anelm_close(opened->model);
 }
 
@@ -144,6 +135,7 @@ bool open_print_json(const struct opened_model *opened, json_t *object, struct i
     object = ir_json_with(object, "compiled", json_boolean(info->compiled));
     object = ir_json_with(object, "activation_peak", json_real(info->activation_peak));
     object = ir_json_with(object, "stream_scale", json_real(info->stream_scale));
+    object = ir_json_with(object, "weight_bytes", json_integer(info->weight_bytes));
     struct ir_text text = {0};
     ir_json_append(&text, object);
     bool ok = ir_json_check_written(&text, err);

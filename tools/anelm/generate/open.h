@@ -4,6 +4,7 @@
 #define TOOLS_ANELM_GENERATE_OPEN_H
 
 #include "ir/support/error.h"
+#include "tools/anelm/progress.h"
 #include "tools/anelm/templates.h"
 #include "tools/cli/cli.h"
 #include "tools/lm/anelm.h"
@@ -15,6 +16,8 @@ struct open_options {
     int backend, prefill_backend, decode_backend, route;
     int64_t threads, context;
     bool no_cache;
+    struct cli_list compress;
+    const char *calibration;
     struct cli_list adapters;
     double adapter_scale;
     int64_t max_rank;
@@ -42,7 +45,7 @@ struct opened_model {
 
     struct anelm_model *model;
     const struct anelm_info *info;
-    bool shows_progress; /* A progress bar is on the screen. */
+    struct progress progress;
 };
 
 /* Finds the folder, and reads all but the model's weights. */
@@ -67,10 +70,6 @@ bool open_tokenize(struct opened_model *opened, const struct anelm_prompt *promp
 /* Fails, with what to do about it, if so many tokens are more than the context. */
 bool open_check_fit(const struct opened_model *opened, const char *what, size_t token_count,
                     struct ir_error *err);
-
-/* Draws a bar on stderr, if that is a terminal. A fraction of 1 removes it. `user` is the
- * opened model. */
-void open_show_progress(void *user, const char *stage, double fraction);
 
 /* Adds the session's facts to an object, and prints it as a line on stdout. Takes over the object,
  * which may be NULL for want of memory. */

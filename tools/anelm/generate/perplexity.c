@@ -36,7 +36,7 @@ static bool score_windows(struct opened_model *opened, struct score *score, stru
     for (size_t at = 0; ok && at + 1 < count; at += context) {
         size_t length = count - at < context ? count - at : context;
         struct anelm_error cause;
-        open_show_progress(opened, "scoring", (double)at / (double)count);
+        progress_show(&opened->progress, "scoring", (double)at / (double)count);
         ok = open_check(anelm_score(opened->model, NULL, score->ids + at, length, logprobs, &cause),
                         &cause, err);
         for (size_t i = 0; i + 1 < length; i++)
@@ -44,7 +44,7 @@ static bool score_windows(struct opened_model *opened, struct score *score, stru
         score->tokens += (int64_t)length - 1;
         score->windows++;
     }
-    open_show_progress(opened, "scoring", 1);
+    progress_show(&opened->progress, "scoring", 1);
     score->seconds = ir_seconds() - start;
     free(logprobs);
     return ok;

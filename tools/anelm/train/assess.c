@@ -1,7 +1,7 @@
 /* Evaluation and samples. Neither changes the course of training. */
 #include "tools/anelm/train/process.h"
 #include "tools/anelm/train/run.h"
-#include "tools/lm/inference/sampler.h"
+#include "tools/lm/sampler/sampler.h"
 
 #include <math.h>
 #include <stdlib.h>

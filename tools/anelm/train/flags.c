@@ -3,6 +3,7 @@
 #include <math.h>
 
 union value {
+    struct cli_list list;
     bool on;
     const char *string;
     int64_t count;
@@ -16,6 +17,8 @@ static const struct {
 } kinds[] = {
     [CLI_SWITCH] = {sizeof(bool), {.on = false}},
     [CLI_STRING] = {sizeof(const char *), {.string = NULL}},
+    [CLI_LIST] = {sizeof(struct cli_list), {.list = {0}}},
+    [CLI_NAMES] = {sizeof(struct cli_list), {.list = {0}}},
     [CLI_COUNT] = {sizeof(int64_t), {.count = -1}},
     [CLI_REAL] = {sizeof(double), {.real = NAN}},
     [CLI_CHOICE] = {sizeof(int), {.choice = -1}},
@@ -23,7 +26,7 @@ static const struct {
 
 static union value get(const struct cli_flag *flag, const void *options)
 {
-    union value value = {.count = 0};
+    union value value = {.list = {0}};
     memcpy(&value, (const char *)options + flag->offset, kinds[flag->kind].size_bytes);
     return value;
 }
@@ -67,6 +70,24 @@ static int choice_from_json(const char *choices, const json_t *json)
     return -1;
 }
 
+static json_t *list_to_json(struct cli_list list)
+{
+    json_t *json = json_array();
+    for (size_t i = 0; i < list.count; i++)
+        json = ir_json_with_item(json, ir_json_from_label(list.items[i]));
+    return json;
+}
+
+static struct cli_list list_from_json(const json_t *json, struct ir_arena *arena)
+{
+    struct cli_list list = {ir_arena_array(arena, json_array_size(json) + 1, sizeof(char *)), 0};
+    for (size_t i = 0; list.items && i < json_array_size(json); i++) {
+        const char *item = json_string_value(json_array_get(json, i));
+        list.items[list.count++] = ir_arena_strdup(arena, item ? item : "");
+    }
+    return list;
+}
+
 static json_t *to_json(const struct cli_flag *flag, union value value)
 {
     switch (flag->kind) {
@@ -82,7 +103,7 @@ static json_t *to_json(const struct cli_flag *flag, union value value)
         return choice_to_json(flag->value, value.choice);
     case CLI_LIST:
     case CLI_NAMES:
-        break;
+        return list_to_json(value.list);
     }
     return NULL;
 }
@@ -105,7 +126,7 @@ static union value from_json(const struct cli_flag *flag, const json_t *json,
         return (union value){.choice = choice_from_json(flag->value, json)};
     case CLI_LIST:
     case CLI_NAMES:
-        break;
+        return (union value){.list = list_from_json(json, arena)};
     }
     return kinds[flag->kind].unset;
 }
@@ -132,6 +153,10 @@ static void spell(struct ir_text *out, const json_t *json)
         ir_text_printf(out, "%.15g", json_number_value(json));
     if (json_is_string(json))
         ir_text_puts(out, json_string_value(json));
+    for (size_t i = 0; i < json_array_size(json); i++) {
+        ir_text_puts(out, i ? " and " : "");
+        spell(out, json_array_get(json, i));
+    }
 }
 
 static void report_conflict(const struct cli_flag *flag, const json_t *given, const json_t *saved,

@@ -1,6 +1,5 @@
 /* A struct of options, seen through its table of flags: which were given, and the same as JSON.
- * A count or choice that is not set is -1, a real is NaN, and the other kinds are zeroed.
- * The table may hold no lists. */
+ * A count or choice that is not set is -1, a real is NaN, and the other kinds are zeroed. */
 #ifndef TOOLS_ANELM_TRAIN_FLAGS_H
 #define TOOLS_ANELM_TRAIN_FLAGS_H
 

@@ -120,6 +120,15 @@ static bool open_adapter(struct train_run *run, struct ir_error *err)
     return own.targets || ir_fail_memory(err);
 }
 
+static bool open_compression(struct train_run *run, struct ir_error *err)
+{
+    const struct train_settings *settings = &run->settings;
+    const struct lm_compression_options options = {settings->compress.items,
+                                                   settings->compress.count, settings->calibration,
+                                                   show_warning, &run->display};
+    return lm_compression_init(&run->compression, &run->origin.model, &options, err);
+}
+
 static bool read_variables(struct train_run *run, struct ir_error *err)
 {
     const char *text = run->settings.variables;
@@ -141,7 +150,7 @@ bool run_open_inputs(struct train_run *run, struct ir_error *err)
 {
     struct train_settings *settings = &run->settings;
     if (!origin_open(&run->origin, settings->model, settings->tokenizer, settings->scratch, err) ||
-        !open_adapter(run, err) || !read_variables(run, err))
+        !open_adapter(run, err) || !read_variables(run, err) || !open_compression(run, err))
         return false;
     int64_t limit = run->origin.model.context_limit;
     int64_t longest = settings->sequence_length < 0 ? ir_min(limit, LONGEST_DEFAULT_SEQUENCE) : 0;

@@ -3,6 +3,7 @@
 #ifndef TOOLS_ANELM_TRAIN_RUN_H
 #define TOOLS_ANELM_TRAIN_RUN_H
 
+#include "tools/anelm/progress.h"
 #include "tools/anelm/train/log.h"
 #include "tools/anelm/train/settings.h"
 #include "tools/anelm/train/show.h"
@@ -16,6 +17,8 @@ struct train_run {
     struct train_settings settings;
     struct folder folder;
     struct origin origin;
+    struct lm_compression compression;
+    struct progress progress;
     struct data data, eval_data;
     struct feed feed;
     struct token_list sample_prompt;

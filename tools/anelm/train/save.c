@@ -14,13 +14,22 @@ static const char *anchor(struct ir_arena *arena, const char *path)
     return kind == IR_PATH_FILE || kind == IR_PATH_FOLDER ? ir_path_absolute(arena, path) : path;
 }
 
+/* Empty for a run that has no text to calibrate on. */
+static struct ir_digest calibration_digest(const struct train_run *run)
+{
+    const struct token_list *text = &run->compression.text;
+    return text->count ? ir_digest_of(text->items, text->count * sizeof *text->items)
+                       : (struct ir_digest){""};
+}
+
 static json_t *describe(const struct train_run *run, const struct train_settings *settings)
 {
-    return json_pack("{s:i, s:I, s:I, s:O?, s:s?, s:{s:s, s:s}, s:o}", "data_rules",
+    return json_pack("{s:i, s:I, s:I, s:O?, s:s?, s:{s:s, s:s, s:s}, s:o}", "data_rules",
                      run->is_from_first_release ? 1 : 2, "step", (json_int_t)run->step, "position",
                      (json_int_t)run->feed.position, "record", run->record, "backend", run->backend,
                      "digests", "model", run->origin.digest.hex, "data", run->data.digest.hex,
-                     "settings", settings_to_json(settings));
+                     "calibration", calibration_digest(run).hex, "settings",
+                     settings_to_json(settings));
 }
 
 static bool write_checkpoint(struct train_run *run, const struct train_settings *settings,
@@ -61,6 +70,7 @@ bool run_save(struct train_run *run, struct ir_error *err)
     settings.eval_data = anchor(&arena, settings.eval_data);
     settings.tokenizer = anchor(&arena, settings.tokenizer);
     settings.adapter = anchor(&arena, settings.adapter);
+    settings.calibration = anchor(&arena, settings.calibration);
     bool ok = settings.model && !arena.failed ? write_checkpoint(run, &settings, err)
                                               : ir_fail_memory(err);
     if (ok && run->step)
@@ -117,8 +127,7 @@ bool run_restore_settings(struct train_run *run, const struct checkpoint *checkp
 
 static bool has_digest(const json_t *saved, const char *key, const struct ir_digest *digest)
 {
-    const char *hex = json_string_value(json_object_get(json_object_get(saved, "digests"), key));
-    return hex && strcmp(hex, digest->hex) == 0;
+    return strcmp(ir_json_text(json_object_get(saved, "digests"), key), digest->hex) == 0;
 }
 
 bool run_restore_state(struct train_run *run, struct checkpoint *checkpoint, struct ir_error *err)
@@ -131,6 +140,10 @@ bool run_restore_state(struct train_run *run, struct checkpoint *checkpoint, str
                        "%s: the data%s has changed since the run started; to train on this, start "
                        "a new run",
                        run->settings.data, run->data.tokens.count ? " or its tokenizer" : "");
+    struct ir_digest calibration = calibration_digest(run);
+    if (!has_digest(checkpoint->run, "calibration", &calibration))
+        return ir_fail(err, "%s: --calibrate gives another text than the run started with",
+                       run->folder.path);
     if (run->settings.steps < run->step)
         return ir_fail(err, "%s: the run is at step %" PRId64 ", past --steps %" PRId64,
                        run->folder.path, run->step, run->settings.steps);

@@ -1,6 +1,7 @@
 /* The flags, their limits and their defaults. */
 #include "tools/anelm/train/settings.h"
 
+#include "tools/anelm/compress.h"
 #include "tools/anelm/templates.h"
 #include "tools/anelm/train/flags.h"
 #include "tools/cli/backends.h"
@@ -29,6 +30,7 @@ static const struct cli_flag file_flags[] = {
     {"--tokenizer", "MODEL", CLI_STRING, FIELD(tokenizer), "Take the tokenizer from elsewhere."},
     {"--adapter", "DIR", CLI_STRING, FIELD(adapter),
      "Go on from this adapter, with its rank and targets."},
+    CALIBRATE_FLAG(FIELD(calibration)),
     {0},
 };
 
@@ -58,6 +60,7 @@ static const struct cli_flag weight_flags[] = {
     {"--rslora", NULL, CLI_SWITCH, FIELD(lora_stabilized), "Divide alpha by the rank's root."},
     {"--targets", "A,B", CLI_STRING, FIELD(lora_targets),
      "Projections to adapt, or attention, ffn or all-linear (as peft would)."},
+    COMPRESS_FLAG(FIELD(compress)),
     {0},
 };
 
@@ -172,6 +175,8 @@ static bool check_new_run(const struct train_settings *s, struct ir_error *err)
         return ir_fail(err, "--lora adapts a trained model, so it cannot go with --scratch");
     if (!adapts && (!isnan(s->lora_alpha) || s->lora_stabilized || s->lora_targets))
         return ir_fail(err, "--alpha, --rslora and --targets need --lora RANK");
+    if (!adapts && s->compress.count)
+        return ir_fail(err, "--compress needs --lora RANK, since compressed weights do not train");
     if (adapts && s->weights_mode > TRAINER_INPUTS)
         return ir_fail(err, "with --lora no weight changes, so --weights-mode must be inputs");
     if (s->schedule == TRAIN_CONSTANT && (s->decay_steps > 0 || !isnan(s->final_fraction)))

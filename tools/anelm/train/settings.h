@@ -14,7 +14,7 @@ struct train_settings {
     double epochs; /* Stands for `steps`; NaN if it is not given. */
 
     /* These may move between resumes; their contents may not change. */
-    const char *model, *data, *eval_data, *tokenizer, *adapter;
+    const char *model, *data, *eval_data, *tokenizer, *adapter, *calibration;
 
     /* Fixed for the life of a run. */
     int data_format; /* enum data_format */
@@ -27,6 +27,7 @@ struct train_settings {
     double lora_alpha;
     bool lora_stabilized;
     const char *lora_targets;
+    struct cli_list compress;
     int schedule; /* enum train_schedule */
     int64_t warmup;
     double learning_rate, final_fraction;

@@ -52,7 +52,11 @@ static bool open_trainee(struct train_run *run, struct ir_error *err)
         .weight_decay = settings->weight_decay,
         .clip_norm = settings->clip_norm,
         .loss_scale = settings->loss_scale,
+        .compression = &run->compression,
+        .progress = progress_show,
+        .user = &run->progress,
     };
+    run->progress.command = "anelm train";
     if (!options.used_lengths)
         return ir_fail_memory(err);
     return trainee_init(&run->trainee, &run->origin, options, &lora, err) &&
@@ -112,6 +116,7 @@ void run_close(struct train_run *run)
     feed_fini(&run->feed);
     data_fini(&run->eval_data);
     data_fini(&run->data);
+    lm_compression_fini(&run->compression);
     origin_close(&run->origin);
     folder_close(&run->folder);
     ir_arena_fini(&run->arena);

@@ -14,6 +14,7 @@ struct anelm_model {
     struct anelm_device prefill, decode;
 
     struct lm_model model;
+    struct lm_compression compression;
     struct tokenizer *tokenizer;
     struct conventions conventions;
     struct chat_layout *layout; /* NULL until messages need it. */

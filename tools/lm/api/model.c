@@ -86,6 +86,14 @@ static bool open_adapters(struct anelm_model *m, const char *first, struct ir_er
     return true;
 }
 
+static bool open_compression(struct anelm_model *m, struct ir_error *err)
+{
+    const struct anelm_options *given = &m->options;
+    const struct lm_compression_options options = {given->compress, given->compress_count,
+                                                   given->calibration, given->warn, given->user};
+    return lm_compression_init(&m->compression, &m->model, &options, err);
+}
+
 static double number_or(const json_t *config, const char *key, double fallback)
 {
     const json_t *value = json_object_get(config, key);
@@ -115,7 +123,7 @@ static bool open_files(struct anelm_model *m, const char *name, struct ir_error 
     if (!folder || !lm_model_open(&m->model, folder, err))
         return base ? ir_fail_in(err, "the base model of the adapter %s", name) : false;
     if (!set_context(m, m->options.context, err) || !open_adapters(m, base ? name : NULL, err) ||
-        !(m->tokenizer = tokenizer_open(folder, err)) ||
+        !open_compression(m, err) || !(m->tokenizer = tokenizer_open(folder, err)) ||
         !conventions_read(&m->conventions, folder, m->tokenizer, err) ||
         (base && !conventions_take_template(&m->conventions, name, err)))
         return false;
@@ -160,6 +168,7 @@ void anelm_close(struct anelm_model *model)
     chat_layout_close(model->layout);
     conventions_fini(&model->conventions);
     tokenizer_close(model->tokenizer);
+    lm_compression_fini(&model->compression);
     lm_model_close(&model->model);
     ir_arena_fini(&model->arena);
     free(model);
@@ -193,6 +202,7 @@ static bool load(struct anelm_model *m, struct ir_error *err)
         .prefill_backend = given->prefill_backend,
         .context = m->info.context,
         .no_cache = given->no_cache,
+        .compression = &m->compression,
         .progress = given->progress,
     };
     lora_adapter_set_params(m->adapters, &options);
@@ -207,6 +217,7 @@ static bool load(struct anelm_model *m, struct ir_error *err)
     m->info.compiled = info.compiled;
     m->info.activation_peak = info.activation_peak;
     m->info.stream_scale = info.stream_scale;
+    m->info.weight_bytes = info.weight_bytes;
     return true;
 }
 

@@ -1,10 +1,12 @@
 #define _GNU_SOURCE /* For dladdr. */
 #include "tools/lm/inference/artifacts.h"
 
+#include "tools/lm/compression/calibration.h"
 #include "tools/lm/inference/ranges.h"
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <sys/stat.h>
 
 #define PROBE "probe"
 
@@ -42,6 +44,21 @@ struct anec_model *lm_inference_graph(struct anec_compiler *compiler, const char
                : NULL;
 }
 
+bool lm_probe_peak(const struct lm_model *model, const char *path, int threads, double *out_peak,
+                   struct ir_error *err)
+{
+    struct anec_compiler *compiler = lm_inference_compiler(model, LM_PROBE_TOKENS, err);
+    struct anec_model *probe = compiler && lm_define_number(compiler, "MEASURE", true) &&
+                                       lm_define_number(compiler, "LAYERS_PER_KERNEL", 1)
+                                   ? lm_inference_graph(compiler, "step", LM_PROBE_TOKENS)
+                                   : NULL;
+    bool ok = probe && anec_write(probe, path);
+    anec_unload(probe);
+    anec_destroy(compiler);
+    return (ok && lm_measure_peak(model, path, threads, out_peak, err)) ||
+           ir_fail_in(err, "%s", model->folder);
+}
+
 static const char *path_of(struct lm_artifacts *artifacts, const char *name)
 {
     return ir_path_join(&artifacts->entry.arena, artifacts->entry.contents, name);
@@ -60,6 +77,21 @@ const char *lm_artifacts_head(struct lm_artifacts *artifacts)
     return path_of(artifacts, "head.mil");
 }
 
+int64_t lm_artifacts_weight_bytes(const struct lm_artifacts *artifacts)
+{
+    struct ir_arena arena = {0};
+    struct stat file;
+    const char *folder = ir_path_join(&arena, artifacts->entry.contents, "weights"), **names;
+    int64_t total = 0;
+    for (bool ok = folder && ir_list_folder(&arena, folder, &names, &(struct ir_error){0});
+         ok && *names; names++) {
+        const char *path = ir_path_join(&arena, folder, *names);
+        total += path && stat(path, &file) == 0 ? file.st_size : 0;
+    }
+    ir_arena_fini(&arena);
+    return total;
+}
+
 static int64_t top_capacity(const struct build *b)
 {
     return b->plan->tiers[b->plan->tier_count - 1].capacity;
@@ -76,6 +108,7 @@ static bool define_params(const struct build *b, struct anec_compiler *compiler)
     bool ok = lm_define_number(compiler, "LAYERS_PER_KERNEL", (double)b->plan->layers_per_kernel) &&
               lm_define_number(compiler, "STREAM_SCALE", b->artifacts->stream_scale) &&
               lm_define_number(compiler, "LANES", LM_ENGINE_LANES) &&
+              lm_compression_apply(b->options->compression, compiler) &&
               (!b->plan->for_cpu_alone || lm_lift_size_limits(compiler));
     for (size_t i = 0; ok && i < b->options->param_count; i++)
         ok = anec_define(compiler, b->options->params[i].name, b->options->params[i].value);
@@ -132,7 +165,9 @@ static bool compile(struct build *b, const char *probe, double start)
         ok = add_graph(
             b, (struct job){"step", probe, least, &(int64_t){LM_PROBE_TOKENS}, 1, LM_CPU, true});
     if (ok) {
-        report(b, "writing weights", start + 0.2);
+        report(b,
+               lm_compresses(b->options->compression) ? "compressing weights" : "writing weights",
+               start + 0.2);
         ok = anec_write_together(b->graphs, b->paths, b->count);
     }
     while (b->count) {
@@ -160,6 +195,26 @@ static bool compile_to_fit(struct build *b)
     if (!cache_empty(&artifacts->entry, artifacts->stream_scale == 1 ? PROBE : "", b->err))
         return false;
     return artifacts->stream_scale == 1 || compile(b, NULL, 0.6);
+}
+
+/* Compressing takes too long to do twice, so the stream is measured first. */
+static bool compile_compressed(struct build *b)
+{
+    struct lm_artifacts *artifacts = b->artifacts;
+    const struct lm_session_options *options = b->options;
+    const struct lm_calibration_options calibration = {artifacts->entry.contents,
+                                                       options->device.threads, options->progress,
+                                                       options->device.user};
+    const char *probe = path_of(artifacts, PROBE "/" PROBE ".mil");
+    report(b, "measuring activations", 0);
+    if (!probe)
+        return ir_fail_memory(b->err);
+    if (!lm_probe_peak(b->model, probe, calibration.threads, &artifacts->activation_peak, b->err))
+        return false;
+    artifacts->stream_scale = lm_stream_scale_for(artifacts->activation_peak);
+    return cache_empty(&artifacts->entry, PROBE, b->err) &&
+           lm_calibrate(options->compression, &calibration, b->err) && compile(b, NULL, 0.2) &&
+           cache_empty(&artifacts->entry, LM_CALIBRATION_PREFIX, b->err);
 }
 
 static void add_params(struct ir_text *text, const struct lm_param *params, size_t count)
@@ -220,6 +275,7 @@ static bool identify(const struct build *b, struct ir_digest *out_origin, struct
     ir_text_int(&text, top_capacity(b));
     ir_text_puts(&text, b->plan->for_cpu_alone ? " cpu" : "");
     add_params(&text, b->options->params, b->options->param_count);
+    lm_compression_add_to_key(b->options->compression, &text);
     *out_key = ir_digest_of(text.bytes, text.length);
     ok = ok && (!text.failed || ir_fail_memory(b->err));
     ir_text_fini(&text);
@@ -234,7 +290,10 @@ static json_t *describe(const struct build *b, struct ir_digest origin)
                   "origin", origin.hex, "capacity", (json_int_t)top_capacity(b), "activation_peak",
                   b->artifacts->activation_peak);
     free(folder);
-    return description;
+    const struct lm_compression *compression = b->options->compression;
+    return lm_compresses(compression)
+               ? ir_json_with(description, "compress", ir_json_from_label(compression->summary))
+               : description;
 }
 
 static bool fill(struct build *b, struct ir_digest origin)
@@ -247,7 +306,9 @@ static bool fill(struct build *b, struct ir_digest origin)
         return true;
     }
     artifacts->compiled = true;
-    bool ok = compile_to_fit(b) && cache_complete(&artifacts->entry, describe(b, origin), b->err);
+    bool ok =
+        (lm_compresses(b->options->compression) ? compile_compressed(b) : compile_to_fit(b)) &&
+        cache_complete(&artifacts->entry, describe(b, origin), b->err);
     report(b, "compiling", 1);
     return ok;
 }

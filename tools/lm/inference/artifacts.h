@@ -27,6 +27,13 @@ const char *lm_artifacts_step(struct lm_artifacts *artifacts, const struct lm_ti
                               enum lm_processor processor);
 const char *lm_artifacts_head(struct lm_artifacts *artifacts);
 
+/* The size of their blob files. */
+int64_t lm_artifacts_weight_bytes(const struct lm_artifacts *artifacts);
+
+/* Compiles just enough, at `path`, to measure what lm_artifacts has as its activation_peak. */
+bool lm_probe_peak(const struct lm_model *model, const char *path, int threads, double *out_peak,
+                   struct ir_error *err);
+
 /* For compiling those graphs by other means; as lm_compiler_create and lm_compile_graph. */
 struct anec_compiler *lm_inference_compiler(const struct lm_model *model, int64_t capacity,
                                             struct ir_error *err);

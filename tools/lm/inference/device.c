@@ -1,7 +1,7 @@
 #include "tools/lm/inference/device.h"
 
 #include "ir/support/text.h"
-#include "tools/lm/inference/status.h"
+#include "tools/lm/model/status.h"
 
 #include <stdlib.h>
 

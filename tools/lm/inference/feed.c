@@ -1,6 +1,6 @@
 /* Running tokens: a step for each chunk, its keys and values into the cache, and then a head. */
 #include "tools/lm/inference/state.h"
-#include "tools/lm/inference/status.h"
+#include "tools/lm/model/status.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -1,6 +1,6 @@
 #include "tools/lm/inference/ranges.h"
 
-#include "tools/lm/inference/status.h"
+#include "tools/lm/model/status.h"
 
 #include <math.h>
 #include <string.h>

@@ -2,8 +2,8 @@
 #ifndef TOOLS_LM_INFERENCE_REPLY_H
 #define TOOLS_LM_INFERENCE_REPLY_H
 
-#include "tools/lm/inference/sampler.h"
 #include "tools/lm/inference/session.h"
+#include "tools/lm/sampler/sampler.h"
 #include "tools/lm/tokenizer/conventions.h"
 
 struct replier {

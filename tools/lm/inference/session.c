@@ -1,7 +1,7 @@
 /* Opening a session, and what it offers besides running tokens. */
 #include "ir/support/integers.h"
 #include "tools/lm/inference/state.h"
-#include "tools/lm/inference/status.h"
+#include "tools/lm/model/status.h"
 
 #include <inttypes.h>
 
@@ -51,7 +51,10 @@ static bool open_artifacts(struct lm_session *s, const struct lm_session_options
 {
     s->plan.for_cpu_alone =
         s->context > LM_ENGINE_AXIS && s->device_count == 1 && lm_device_is(&s->devices[0], "cpu");
-    return lm_artifacts_open(&s->artifacts, s->model, &s->plan, options, err);
+    if (!lm_artifacts_open(&s->artifacts, s->model, &s->plan, options, err))
+        return false;
+    s->weight_bytes = lm_artifacts_weight_bytes(&s->artifacts);
+    return true;
 }
 
 static void report_loading(const struct lm_session *s, double fraction)
@@ -135,6 +138,7 @@ struct lm_session_info lm_session_info(const struct lm_session *session)
         .compiled = session->artifacts.compiled,
         .activation_peak = session->artifacts.activation_peak,
         .stream_scale = session->artifacts.stream_scale,
+        .weight_bytes = session->weight_bytes,
     };
 }
 

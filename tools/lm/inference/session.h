@@ -3,7 +3,7 @@
 #define TOOLS_LM_INFERENCE_SESSION_H
 
 #include "runtime/anert.h"
-#include "tools/lm/model/model.h"
+#include "tools/lm/compression/compression.h"
 
 enum { LM_DEFAULT_CONTEXT = 2048 };
 
@@ -17,6 +17,7 @@ struct lm_session_options {
     bool no_cache;                 /* Compiles afresh, and leaves nothing on disk. */
     const struct lm_param *params; /* Besides the model's. */
     size_t param_count;
+    struct lm_compression *compression; /* Optional. */
     /* Called only while compiling, with a fraction that ends at 1. Gets `device.user`. */
     void (*progress)(void *user, const char *stage, double fraction);
 };
@@ -27,6 +28,7 @@ struct lm_session_info {
     bool compiled;                            /* False when the artifacts came from the cache. */
     double activation_peak;                   /* As measured when they were compiled. */
     double stream_scale;
+    int64_t weight_bytes; /* On disk. */
 };
 
 /* Compiles, unless the cache has the artifacts. Keeps `model`; one with no checkpoint gets made-up

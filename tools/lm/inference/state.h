@@ -15,6 +15,7 @@ struct lm_session {
     void (*progress)(void *user, const char *stage, double fraction);
     void *user;
 
+    int64_t weight_bytes;
     int64_t context, position;
     int64_t in_blocks; /* So many of the first tokens went through lm_session_prefill_blocks. */
     int32_t *tokens;

@@ -100,9 +100,21 @@ void config_define_by_layer(struct lm_config_reader *r, const char *name, config
     ir_text_fini(&list);
 }
 
+static void add_projection(struct lm_config_reader *r, struct lm_projection projection)
+{
+    if (!ir_vec_push(&r->model->projections, projection))
+        config_fail(r, "out of memory");
+}
+
 void config_add_projection(struct lm_config_reader *r, const char *name, int64_t inputs,
                            int64_t outputs)
 {
-    if (!ir_vec_push(&r->model->projections, (struct lm_projection){name, inputs, outputs}))
-        config_fail(r, "out of memory");
+    add_projection(r, (struct lm_projection){name, inputs, outputs, false});
+}
+
+void config_add_sibling(struct lm_config_reader *r, const char *name, int64_t outputs)
+{
+    size_t count = r->model->projections.count;
+    int64_t inputs = count ? r->model->projections.items[count - 1].inputs : 0;
+    add_projection(r, (struct lm_projection){name, inputs, outputs, true});
 }

@@ -44,6 +44,9 @@ void config_define_by_layer(struct lm_config_reader *r, const char *name, config
 void config_add_projection(struct lm_config_reader *r, const char *name, int64_t inputs,
                            int64_t outputs);
 
+/* One more that reads the last one's input. */
+void config_add_sibling(struct lm_config_reader *r, const char *name, int64_t outputs);
+
 /* Picks the family by model_type, and has it read the rest. */
 void config_read_family(struct lm_config_reader *r);
 

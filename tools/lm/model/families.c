@@ -106,11 +106,11 @@ static void add_llama_projections(struct lm_config_reader *r)
 {
     const struct lm_model *m = r->model;
     config_add_projection(r, "self_attn.q_proj", m->dim, m->heads * m->head_size);
-    config_add_projection(r, "self_attn.k_proj", m->dim, m->kv_heads * m->head_size);
-    config_add_projection(r, "self_attn.v_proj", m->dim, m->kv_heads * m->head_size);
+    config_add_sibling(r, "self_attn.k_proj", m->kv_heads * m->head_size);
+    config_add_sibling(r, "self_attn.v_proj", m->kv_heads * m->head_size);
     config_add_projection(r, "self_attn.o_proj", m->heads * m->head_size, m->dim);
     config_add_projection(r, "mlp.gate_proj", m->dim, m->hidden);
-    config_add_projection(r, "mlp.up_proj", m->dim, m->hidden);
+    config_add_sibling(r, "mlp.up_proj", m->hidden);
     config_add_projection(r, "mlp.down_proj", m->hidden, m->dim);
 }
 

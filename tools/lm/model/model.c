@@ -37,6 +37,16 @@ static void define_sizes(struct lm_config_reader *r)
     config_define(r, "DEVIATION", config_positive(r, "initializer_range", 0.02));
 }
 
+/* A model with no start token has seen its texts follow an end token. */
+static void read_start_id(struct lm_config_reader *r)
+{
+    const json_t *id = config_find(r, "bos_token_id");
+    id = id ? id : config_find(r, "eos_token_id");
+    id = json_is_array(id) ? json_array_get(id, 0) : id;
+    if (ir_json_is_index(id, (size_t)r->model->vocabulary))
+        r->model->start_id = (int32_t)json_integer_value(id);
+}
+
 /* Takes over `config`. */
 static bool read_config(struct lm_model *model, json_t *config, const char *path,
                         struct ir_error *err)
@@ -48,6 +58,7 @@ static bool read_config(struct lm_model *model, json_t *config, const char *path
         refuse_other_tasks(&r);
         refuse_variants(&r);
         define_sizes(&r);
+        read_start_id(&r);
     }
     json_decref(config);
     return !r.failed || ir_fail_in(err, "%s", path);
@@ -149,8 +160,7 @@ static bool check_layer_count(struct lm_model *model, struct ir_error *err)
 {
     for (int64_t layer = model->layers - 1; layer <= model->layers; layer++) {
         const char *name =
-            ir_arena_printf(&model->arena, "%s.%lld.%s.weight", model->family->layer_prefix,
-                            (long long)layer, model->projections.items[0].name);
+            lm_projection_weight(&model->arena, model, layer, &model->projections.items[0]);
         if (!name)
             return ir_fail_memory(err);
         bool found = ir_checkpoint_find(&model->checkpoint, name) != NULL;
@@ -187,4 +197,16 @@ void lm_model_close(struct lm_model *model)
     ir_checkpoint_fini(&model->checkpoint);
     ir_arena_fini(&model->arena);
     *model = (struct lm_model){0};
+}
+
+const char *lm_projection_weight(struct ir_arena *arena, const struct lm_model *model,
+                                 int64_t layer, const struct lm_projection *projection)
+{
+    return ir_arena_printf(arena, "%s.%lld.%s.weight", model->family->layer_prefix,
+                           (long long)layer, projection->name);
+}
+
+const char *lm_head_weight(const struct lm_model *model)
+{
+    return model->tied ? model->family->token_table : LM_HEAD_WEIGHT;
 }

@@ -13,6 +13,7 @@ struct lm_param {
 struct lm_projection {
     const char *name; /* "self_attn.q_proj" */
     int64_t inputs, outputs;
+    bool shares_input; /* With the projection before it. */
 };
 
 struct lm_config_reader;
@@ -42,6 +43,7 @@ struct lm_model {
     int64_t context_limit;
     bool tied, is_rotary;
     int64_t padding_id; /* Looking this token up gives its embedding no gradient. Or -1. */
+    int32_t start_id;   /* What a text starts with, as far as the config tells. */
     IR_VEC(struct lm_param) params;
     IR_VEC(struct lm_projection) projections;
 
@@ -63,5 +65,10 @@ bool lm_model_open_config(struct lm_model *out, const char *path, struct ir_erro
 bool lm_model_open_sample(struct lm_model *out, struct ir_error *err);
 
 void lm_model_close(struct lm_model *model);
+
+/* The names of weights. The first is NULL when memory runs out. */
+const char *lm_projection_weight(struct ir_arena *arena, const struct lm_model *model,
+                                 int64_t layer, const struct lm_projection *projection);
+const char *lm_head_weight(const struct lm_model *model);
 
 #endif

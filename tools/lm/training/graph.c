@@ -1,6 +1,7 @@
 /* Compiles training.gir for a model, loads it, and ties its inputs and outputs to the tensors. */
 #include "ir/support/clock.h"
 #include "ir/support/integers.h"
+#include "tools/lm/compression/calibration.h"
 #include "tools/lm/inference/artifacts.h"
 #include "tools/lm/inference/ranges.h"
 #include "tools/lm/training/private.h"
@@ -99,6 +100,7 @@ static bool compile(struct trainer *trainer, const char *path, struct ir_error *
         compiler &&
         (!is_on_cpu(trainer) || (lm_lift_size_limits(compiler) && lm_lift_form_rules(compiler))) &&
         define_sizes(compiler, trainer) &&
+        lm_compression_apply(trainer->options.compression, compiler) &&
         lm_define_number(compiler, "STREAM_SCALE", trainer->state.stream_scale) &&
         lm_define_number(compiler, "WEIGHT_PORTS", !frozen && takes_inputs(trainer));
     struct anec_model *model = ok ? lm_compile_graph(compiler, SOURCE, "train") : NULL;
@@ -131,17 +133,9 @@ static bool fit_stream(struct trainer *trainer, const char *path, struct ir_erro
 {
     if (trainer->state.stream_scale > 0)
         return true;
-    struct anec_compiler *compiler = lm_inference_compiler(trainer->model, LM_PROBE_TOKENS, err);
-    struct anec_model *probe = compiler && lm_define_number(compiler, "MEASURE", true) &&
-                                       lm_define_number(compiler, "LAYERS_PER_KERNEL", 1)
-                                   ? lm_inference_graph(compiler, "step", LM_PROBE_TOKENS)
-                                   : NULL;
-    bool ok = probe && anec_write(probe, path);
-    anec_unload(probe);
-    anec_destroy(compiler);
     double peak;
-    if (!ok || !lm_measure_peak(trainer->model, path, trainer->options.threads, &peak, err))
-        return ir_fail_in(err, "%s", trainer->model->folder);
+    if (!lm_probe_peak(trainer->model, path, trainer->options.threads, &peak, err))
+        return false;
     trainer->state.stream_scale = lm_stream_scale_for(peak);
     /* The stream's gradient grows by as much as the stream shrinks. */
     trainer->state.loss_scale *= trainer->state.stream_scale;
@@ -163,7 +157,11 @@ static bool build(struct trainer *trainer, struct ir_error *err)
     if (!scratch_folder_make(&folder, &trainer->arena, err))
         return false;
     const char *path = ir_path_join(&trainer->arena, folder.path, "training.mil");
+    const struct trainer_options *options = &trainer->options;
+    const struct lm_calibration_options calibration = {folder.path, options->threads,
+                                                       options->progress, options->user};
     bool ok = (path || ir_fail_memory(err)) && fit_stream(trainer, path, err) &&
+              lm_calibrate(options->compression, &calibration, err) &&
               compile(trainer, path, err) && list_compiled_in(trainer, err) &&
               load(trainer, path, err);
     scratch_folder_remove(&folder);

@@ -33,6 +33,8 @@ static bool check_options(const struct lm_model *model, const struct trainer_opt
         return ir_fail(err, "the weight decay and the clipping norm cannot be negative");
     if (options->adapter && options->scratch)
         return ir_fail(err, "an adapter needs a trained model, and cannot start from scratch");
+    if (lm_compresses(options->compression) && !options->adapter)
+        return ir_fail(err, "compressed weights cannot be trained, but an adapter over them can");
     return true;
 }
 

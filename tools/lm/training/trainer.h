@@ -9,7 +9,7 @@
 #define TOOLS_LM_TRAINING_TRAINER_H
 
 #include "runtime/anert.h"
-#include "tools/lm/model/model.h"
+#include "tools/lm/compression/compression.h"
 
 struct trainer;
 
@@ -38,13 +38,16 @@ struct trainer_options {
     double clip_norm;                      /* 0 for no clipping. */
     double loss_scale;                     /* The first. */
     const struct trainer_adapter *adapter; /* Optional. */
+    struct lm_compression *compression;    /* Optional: of the weights under an adapter. */
+    void (*progress)(void *user, const char *stage, double fraction); /* Of its calibration. */
+    void *user;
 };
 
 /* All but the sequence length, which has no default. */
 struct trainer_options trainer_default_options(void);
 
-/* Keeps `model`, the adapter and the lengths. Compiles nothing, and needs no device. NULL on
- * failure. */
+/* Keeps `model`, the adapter, the compression and the lengths. Compiles nothing, and needs no
+ * device. NULL on failure. */
 struct trainer *trainer_create(const struct lm_model *model, const struct trainer_options *options,
                                struct ir_error *err);
 void trainer_destroy(struct trainer *trainer); /* Before its device closes. Takes NULL. */

@@ -1,4 +1,4 @@
-#include "tools/lm/inference/sampler.h"
+#include "tools/lm/sampler/sampler.h"
 
 #include "ir/support/random.h"
 

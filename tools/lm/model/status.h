@@ -1,6 +1,6 @@
 /* From the runtime's errors to ours. */
-#ifndef TOOLS_LM_INFERENCE_STATUS_H
-#define TOOLS_LM_INFERENCE_STATUS_H
+#ifndef TOOLS_LM_MODEL_STATUS_H
+#define TOOLS_LM_MODEL_STATUS_H
 
 #include "ir/support/error.h"
 #include "runtime/anert.h"

@@ -1,6 +1,6 @@
 /* Chooses the next token from a model's logits. */
-#ifndef TOOLS_LM_INFERENCE_SAMPLER_H
-#define TOOLS_LM_INFERENCE_SAMPLER_H
+#ifndef TOOLS_LM_SAMPLER_SAMPLER_H
+#define TOOLS_LM_SAMPLER_SAMPLER_H
 
 #include "ir/support/error.h"
 #include "tools/lm/anelm.h"
