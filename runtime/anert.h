@@ -72,6 +72,10 @@ struct anert_shape {
 
 /* Devices */
 
+/* Whether large products on the CPU go to a CBLAS. With auto, the variable ANERT_CBLAS decides, or
+ * else a short timing when the first such product is loaded. */
+enum anert_cblas { ANERT_CBLAS_AUTO, ANERT_CBLAS_ON, ANERT_CBLAS_OFF };
+
 /* Zeroed options are the defaults. */
 struct anert_device_options {
     const char *backend; /* "auto", "ane", "sim" or "cpu". Only "auto" ever falls back. */
@@ -83,7 +87,8 @@ struct anert_device_options {
     /* Optional, and kept as long as the device lasts. */
     void (*warn)(void *user, const char *message);
     void *user;
-    uint64_t reserved[8];
+    enum anert_cblas cblas;
+    uint64_t reserved[7];
 };
 
 /* The strings live as long as the device. Where models run in different places, the first four
@@ -102,6 +107,8 @@ struct anert_device_info {
     double kernel_seconds, host_seconds;
     double waiting_seconds; /* The part of `host_seconds` during which no kernel could run. */
     bool has_engine;        /* False where all kernels are sure to run on the CPU. */
+    enum anert_cblas
+        cblas; /* Auto until it is decided. As an option, it keeps the results' bits. */
     uint64_t reserved[7];
 };
 

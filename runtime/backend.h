@@ -22,6 +22,7 @@ struct rt_device {
     const char *route;       /* Static, and NULL where there is only one. */
     const char *description; /* What does the arithmetic, for users to read. */
     bool has_engine;
+    enum anert_cblas cblas; /* Of `cpu`, so far. */
 };
 
 struct rt_buffer {

@@ -3,6 +3,8 @@
 #endif
 #include "ir/support/pool.h"
 
+#include "ir/support/integers.h"
+
 #include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
@@ -18,6 +20,8 @@ enum { SPINS = 1000, YIELDS = 500 };
 /* Fetching ahead goes by chunks, between which the thread looks for work. */
 enum { LINE_BYTES = 64, CHUNK_BYTES = 2048, MOST_CHUNKS = 256 };
 
+enum { APART_BYTES = 2 * LINE_BYTES, JOB_BYTES = 1024 };
+
 struct waiters {
     pthread_cond_t woken;
     atomic_int count;
@@ -29,22 +33,34 @@ struct worker {
     int thread;
 };
 
-struct ir_pool {
-    /* The job. A worker reads it only while it holds a task, when the job cannot end. */
-    ir_task *task;
-    const void *job;
-    int64_t count;
+/* How far one thread has fetched ahead. */
+struct progress {
+    int thread;
+    const char *bytes;
+    size_t chunks;
+};
 
-    _Atomic int64_t unclaimed, unfinished;
+/* What threads write at different times lies in different cache lines, since passing one from core
+ * to core takes a tenth of a microsecond or more. */
+struct ir_pool {
+    /* The job. A worker uses it only while it holds a task, when the job cannot end. */
+    ir_task *task;
+    const void *_Atomic job;
+    int64_t count;
+    _Atomic int64_t unclaimed;
     atomic_bool closing;
 
-    /* Read without a lock, since a mixture of two hints only wastes a fetch. */
-    const char *_Atomic upcoming;
-    _Atomic size_t upcoming_bytes, chunks_fetched;
+    _Alignas(APART_BYTES) _Atomic int64_t unfinished;
 
-    pthread_mutex_t lock;
+    /* Read without a lock, since a mixture of two hints only wastes a fetch. */
+    _Alignas(APART_BYTES) const char *_Atomic upcoming;
+    _Atomic size_t upcoming_bytes;
+
+    _Alignas(APART_BYTES) struct progress callers_progress;
+
+    _Alignas(APART_BYTES) pthread_mutex_t lock;
     struct waiters for_work, for_end;
-    int worker_count;
+    int thread_count, worker_count;
     struct worker workers[];
 };
 
@@ -90,30 +106,32 @@ void ir_pool_prefetch(struct ir_pool *pool, const void *bytes, size_t size_bytes
 {
     if (pool->upcoming == bytes)
         return;
-    pool->upcoming = bytes;
-    pool->upcoming_bytes = size_bytes;
-    pool->chunks_fetched = 0;
+    atomic_store_explicit(&pool->upcoming_bytes, size_bytes, memory_order_relaxed);
+    atomic_store_explicit(&pool->upcoming, bytes, memory_order_relaxed);
 }
 
 /* False once there is no more to fetch. */
-static bool fetch_ahead(struct ir_pool *pool)
+static bool fetch_ahead(struct ir_pool *pool, struct progress *progress)
 {
-    size_t chunk = pool->chunks_fetched;
-    if (chunk >= MOST_CHUNKS || chunk >= pool->upcoming_bytes / CHUNK_BYTES)
+    const char *bytes = pool->upcoming;
+    size_t part_bytes = pool->upcoming_bytes / (size_t)pool->thread_count;
+    if (progress->bytes != bytes)
+        *progress = (struct progress){progress->thread, bytes, 0};
+    if (progress->chunks >= MOST_CHUNKS || progress->chunks >= part_bytes / CHUNK_BYTES)
         return false;
-    const char *first = pool->upcoming + pool->chunks_fetched++ * CHUNK_BYTES;
+    bytes += (size_t)progress->thread * part_bytes + progress->chunks++ * CHUNK_BYTES;
     for (size_t at = 0; at < CHUNK_BYTES; at += LINE_BYTES)
-        __builtin_prefetch(first + at);
+        __builtin_prefetch(bytes + at, 0, 2);
     return true;
 }
 
-static void wait_until(struct ir_pool *pool, struct waiters *waiters,
+static void wait_until(struct ir_pool *pool, struct progress *progress, struct waiters *waiters,
                        bool (*ready)(struct ir_pool *pool))
 {
     for (int attempt = 0; attempt < SPINS + YIELDS; attempt++) {
         if (ready(pool))
             return;
-        if (fetch_ahead(pool))
+        if (fetch_ahead(pool, progress))
             continue;
         if (attempt < SPINS)
             relax();
@@ -149,37 +167,54 @@ static bool has_ended(struct ir_pool *pool)
     return pool->unfinished == 0;
 }
 
-static void run_tasks(struct ir_pool *pool, int thread)
+/* Besides the `done` tasks that the thread has run already. */
+static void run_tasks(struct ir_pool *pool, int thread, int64_t done)
 {
     int64_t left = pool->unclaimed;
     while (left > 0) {
         if (!atomic_compare_exchange_weak(&pool->unclaimed, &left, left - 1))
             continue;
         pool->task(pool->job, pool->count - left, thread);
-        if (--pool->unfinished == 0)
-            wake(pool, &pool->for_end);
+        done++;
         left = pool->unclaimed;
     }
+    if (done && atomic_fetch_sub(&pool->unfinished, done) == done)
+        wake(pool, &pool->for_end);
+}
+
+/* A job is mostly a chain of structs in the caller's frames, which lie one above another. Asking
+ * for them at once costs one wait, not one each. */
+static inline __attribute__((always_inline)) void prefetch_job(struct ir_pool *pool)
+{
+    uintptr_t job = (uintptr_t)pool->job;
+    for (size_t at = 0; at < JOB_BYTES; at += LINE_BYTES)
+        __builtin_prefetch((const void *)(job + at)); /* NOLINT(performance-no-int-to-ptr) */
 }
 
 static void *work(void *argument)
 {
     const struct worker *worker = argument;
     struct ir_pool *pool = worker->pool;
+    struct progress progress = {.thread = worker->thread};
     while (!pool->closing) {
-        run_tasks(pool, worker->thread);
-        wait_until(pool, &pool->for_work, has_work);
+        prefetch_job(pool);
+        run_tasks(pool, worker->thread, 0);
+        wait_until(pool, &progress, &pool->for_work, has_work);
     }
     return NULL;
 }
 
 struct ir_pool *ir_pool_create(int thread_count, struct ir_error *err)
 {
-    struct ir_pool *pool = calloc(1, sizeof *pool + (size_t)thread_count * sizeof(struct worker));
+    size_t size_bytes = sizeof(struct ir_pool) + (size_t)thread_count * sizeof(struct worker);
+    size_bytes = (size_t)ir_round_up((int64_t)size_bytes, APART_BYTES);
+    struct ir_pool *pool = aligned_alloc(APART_BYTES, size_bytes);
     if (!pool) {
         (void)ir_fail_memory(err);
         return NULL;
     }
+    memset(pool, 0, size_bytes);
+    pool->thread_count = thread_count;
     pthread_mutex_init(&pool->lock, NULL);
     pthread_cond_init(&pool->for_work.woken, NULL);
     pthread_cond_init(&pool->for_end.woken, NULL);
@@ -218,13 +253,14 @@ void ir_pool_run(struct ir_pool *pool, ir_task *task, const void *job, int64_t c
             task(job, index, 0);
         return;
     }
+    atomic_store_explicit(&pool->unfinished, count, memory_order_relaxed);
     pool->task = task;
-    pool->job = job;
+    atomic_store_explicit(&pool->job, job, memory_order_relaxed);
     pool->count = count;
-    pool->unfinished = count;
-    pool->unclaimed = count;
+    pool->unclaimed = count - 1;
     wake(pool, &pool->for_work);
-    run_tasks(pool, 0);
+    task(job, 0, 0);
+    run_tasks(pool, 0, 1);
     while (!has_ended(pool))
-        wait_until(pool, &pool->for_end, has_ended);
+        wait_until(pool, &pool->callers_progress, &pool->for_end, has_ended);
 }

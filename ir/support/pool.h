@@ -21,8 +21,9 @@ void ir_pool_destroy(struct ir_pool *pool);
 /* Returns once tasks 0 to count - 1 have run. One call at a time, and none from within a task. */
 void ir_pool_run(struct ir_pool *pool, ir_task *task, const void *job, int64_t count);
 
-/* Names memory that a later job will read, so that threads fetch it into the cache while they wait.
- * It is only a hint, and may outlive the memory. Naming the same memory again changes nothing. */
+/* Names memory that a later job will read in equal parts, one for each thread in order. Threads
+ * fetch the start of theirs into the cache while they wait. It is only a hint, and may outlive the
+ * memory. Naming the same memory again changes nothing. */
 void ir_pool_prefetch(struct ir_pool *pool, const void *bytes, size_t size_bytes);
 
 #endif

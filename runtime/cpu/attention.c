@@ -214,9 +214,10 @@ void cpu_attention_run(struct cpu_node *node, const struct cpu_frame *frame)
     }
     int64_t blocks = ir_div_up(job.queries, CPU_BLOCK_ROWS);
     /* With a few queries, reading the mask is much of a task, and the heads all cost the same. */
-    int64_t tasks = (int64_t)frame->machine->thread_count *
-                    (job.queries <= CPU_FEW_ROWS ? 1 : TASKS_PER_THREAD);
-    job.heads_per_task = ir_max(1, job.heads * blocks / tasks);
+    int64_t threads = frame->machine->thread_count;
+    job.heads_per_task = job.queries <= CPU_FEW_ROWS
+                             ? ir_div_up(job.heads, threads)
+                             : ir_max(1, job.heads * blocks / (threads * TASKS_PER_THREAD));
     ir_pool_run(frame->machine->pool, attend, &job,
                 blocks * ir_div_up(job.heads, job.heads_per_task));
 }

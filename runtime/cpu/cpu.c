@@ -19,6 +19,12 @@ struct program {
     void **ports; /* Filled in by each run. */
 };
 
+static void cpu_close(struct rt_device *device)
+{
+    cpu_machine_fini(&((struct device *)device)->machine);
+    free(device);
+}
+
 static enum anert_status cpu_open(const struct anert_device_options *options,
                                   struct rt_device **out_device, struct ir_error *err)
 {
@@ -29,18 +35,17 @@ static enum anert_status cpu_open(const struct anert_device_options *options,
         free(device);
         return ANERT_INVALID;
     }
+    if (!cpu_cblas_init(&device->machine.cblas, options->cblas, err)) {
+        cpu_close(&device->base);
+        return ANERT_INVALID;
+    }
+    device->base.cblas = device->machine.cblas.use;
     int threads = device->machine.thread_count;
     snprintf(device->description, sizeof device->description, "the CPU, with %s kernels on %d %s",
              device->machine.kernels->name, threads, threads == 1 ? "thread" : "threads");
     device->base.description = device->description;
     *out_device = &device->base;
     return ANERT_OK;
-}
-
-static void cpu_close(struct rt_device *device)
-{
-    cpu_machine_fini(&((struct device *)device)->machine);
-    free(device);
 }
 
 static void bind_ports(struct cpu_binding *bindings, struct rt_layout *layouts,
@@ -65,7 +70,8 @@ static enum anert_status plan_program(struct program *program, struct cpu_machin
                                       struct ir_error *err)
 {
     struct ir_graph *graph = import->graph;
-    if (!rt_resolve_compressed(source, import, NULL, err))
+    const struct rt_compressed **compressed;
+    if (!rt_resolve_compressed(source, import, &compressed, err))
         return ANERT_INVALID;
     program->port_count = source->input_count + source->output_count;
     program->ports = ir_arena_array(&program->arena, program->port_count, sizeof *program->ports);
@@ -78,6 +84,9 @@ static enum anert_status plan_program(struct program *program, struct cpu_machin
 
     program->base.layouts = layouts;
     bind_ports(bindings, layouts, graph, source);
+    ir_for_each_region (region, graph)
+        ir_for_each_op (op, region)
+            bindings[op->id].compressed = op->opcode == IR_WEIGHT ? compressed[op->id] : NULL;
     for (size_t i = 0; i < import->weight_count; i++) {
         const struct mil_weight *weight = &import->weights[i];
         if (!rt_find_weight(source, weight, &bindings[weight->op->id].data, err))
@@ -109,6 +118,7 @@ static enum anert_status cpu_load(struct rt_device *device, const struct rt_sour
         program ? plan_program(program, &((struct device *)device)->machine, &import, source, err)
                 : rt_fail_memory(err);
     ir_graph_destroy(import.graph);
+    device->cblas = ((struct device *)device)->machine.cblas.use;
     if (status == ANERT_OK) {
         program->base.compiled = true;
         *out_program = &program->base;

@@ -1,12 +1,12 @@
 /* Runs a fused loop. An instruction works on a whole tile, so interpreting it costs next to
  * nothing. */
 #include "runtime/cpu/fused_loop.h"
+
+#include "runtime/cpu/expand.h"
 #include "runtime/cpu/shares.h"
 
 /* Elements times instructions: enough for a task to be worth handing to another thread. */
 enum { TASK_WORK = 1 << 16 };
-
-enum { SMALL_CONSTANT_BYTES = 8192 };
 
 struct job {
     const struct cpu_fused_loop *loop;
@@ -119,8 +119,12 @@ static void product_operands(const void *user, int64_t batch, struct cpu_matrix 
                              struct cpu_matrix *out_b)
 {
     const struct job *job = user;
-    *out_a = cpu_view_matrix(&job->loop->factors[0], job->frame, batch);
-    *out_b = cpu_view_matrix(&job->loop->factors[1], job->frame, batch);
+    struct cpu_matrix *operands[] = {out_a, out_b};
+    for (int i = 0; i < 2; i++) {
+        const struct cpu_view *factor = &job->loop->factors[i];
+        *operands[i] = factor->node->stored ? (struct cpu_matrix){0}
+                                            : cpu_view_matrix(factor, job->frame, batch);
+    }
 }
 
 static void run_epilogue(const void *user, const struct cpu_piece *whole, struct cpu_tile result,
@@ -162,39 +166,32 @@ bool cpu_fused_loop_reserve(struct cpu_machine *machine, const struct cpu_fused_
         return false;
     if (loop->windows)
         return cpu_conv_reserve(machine, loop->windows);
-    return !loop->has_product || cpu_product_reserve(machine, batches, product_sizes(loop));
+    if (!loop->has_product)
+        return true;
+    struct cpu_coded_operand coded = cpu_coded_factor(loop->factors);
+    return coded.weight ? cpu_integer_product_reserve(machine, batches, product_sizes(loop), &coded)
+                        : cpu_product_reserve(machine, batches, product_sizes(loop));
 }
 
-/* Streaming a model's weights empties the caches, so a fused loop finds its views, constants, gains
- * and biases in memory. Asking for them all at once costs one wait, not one each. */
-static inline __attribute__((always_inline)) void
-prefetch_constants(const struct cpu_fused_loop *loop)
+static void run_product(const struct job *job, int64_t batches)
 {
-    for (int i = 0; i < loop->instruction_count; i++) {
-        const char *view = (const char *)loop->instructions[i].view;
-        if (view)
-            cpu_prefetch_bytes(view, sizeof(struct cpu_view));
-    }
-    for (int i = 0; i < loop->instruction_count; i++) {
-        const struct cpu_view *view = loop->instructions[i].view;
-        const struct cpu_node *node = view ? view->node : NULL;
-        if (node && node->constant)
-            cpu_prefetch_bytes(node->constant,
-                               ir_min(cpu_shape_count(&node->dims) * cpu_element_bytes(node->dtype),
-                                      SMALL_CONSTANT_BYTES));
-    }
+    const struct cpu_fused_loop *loop = job->loop;
+    struct cpu_product product = {batches,         product_sizes(loop), product_operands,
+                                  epilogue_memory, run_epilogue,        job,
+                                  loop->windows};
+    struct cpu_coded_operand coded = cpu_coded_factor(loop->factors);
+    if (coded.weight)
+        cpu_integer_product_run(job->frame->machine, &product, &coded);
+    else
+        (loop->windows ? cpu_conv_run : cpu_product_run)(job->frame->machine, &product);
 }
 
 void cpu_fused_loop_run(const struct cpu_fused_loop *loop, const struct cpu_frame *frame)
 {
-    prefetch_constants(loop);
     struct job job = {.loop = loop, .frame = frame};
     int64_t batches = cpu_shape_span(&loop->dims, 0, CPU_ROWS);
     if (loop->has_product) {
-        (loop->windows ? cpu_conv_run : cpu_product_run)(
-            frame->machine,
-            &(struct cpu_product){batches, product_sizes(loop), product_operands, epilogue_memory,
-                                  run_epilogue, &job, loop->windows});
+        run_product(&job, batches);
         return;
     }
     job.tiles_across = ir_div_up(loop->dims.at[CPU_COLS], loop->tile_cols);

@@ -1,15 +1,17 @@
-/* A product takes one of two routes.
+/* A product takes one of two routes, unless it goes to a CBLAS.
  *
  * Blocked, where arithmetic is the limit. The threads first pack strips of the right operand,
  * which is usually the activations. Then each task takes some rows of the left one, usually the
  * weights, and widens them to fp32 a piece at a time, so no copy of the weights is ever kept. Where
  * one task can take all the rows, it packs its own strip, which then stays in its cache.
  *
- * Streamed, where the left operand has few rows and memory is the limit. Each task reads some
- * columns of the right operand once, straight into registers. */
+ * Streamed, where the left operand has few rows and memory is the limit. Each thread reads
+ * some columns of the right operand once, straight into registers. */
 #include "runtime/cpu/gemm.h"
 
 #include "ir/support/clock.h"
+#include "runtime/cpu/cblas_gemm.h"
+#include "runtime/cpu/stream.h"
 
 #include <string.h>
 
@@ -23,8 +25,7 @@ enum {
     TASK_BLOCKS = 4,                 /* up to this many. */
     OWN_STRIP_COLS = 4 * CPU_PANEL_COLS, /* Of a strip that its one task packs. */
     STREAM_FLOATS = 1 << 16,             /* Of the left operand, widened at a time. */
-    STREAM_TASK_ELEMENTS = 320 * 1024,   /* Of the right operand. */
-    TRIAL_ELEMENTS = 1 << 18,            /* A smaller one says little of a strategy. */
+    TRIAL_ELEMENTS = 1 << 18,            /* A smaller operand says little of a strategy. */
 };
 
 struct blocks {
@@ -34,7 +35,8 @@ struct blocks {
         float right[CPU_BLOCK_DEPTH * OWN_STRIP_COLS];
         float few_rows[STREAM_FLOATS + CPU_FEW_ROWS * CPU_LANES];
     };
-    const void *few_rows_source; /* Lets a thread's later tasks of one product reuse them. */
+    const void *few_rows_source; /* Lets a thread's later pieces of one product reuse them. */
+    struct cpu_matrix a, b;      /* Of the batch that it is streaming. */
 };
 
 /* The results are cut into strips of columns, numbered through the whole batch. */
@@ -144,29 +146,42 @@ static struct cpu_piece open_strip(const struct job *job, int64_t strip, struct 
     return piece;
 }
 
-static void stream_task(const void *argument, int64_t strip, int thread)
+static void begin_stream(const void *argument, int64_t batch, int thread)
 {
     const struct job *job = argument;
-    struct cpu_matrix a, b;
-    struct cpu_piece piece = open_strip(job, strip, &a, &b);
-    struct cpu_sizes sizes = {piece.rows, piece.cols, job->product->sizes.depth};
     struct blocks *blocks = blocks_of(job->machine, thread);
-    struct cpu_tile result = cpu_tile_of(blocks->result, RESULT_STRIDE);
-    stream(job->machine, blocks, result, a, b, sizes, false, job->strategy);
-    job->product->finish(job->product->user, &piece, result, thread);
+    blocks->few_rows_source = NULL;
+    job->product->operands(job->product->user, batch, &blocks->a, &blocks->b);
 }
 
-/* Long runs of memory stream best, but each thread should get an equal number of strips. */
-static int64_t streamed_strip_cols(const struct job *job, struct cpu_matrix b)
+static void stream_piece(const void *argument, const struct cpu_piece *piece, int64_t col_in_strip,
+                         int thread)
 {
-    struct cpu_sizes sizes = job->product->sizes;
-    int64_t widest = CPU_STRIP_COLS;
+    const struct job *job = argument;
+    struct blocks *blocks = blocks_of(job->machine, thread);
+    stream(job->machine, blocks, cpu_tile_of(blocks->result + col_in_strip, RESULT_STRIDE),
+           blocks->a, cpu_matrix_at(blocks->b, 0, piece->col),
+           (struct cpu_sizes){piece->rows, piece->cols, job->product->sizes.depth}, false,
+           job->strategy);
+}
+
+static void finish_strip(const void *argument, const struct cpu_piece *strip, int thread)
+{
+    const struct job *job = argument;
+    struct cpu_tile result = cpu_tile_of(blocks_of(job->machine, thread)->result, RESULT_STRIDE);
+    job->product->finish(job->product->user, strip, result, thread);
+}
+
+/* Where the rows of `b` are dense, only wide strips are long runs of memory. Each thread should
+ * then get an equal number. */
+static int64_t stream_grain(const struct job *job, struct cpu_matrix b)
+{
+    int64_t cols = job->product->sizes.cols, strips = ir_div_up(cols, CPU_STRIP_COLS);
     if (b.row_stride == 1)
-        widest = ir_min(widest, ir_div_up(STREAM_TASK_ELEMENTS, sizes.depth));
-    int64_t strips = ir_div_up(sizes.cols, widest);
+        return CPU_LANES;
     if (strips > 1)
         strips = ir_round_up(strips, job->machine->thread_count);
-    return ir_round_up(ir_div_up(sizes.cols, strips), CPU_LANES);
+    return ir_round_up(ir_div_up(cols, strips), CPU_LANES);
 }
 
 static void run_streamed(struct job *job, struct cpu_matrix b, struct cpu_prefetch_tuner *tuner)
@@ -177,11 +192,11 @@ static void run_streamed(struct job *job, struct cpu_matrix b, struct cpu_prefet
                     b.dtype == IR_F16 && b.row_stride == 1 && elements >= TRIAL_ELEMENTS;
     double start = is_trial ? ir_seconds() : 0;
     job->strategy = tuner->current;
-    for (int thread = 0; thread < job->machine->thread_count; thread++)
-        blocks_of(job->machine, thread)->few_rows_source = NULL;
-    job->strip_cols = streamed_strip_cols(job, b);
-    ir_pool_run(job->machine->pool, stream_task, job,
-                product->batches * ir_div_up(product->sizes.cols, job->strip_cols));
+    cpu_stream_run(job->machine,
+                   &(struct cpu_stream){product->batches, product->sizes.rows, product->sizes.cols,
+                                        stream_grain(job, b),
+                                        product->sizes.depth * cpu_element_bytes(b.dtype),
+                                        begin_stream, stream_piece, finish_strip, job});
     if (is_trial)
         cpu_prefetch_tuner_record(tuner, (double)elements / (ir_seconds() - start));
 }
@@ -326,7 +341,8 @@ static void run_blocked(struct job *job)
 bool cpu_product_reserve(struct cpu_machine *machine, int64_t batches, struct cpu_sizes sizes)
 {
     int64_t packed = strips_in_wave(batches, sizes) * packed_strip_cols(sizes) * sizes.depth;
-    return cpu_block_reserve(machine) && cpu_reserve(machine, CPU_AREA_PACKED, packed);
+    return cpu_block_reserve(machine) && cpu_reserve(machine, CPU_AREA_PACKED, packed) &&
+           (!cpu_cblas_suits(sizes) || cpu_cblas_reserve(machine));
 }
 
 void cpu_product_run(struct cpu_machine *machine, const struct cpu_product *product)
@@ -336,6 +352,8 @@ void cpu_product_run(struct cpu_machine *machine, const struct cpu_product *prod
     product->operands(product->user, 0, &a, &b);
     if (can_stream(b, product->sizes))
         run_streamed(&job, b, &machine->tuner);
+    else if (machine->cblas.use == ANERT_CBLAS_ON && cpu_cblas_suits(product->sizes))
+        cpu_cblas_run(machine, product);
     else
         run_blocked(&job);
 }

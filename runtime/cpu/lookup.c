@@ -1,6 +1,6 @@
 #include "runtime/cpu/lookup.h"
 
-#include "runtime/cpu/machine.h"
+#include "runtime/cpu/expand.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -29,6 +29,7 @@ bool cpu_lookup_run(struct cpu_node *node, const struct cpu_frame *frame, struct
     const struct cpu_shape *table = &node->inputs[0].dims;
     const struct cpu_view *ids = &node->inputs[1], *from = &node->inputs[scatters ? 2 : 0];
     struct cpu_view to = cpu_view_of(node);
+    const struct cpu_stored *stored = from->node->stored;
 
     for (int64_t i = 0; i < ids->dims.at[CPU_COLS]; i++) {
         int32_t id;
@@ -38,11 +39,17 @@ bool cpu_lookup_run(struct cpu_node *node, const struct cpu_frame *frame, struct
                            "%s: id %" PRId32 " at position %" PRId64
                            " is out of range; the table has %" PRId64 " entries",
                            scatters ? "scatter_add" : "gather", id, i, table->at[CPU_ROWS]);
-        for (int64_t batch = 0; batch < cpu_shape_span(table, 0, CPU_ROWS); batch++)
-            move_row(frame->machine->kernels,
-                     cpu_matrix_at(cpu_view_matrix(&to, frame, batch), scatters ? id : i, 0),
-                     cpu_matrix_at(cpu_view_matrix(from, frame, batch), scatters ? i : id, 0),
-                     table->at[CPU_COLS], scatters);
+        for (int64_t batch = 0; batch < cpu_shape_span(table, 0, CPU_ROWS); batch++) {
+            struct cpu_matrix row =
+                cpu_matrix_at(cpu_view_matrix(&to, frame, batch), scatters ? id : i, 0);
+            if (stored)
+                rt_compressed_row(&stored->weight, from->offset / stored->weight.columns + id,
+                                  row.data);
+            else
+                move_row(frame->machine->kernels, row,
+                         cpu_matrix_at(cpu_view_matrix(from, frame, batch), scatters ? i : id, 0),
+                         table->at[CPU_COLS], scatters);
+        }
     }
     return true;
 }

@@ -4,19 +4,23 @@
 #define RUNTIME_CPU_MACHINE_H
 
 #include "ir/support/pool.h"
-#include "runtime/cpu/kernels/kernels.h"
+#include "runtime/cpu/cblas.h"
+#include "runtime/cpu/kernels/integer/kernels.h"
 
 enum cpu_area {
     CPU_AREA_VALUES, /* A program's intermediate values. */
     CPU_AREA_PACKED, /* The right operand of a product. */
     CPU_AREA_BLOCKS, /* The blocks of a product, for each thread. */
     CPU_AREA_TILES,  /* Any other tiles, for each thread. */
+    CPU_AREA_SHARES, /* What each thread has left of a streamed product. */
     CPU_AREA_COUNT,
 };
 
 struct cpu_machine {
     const struct cpu_kernels *kernels;
+    const struct cpu_integer_kernels *integer;
     struct cpu_prefetch_tuner tuner;
+    struct cpu_cblas cblas; /* Off, until cpu_cblas_init. */
     struct ir_pool *pool;
     int thread_count;
     struct {

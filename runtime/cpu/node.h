@@ -30,6 +30,7 @@ enum cpu_node_kind {
     CPU_NODE_GATHER,    /* Of a table [outer, entries, inner] by ids [count]. */
     CPU_NODE_SCATTER,   /* The same two, and updates [outer, count, inner] to add. */
     CPU_NODE_RECURRENT, /* `op`; see recurrent.h. */
+    CPU_NODE_EXPAND,    /* Of a compressed weight; see expand.h. */
     CPU_NODE_OP,        /* `op`, of dense inputs; see whole_op.h. */
 };
 
@@ -38,6 +39,13 @@ struct cpu_node {
     enum cpu_node_kind kind;
     enum cpu_function function;
     enum ir_dtype dtype;
+    bool is_number; /* A constant float, which is stored CPU_LANES times over. */
+    /* Where it lies: in the port, or else at `constant`, or else among the program's values. */
+    int port;
+    const void *constant;
+    int64_t offset_floats;
+    struct cpu_stored *stored; /* Of a compressed weight, which has no elements to read. */
+
     struct cpu_shape dims;
     /* A map of what a fold gave has the fold's `axis` and `extent` too, so they can be fused. */
     int axis;
@@ -45,17 +53,11 @@ struct cpu_node {
     float scale;     /* Of attention's scores. */
     bool transposed; /* Attention's result. */
     const struct cpu_whole_op *op;
-    bool is_number; /* A constant float, which is stored CPU_LANES times over. */
-    bool is_image;  /* See layout.h. */
+    bool is_image; /* See layout.h. */
     /* Of a conv or a pool. The product's first input then has their shape, and the image's strides.
      */
     const struct cpu_windows *windows;
     struct cpu_node *previous;
-
-    /* Where it lies: in the port, or else at `constant`, or else among the program's values. */
-    int port;
-    const void *constant;
-    int64_t offset_floats;
 
     /* For fuse.c: the group that computes it, and the first and last groups that read it. */
     struct cpu_group *group, *first_reader, *last_reader;

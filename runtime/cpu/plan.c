@@ -1,8 +1,10 @@
 #include "runtime/cpu/plan.h"
 
 #include "runtime/cpu/attention.h"
+#include "runtime/cpu/expand.h"
 #include "runtime/cpu/lookup.h"
 #include "runtime/cpu/lower.h"
+#include "runtime/cpu/prefetch.h"
 #include "runtime/cpu/recurrent.h"
 #include "runtime/cpu/steps.h"
 #include "runtime/cpu/whole_op.h"
@@ -34,7 +36,9 @@ static bool lower_op(struct cpu_builder *b, const struct ir_op *op,
                      const struct cpu_binding *bindings, struct ir_error *err)
 {
     struct cpu_view *value = &b->values[op->id];
-    if (op->opcode == IR_INPUT)
+    if (bindings[op->id].compressed)
+        *value = cpu_lower_compressed(b, cpu_shape_of(op), bindings[op->id].compressed);
+    else if (op->opcode == IR_INPUT)
         *value = bind_port(cpu_node_create(b, CPU_NODE_SOURCE, cpu_shape_of(op), NULL, 0),
                            &bindings[op->id]);
     else if (op->opcode == IR_WEIGHT)
@@ -75,29 +79,6 @@ static bool reserve(struct cpu_plan *plan, struct cpu_machine *machine)
     return cpu_reserve(machine, CPU_AREA_VALUES, cpu_place(&plan->arena, plan->steps));
 }
 
-/* Such a product is bound by memory, which would lie idle during the small steps before it. */
-static const struct cpu_node *streamed_weights(const struct cpu_step *step)
-{
-    const struct cpu_fused_loop *loop = step->loop;
-    bool streams = loop && loop->has_product && loop->dims.at[CPU_ROWS] <= CPU_FEW_ROWS;
-    return streams && loop->factors[1].node->constant ? loop->factors[1].node : NULL;
-}
-
-static void link_coming_weights(struct cpu_step *earlier)
-{
-    for (const struct cpu_step *step = earlier; step; step = step->next) {
-        const struct cpu_node *weights = streamed_weights(step);
-        for (; weights && earlier != step; earlier = earlier->next)
-            earlier->coming_weights = weights;
-    }
-}
-
-static void prefetch(const struct cpu_machine *machine, const struct cpu_node *weights)
-{
-    int64_t size_bytes = cpu_shape_count(&weights->dims) * cpu_element_bytes(weights->dtype);
-    ir_pool_prefetch(machine->pool, weights->constant, (size_t)size_bytes);
-}
-
 bool cpu_plan_init(struct cpu_plan *plan, struct cpu_machine *machine, const struct ir_graph *graph,
                    const struct cpu_binding *bindings, struct ir_error *err)
 {
@@ -109,12 +90,14 @@ bool cpu_plan_init(struct cpu_plan *plan, struct cpu_machine *machine, const str
     arena->failed |= !b.values;
     bool lowered = !arena->failed && lower_graph(&b, graph, bindings, err);
     free(b.values);
+    if (lowered)
+        cpu_route_compressed(&b);
     if (lowered && !arena->failed)
         plan->steps = cpu_fuse(arena, b.last);
     if (lowered && !arena->failed && !reserve(plan, machine))
         arena->failed = true;
     if (!arena->failed)
-        link_coming_weights(plan->steps);
+        cpu_prefetch_plan(arena, plan->steps);
     return arena->failed ? ir_fail_memory(err) : lowered;
 }
 
@@ -129,14 +112,15 @@ bool cpu_plan_run(const struct cpu_plan *plan, struct cpu_machine *machine, void
 {
     struct cpu_frame frame = {machine, ports};
     for (const struct cpu_step *step = plan->steps; step; step = step->next) {
-        if (step->coming_weights)
-            prefetch(machine, step->coming_weights);
+        cpu_prefetch_for(step, machine);
         if (step->loop)
             cpu_fused_loop_run(step->loop, &frame);
         else if (step->node->kind == CPU_NODE_ATTENTION)
             cpu_attention_run(step->node, &frame);
         else if (step->node->kind == CPU_NODE_RECURRENT)
             cpu_recurrent_run(step->node, &frame);
+        else if (step->node->kind == CPU_NODE_EXPAND)
+            cpu_expand_run(step->node, &frame);
         else if (step->node->kind == CPU_NODE_OP ? !cpu_whole_op_run(step->node, &frame, err)
                                                  : !cpu_lookup_run(step->node, &frame, err))
             return false;

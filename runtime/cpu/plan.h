@@ -4,12 +4,14 @@
 
 #include "ir/graph.h"
 #include "runtime/cpu/machine.h"
+#include "runtime/load/compressed.h"
 
 /* What the planner needs to know of an input, output or weight. */
 struct cpu_binding {
-    int port;            /* Its index in a run's `ports`, */
-    enum ir_dtype dtype; /* and how its dense elements are stored there. */
-    const void *data;    /* Of a weight, which the plan borrows. */
+    int port;                               /* Its index in a run's `ports`, */
+    enum ir_dtype dtype;                    /* and how its dense elements are stored there. */
+    const void *data;                       /* Of a weight, which the plan borrows. */
+    const struct rt_compressed *compressed; /* In its place. The plan borrows the codes alone. */
 };
 
 struct cpu_plan {

@@ -4,12 +4,22 @@
 
 #include "runtime/cpu/fused_loop.h"
 
+struct cpu_bytes {
+    const char *first;
+    int64_t size_bytes;
+};
+
 /* One of the two. */
 struct cpu_step {
     struct cpu_fused_loop *loop;
     struct cpu_node *node; /* Of a kind that does not fuse. */
     struct cpu_step *next;
-    const struct cpu_node *coming_weights; /* Of the next product that streams some, or NULL. */
+
+    /* See prefetch.h. The weights of the next product that streams some; and in such a product, the
+     * cache lines that the steps up to the next one will read. */
+    struct cpu_bytes coming_weights;
+    const char *const *coming_lines;
+    int coming_line_count;
 };
 
 /* The steps that compute the output ports among the nodes up to `last`. Check the arena after. */

@@ -5,6 +5,8 @@
 #include "ir/diag/error.h"
 #include "ir/weights/derive.h"
 
+#include <string.h>
+
 struct resolver {
     struct ir_builder b;
     struct ir_checkpoint parts; /* The import's weights, as they lie in the blob. */
@@ -13,14 +15,54 @@ struct resolver {
     struct ir_error *err;
 };
 
+/* In runs of a fixed length, which compilers turn into vectors. */
+static void scale_codes(const int8_t *restrict codes, float scale, int64_t count,
+                        float *restrict out)
+{
+    enum { RUN = 16 };
+    int64_t i = 0;
+    for (; i + RUN <= count; i += RUN)
+        for (int j = 0; j < RUN; j++)
+            out[i + j] = scale * (float)codes[i + j];
+    for (; i < count; i++)
+        out[i] = scale * (float)codes[i];
+}
+
+/* Eight codes are `bits` bytes, which is a constant wherever it matters. */
+static inline void look_up_eights(int bits, const uint8_t *bytes, const float *table,
+                                  int64_t eights, float *out)
+{
+    for (; eights > 0; eights--, bytes += bits, out += 8) {
+        uint64_t codes = 0;
+        memcpy(&codes, bytes, (size_t)bits);
+#pragma GCC unroll 8
+        for (int i = 0; i < 8; i++)
+            out[i] = table[codes >> i * bits & ((1U << bits) - 1)];
+    }
+}
+
 void rt_compressed_row(const struct rt_compressed *weight, int64_t row, float *out)
 {
-    int bits = ir_encodings[weight->storage].bits;
-    for (int64_t i = 0; i < weight->columns; i++) {
-        double code = ir_storage_load(weight->storage, weight->codes, row * weight->columns + i);
-        out[i] = weight->scales ? weight->scales[row] * (float)code
-                                : weight->tables[(row / weight->group_rows << bits) + (int)code];
+    int64_t first = row * weight->columns;
+    if (weight->scales) {
+        scale_codes((const int8_t *)weight->codes + first, weight->scales[row], weight->columns,
+                    out);
+        return;
     }
+    int bits = ir_encodings[weight->storage].bits;
+    const float *table = weight->tables + (row / weight->group_rows << bits);
+    const uint8_t *bytes = (const uint8_t *)weight->codes + first * bits / 8;
+    int64_t eights = first * bits % 8 ? 0 : weight->columns / 8;
+    if (bits == 4)
+        look_up_eights(4, bytes, table, eights, out);
+    else if (bits == 8)
+        look_up_eights(8, bytes, table, eights, out);
+    else if (bits == 6)
+        look_up_eights(6, bytes, table, eights, out);
+    else
+        look_up_eights(bits, bytes, table, eights, out);
+    for (int64_t i = 8 * eights; i < weight->columns; i++)
+        out[i] = table[(int)ir_storage_load(weight->storage, weight->codes, first + i)];
 }
 
 static bool add_parts(struct resolver *r, const struct rt_source *source,

@@ -44,6 +44,8 @@ static enum anert_status open_engine(struct anert_device *device, struct ir_erro
     if (options->threads < 0 || options->max_programs < 0)
         return rt_fail(err, ANERT_INVALID,
                        "the numbers of threads and programs cannot be negative");
+    if ((unsigned)options->cblas > ANERT_CBLAS_OFF)
+        return rt_fail(err, ANERT_INVALID, "%d is not a choice of cblas", (int)options->cblas);
     if (options->exact && strcmp(name, rt_backend_sim.name) != 0)
         return rt_fail(err, ANERT_INVALID, "only sim has an exact mode");
     const char *usual_route = getenv("ANERT_ROUTE");
@@ -161,6 +163,9 @@ struct anert_device_info anert_device_get_info(const struct anert_device *device
     rt_device_enter(device);
     struct anert_device_info info = device->info;
     info.compiles_left = compiles_left(device);
+    const struct rt_processor *cpu =
+        device->engine.backend == &rt_backend_cpu ? &device->engine : &device->host;
+    info.cblas = cpu->device ? cpu->device->cblas : device->options.cblas;
     rt_device_leave(device);
     return info;
 }

@@ -58,8 +58,10 @@ void trial_plan(struct trial *trial, struct cpu_machine *machine)
     struct cpu_binding *bindings = calloc(trial->b.graph->op_id_limit, sizeof *bindings);
     REQUIRE(bindings);
     for (int port = 0; port < trial->port_count; port++)
-        bindings[trial->ports[port]->id] = (struct cpu_binding){
-            .port = port, .dtype = ir_storage_dtype(trial->tensors[port].storage)};
+        bindings[trial->ports[port]->id] =
+            (struct cpu_binding){.port = port,
+                                 .dtype = ir_storage_dtype(trial->tensors[port].storage),
+                                 .compressed = trial->compressed[port]};
     cpu_plan_fini(&trial->plan);
     REQUIRE(cpu_plan_init(&trial->plan, machine, trial->b.graph, bindings, &trial->err));
     free(bindings);

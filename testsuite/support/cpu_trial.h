@@ -15,6 +15,8 @@ struct trial {
     int port_count;
     struct ir_op *ports[TRIAL_MAX_PORTS];
     struct ir_tensor tensors[TRIAL_MAX_PORTS];
+    /* Where set, the plan takes this for an input, and only the evaluator reads its tensor. */
+    const struct rt_compressed *compressed[TRIAL_MAX_PORTS];
     struct cpu_plan plan;
     struct ir_error err;
 };

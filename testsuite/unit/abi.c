@@ -62,6 +62,7 @@ static void check_runtime(void)
     AT(anert_device_options, exact, 25);
     AT(anert_device_options, warn, 32);
     AT(anert_device_options, user, 40);
+    AT(anert_device_options, cblas, 48);
     SIZE(anert_device_info, 176);
     AT(anert_device_info, route, 8);
     AT(anert_device_info, description, 16);

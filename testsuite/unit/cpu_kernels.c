@@ -113,6 +113,80 @@ static void test_gemm(struct cpu_machine *machine)
         check_gemm(machine, &random, large[i % IR_COUNT_OF(large)]);
 }
 
+/* Stealing must give each column to one thread, whichever of them get to run. */
+static void test_streams_on_many_threads(void)
+{
+    struct cpu_machine machine;
+    struct ir_error err;
+    struct ir_random random = ir_random_start(1, "streams");
+    REQUIRE(cpu_machine_init(&machine, 5, &err));
+    for (int i = 0; i < 6; i++)
+        check_gemm(&machine, &random, (struct cpu_sizes){1 + i % 2, i < 3 ? 40 : 777, 700});
+    cpu_machine_fini(&machine);
+}
+
+static enum anert_cblas cblas_after_a_large_product(struct cpu_machine *machine)
+{
+    struct ir_error err;
+    REQUIRE(cpu_cblas_init(&machine->cblas, ANERT_CBLAS_AUTO, &err));
+    enum anert_cblas at_first = machine->cblas.use;
+    REQUIRE(cpu_product_reserve(machine, 1, (struct cpu_sizes){48, 1000, 1000}));
+    CHECK_INT(machine->cblas.use, at_first);
+    REQUIRE(cpu_product_reserve(machine, 1, (struct cpu_sizes){300, 300, 300}));
+    enum anert_cblas use = machine->cblas.use;
+    cpu_cblas_fini(&machine->cblas);
+    return use;
+}
+
+static void test_cblas_settings(struct cpu_machine *machine)
+{
+    struct ir_error err;
+    setenv("ANERT_CBLAS", "maybe", 1);
+    CHECK(!cpu_cblas_init(&machine->cblas, ANERT_CBLAS_AUTO, &err));
+    CHECK_CONTAINS(err.message, "ANERT_CBLAS is 'maybe'; choose auto, on or off");
+    setenv("ANERT_CBLAS", "on", 1);
+    setenv("ANERT_CBLAS_LIBRARY", "./no-such-cblas", 1);
+    CHECK(!cpu_cblas_init(&machine->cblas, ANERT_CBLAS_AUTO, &err));
+    CHECK_CONTAINS(err.message, "no-such-cblas");
+    CHECK(cpu_cblas_init(&machine->cblas, ANERT_CBLAS_OFF, &err));
+    setenv("ANERT_CBLAS", "auto", 1);
+    CHECK_INT(cblas_after_a_large_product(machine), ANERT_CBLAS_OFF);
+    unsetenv("ANERT_CBLAS_LIBRARY");
+}
+
+static int sgemm_calls;
+static struct cpu_cblas real_cblas;
+
+static void count_sgemm(int order, int transpose_a, int transpose_b, int rows, int cols, int depth,
+                        float alpha, const float *a, int a_stride, const float *b, int b_stride,
+                        float beta, float *c, int c_stride)
+{
+    __atomic_add_fetch(&sgemm_calls, 1, __ATOMIC_RELAXED);
+    real_cblas.sgemm(order, transpose_a, transpose_b, rows, cols, depth, alpha, a, a_stride, b,
+                     b_stride, beta, c, c_stride);
+}
+
+static void test_cblas(struct cpu_machine *machine)
+{
+    struct ir_error err;
+    if (!cpu_cblas_init(&machine->cblas, ANERT_CBLAS_ON, &err)) {
+        printf("products through a CBLAS are skipped: %s\n", err.message);
+        return;
+    }
+    real_cblas = machine->cblas;
+    machine->cblas.sgemm = count_sgemm;
+    struct ir_random random = ir_random_start(1, "cblas");
+    check_gemm(machine, &random, (struct cpu_sizes){70, 70, 70});
+    CHECK_INT(sgemm_calls, 0);
+    for (int i = 0; i < 3; i++) {
+        check_gemm(machine, &random, (struct cpu_sizes){259, 65, 1001});
+        check_gemm(machine, &random, (struct cpu_sizes){67, 485, 517});
+    }
+    CHECK_INT(sgemm_calls, 6 * 4);
+    cpu_cblas_fini(&machine->cblas);
+    CHECK(cblas_after_a_large_product(machine) != ANERT_CBLAS_AUTO);
+}
+
 /* Lines of 512 elements make parts of whole half pages, so hinted streams are staggered. */
 static void test_the_strategy_changes_no_bit(const struct cpu_kernels *kernels)
 {
@@ -228,6 +302,9 @@ int main(void)
     struct cpu_machine machine;
     struct ir_error err;
     REQUIRE(cpu_machine_init(&machine, 2, &err));
+    test_streams_on_many_threads();
+    test_cblas_settings(&machine);
+    test_cblas(&machine);
     for (int set = 0; (machine.kernels = cpu_kernels_available(set)); set++) {
         test_gemm(&machine);
         test_the_strategy_changes_no_bit(machine.kernels);

@@ -22,6 +22,14 @@
 
 #define INLINE static inline __attribute__((always_inline)) TARGET
 
+/* For loops of a fixed count over arrays of vectors, which then stay in registers. */
+#ifdef __clang__
+#pragma clang diagnostic ignored "-Wpass-failed" /* Sanitizers get in the way of unrolling. */
+#define UNROLLED _Pragma("clang loop unroll(full)")
+#else
+#define UNROLLED _Pragma("GCC unroll 16")
+#endif
+
 extern const struct cpu_kernels cpu_kernels_avx512, cpu_kernels_avx2, cpu_kernels_neon,
     cpu_kernels_portable;
 

@@ -3,14 +3,6 @@
 #include <math.h>
 #include <string.h>
 
-/* For loops of a fixed count over arrays of vectors, which then stay in registers. */
-#ifdef __clang__
-#pragma clang diagnostic ignored "-Wpass-failed" /* Sanitizers get in the way of unrolling. */
-#define UNROLLED _Pragma("clang loop unroll(full)")
-#else
-#define UNROLLED _Pragma("GCC unroll 16")
-#endif
-
 typedef int32_t ivec __attribute__((vector_size(4 * LANES)));
 
 INLINE vec v_load(const void *from)
