@@ -38,6 +38,22 @@ class Engine(ModelRuns):
             self.assertEqual(reply["tokens"], expected)
         self.assertEqual(list(Path("tmp").iterdir()), [])
 
+    def test_core_ml_is_not_called_the_engine(self):
+        tiny_models.make("m", "llama", num_hidden_layers=1)
+        os.environ["ANEC_STANDIN"] = "plan=cpu"
+        reply = self.on_stand_in("--backend", "ane", "--route", "coreml")
+        self.assertEqual((reply["backend"], reply["prefill_backend"]), ("coreml", "coreml"))
+        self.assertIn("tokens/s on coreml", self.stderr)
+
+    def test_compressed_weights(self):
+        sizes = {"hidden_size": 48, "intermediate_size": 64, "max_position_embeddings": 32}
+        tiny_models.make("m", "qwen2", num_hidden_layers=1, **sizes)
+        for form in ["--compress=int8", "--compress=lut4"]:
+            expected = self.generate(form, "--backend", "sim")["tokens"]
+            for route in ROUTES:
+                reply = self.on_stand_in(form, "--backend", "ane", "--route", route)
+                self.assertEqual(reply["tokens"], expected)
+
     def test_the_cache_grows_in_steps(self):
         tiny_models.make("m", "gpt2", n_layer=1, n_positions=2048)
         for route in ROUTES:

@@ -5,6 +5,7 @@
 #include "tools/lm/anelm.h"
 
 #include <math.h>
+#include <pthread.h>
 
 enum { MAX_NEW = 12 };
 
@@ -199,6 +200,34 @@ static void check_mistakes(struct anelm_model *model)
     anelm_close(NULL);
 }
 
+static void *intrude(void *model)
+{
+    check_refusal(model, request_for(1, NULL), ANELM_INVALID, "another thread is using");
+    return NULL;
+}
+
+static bool interfere(void *model, const struct anelm_piece *piece)
+{
+    (void)piece;
+    pthread_t thread;
+    REQUIRE(pthread_create(&thread, NULL, intrude, model) == 0 && pthread_join(thread, NULL) == 0);
+    check_refusal(model, request_for(1, NULL), ANELM_INVALID, "a callback cannot run");
+    check_text(model);
+    return true;
+}
+
+static void check_one_call_at_a_time(struct anelm_model *model)
+{
+    struct record alone = {0};
+    run(model, request_for(5, NULL), &alone);
+    struct anelm_request request = request_for(5, NULL);
+    request.callback = interfere;
+    request.user = model;
+    const struct anelm_reply *reply;
+    REQUIRE(anelm_generate(model, &request, &reply, NULL) == ANELM_OK);
+    CHECK(memcmp(reply->tokens, alone.ids, sizeof alone.ids) == 0);
+}
+
 int main(void)
 {
     for (size_t i = 0; i < IR_COUNT_OF(ids); i++)
@@ -208,6 +237,7 @@ int main(void)
     check_text(model);
     check_cancelling(model);
     check_scores(model);
+    check_one_call_at_a_time(model);
     anelm_close(model);
     check_reuse("cpu", 32);
     check_reuse("sim", 128);

@@ -14,8 +14,8 @@
  * A call that can fail returns a status, and on failure fills in `err` unless that is NULL. Any
  * other NULL that is not said to be allowed gives ANELM_INVALID. Text is UTF-8. No call keeps a
  * pointer that it was given, but for the callbacks of anelm_options. A model takes one call at a
- * time, from any thread; separate models are independent. A model's weight files are mapped, and
- * must not be cut short while it is open.
+ * time, from any thread, and gives another ANELM_INVALID; separate models are independent. A
+ * model's weight files are mapped, and must not be cut short while it is open.
  *
  * Later releases may add functions and enumerators. No struct that a caller allocates will change
  * its size: new fields take the place of `reserved` ones, which must be zero. The structs that only
@@ -115,7 +115,7 @@ struct anelm_sampling {
 };
 
 struct anelm_device {
-    const char *backend;     /* Never "auto". */
+    const char *backend;     /* Never "auto". On Core ML's route "coreml", which may be the CPU. */
     const char *description; /* What does the arithmetic. */
     const char *reason;      /* Why "auto" chose it, or NULL. */
 };

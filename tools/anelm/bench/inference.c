@@ -68,8 +68,9 @@ static bool measure(struct trial *t, struct lm_session *session, int threads, st
     t->compiled = info.compiled;
     t->activation_peak = info.activation_peak;
     t->stream_scale = info.stream_scale;
-    snprintf(t->prefill_backend, sizeof t->prefill_backend, "%s", info.prefill.backend);
-    snprintf(t->decode_backend, sizeof t->decode_backend, "%s", info.decode.backend);
+    snprintf(t->prefill_backend, sizeof t->prefill_backend, "%s",
+             anert_device_label(&info.prefill));
+    snprintf(t->decode_backend, sizeof t->decode_backend, "%s", anert_device_label(&info.decode));
     snprintf(t->description, sizeof t->description, "%s", info.decode.description);
     return true;
 }

@@ -100,7 +100,7 @@ static json_t *describe(const struct suite *suite, const struct lm_model *model)
     }
     struct anert_device_info device = anert_device_get_info(suite->device);
     return json_pack("{so ss ss so}", "model", ir_json_from_label(model->folder), "backend",
-                     device.backend, "device", device.description, "kernels", rows);
+                     anert_device_label(&device), "device", device.description, "kernels", rows);
 }
 
 static bool bench(const struct lm_model *model, const struct bench_options *options,

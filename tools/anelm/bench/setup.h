@@ -3,7 +3,7 @@
 #define TOOLS_ANELM_BENCH_SETUP_H
 
 #include "ir/format/json.h"
-#include "runtime/anert.h"
+#include "runtime/anert_ane.h"
 #include "tools/cli/backends.h"
 #include "tools/cli/cli.h"
 #include "tools/lm/inference/session.h"

@@ -157,10 +157,10 @@ static json_t *describe(const struct trial *t)
 {
     struct anert_device_info device = lm_session_info(t->session).decode;
     return json_pack("{so ss ss sI sI sf sf sf sf sI sI sI}", "model",
-                     ir_json_from_label(t->model->folder), "backend", device.backend, "device",
-                     device.description, "adapters", (json_int_t)t->adapter_count, "max_rank",
-                     (json_int_t)lora_adapter_set_max_rank(t->adapters), "load_ms", t->load_ms,
-                     "swap_ms", t->ms[SWAP], "token_ms", t->ms[TOKEN], "first_token_ms",
+                     ir_json_from_label(t->model->folder), "backend", anert_device_label(&device),
+                     "device", device.description, "adapters", (json_int_t)t->adapter_count,
+                     "max_rank", (json_int_t)lora_adapter_set_max_rank(t->adapters), "load_ms",
+                     t->load_ms, "swap_ms", t->ms[SWAP], "token_ms", t->ms[TOKEN], "first_token_ms",
                      t->ms[FIRST_TOKEN], "swaps", (json_int_t)t->swaps, "compiles",
                      (json_int_t)t->compiles, "copied_bytes", (json_int_t)t->copied_bytes);
 }

@@ -144,8 +144,8 @@ static json_t *describe(const struct trial *t)
     };
     struct anert_device_info device = anert_device_get_info(t->device);
     json_t *report = json_pack("{so ss ss sf sf}", "model", ir_json_from_label(t->model->folder),
-                               "backend", device.backend, "device", device.description, "start_ms",
-                               t->start_ms, "tokens_per_s", tokens_per_s(t));
+                               "backend", anert_device_label(&device), "device", device.description,
+                               "start_ms", t->start_ms, "tokens_per_s", tokens_per_s(t));
     for (size_t i = 0; i < IR_COUNT_OF(counts); i++)
         report = ir_json_with(report, counts[i].key, json_integer(counts[i].value));
     for (int part = 0; part < PART_COUNT; part++)

@@ -85,6 +85,8 @@ enum anelm_status anelm_generate(struct anelm_model *model, const struct anelm_r
         *out_reply = NULL;
     if (!model || !request)
         return lm_report_null(__func__, "model and request", err);
+    if (!lm_enter(model, true, err))
+        return ANELM_INVALID;
     struct ir_error cause;
     struct anelm_request seeded = *request;
     struct reply reply = {0}; /* The request may point into the last one. */
@@ -93,7 +95,7 @@ enum anelm_status anelm_generate(struct anelm_model *model, const struct anelm_r
     model->reply = reply;
     if (status == ANELM_OK && out_reply)
         *out_reply = &model->reply.public;
-    return lm_report(status, &cause, err);
+    return lm_leave(model, status, &cause, err);
 }
 
 struct scoring {
@@ -131,8 +133,10 @@ enum anelm_status anelm_score(struct anelm_model *model, const char *adapter, co
 {
     if (!model || !tokens || !out_logprobs)
         return lm_report_null(__func__, "model, tokens and out_logprobs", err);
+    if (!lm_enter(model, true, err))
+        return ANELM_INVALID;
     struct ir_error cause;
     struct scoring scoring = {.vocabulary = model->model.vocabulary};
     scoring.logprobs = out_logprobs;
-    return lm_report(score(model, adapter, tokens, count, &scoring, &cause), &cause, err);
+    return lm_leave(model, score(model, adapter, tokens, count, &scoring, &cause), &cause, err);
 }

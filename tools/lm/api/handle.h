@@ -7,7 +7,12 @@
 #include "tools/lm/inference/reply.h"
 #include "tools/lm/lora/adapter_set.h"
 
+#include <pthread.h>
+
 struct anelm_model {
+    pthread_mutex_t lock; /* Recursive, for callbacks. */
+    int open_calls;
+
     struct anelm_options options; /* With copies of its strings. */
     struct anelm_info info;
     struct anelm_sampling suggested;
@@ -32,6 +37,13 @@ struct anelm_model {
 /* Returns `status`, having given the caller the cause of a failure. */
 enum anelm_status lm_report(enum anelm_status status, const struct ir_error *cause,
                             struct anelm_error *err);
+
+/* Around the work of each public function. The first fails, having told the caller why, while
+ * another thread has the model; or in a callback, if the function `runs` the model. The second does
+ * as lm_report. */
+bool lm_enter(struct anelm_model *model, bool runs, struct anelm_error *err);
+enum anelm_status lm_leave(struct anelm_model *model, enum anelm_status status,
+                           const struct ir_error *cause, struct anelm_error *err);
 
 /* For a function that was given NULL. `arguments` names those that may be at fault. */
 enum anelm_status lm_report_null(const char *function, const char *arguments,

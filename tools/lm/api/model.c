@@ -1,6 +1,7 @@
 /* Opening and loading a model, and its adapters. */
 #include "ir/format/json.h"
 #include "ir/support/integers.h"
+#include "runtime/anert_ane.h"
 #include "tools/lm/api/handle.h"
 #include "tools/lm/hub/hub.h"
 
@@ -29,6 +30,28 @@ enum anelm_status lm_report_null(const char *function, const char *arguments,
     struct ir_error cause;
     ir_error_set(&cause, "%s: %s cannot be NULL", function, arguments);
     return lm_report(ANELM_INVALID, &cause, err);
+}
+
+bool lm_enter(struct anelm_model *model, bool runs, struct anelm_error *err)
+{
+    static const struct ir_error taken = {"another thread is using this model"};
+    static const struct ir_error nested = {"a callback cannot run the model"};
+    if (pthread_mutex_trylock(&model->lock) != 0) {
+        lm_report(ANELM_INVALID, &taken, err);
+        return false;
+    }
+    if (!model->open_calls++ || !runs)
+        return true;
+    lm_leave(model, ANELM_INVALID, &nested, err);
+    return false;
+}
+
+enum anelm_status lm_leave(struct anelm_model *model, enum anelm_status status,
+                           const struct ir_error *cause, struct anelm_error *err)
+{
+    model->open_calls--;
+    pthread_mutex_unlock(&model->lock);
+    return lm_report(status, cause, err);
 }
 
 struct anelm_options anelm_default_options(void)
@@ -137,6 +160,22 @@ static bool open_files(struct anelm_model *m, const char *name, struct ir_error 
     return true;
 }
 
+static struct anelm_model *create(void)
+{
+    struct anelm_model *model = calloc(1, sizeof *model);
+    pthread_mutexattr_t recursive;
+    bool ok = model && pthread_mutexattr_init(&recursive) == 0;
+    if (ok) {
+        pthread_mutexattr_settype(&recursive, PTHREAD_MUTEX_RECURSIVE);
+        ok = pthread_mutex_init(&model->lock, &recursive) == 0;
+        pthread_mutexattr_destroy(&recursive);
+    }
+    if (ok)
+        return model;
+    free(model);
+    return NULL;
+}
+
 enum anelm_status anelm_open(const char *name, const struct anelm_options *options,
                              struct anelm_model **out_model, struct anelm_error *err)
 {
@@ -145,7 +184,7 @@ enum anelm_status anelm_open(const char *name, const struct anelm_options *optio
     if (!name || !out_model)
         return lm_report_null(__func__, "name and out_model", err);
     struct ir_error cause = {"out of memory"};
-    struct anelm_model *model = calloc(1, sizeof *model);
+    struct anelm_model *model = create();
     if (!model)
         return lm_report(ANELM_FAILED, &cause, err);
     if (!keep_options(model, options, &cause) || !open_files(model, name, &cause)) {
@@ -171,6 +210,7 @@ void anelm_close(struct anelm_model *model)
     lm_compression_fini(&model->compression);
     lm_model_close(&model->model);
     ir_arena_fini(&model->arena);
+    pthread_mutex_destroy(&model->lock);
     free(model);
 }
 
@@ -179,13 +219,16 @@ enum anelm_status anelm_set_context(struct anelm_model *model, int64_t context,
 {
     if (!model)
         return lm_report_null(__func__, "model", err);
+    if (!lm_enter(model, true, err))
+        return ANELM_INVALID;
     struct ir_error cause;
-    return lm_report(set_context(model, context, &cause) ? ANELM_OK : ANELM_INVALID, &cause, err);
+    return lm_leave(model, set_context(model, context, &cause) ? ANELM_OK : ANELM_INVALID, &cause,
+                    err);
 }
 
 static struct anelm_device describe_device(const struct anert_device_info *device)
 {
-    return (struct anelm_device){device->backend, device->description, device->reason};
+    return (struct anelm_device){anert_device_label(device), device->description, device->reason};
 }
 
 static bool load(struct anelm_model *m, struct ir_error *err)
@@ -225,8 +268,10 @@ enum anelm_status anelm_load(struct anelm_model *model, struct anelm_error *err)
 {
     if (!model)
         return lm_report_null(__func__, "model", err);
+    if (!lm_enter(model, true, err))
+        return ANELM_INVALID;
     struct ir_error cause;
-    return lm_report(load(model, &cause) ? ANELM_OK : ANELM_FAILED, &cause, err);
+    return lm_leave(model, load(model, &cause) ? ANELM_OK : ANELM_FAILED, &cause, err);
 }
 
 enum anelm_status lm_prepare(struct anelm_model *model, const char *adapter, struct ir_error *err)
@@ -253,12 +298,14 @@ enum anelm_status anelm_add_adapter(struct anelm_model *model, const char *adapt
 {
     if (!model || !adapter)
         return lm_report_null(__func__, "model and adapter", err);
+    if (!lm_enter(model, true, err))
+        return ANELM_INVALID;
     struct ir_error cause;
     if (!load(model, &cause))
-        return lm_report(ANELM_FAILED, &cause, err);
+        return lm_leave(model, ANELM_FAILED, &cause, err);
     if (!lora_adapter_set_select(model->adapters, adapter, &cause))
-        return lm_report(ANELM_INVALID, &cause, err);
+        return lm_leave(model, ANELM_INVALID, &cause, err);
     if (out_name)
         *out_name = lora_adapter_set_selected(model->adapters);
-    return ANELM_OK;
+    return lm_leave(model, ANELM_OK, &cause, err);
 }

@@ -95,6 +95,8 @@ enum anelm_status anelm_tokenize(struct anelm_model *model, const struct anelm_p
 {
     if (!model || !prompt || !out_tokens || !out_count)
         return lm_report_null(__func__, "model, prompt, out_tokens and out_count", err);
+    if (!lm_enter(model, false, err))
+        return ANELM_INVALID;
     struct ir_error cause;
     struct token_list tokens = {0}; /* The prompt may point into the last result. */
     bool ok = lm_encode_prompt(model, prompt, &tokens, &cause);
@@ -102,7 +104,7 @@ enum anelm_status anelm_tokenize(struct anelm_model *model, const struct anelm_p
     model->tokenized = tokens;
     *out_tokens = ok ? tokens.items : NULL;
     *out_count = ok ? tokens.count : 0;
-    return lm_report(ok ? ANELM_OK : ANELM_INVALID, &cause, err);
+    return lm_leave(model, ok ? ANELM_OK : ANELM_INVALID, &cause, err);
 }
 
 enum anelm_status anelm_detokenize(struct anelm_model *model, const int32_t *tokens, size_t count,
@@ -111,9 +113,11 @@ enum anelm_status anelm_detokenize(struct anelm_model *model, const int32_t *tok
 {
     if (!model || (!tokens && count) || !out_text)
         return lm_report_null(__func__, "model, tokens and out_text", err);
+    if (!lm_enter(model, false, err))
+        return ANELM_INVALID;
     struct ir_error cause = {"out of memory"};
     if (!lm_check_tokens(model, "the list has", tokens, count, &cause))
-        return lm_report(ANELM_INVALID, &cause, err);
+        return lm_leave(model, ANELM_INVALID, &cause, err);
     struct ir_text *text = &model->detokenized;
     struct token_decoder decoder = {.tokenizer = model->tokenizer};
     ir_text_fini(text);
@@ -123,5 +127,5 @@ enum anelm_status anelm_detokenize(struct anelm_model *model, const int32_t *tok
     *out_text = ir_text_string(text);
     if (out_bytes)
         *out_bytes = text->length;
-    return lm_report(text->failed ? ANELM_FAILED : ANELM_OK, &cause, err);
+    return lm_leave(model, text->failed ? ANELM_FAILED : ANELM_OK, &cause, err);
 }
