@@ -27,6 +27,7 @@
 /* Landmarks are this many computing ops apart, and together hold at most this many elements. */
 #define LANDMARK_SPACING 16
 #define MAX_LANDMARK_ELEMENTS (INT64_C(1) << 23)
+#define MAX_LISTED_WEIGHTS 16
 
 /* Work is counted in elements. These put other costs in those terms. */
 enum { WORK_PER_VISIT = 256, WORK_PER_OP = 4096, FLOPS_PER_WORK = 64, WORK_PER_GIVEN_ELEMENT = 64 };
@@ -34,7 +35,12 @@ enum { WORK_PER_VISIT = 256, WORK_PER_OP = 4096, FLOPS_PER_WORK = 64, WORK_PER_G
 struct landmark {
     struct ir_tensor value; /* Empty until a run reaches it. */
     bool charged;
+    int weight_count; /* Of those that it depends on; or -1 if they are too many to list. */
+    const struct ir_op *weights[MAX_LISTED_WEIGHTS];
 };
+
+/* Which landmarks a selection need not look behind. */
+enum horizon { ANY_LANDMARK, LISTED_LANDMARKS, CHARGED_LANDMARKS, COMPUTED_LANDMARKS };
 
 struct node {
     const struct ir_op *op;
@@ -71,6 +77,70 @@ static bool is_given(const struct ir_deriver *d, const struct ir_op *op)
            ir_checkpoint_find(d->checkpoint, op->attrs->weight.name);
 }
 
+static struct landmark *landmark_of(const struct ir_deriver *d, const struct ir_op *op)
+{
+    uint32_t slot = d->landmark_slots[op->id];
+    return slot ? &d->landmarks.items[slot - 1] : NULL;
+}
+
+static bool is_on_horizon(const struct landmark *landmark, enum horizon horizon)
+{
+    return horizon == ANY_LANDMARK ||
+           (landmark->weight_count >= 0 && (horizon != CHARGED_LANDMARKS || landmark->charged) &&
+            (horizon != COMPUTED_LANDMARKS || landmark->value.data));
+}
+
+/* An operand; or for a landmark on the horizon, one of the weights behind it. */
+static const struct ir_op *source_of(const struct ir_deriver *d, const struct ir_op *op, int index,
+                                     enum horizon horizon)
+{
+    const struct landmark *landmark = landmark_of(d, op);
+    if (!landmark || !is_on_horizon(landmark, horizon))
+        return ir_operand(op, index);
+    return index < landmark->weight_count ? landmark->weights[index] : NULL;
+}
+
+static bool select_within(struct ir_deriver *d, const struct ir_op *value, enum horizon horizon)
+{
+    for (size_t i = 0; i < d->nodes.count; i++)
+        d->slots[d->nodes.items[i].op->id] = 0;
+    d->nodes.count = d->weights.count = d->stack.count = 0;
+
+    bool ok = ir_vec_push(&d->stack, (struct visit){value, 0});
+    while (ok && d->stack.count) {
+        struct visit *top = &d->stack.items[d->stack.count - 1];
+        const struct ir_op *op = top->op;
+        const struct ir_op *operand = source_of(d, op, top->next_operand++, horizon);
+        if (operand) {
+            ok = d->slots[operand->id] || ir_vec_push(&d->stack, (struct visit){operand, 0});
+            continue;
+        }
+        d->stack.count--;
+        ok = (op->opcode != IR_WEIGHT || ir_vec_push(&d->weights, op)) &&
+             ir_vec_push(&d->nodes, (struct node){.op = op});
+        d->slots[op->id] = ok ? (uint32_t)d->nodes.count : 0;
+    }
+    return ok;
+}
+
+static bool add_landmark(struct ir_deriver *d, const struct ir_op *op)
+{
+    if (!select_within(d, op, ANY_LANDMARK))
+        return false;
+    bool listed = d->weights.count <= MAX_LISTED_WEIGHTS;
+    for (size_t i = 0; i < d->nodes.count; i++) {
+        const struct landmark *earlier = landmark_of(d, d->nodes.items[i].op);
+        listed &= !earlier || earlier->weight_count >= 0;
+    }
+    struct landmark landmark = {.weight_count = listed ? (int)d->weights.count : -1};
+    for (int i = 0; i < landmark.weight_count; i++)
+        landmark.weights[i] = d->weights.items[i];
+    if (!ir_vec_push(&d->landmarks, landmark))
+        return false;
+    d->landmark_slots[op->id] = (uint32_t)d->landmarks.count;
+    return true;
+}
+
 static bool choose_landmarks(struct ir_deriver *d, const struct ir_graph *graph)
 {
     uint32_t *depths = calloc(graph->op_id_limit + 1, sizeof *depths);
@@ -86,8 +156,7 @@ static bool choose_landmarks(struct ir_deriver *d, const struct ir_graph *graph)
             ir_type_count(op->type) > room)
             continue;
         room -= ir_type_count(op->type);
-        ok = ir_vec_push(&d->landmarks, (struct landmark){0});
-        d->landmark_slots[op->id] = (uint32_t)d->landmarks.count;
+        ok = add_landmark(d, op);
     }
     free(depths);
     return ok;
@@ -135,12 +204,6 @@ static struct node *node_of(const struct ir_deriver *d, const struct ir_op *op)
     return &d->nodes.items[d->slots[op->id] - 1];
 }
 
-static struct landmark *landmark_of(const struct ir_deriver *d, const struct ir_op *op)
-{
-    uint32_t slot = d->landmark_slots[op->id];
-    return slot ? &d->landmarks.items[slot - 1] : NULL;
-}
-
 static void keep_whole(struct node *node)
 {
     node->box = ir_box_whole(node->op->type);
@@ -149,25 +212,13 @@ static void keep_whole(struct node *node)
 
 bool ir_deriver_select(struct ir_deriver *d, const struct ir_op *value, struct ir_error *err)
 {
-    for (size_t i = 0; i < d->nodes.count; i++)
-        d->slots[d->nodes.items[i].op->id] = 0;
-    d->nodes.count = d->weights.count = d->stack.count = 0;
+    return select_within(d, value, LISTED_LANDMARKS) || ir_fail_memory(err);
+}
 
-    bool ok = ir_vec_push(&d->stack, (struct visit){value, 0});
-    while (ok && d->stack.count) {
-        struct visit *top = &d->stack.items[d->stack.count - 1];
-        const struct ir_op *op = top->op;
-        const struct ir_op *operand = ir_operand(op, top->next_operand++);
-        if (operand) {
-            ok = d->slots[operand->id] || ir_vec_push(&d->stack, (struct visit){operand, 0});
-            continue;
-        }
-        d->stack.count--;
-        ok = (op->opcode != IR_WEIGHT || ir_vec_push(&d->weights, op)) &&
-             ir_vec_push(&d->nodes, (struct node){.op = op});
-        d->slots[op->id] = ok ? (uint32_t)d->nodes.count : 0;
-    }
-    return ok || ir_fail_memory(err);
+static bool widen_selection(struct ir_deriver *d, enum horizon horizon, struct ir_error *err)
+{
+    return !d->landmarks.count ||
+           select_within(d, d->nodes.items[d->nodes.count - 1].op, horizon) || ir_fail_memory(err);
 }
 
 const struct ir_op *ir_deriver_weight(const struct ir_deriver *d, size_t index)
@@ -308,6 +359,8 @@ static bool is_bound(const struct ir_deriver *d)
 
 bool ir_deriver_charge(struct ir_deriver *d, struct ir_error *err)
 {
+    if (is_bound(d) && !widen_selection(d, CHARGED_LANDMARKS, err))
+        return false;
     struct ir_box whole = ir_box_whole(d->nodes.items[d->nodes.count - 1].op->type);
     for (size_t i = 0; i < d->nodes.count; i++) {
         const struct landmark *landmark = landmark_of(d, d->nodes.items[i].op);
@@ -452,6 +505,8 @@ static struct ir_box band_at(const struct ir_type *type, int64_t first, int64_t 
 bool ir_deriver_run(struct ir_deriver *d, enum ir_storage storage, struct ir_byte_sink sink,
                     struct ir_error *err)
 {
+    if (!widen_selection(d, COMPUTED_LANDMARKS, err))
+        return false;
     const struct ir_type *type = d->nodes.items[d->nodes.count - 1].op->type;
     for (size_t i = 0; i < d->nodes.count; i++) {
         struct node *node = &d->nodes.items[i];

@@ -25,6 +25,16 @@ class Growth(Workshop):
                 output="m.out.gir",
             )
 
+    def test_a_chain_of_derived_weights(self):
+        body = """w = weight("w", f32[1], init=zeros)
+            for i in 0..20000 {
+                w = w + 1
+                x = maximum(x, w)
+            }
+            return y = x"""
+        self.compile(graph(body, "f32[1]"))
+        self.assertEqual(self.run_model(backend="cpu", x=Tensor("f32", [1], [0]))["y"], [20000])
+
     def test_lists_grow_at_either_end(self):
         for join, first in ("l + [i]", 0), ("[i] + l", 49999), ("[i] + l + [i]", 49999):
             body = f"""l = []
