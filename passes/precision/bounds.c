@@ -6,6 +6,8 @@
 #include "ir/support/fp16.h"
 #include "passes/precision/facts.h"
 
+enum { LONG_SUM = 1 << 15 };
+
 struct bounds {
     double low, high;
 };
@@ -166,7 +168,7 @@ static struct bounds after_product(const struct precision *precision, const stru
     double size = precision_size(x) * precision_size(y);
     if (precision_is_known(x) && precision_is_known(y) && x->whole && y->whole)
         size *= ir_op_flops(op) / 2 / (double)ir_type_count(op->type); /* The terms in each sum. */
-    else if (!precision_is_faint(size, !x->counted && !y->counted) && !precision_is_huge(size))
+    else if (!precision_is_faint(size, !x->long_sum && !y->long_sum) && !precision_is_huge(size))
         size = 1;
     if (op->operand_count > 2)
         size = fmax(size, precision_size(precision_operand(precision, op, 2)));
@@ -338,6 +340,8 @@ static void inherit(const struct precision *precision, const struct ir_op *op,
                  (op->opcode == IR_MUL && (is_flag(precision_operand(precision, op, 0)) ||
                                            is_flag(precision_operand(precision, op, 1))));
     fact->counted = adds_up(op);
+    fact->long_sum = op->opcode == IR_REDUCE_SUM &&
+                     ir_type_count(ir_operand(op, 0)->type) / ir_type_count(op->type) > LONG_SUM;
     for (int i = 0; i < op->operand_count; i++) {
         const struct precision_fact *x = precision_operand(precision, op, i);
         fact->fixed &= x->fixed;
@@ -346,6 +350,7 @@ static void inherit(const struct precision *precision, const struct ir_op *op,
         fact->from_data |= x->from_data;
         fact->from_integers |= x->from_integers;
         fact->counted |= x->counted;
+        fact->long_sum |= x->long_sum;
         fact->whole &= x->whole;
         fact->fits &= x->fits;
     }

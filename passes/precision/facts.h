@@ -40,7 +40,7 @@ static inline bool precision_is_tiny(double number)
     return number != 0 && fabs(number) < PRECISION_TINY_LIMIT;
 }
 
-/* A sum of data may be far larger than we take it to be, so it does not count as `of_data`. */
+/* A long sum does not count as `of_data`. */
 static inline bool precision_is_faint(double size, bool of_data)
 {
     return size != 0 && size < (of_data ? PRECISION_FAINT_LIMIT : PRECISION_TINY_LIMIT);

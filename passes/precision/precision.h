@@ -59,6 +59,7 @@ struct precision_fact {
     bool whole;    /* Every element is a whole number. */
     bool fits;     /* fp16 holds every element exactly. */
     bool counted;  /* It has been through a reduction. */
+    bool long_sum; /* One of very many terms, which may be far larger than its bounds say. */
     bool is_mask;  /* A huge constant times what is taken to be 0 or 1. */
     bool near_one; /* It has a bound so near 1 or -1 that fp16 loses the gap. */
     enum precision_index index;

@@ -159,6 +159,7 @@ struct ir_graph *foreign_load(const struct foreign_input *input, struct ir_check
             ir_path_kind(input->path) == (input->text ? IR_PATH_FILE : IR_PATH_FOLDER))
             graph->weights_path = ir_path_absolute(&graph->arena, input->path);
         warn_of_absent(graph, weights, diags);
+        place_reveal_constants(graph, weights, diags);
         if (graph->arena.failed)
             ir_report(diags, IR_ERROR, (struct ir_loc){0}, "out of memory");
         else if (pass_recognize_imported(graph, input->options->target, diags))
