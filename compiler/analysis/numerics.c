@@ -161,7 +161,8 @@ static bool add_noise(void *user, const struct ir_op *op, struct ir_tensor *valu
     ir_tensor_release(value);
     *value = noisy;
 
-    struct ir_random random = ir_random_start((uint64_t)op->id * NOISY_RUNS + trial->run / 2, "");
+    struct ir_random random = ir_random_start((uint64_t)op->id * NOISY_RUNS + trial->run / 2,
+                                              trial->run > ROUNDED_RUN ? "extra" : "");
     double underflow = may_underflow(op, x, count) ? trial->numerics->underflow : 0;
     double absolute = op->opcode == IR_GELU ? gelu_noise : underflow;
     if (op->opcode == IR_OUTPUT && ancestry.epsilon) /* No op is left for it to guard. */
@@ -169,7 +170,7 @@ static bool add_noise(void *user, const struct ir_op *op, struct ir_tensor *valu
     float exact_limit = largest_exact(op, ancestry);
     uint64_t bits = ir_random_bits(&random);
     for (int64_t i = 0; i < count; i++) {
-        if (trial->run < FIRST_COHERENT_RUN)
+        if (trial->run < FIRST_COHERENT_RUN || trial->run > ROUNDED_RUN)
             bits = i % 8 ? bits >> 8 : ir_random_bits(&random);
         if (fabsf(x[i]) <= exact_limit ? x[i] == (float)(int)x[i] : !isfinite(x[i]))
             continue;
@@ -262,7 +263,7 @@ bool numerics_record(struct numerics *numerics, const struct ir_graph *graph, st
         ir_arena_array(&numerics->arena, graph->op_id_limit, sizeof *ancestries);
     if (!ancestries)
         return ir_fail_memory(err);
-    for (int run = 0; run <= ROUNDED_RUN; run++) {
+    for (int run = 0; run <= ROUNDED_RUN + numerics->extra_runs; run++) {
         trial = (struct trial){numerics, run, 0, ancestries};
         if (!ir_eval_graph(graph, &evaluation, err))
             return false;

@@ -12,9 +12,10 @@ struct numerics_output {
     struct ir_tensor tolerance; /* For each element; infinite where rounding decides it. */
 };
 
-/* Start zeroed, or with a seed and an underflow. */
+/* Start zeroed, or with the first three fields. */
 struct numerics {
     uint64_t seed;
+    int extra_runs;   /* With noise. They find rarer effects of rounding, such as a near tie. */
     double underflow; /* The absolute error that any op may make. */
     IR_VEC(struct numerics_output) outputs;
     IR_VEC(struct ir_tensor *) sources;

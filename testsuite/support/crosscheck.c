@@ -73,6 +73,7 @@ static bool record_source(struct session *s)
     ir_for_each_op (op, s->graph->sources)
         if (op->opcode != IR_CONST && !set_source(s, op))
             return false;
+    s->numerics.extra_runs = s->check->extra_runs;
     s->numerics.underflow =
         ir_engine_arithmetic(&s->check->target).flush_denormals ? IR_F16_MIN_NORMAL : 0x1p-24;
     if (!numerics_record(&s->numerics, s->graph, s->err))

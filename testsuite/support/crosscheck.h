@@ -19,6 +19,7 @@ struct crosscheck {
     const char *const *backends;
     size_t backend_count;
     uint64_t seed;
+    int extra_runs; /* As in struct numerics. */
 
     struct ir_text *log; /* Optional: receives warnings, and the outputs if `print` is set. */
     bool print;

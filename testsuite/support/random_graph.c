@@ -86,6 +86,12 @@ struct ir_op *generator_operand(struct generator *g, struct ir_type type)
                                                                    : generator_input(g, type);
 }
 
+struct ir_op *generator_indices(struct generator *g, struct ir_type type)
+{
+    struct ir_op *ids = generator_operand(g, type);
+    return ids->operand_count ? generator_input(g, type) : ids;
+}
+
 struct ir_op *generator_partner(struct generator *g, struct ir_type type)
 {
     if (generator_one_in(g, 2))

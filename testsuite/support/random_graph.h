@@ -56,6 +56,9 @@ struct ir_op *generator_weight(struct generator *g, struct ir_type type);
 /* A value of that type that the current region may read: an earlier one, or a new source. */
 struct ir_op *generator_operand(struct generator *g, struct ir_type type);
 
+/* The same for ids, which are not worked out, since rounding could take them out of range. */
+struct ir_op *generator_indices(struct generator *g, struct ir_type type);
+
 /* The same, of any shape that broadcasts to the type. */
 struct ir_op *generator_partner(struct generator *g, struct ir_type type);
 

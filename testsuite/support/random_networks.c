@@ -134,7 +134,7 @@ static struct ir_op *indexed(struct generator *g, struct ir_op *x)
     bool by_rows = generator_one_in(g, 2);
     struct ir_type ids = by_rows ? (struct ir_type){IR_I32, 2, {3, 1}} : *x->type;
     ids.dtype = IR_I32;
-    struct ir_op *operands[3] = {x, generator_operand(g, ids)};
+    struct ir_op *operands[3] = {x, generator_indices(g, ids)};
     struct ir_op *entries =
         ir_build(&g->b, by_rows ? IR_GATHER_ND : IR_GATHER_ALONG_AXIS, operands, 2, NULL);
     if (generator_one_in(g, 2))
@@ -145,7 +145,7 @@ static struct ir_op *indexed(struct generator *g, struct ir_op *x)
 
 static struct ir_op *scatter(struct generator *g, struct ir_op *x)
 {
-    struct ir_op *operands[3] = {x, generator_operand(g, (struct ir_type){IR_I32, 1, {2}})};
+    struct ir_op *operands[3] = {x, generator_indices(g, (struct ir_type){IR_I32, 1, {2}})};
     operands[2] = ir_unary(&g->b, IR_NEG, ir_build(&g->b, IR_GATHER, operands, 2, NULL));
     return ir_build(&g->b, IR_SCATTER, operands, 3, NULL);
 }

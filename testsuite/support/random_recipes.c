@@ -313,7 +313,7 @@ static struct ir_op *projection(struct generator *g, struct ir_op *x)
 static struct ir_op *gather(struct generator *g, struct ir_op *x)
 {
     struct ir_type ids = {IR_I32, generator_below(g, 3), {2, 3}};
-    struct ir_op *operands[3] = {x, generator_operand(g, ids)};
+    struct ir_op *operands[3] = {x, generator_indices(g, ids)};
     union ir_attrs attrs = {.gather.axis = generator_axis(g, x)};
     struct ir_op *entries = ir_build(&g->b, IR_GATHER, operands, 2, &attrs);
     if (generator_one_in(g, 2))

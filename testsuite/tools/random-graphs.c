@@ -9,6 +9,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+/* A few runs with noise may miss that rounding can tip a near tie, so a mismatch gets many more. */
+enum { SECOND_LOOK_RUNS = 64 };
+
 struct options {
     int64_t first, count;
     bool print, no_shrinking, ends_only;
@@ -36,6 +39,7 @@ static const struct cli_command command = {
 static void configure(struct crosscheck *check, uint64_t seed)
 {
     check->seed = seed;
+    check->extra_runs = 0;
     check->no_optimization = seed % 5 == 4;
     check->target = (struct ir_target){.chip = seed % 2 ? (enum ir_chip)(seed / 2 % 6) : 0};
     check->target.route = seed % 11 == 10 ? IR_ROUTE_COREML : IR_ROUTE_PRIVATE;
@@ -165,7 +169,7 @@ static void shrink(struct crosscheck check, struct ir_text *text, struct ir_erro
 }
 
 struct tally {
-    int failures, compiler_warnings, backend_warnings, excused;
+    int failures, compiler_warnings, backend_warnings, excused, excused_by_sim, second_looks;
     bool *seen; /* By opcode. */
 };
 
@@ -178,9 +182,16 @@ static void check_seed(const struct options *options, struct crosscheck *check, 
 
     struct ir_error err;
     bool ok = crosscheck_run(check, "random.gir", ir_text_string(&text), &err);
+    check->extra_runs = SECOND_LOOK_RUNS;
+    if (!ok && !check->compiler_warned &&
+        crosscheck_run(check, "random.gir", ir_text_string(&text), &err)) {
+        tally->second_looks++;
+        ok = true;
+    }
     tally->compiler_warnings += check->compiler_warned;
     tally->backend_warnings += check->backend_warned && !check->compiler_warned;
     tally->excused += !ok && is_excused(check, &err);
+    tally->excused_by_sim += !ok && is_excused(check, &err) && !check->compiler_warned;
     ok = ok || is_excused(check, &err);
     tally->failures += !ok;
     if (!ok && !options->no_shrinking)
@@ -212,8 +223,11 @@ static int check_seeds(const struct options *options)
         check_seed(options, &check, &tally);
     }
     printf("%d of %" PRId64 " graphs fail\n", tally.failures, options->count);
-    printf("%d got a warning from the compiler and %d more from sim; %d of those are wrong\n",
-           tally.compiler_warnings, tally.backend_warnings, tally.excused);
+    printf("%d got a warning from the compiler, of which %d are wrong\n", tally.compiler_warnings,
+           tally.excused - tally.excused_by_sim);
+    printf("%d more got one from sim, of which %d are wrong\n", tally.backend_warnings,
+           tally.excused_by_sim);
+    printf("%d needed more runs with noise to explain\n", tally.second_looks);
     printf("%.0f%% of output elements were checked\n",
            100.0 * (double)check.checked_count / (double)check.element_count);
     printf("ops that no graph had:");
