@@ -80,6 +80,19 @@ struct pass_product pass_product_of(struct ir_op *op)
     return product;
 }
 
+/* coremltools rounds the -3.4e38 of `(1 - mask) * -3.4e38` to -inf. The engine makes 0 of 0 times
+ * that, as the model means, and other processors make NaN. */
+static struct ir_op *recognize_infinite_mask(struct ir_builder *b, struct ir_op *op)
+{
+    double number;
+    struct ir_op *x = pass_beside_number(op, IR_MUL, &number);
+    if (!x || !isinf(number) || op->type->dtype != IR_F16)
+        return NULL;
+    struct ir_op *rest =
+        ir_select(b, ir_with_number(b, IR_LESS, x, 0), ir_scalar(b, IR_F16, -number), x);
+    return ir_select(b, ir_with_number(b, IR_GREATER, x, 0), ir_scalar(b, IR_F16, number), rest);
+}
+
 static struct ir_op *recognize(struct pass_context *cx, struct ir_op *op)
 {
     if (!ir_region_is_program(op->region) || pass_has_ports(op->region) ||
@@ -91,7 +104,8 @@ static struct ir_op *recognize(struct pass_context *cx, struct ir_op *op)
         return pass_recognize_softplus(cx, op);
     if (op->opcode != IR_MUL && op->opcode != IR_DIV && op->opcode != IR_ADD)
         return NULL;
-    struct ir_op *whole = pass_recognize_activation(cx, op);
+    struct ir_op *whole = recognize_infinite_mask(cx->b, op);
+    whole = whole ? whole : pass_recognize_activation(cx, op);
     return whole ? whole : pass_recognize_norm(cx, op);
 }
 
