@@ -168,11 +168,17 @@ static bool evaluate(struct ir_eval_call call)
 bool ir_eval_op(const struct ir_op *op, const struct ir_tensor *operands,
                 const struct ir_arithmetic *arithmetic, struct ir_tensor *out, struct ir_error *err)
 {
-    return evaluate((struct ir_eval_call){op, operands, arithmetic, out, err, NULL});
+    return evaluate((struct ir_eval_call){op, operands, arithmetic, out, err, NULL, NULL});
 }
 
 bool ir_eval_op_on(struct ir_pool *pool, const struct ir_op *op, const struct ir_tensor *operands,
-                   struct ir_tensor *out, struct ir_error *err)
+                   const struct ir_tensor *into, struct ir_error *err)
 {
-    return evaluate((struct ir_eval_call){op, operands, NULL, out, err, pool});
+    struct ir_tensor result;
+    if (!evaluate((struct ir_eval_call){op, operands, NULL, &result, err, pool, into}))
+        return false;
+    if (result.data != into->data)
+        ir_tensor_read(&result, 0, ir_tensor_count(&result), into->storage, into->data);
+    ir_tensor_release(&result);
+    return true;
 }

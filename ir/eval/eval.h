@@ -27,9 +27,10 @@ bool ir_eval_op(const struct ir_op *op, const struct ir_tensor *operands,
                 const struct ir_arithmetic *arithmetic, struct ir_tensor *out,
                 struct ir_error *err);
 
-/* The same in reference arithmetic, with the work of large ops shared among a pool's threads. */
+/* The same in reference arithmetic, with the work of large ops shared among a pool's threads. The
+ * result goes to the elements of `into`, which no operand may share. */
 bool ir_eval_op_on(struct ir_pool *pool, const struct ir_op *op, const struct ir_tensor *operands,
-                   struct ir_tensor *out, struct ir_error *err);
+                   const struct ir_tensor *into, struct ir_error *err);
 
 struct ir_evaluation {
     /* `engine` holds for the ops that compute in kernels; all others use reference arithmetic. */

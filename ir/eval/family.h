@@ -13,7 +13,8 @@ struct ir_eval_call {
     const struct ir_arithmetic *arithmetic;
     struct ir_tensor *out;
     struct ir_error *err;
-    struct ir_pool *pool; /* NULL for this thread alone. */
+    struct ir_pool *pool;         /* NULL for this thread alone. */
+    const struct ir_tensor *into; /* Memory for the result, if it comes in that storage; or NULL. */
 };
 
 bool ir_eval_elementwise(const struct ir_eval_call *call);
@@ -91,9 +92,21 @@ static inline void ir_wide_set(const struct ir_tensor *x, int64_t index, double 
         ((int32_t *)x->data)[index] = (int32_t)value;
 }
 
+/* A tensor on the way to the result, which may be the result. `call->out` has what led to it. */
+static inline bool ir_eval_create_next(const struct ir_eval_call *call, const struct ir_type *type,
+                                       enum ir_storage storage, struct ir_tensor *out)
+{
+    const struct ir_tensor *into = call->into;
+    if (!into || into->storage != storage || !ir_shape_equal(&into->type, type) ||
+        call->out->data == into->data)
+        return ir_tensor_create(out, type, storage, call->err);
+    *out = ir_tensor_borrow(type, storage, into->data);
+    return true;
+}
+
 static inline bool ir_eval_create(const struct ir_eval_call *call, enum ir_storage storage)
 {
-    return ir_tensor_create(call->out, call->op->type, storage, call->err);
+    return ir_eval_create_next(call, call->op->type, storage, call->out);
 }
 
 /* Adds the op's third operand, if it has one, along an axis of a result that is stored as f32. */

@@ -178,7 +178,7 @@ static bool mix(const struct ir_eval_call *call, int axis, const struct ir_taps 
     type.dims[axis] = taps->count;
     bool ok = ir_type_check(&type, call->err) &&
               ir_tensor_convert(call->out, IR_STORE_F32, &x, call->err) &&
-              ir_tensor_create(&mixed, &type, IR_STORE_F32, call->err);
+              ir_eval_create_next(call, &type, IR_STORE_F32, &mixed);
     if (ok) {
         struct ir_lines l = ir_lines_along(&x.type, axis);
         struct job job = {x.data, mixed.data, l, taps,

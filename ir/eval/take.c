@@ -44,7 +44,7 @@ bool ir_eval_take(const struct ir_eval_call *call, struct ir_tensor *x, int axis
     struct ir_type type = x->type;
     struct ir_tensor taken;
     type.dims[axis] = count;
-    if (!ir_type_check(&type, call->err) || !ir_tensor_create(&taken, &type, x->storage, call->err))
+    if (!ir_type_check(&type, call->err) || !ir_eval_create_next(call, &type, x->storage, &taken))
         return false;
     struct ir_lines l = ir_lines_along(&x->type, axis);
     struct job job = {x, &taken, l, indices, count, ir_div_up(TASK_ELEMENTS, count * l.inner)};

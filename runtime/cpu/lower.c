@@ -4,6 +4,8 @@
 #include "ir/op_labels.h"
 #include "runtime/cpu/recurrent.h"
 
+enum { SHORT_RUN = 8 }; /* The evaluator gathers shorter ones faster. */
+
 struct cpu_view cpu_lower_data(struct cpu_builder *b, const struct ir_type *type, const void *data,
                                bool may_borrow)
 {
@@ -76,6 +78,8 @@ static struct cpu_view lower_lookup(struct cpu_builder *b, const struct ir_op *o
     int64_t outer = cpu_shape_span(&table.dims, 0, axis);
     int64_t inner = cpu_shape_span(&table.dims, axis + 1, CPU_RANK);
     int64_t count = ir_type_count(ir_operand(op, 1)->type);
+    if (inner < SHORT_RUN && op->opcode == IR_GATHER && ir_dtype_is_float(op->type->dtype))
+        return cpu_lower_whole(b, op);
     struct cpu_shape shapes[] = {CPU_SHAPE(outer, table.dims.at[axis], inner), CPU_SHAPE(count),
                                  CPU_SHAPE(outer, count, inner)};
     struct cpu_view inputs[3];
@@ -94,6 +98,37 @@ static struct cpu_view lower_strided_slice(struct cpu_builder *b, const struct i
     x = cpu_view_stride(x, cpu_axis_of(op, op->attrs->strided_slice.axis),
                         op->attrs->strided_slice.start, op->attrs->strided_slice.size, step);
     return step > 0 ? x : cpu_unary(b, CPU_COPY, x); /* Products read only forwards. */
+}
+
+/* `count` indices of a padded axis, which read at even steps. */
+static struct cpu_view border_part(struct cpu_builder *b, const struct ir_op *op, struct cpu_view x,
+                                   int axis, int64_t first, int64_t count)
+{
+    int64_t size = ir_operand(op, 0)->type->dims[axis];
+    int64_t start = ir_border_source(op->attrs, axis, size, first);
+    int64_t step = count > 1 ? ir_border_source(op->attrs, axis, size, first + 1) - start : 0;
+    x = cpu_view_stride(x, cpu_axis_of(op, axis), start, count, step);
+    return step >= 0 ? x : cpu_unary(b, CPU_COPY, x);
+}
+
+static struct cpu_view lower_pad_border(struct cpu_builder *b, const struct ir_op *op,
+                                        struct cpu_view x)
+{
+    const int64_t *pairs = op->attrs->pad_border.pad.at, *sizes = ir_operand(op, 0)->type->dims;
+    for (int i = 0; i < 2 * op->type->rank; i++)
+        if (pairs[i] >= sizes[i / 2] && op->attrs->pad_border.mode != IR_BORDER_EDGE)
+            return cpu_lower_whole(b, op); /* It turns round more than once. */
+    for (int axis = 0; axis < op->type->rank; axis++, pairs += 2) {
+        struct cpu_view parts[3];
+        int count = 0;
+        if (pairs[0])
+            parts[count++] = border_part(b, op, x, axis, 0, pairs[0]);
+        parts[count++] = x;
+        if (pairs[1])
+            parts[count++] = border_part(b, op, x, axis, pairs[0] + sizes[axis], pairs[1]);
+        x = cpu_concat(b, parts, count, cpu_axis_of(op, axis));
+    }
+    return x;
 }
 
 struct cpu_view cpu_lower(struct cpu_builder *b, const struct ir_op *op)
@@ -149,6 +184,8 @@ struct cpu_view cpu_lower(struct cpu_builder *b, const struct ir_op *op)
         return lower_tile(b, op, x);
     case IR_PAD:
         return lower_pad(b, op, x);
+    case IR_PAD_BORDER:
+        return lower_pad_border(b, op, x);
     case IR_SLICE:
         return cpu_view_slice(x, cpu_axis_of(op, op->attrs->slice.axis), op->attrs->slice.start,
                               op->attrs->slice.size);
@@ -160,7 +197,7 @@ struct cpu_view cpu_lower(struct cpu_builder *b, const struct ir_op *op)
 
     // clang-format off
     case IR_REDUCE_PROD: case IR_CUMSUM: case IR_ARGMAX: case IR_ARGMIN: case IR_ARG_TOP_K:
-    case IR_ARGMAX_POOL: case IR_RESIZE: case IR_GRID_SAMPLE: case IR_PAD_BORDER: case IR_CONV3D:
+    case IR_ARGMAX_POOL: case IR_RESIZE: case IR_GRID_SAMPLE: case IR_CONV3D:
     case IR_CONV3D_TRANSPOSE: case IR_SCATTER: case IR_GATHER_ALONG_AXIS:
     case IR_SCATTER_ALONG_AXIS: case IR_GATHER_ND: case IR_SCATTER_ND: case IR_RANGE:
         return cpu_lower_whole(b, op);

@@ -36,15 +36,11 @@ static struct ir_tensor tensor_at(struct cpu_matrix m, const struct ir_type *typ
 
 bool cpu_whole_op_run(struct cpu_node *node, const struct cpu_frame *frame, struct ir_error *err)
 {
-    struct ir_tensor operands[IR_MAX_NAMED_OPERANDS], result;
+    struct ir_tensor operands[IR_MAX_NAMED_OPERANDS];
     for (int i = 0; i < node->input_count; i++)
         operands[i] =
             tensor_at(cpu_view_matrix(&node->inputs[i], frame, 0), &node->op->operand_types[i]);
-    if (!ir_eval_op_on(frame->machine->pool, node->op->op, operands, &result, err))
-        return false;
     struct cpu_view whole = cpu_view_of(node);
-    struct ir_tensor to = tensor_at(cpu_view_matrix(&whole, frame, 0), &result.type);
-    ir_tensor_read(&result, 0, ir_tensor_count(&result), to.storage, to.data);
-    ir_tensor_release(&result);
-    return true;
+    struct ir_tensor to = tensor_at(cpu_view_matrix(&whole, frame, 0), node->op->op->type);
+    return ir_eval_op_on(frame->machine->pool, node->op->op, operands, &to, err);
 }
