@@ -97,7 +97,8 @@ def cumsum(x, axis, exclusive, reverse):
 def resample(x, coordinates, sampling_mode, padding_mode, align_corners, **more):
     """The inverse of what coremltools makes of grid_sample."""
     assert more == {"coordinates_mode": "normalized_minus_one_to_one", "padding_value": 0}
-    padding_mode = "zeros" if padding_mode == "constant" else padding_mode
+    assert padding_mode != ("symmetric" if align_corners else "reflection")
+    padding_mode = {"constant": "zeros", "symmetric": "reflection"}.get(padding_mode, padding_mode)
     return F.grid_sample(x, coordinates, sampling_mode, padding_mode, align_corners)
 
 
@@ -124,6 +125,33 @@ def lstm(x, initial_h, initial_c, direction, output_sequence, **more):
             steps.append(h := o.sigmoid() * c.tanh())
         results.append((torch.stack(steps[::way]) if output_sequence else h[None], h, c))
     return [torch.cat(parts, -1) for parts in zip(*results)]
+
+
+def recur(cell, x, h, direction, output_sequence):
+    assert direction == "forward" and output_sequence
+    return [torch.stack([h := cell(step, h) for step in x]), h]
+
+
+def rnn(x, initial_h, weight_ih, weight_hh, activation, bias=None, **more):
+    def cell(step, h):
+        return getattr(torch, activation)(F.linear(step, weight_ih, bias) + F.linear(h, weight_hh))
+
+    return recur(cell, x, initial_h, **more)
+
+
+def gru(x, initial_h, weight_ih, weight_hh, bias=None, input_bias=None, **more):
+    """The gates are reset, output and update, as documented. `reset_after` is read as in Keras."""
+    assert (more.pop("recurrent_activation"), more.pop("activation")) == ("sigmoid", "tanh")
+    reset_after = more.pop("reset_after", False)
+
+    def cell(step, h):
+        given = F.linear(step, weight_ih, input_bias).chunk(3, 1)
+        kept = F.linear(h, weight_hh, bias).chunk(3, 1)
+        r, z = ((given[i] + kept[i]).sigmoid() for i in (0, 2))
+        reset = r * kept[1] if reset_after else F.linear(r * h, weight_hh, bias).chunk(3, 1)[1]
+        return (1 - z) * (given[1] + reset).tanh() + z * h
+
+    return recur(cell, x, initial_h, **more)
 
 
 def upsample_nearest(x, scale_factor_height, scale_factor_width):
@@ -161,6 +189,8 @@ FROM_TORCH = {
     "resample": resample,
     "resize_bilinear": resize_bilinear,
     "lstm": lstm,
+    "gru": gru,
+    "rnn": rnn,
     "upsample_nearest_neighbor": upsample_nearest,
     "upsample_bilinear": upsample_bilinear,
     "matmul": matmul,

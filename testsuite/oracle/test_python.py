@@ -130,16 +130,29 @@ def test_a_text_encoder_on_what_its_tokenizer_gives():
     assert "encoder.layer.5.output.LayerNorm" in comparison.modules
 
 
-def test_the_manual(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("ANELM_CACHE", str(tmp_path / "cache"))
+def follow(page):
+    """Runs a page's Python, and returns its variables."""
     names = {}
     with warnings.catch_warnings():
         warnings.simplefilter("error", anec.AnecWarning)
-        for block in re.findall(
-            r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.S
-        ):
+        for block in re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.S):
             exec(block, names)
+    return names
+
+
+def test_the_readme(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = follow("README.md")
+    assert names["model"].device.backend == "sim"
+    assert names["label"] == names["net"].eval()(names["x"]).argmax()
+    (scores,) = Package("Net.mlpackage").run(x=names["x"]).values()
+    assert scores.argmax() == names["label"]
+
+
+def test_the_manual(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("ANELM_CACHE", str(tmp_path / "cache"))
+    names = follow("docs/python.md")
     expected = names["net"].eval()(names["x"])
     assert error(names["scores"], expected) < 1e-2
     assert error(Package("Net.mlpackage").run(x=names["x"])["scores"].numpy(), expected) < 1e-2

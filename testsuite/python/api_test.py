@@ -158,6 +158,24 @@ class Files(Package):
         self.assertRaisesRegex(ValueError, "compiled already", loaded.save, "again.mlpackage")
         self.assertRaisesRegex(ValueError, "must end in", model.save, "net.onnx")
 
+    def test_compression(self):
+        source = """graph main(x: f16[1, 64, 1, 32]) {
+            return y = conv(x, weight("w", f16[128, 64], init=normal(0.1)))
+        }"""
+        random = np.random.default_rng(0)
+        # With channels so alike, calibration has much to go on.
+        samples = random.normal(size=(9, 1, 1, 1, 32)) + random.normal(size=(9, 1, 64, 1, 32)) / 9
+        exact, errors = self.build(source)(samples[0]), []
+        for calibrate in None, samples[1:], {"x": samples[1:]}:
+            model = self.build(source, compress="lut4", calibrate=calibrate)
+            errors.append(np.linalg.norm(model(samples[0]) - exact) / np.linalg.norm(exact))
+        self.assertTrue(0 < errors[2] == errors[1] < errors[0] / 2 < 0.1, errors)
+        model.save("m.mlpackage")
+        self.assertLess(next(Path().rglob("weight.bin")).stat().st_size, 128 * 64)
+        found = anec.load("m.mlpackage", backend="cpu")(samples[0])
+        np.testing.assert_allclose(found, model(samples[0]), atol=0.01)
+        self.assertRaisesRegex(anec.CompileError, "int3", self.build, source, compress="int3")
+
     def test_same_package_as_the_command(self):
         self.build(PAIR).save("ours/m.mlpackage")
         self.call("anec", "m.gir", "-o", "theirs/m.mlpackage")

@@ -14,11 +14,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn, TypedDict
 
+import numpy as np
+
 from . import _headers as h
 from ._arguments import Arguments
 from ._c import StrPath, decode, encode, libanec, libanert, listed
 from ._diagnostics import CompileError, Diagnostic, hide, warn
 from ._export import EXPORT_OPTIONS, export
+from ._session import to_numpy
 
 SEVERITIES = ("error", "warning", "remark", "note")
 DEPARTURE = re.compile(
@@ -34,6 +37,8 @@ class Options(TypedDict, total=False):
     route: str | None
     opset: str | None
     graph: str | None
+    compress: str | Sequence[str] | None
+    calibrate: Any
     allow: str | Sequence[str] | None
     weights: StrPath | Sequence[StrPath] | None
     weight_inputs: str | Sequence[str] | None
@@ -50,10 +55,10 @@ WORDS = {
     "route": h.ANEC_ROUTE,
     "opset": h.ANEC_OPSET,
     "graph": h.ANEC_GRAPH,
+    "compress": h.ANEC_COMPRESS,
     "allow": h.ANEC_ALLOW,
     "weight_inputs": h.ANEC_WEIGHT_INPUTS,
 }
-FILES = {"weights": h.ANEC_WEIGHTS}
 NUMBER_LISTS = {"shapes": (h.ANEC_SHAPE, "x"), "sizes": (h.ANEC_SIZES, ",")}
 
 
@@ -61,11 +66,19 @@ def settings_of(options: Mapping[str, Any]) -> Iterator[tuple[int, str]]:
     for name, value in options.items():
         if name in WORDS:
             yield from ((WORDS[name], word) for word in listed(value))
-        elif name in FILES:
-            yield from ((FILES[name], os.path.abspath(path)) for path in listed(value))
         elif name in NUMBER_LISTS:
             setting, mark = NUMBER_LISTS[name]
             yield from ((setting, f"{k}={mark.join(map(str, v))}") for k, v in value.items())
+
+
+def sample_files(samples: Any, folder: str) -> Iterator[tuple[str, str]]:
+    """The "NAME=", if any, and the path of each --calibrate. Arrays are saved in the folder."""
+    parts = samples.items() if isinstance(samples, Mapping) else [("", samples)]
+    for index, (name, part) in enumerate(parts):
+        if not isinstance(part, (str, os.PathLike)):
+            array, part = to_numpy(part), os.path.join(folder, f"samples{index}.npy")
+            np.save(part, array, allow_pickle=False)
+        yield name and f"{name}=", os.path.abspath(part)
 
 
 def spell(value: object) -> str:
@@ -157,7 +170,11 @@ class Source:
             self.path = str(path)
         self.settings = list(settings_of(options))
         self.defines = {name: spell(value) for name, value in options.get("defines", {}).items()}
-        self.files = [self.path, *(path for key, path in self.settings if key in FILES.values())]
+        self.files = [self.path, *map(os.path.abspath, listed(options.get("weights")))]
+        self.settings += [(h.ANEC_WEIGHTS, path) for path in self.files[1:]]
+        for prefix, file in sample_files(options.get("calibrate", {}), self.scratch):
+            self.settings.append((h.ANEC_CALIBRATE, prefix + file))
+            self.files.append(file)
         self.stamp = stamp(self.files)
 
     def require_unchanged(self) -> None:
