@@ -277,6 +277,7 @@ static void test_rounding_logs_and_sines(const struct cpu_kernels *kernels)
     }
     CHECK(apply(kernels, CPU_LOG, 0, 0) == -INFINITY && isnan(apply(kernels, CPU_LOG, -1, 0)));
     CHECK(apply(kernels, CPU_SOFTPLUS, -INFINITY, 0) == 0);
+    CHECK(apply(kernels, CPU_COS, 0, 0) == 1 && apply(kernels, CPU_SIN, (float)-M_PI_2, 0) == -1);
     for (enum cpu_function function = CPU_ROUND; function <= CPU_COS; function++) {
         float at_infinity = apply(kernels, function, INFINITY, 0);
         CHECK(function >= CPU_SIN ? isnan(at_infinity) : at_infinity == INFINITY);

@@ -65,6 +65,8 @@ INLINE vec v_sine(vec x, bool cosine)
     series = v_fma(series, square, v_splat(1.0F / 120));
     series = v_fma(series, square, v_splat(-1.0F / 6));
     vec y = v_fma(series * square, r, r);
+    /* The series misses 1 by a bit, and a cast to i32 would make 0 of that. */
+    y = v_select(v_abs(v_abs(r) - (float)M_PI_2) < v_splat(0x1p-12F), r / v_abs(r), y);
     y = v_select(((ivec)rounded & 1) == (int)cosine, y, -y);
     if (!(v_fold(true, v_abs(x))[0] <= most))
         for (int i = 0; i < LANES; i++)
