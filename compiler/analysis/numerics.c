@@ -23,6 +23,7 @@ static const double margin = 2;
 struct ancestry {
     bool data;    /* A float input or weight. */
     bool epsilon; /* A tiny number that is added or chosen, as opposed to a scale. */
+    bool scale;   /* A tiny or huge factor. */
 };
 
 struct trial {
@@ -86,22 +87,33 @@ static bool has_tiny_number(const struct ir_op *op)
     return number != 0 && fabs(number) < tiny;
 }
 
+static bool has_extreme_factor(const struct ir_op *op)
+{
+    double number;
+    for (int i = 0; i < 2 && (op->opcode == IR_MUL || op->opcode == IR_DIV); i++)
+        if (ir_is_splat(ir_operand(op, i), &number) && fabs(log2(fabs(number))) > 12)
+            return true;
+    return false;
+}
+
 static struct ancestry ancestry_of(const struct trial *trial, const struct ir_op *op)
 {
     struct ancestry all = {op->opcode == IR_INPUT || op->opcode == IR_WEIGHT,
-                           op->opcode != IR_MUL && op->opcode != IR_DIV && has_tiny_number(op)};
+                           op->opcode != IR_MUL && op->opcode != IR_DIV && has_tiny_number(op),
+                           has_extreme_factor(op)};
     for (int i = 0; i < op->operand_count; i++) {
         all.data |= trial->ancestries[ir_operand(op, i)->id].data;
+        all.scale |= trial->ancestries[ir_operand(op, i)->id].scale;
         all.epsilon |= trial->ancestries[ir_operand(op, i)->id].epsilon;
     }
     return ir_dtype_is_float(op->type->dtype) ? all : (struct ancestry){0};
 }
 
-/* The compiler keeps a guard against zero, and an f32 value that is tiny
- * throughout. */
-static bool may_underflow(const struct ir_op *op, const float *x, int64_t count)
+/* The compiler keeps a guard against zero, and an f32 value that a scale makes tiny throughout. */
+static bool may_underflow(const struct ir_op *op, struct ancestry ancestry, const float *x,
+                          int64_t count)
 {
-    if (op->type->dtype == IR_F16)
+    if (op->type->dtype == IR_F16 || (op->operand_count && !ancestry.epsilon && !ancestry.scale))
         return true;
     if (has_tiny_number(op))
         return false;
@@ -163,7 +175,7 @@ static bool add_noise(void *user, const struct ir_op *op, struct ir_tensor *valu
 
     struct ir_random random = ir_random_start((uint64_t)op->id * NOISY_RUNS + trial->run / 2,
                                               trial->run > ROUNDED_RUN ? "extra" : "");
-    double underflow = may_underflow(op, x, count) ? trial->numerics->underflow : 0;
+    double underflow = may_underflow(op, ancestry, x, count) ? trial->numerics->underflow : 0;
     double absolute = op->opcode == IR_GELU ? gelu_noise : underflow;
     if (op->opcode == IR_OUTPUT && ancestry.epsilon) /* No op is left for it to guard. */
         absolute = fmax(absolute, tiny);

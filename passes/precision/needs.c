@@ -23,8 +23,10 @@ static unsigned excess(const struct ir_op *value, const struct precision_fact *f
         return 0;
     return (fact->low <= -PRECISION_HUGE_LIMIT ? LOW : 0) |
            (fact->high >= PRECISION_HUGE_LIMIT ? HIGH : 0) |
-           (precision_is_faint(precision_size(fact), fact->from_data && !fact->long_sum) ? TINY
-                                                                                         : 0);
+           (precision_is_faint(precision_size(fact),
+                               (fact->from_data || !fact->fixed) && !fact->long_sum)
+                ? TINY
+                : 0);
 }
 
 /* An ordinary term or alternative hides a tiny one, and inf - inf is no number. */
