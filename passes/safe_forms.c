@@ -199,11 +199,14 @@ static struct ir_op *safe_mul(struct pass_context *cx, struct ir_op *op)
     int side = ir_is_static(ir_operand(op, 0)), before = IR_RESHAPE_SCALE_REACH, after = before;
     struct ir_op *x = ir_operand(op, side), *scale = ir_operand(op, 1 - side);
     const struct ir_type *type = scale->type;
-    if (type->rank != 4 || type->dims[1] < IR_FIRST_FAULTY_SCALE || x->type != op->type ||
-        x->type->rank != 4 || type->dims[1] != ir_type_count(type) || !ir_is_static(scale) ||
+    if (type->rank != 4 || type->dims[1] < IR_FIRST_FAULTY_SCALE || op->type->rank != 4 ||
+        type->dims[1] != ir_type_count(type) || !ir_is_static(scale) ||
         !follows_reshape(op, &before) || !leads_to_reshape(op, &after) ||
         !serves(cx, op, IR_RULE_RESHAPE_SCALE))
         return NULL;
+    struct ir_ints image = IR_INTS(1, 1, 1, 1);
+    memcpy(image.at + 4 - x->type->rank, x->type->dims, (size_t)x->type->rank * sizeof *image.at);
+    x = ir_reshape(cx->b, x, image);
     x = ir_binary(cx->b, IR_MUL, ir_swap_axes(cx->b, x, 1, 3), pass_along_axis(cx, scale, 4, 3));
     return ir_swap_axes(cx->b, x, 1, 3);
 }
