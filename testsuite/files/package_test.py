@@ -162,6 +162,18 @@ class Writing(Packages):
         self.assertIn("weight 'w' has no values", self.export(unbound, status=1))
         self.assertFalse(Path("out").exists())
 
+    def test_weights_that_come_at_run_time(self):
+        source = """graph main(x: f16[1, 1, 5, 5], w: f16[1, 1, 2, 2]) {
+            host h { y = OP }
+            return y
+        }"""
+        transposed = source.replace("OP", "conv_transpose(x, w, strides=[2, 2])")
+        self.assertEqual(find(self.export(transposed), 1), [8])
+        message = self.export(transposed, "--opset", "ios16", status=1)
+        self.assertRegex(message, "m.gir:2:.*'weight'.*a constant before ios17")
+        dilated = source.replace("OP", "conv(x, w, dilations=[2, 2])")
+        self.assertIn("since it has dilations", self.export(dilated, status=1))
+
     def test_same_bytes_and_nothing_left_over(self):
         self.export(SCALE)
         first = self.snapshot()

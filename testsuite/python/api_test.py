@@ -314,6 +314,14 @@ class Language(Package):
         self.assertEqual(np.argmax(scores), best)
         self.assertAlmostEqual(np.exp(scores).sum(), 1, 3)
 
+    def test_compression(self):
+        tiny_models.make("wide", "llama", hidden_size=64, intermediate_size=128)
+        plain, small = (
+            anec.LanguageModel("wide", backend="cpu", compress=form, cache=False).score("the cat")
+            for form in (None, "int8")
+        )
+        self.assertTrue(0 < np.abs(small - plain).max() < 0.2, small - plain)
+
     def test_chat(self):
         reply = self.lm.chat("Hello", system="Be brief", max_tokens=2)
         self.assertRegex(self.lm.detokenize(reply.prompt_tokens), "(?s)Be brief.*Hello")

@@ -41,6 +41,7 @@ enum mil_opcode mil_lower_strided_slice(struct mil_lowering *l, const struct ir_
     begin.at[axis] = op->attrs->strided_slice.start;
     end.at[axis] = begin.at[axis] + (op->type->dims[axis] - 1) * step + (step < 0 ? -1 : 1);
     open_end[axis] = end.at[axis] < 0;
+    end.at[axis] = open_end[axis] ? 0 : end.at[axis];
     mil_add_ints(l, "begin", &begin);
     mil_add_bools(l, "begin_mask", none, rank);
     mil_add_ints(l, "end", &end);

@@ -1,6 +1,10 @@
 /* What Core ML is reported not to load, although it is valid MIL. The ports' types are those of
- * coremltools' InterfaceValidators.cpp; the rest is from apple/coremltools#1723 and #2701. */
+ * coremltools' InterfaceValidators.cpp; the parameters that must be constants are those of its op
+ * definitions; the rest is from apple/coremltools#1723 and #2701. */
 #include "ir/mil/package.h"
+
+#include <limits.h>
+#include <stdlib.h>
 
 enum { MAX_RANK = 5 };
 
@@ -34,6 +38,82 @@ static bool pads_early_axis(const struct mil_statement *statement)
     for (size_t i = 0; mode && strcmp(mode, "constant") != 0 && pad && i + 4 < pad->count; i++)
         found |= pad->numbers[i] != 0;
     return found;
+}
+
+/* Parameters that may not depend on an input before some opset. */
+static const struct {
+    enum mil_opcode opcode;
+    int until_opset;
+    const char *names[5];
+} fixed_parameters[] = {
+    {MIL_CONV, 17, {"bias"}},
+    {MIL_CONV_TRANSPOSE, 17, {"weight", "bias"}},
+    {MIL_LINEAR, INT_MAX, {"weight", "bias"}},
+    {MIL_PRELU, INT_MAX, {"alpha"}},
+    {MIL_BATCH_NORM, INT_MAX, {"mean", "variance", "gamma", "beta"}},
+    {MIL_INSTANCE_NORM, INT_MAX, {"gamma", "beta"}},
+    {MIL_LAYER_NORM, INT_MAX, {"gamma", "beta"}},
+    {MIL_LSTM, INT_MAX, {"weight_ih", "weight_hh", "bias", "peephole"}},
+    {MIL_GRU, INT_MAX, {"weight_ih", "weight_hh", "bias", "input_bias"}},
+    {MIL_RNN, INT_MAX, {"weight_ih", "weight_hh", "bias"}},
+};
+
+/* `varies` tells, by a variable's id, whether it depends on an input. */
+static bool is_varying(const struct mil_var *var, const bool *varies)
+{
+    return var && !var->value && varies[var->id];
+}
+
+static bool is_dilated(const struct mil_statement *statement)
+{
+    const struct mil_value *dilations = mil_numbers(statement, "dilations");
+    bool found = false;
+    for (size_t i = 0; dilations && i < dilations->count; i++)
+        found |= dilations->numbers[i] > 1;
+    return found;
+}
+
+static bool check_parameters(const struct mil_statement *statement, int opset, const bool *varies,
+                             struct ir_diags *diags)
+{
+    const char *name = NULL, *unless = "";
+    if (statement->opcode == MIL_CONV && is_dilated(statement) &&
+        is_varying(mil_operand(statement, "weight"), varies)) {
+        name = "weight";
+        unless = ", since it has dilations";
+    }
+    for (size_t i = 0; !name && i < IR_COUNT_OF(fixed_parameters); i++) {
+        if (fixed_parameters[i].opcode != statement->opcode ||
+            opset >= fixed_parameters[i].until_opset)
+            continue;
+        for (const char *const *at = fixed_parameters[i].names; !name && *at; at++)
+            name = is_varying(mil_operand(statement, *at), varies) ? *at : NULL;
+        unless = fixed_parameters[i].until_opset == INT_MAX ? "" : " before ios17";
+    }
+    if (name)
+        ir_report(diags, IR_ERROR, statement->loc,
+                  "the '%s' of this '%s' depends on an input, but Core ML needs a constant%s", name,
+                  statement->op_name, unless);
+    return !name;
+}
+
+static bool check_constants(const struct mil_function *function, struct ir_diags *diags)
+{
+    bool *varies = calloc((size_t)function->var_count + 1, sizeof *varies), ok = varies != NULL;
+    if (!varies)
+        ir_report(diags, IR_ERROR, function->loc, "out of memory");
+    for (uint32_t i = 0; ok && i < function->body.input_count; i++)
+        varies[function->body.inputs[i].var->id] = true;
+    for (const struct mil_statement *s = function->body.first; ok && s; s = s->next) {
+        bool any = false;
+        for (uint32_t i = 0; i < s->arg_count; i++)
+            any |= is_varying(s->args[i].var, varies);
+        for (uint32_t i = 0; i < s->result_count; i++)
+            varies[s->results[i].id] = any;
+        ok = check_parameters(s, mil_opset_number(function), varies, diags);
+    }
+    free(varies);
+    return ok;
 }
 
 static bool check_statement(const struct mil_statement *statement, struct ir_diags *diags)
@@ -101,7 +181,7 @@ bool mil_package_check(const struct mil_program *program, struct ir_diags *diags
             ok &= check_port(&body->inputs[i], mil_opset_number(function), diags);
         for (uint32_t i = 0; i < body->output_count; i++)
             ok &= check_port(&body->outputs[i], mil_opset_number(function), diags);
-        if (!ok || !check_block(body, diags))
+        if (!ok || !check_block(body, diags) || !check_constants(function, diags))
             return false;
     }
     return true;

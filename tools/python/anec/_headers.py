@@ -153,7 +153,10 @@ LmOptions = struct(
     max_rank=c_int64,
     warn=Warn,
     **alike(c_void_p, "progress user"),
-    reserved=c_uint64 * 8,
+    compress=texts,
+    compress_count=c_size_t,
+    calibration=text,
+    reserved=c_uint64 * 5,
 )
 Sampling = struct(
     "anelm_sampling",

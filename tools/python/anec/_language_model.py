@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import json
+import os
 import queue
 import threading
 from collections.abc import Generator, Mapping, Sequence
@@ -127,6 +128,8 @@ class LanguageModel:
         context: int = 0,
         adapters: StrPath | Sequence[StrPath] | None = None,
         chat_template: str | None = None,
+        compress: str | Sequence[str] | None = None,
+        calibrate: StrPath | None = None,
         cache: bool = True,
     ) -> None:
         self._name, self._handle = name, Handle()
@@ -136,6 +139,9 @@ class LanguageModel:
         options.chat_template, options.warn = encode(chat_template), self._handle.warn
         folders = text_array(listed(adapters))
         options.adapters, options.adapter_count = folders, len(folders)
+        rules = text_array(listed(compress))
+        options.compress, options.compress_count = rules, len(rules)
+        options.calibration = encode(os.path.abspath(calibrate) if calibrate else None)
         _anec_native.offer_hub_client()
         self._handle.own(libanelm.anelm_close)
         with self._handle.use() as model:
