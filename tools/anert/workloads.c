@@ -20,15 +20,24 @@ struct workload {
     struct {
         const char *name, *value;
     } params[10];
+    const char *compress;
 };
 
 /* clang-format off */
-static const struct workload layers[] = {
-    {"decode-layer", "inference.gir", "step",
-     {{"SCRATCH", "true"}, {"LAYERS", "1"}, {"DIM", "576"}, {"HIDDEN", "1536"}, {"HEADS", "9"},
-      {"KV_HEADS", "3"}, {"CAPACITY", "256"}}},
+#define DECODE "inference.gir", "step", \
+    {{"SCRATCH", "true"}, {"LAYERS", "1"}, {"DIM", "576"}, {"HIDDEN", "1536"}, {"HEADS", "9"}, \
+     {"KV_HEADS", "3"}, {"CAPACITY", "256"}}
+
+static const struct workload listed[] = {
+    {"decode-layer", DECODE, NULL},
+    {"decode-layer-int8", DECODE, "int8"},
+    {"decode-layer-lut4", DECODE, "lut4"},
     {"training-layer", "llama_train_layer.gir", "main",
-     {{"D", "576"}, {"HIDDEN", "1536"}, {"H", "9"}, {"S", "32"}}},
+     {{"D", "576"}, {"HIDDEN", "1536"}, {"H", "9"}, {"S", "32"}}, NULL},
+    {WORKLOAD_FORM_PREFIX "int8", "forms.gir", "conv_1x1", .compress = "int8"},
+    {WORKLOAD_FORM_PREFIX "lut8", "forms.gir", "conv_1x1", .compress = "lut8"},
+    {WORKLOAD_FORM_PREFIX "lut6", "forms.gir", "conv_1x1", .compress = "lut6"},
+    {WORKLOAD_FORM_PREFIX "lut4", "forms.gir", "conv_1x1", .compress = "lut4"},
 };
 /* clang-format on */
 
@@ -40,14 +49,14 @@ static const char *text_of(const char *file)
     return files[i].text;
 }
 
-/* The forms are the graphs of forms.gir. */
+/* The other forms are the graphs of forms.gir. */
 const char *workload_name(size_t index)
 {
     static const char keyword[] = "\ngraph ";
     static char names[128][48];
-    if (index < IR_COUNT_OF(layers))
-        return layers[index].name;
-    index -= IR_COUNT_OF(layers);
+    if (index < IR_COUNT_OF(listed))
+        return listed[index].name;
+    index -= IR_COUNT_OF(listed);
     const char *at = text_of("forms.gir");
     for (size_t i = 0; at && i <= index; i++)
         at = strstr(at + 1, keyword);
@@ -61,9 +70,9 @@ const char *workload_name(size_t index)
 
 static struct workload find_workload(const char *name)
 {
-    for (size_t i = 0; i < IR_COUNT_OF(layers); i++) {
-        if (strcmp(layers[i].name, name) == 0)
-            return layers[i];
+    for (size_t i = 0; i < IR_COUNT_OF(listed); i++) {
+        if (strcmp(listed[i].name, name) == 0)
+            return listed[i];
     }
     return (struct workload){name, "forms.gir", .graph = name + strlen(WORKLOAD_FORM_PREFIX)};
 }
@@ -76,6 +85,7 @@ bool workload_compile(struct builtin *builtin, const char *name, const char *rou
     /* By default anec keeps the rules of both private routes. */
     bool ok = compiler && anec_set(compiler, ANEC_GRAPH, workload.graph) &&
               (strcmp(route, "coreml") != 0 || anec_set(compiler, ANEC_ROUTE, route)) &&
+              (!workload.compress || anec_set(compiler, ANEC_COMPRESS, workload.compress)) &&
               anec_add_import(compiler, "family.gir", "import \"llama.gir\"\n");
     for (size_t i = 0; ok && i < IR_COUNT_OF(files); i++)
         ok = anec_add_import(compiler, files[i].name, files[i].text);
