@@ -160,17 +160,20 @@ static bool feeds_reshape(const struct ir_op *op)
 static struct ir_op *move_scale(struct pass_context *cx, struct ir_op *op, struct ir_op *x,
                                 struct ir_op *scale)
 {
-    enum { SHORTEST_AFFECTED = 1024 };
-    const int64_t *dims = op->type->dims;
-    if (x->opcode != IR_RESHAPE || x->region != op->region || x->type != op->type ||
-        op->type->rank != 4 || scale->type->rank != 4 || dims[1] < SHORTEST_AFFECTED ||
-        scale->type->dims[1] != dims[1] || ir_type_count(scale->type) != dims[1] ||
-        !ir_is_static(scale) || !feeds_reshape(op) || !pass_obeys(cx, IR_RULE_RESHAPE_SCALE))
+    const struct ir_type *type = scale->type;
+    if (x->opcode != IR_RESHAPE || x->region != op->region || type->rank != 4 ||
+        type->dims[1] < IR_FIRST_FAULTY_SCALE || ir_type_count(type) != type->dims[1] ||
+        !feeds_reshape(op) || !pass_obeys(cx, IR_RULE_RESHAPE_SCALE))
         return NULL;
-    int axis = dims[2] == 1 && dims[3] > 1 ? 2 : 3;
-    x = ir_binary(cx->b, IR_MUL, ir_swap_axes(cx->b, x, 1, axis),
-                  pass_along_axis(cx, scale, 4, axis));
-    return ir_swap_axes(cx->b, x, 1, axis);
+    int rank = op->type->rank, channels = rank - 3;
+    const int64_t *dims = op->type->dims;
+    int axis = dims[rank - 2] == 1 && dims[rank - 1] > 1 ? rank - 2 : rank - 1;
+    struct ir_ints shape = {.count = rank};
+    for (int i = 0, own = x->type->rank - rank; i < rank; i++, own++)
+        shape.at[i] = own < 0 ? 1 : x->type->dims[own];
+    x = ir_swap_axes(cx->b, ir_reshape(cx->b, x, shape), channels, axis);
+    x = ir_binary(cx->b, IR_MUL, x, pass_along_axis(cx, scale, rank, axis));
+    return ir_swap_axes(cx->b, x, channels, axis);
 }
 
 /* round-scale: floor, ceil and round drop a multiplication by a scalar that follows them. */

@@ -66,16 +66,36 @@ static bool is_triggered(const struct pass *pass, const struct ir_graph *graph)
     return !pass->triggers;
 }
 
-static void transform(struct pass_context *cx)
+/* The passes that have found nothing to do since the graph last changed, and so would again. */
+struct idle {
+    const struct pass *passes[IR_COUNT_OF(registry)];
+    size_t count;
+};
+
+static bool is_idle(const struct idle *idle, const struct pass *pass)
 {
+    for (size_t i = 0; i < idle->count; i++)
+        if (idle->passes[i] == pass)
+            return true;
+    return false;
+}
+
+static void transform(struct pass_context *cx, struct idle *idle)
+{
+    if (!is_triggered(cx->pass, cx->graph) || is_idle(idle, cx->pass))
+        return;
     if (cx->pass->run)
         cx->pass->run(cx);
     else
         pass_rewrite(cx, cx->pass->rewrite);
     erase_empty_regions(cx->graph);
+    if (cx->changed || cx->graph->op_id_limit != cx->first_new_id)
+        idle->count = 0;
+    else if (idle->count < IR_COUNT_OF(idle->passes))
+        idle->passes[idle->count++] = cx->pass;
 }
 
-static bool run_one(struct pass_event *event, const struct pass_options *options)
+static bool run_one(struct pass_event *event, const struct pass_options *options, struct idle *idle)
 {
     struct ir_graph *graph = event->graph;
     struct ir_builder b = {.graph = graph, .diags = options->diags, .region = graph->derived};
@@ -84,8 +104,7 @@ static bool run_one(struct pass_event *event, const struct pass_options *options
     int errors_before = options->diags->error_count;
 
     double start = ir_seconds();
-    if (is_triggered(event->pass, graph))
-        transform(&cx);
+    transform(&cx, idle);
     pass_context_fini(&cx);
     event->seconds = ir_seconds() - start;
     event->changed = cx.changed;
@@ -102,12 +121,13 @@ static bool run_one(struct pass_event *event, const struct pass_options *options
 
 bool pass_run(struct ir_graph *graph, struct pass_list list, const struct pass_options *options)
 {
+    struct idle idle = {0};
     for (size_t i = 0; i < list.count; i++) {
         struct pass_event event = {.pass = list.passes[i], .position = i, .graph = graph};
         if (!options->optimize && !event.pass->required)
             continue;
         if ((options->before && !options->before(options->user, &event)) ||
-            !run_one(&event, options) || (options->after && !options->after(options->user, &event)))
+            !run_one(&event, options, &idle) || (options->after && !options->after(options->user, &event)))
             return false;
     }
     return true;

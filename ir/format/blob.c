@@ -151,7 +151,7 @@ size_t ir_blob_put_record(void *image, uint64_t offset, enum ir_storage storage,
 bool ir_blob_writer_init(struct ir_blob_writer *writer, struct ir_writer *file, uint32_t blob_count,
                          struct ir_error *err)
 {
-    *writer = (struct ir_blob_writer){.file = file, .digester = ir_digester_create()};
+    *writer = (struct ir_blob_writer){.spool.writer = file, .digester = ir_digester_create()};
     if (!writer->digester)
         return ir_fail_memory(err);
     char header[IR_BLOB_HEADER_BYTES];
@@ -181,14 +181,21 @@ bool ir_blob_append(struct ir_blob_writer *writer, const void *bytes, size_t siz
             ir_text_append(writer->memory, bytes, size_bytes);
         return !writer->memory->failed || ir_fail_memory(err);
     }
+    struct ir_writer *file = writer->spool.writer;
     if (!bytes)
-        return !writer->file || ir_writer_skip(writer->file, size_bytes, err);
+        return !file || (ir_blob_flush(writer, err) && ir_writer_skip(file, size_bytes, err));
     ir_digester_add(writer->digester, bytes, size_bytes);
-    return !writer->file || ir_writer_write(writer->file, bytes, size_bytes, err);
+    return !file || ir_spool_write(&writer->spool, bytes, size_bytes, err);
+}
+
+bool ir_blob_flush(struct ir_blob_writer *writer, struct ir_error *err)
+{
+    return ir_spool_flush(&writer->spool, err);
 }
 
 void ir_blob_writer_fini(struct ir_blob_writer *writer)
 {
+    ir_spool_flush(&writer->spool, NULL);
     if (writer->digester)
         ir_digester_destroy(writer->digester);
     *writer = (struct ir_blob_writer){0};

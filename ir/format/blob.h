@@ -5,7 +5,7 @@
 
 #include "ir/encoding.h"
 #include "ir/support/digest.h"
-#include "ir/support/file.h"
+#include "ir/support/spool.h"
 #include "ir/support/text.h"
 
 #define IR_BLOB_HEADER_BYTES 64
@@ -46,7 +46,7 @@ size_t ir_blob_put_record(void *image, uint64_t offset, enum ir_storage storage,
 
 /* Writes a file front to back, and digests it on the way. Zeroed, it is safe to finalize. */
 struct ir_blob_writer {
-    struct ir_writer *file; /* Borrowed. NULL only digests. */
+    struct ir_spool spool;  /* Onto a borrowed file. With none, the writer only digests. */
     struct ir_text *memory; /* Set alone in a zeroed writer, it collects what is appended. */
     struct ir_digester *digester;
     uint64_t size_bytes;
@@ -63,6 +63,9 @@ bool ir_blob_begin(struct ir_blob_writer *writer, enum ir_storage storage, uint6
 /* Its data, in any number of pieces. NULL stands for zeros, which are left as a hole. */
 bool ir_blob_append(struct ir_blob_writer *writer, const void *bytes, size_t size_bytes,
                     struct ir_error *err);
+
+/* Call it before the file is committed. */
+bool ir_blob_flush(struct ir_blob_writer *writer, struct ir_error *err);
 
 void ir_blob_writer_fini(struct ir_blob_writer *writer);
 

@@ -27,7 +27,7 @@ SPARE_MIB = 64
 LAYERS, WIDTH, HEADS, TOKENS = 64, 128, 4, 64
 
 
-class Layer(nn.Module):
+class Layer(nn.Module):  # type: ignore[misc]
     def __init__(self) -> None:
         super().__init__()
         self.first_norm, self.second_norm = nn.LayerNorm(WIDTH), nn.LayerNorm(WIDTH)

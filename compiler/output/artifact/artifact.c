@@ -161,7 +161,7 @@ static bool write_file(struct artifact *a, struct artifact_file *file)
 }
 
 struct mil_sink {
-    struct ir_writer *writer;
+    struct ir_spool spool;
     struct ir_digester *digester;
     struct ir_error *err;
     bool ok;
@@ -171,7 +171,7 @@ static void drain_mil(void *user, struct ir_text *text)
 {
     struct mil_sink *sink = user;
     sink->ok = sink->ok && (!text->failed || ir_fail_memory(sink->err)) &&
-               ir_writer_write(sink->writer, text->bytes, text->length, sink->err);
+               ir_spool_write(&sink->spool, text->bytes, text->length, sink->err);
     if (sink->ok)
         ir_digester_add(sink->digester, text->bytes, text->length);
     text->length = 0;
@@ -187,7 +187,7 @@ static bool check_size(const struct ir_writer *writer, int max_bytes, struct ir_
 
 static bool write_unit(struct artifact *a, struct artifact_unit *unit)
 {
-    struct mil_sink sink = {&unit->mil_writer, ir_digester_create(), &a->err, true};
+    struct mil_sink sink = {{.writer = &unit->mil_writer}, ir_digester_create(), &a->err, true};
     if (!sink.digester)
         return ir_fail_memory(&a->err);
     struct ir_text text = {0};
@@ -195,6 +195,7 @@ static bool write_unit(struct artifact *a, struct artifact_unit *unit)
     drain_mil(&sink, &text);
     bool ok = sink.ok && artifact_describe(a, unit, ir_digester_result(sink.digester), &text) &&
               ir_writer_write(&unit->manifest_writer, text.bytes, text.length, &a->err);
+    ok = ir_spool_flush(&sink.spool, ok ? &a->err : NULL) && ok;
     ir_digester_destroy(sink.digester);
     ir_text_fini(&text);
     return ok && check_size(&unit->mil_writer, IR_MAX_MIL_BYTES, &a->err) &&

@@ -60,6 +60,7 @@ bool artifact_write_blob(struct artifact *a, struct artifact_file *file)
         ok = write_slot(a, file->slots.items[i], &stream);
         output_page_out(a->options, &unpaged_bytes, ir_type_bytes(&file->slots.items[i]->type));
     }
+    ok = ok && ir_blob_flush(&stream.writer, &a->err);
     if (ok)
         name_file(file, &stream.writer);
     ir_blob_writer_fini(&stream.writer);

@@ -56,7 +56,7 @@ static bool write_weights(const struct package_writer *w, const char *path, stru
                            err) &&
              package_write_blob(w->contents, value, &blobs, err);
     }
-    ok = ok && ir_writer_commit(&file, err);
+    ok = ok && ir_blob_flush(&blobs, err) && ir_writer_commit(&file, err);
     ir_blob_writer_fini(&blobs);
     ir_writer_discard(&file);
     return ok;
