@@ -11,7 +11,7 @@ static bool is_number(const struct ir_op *value, double wanted)
 }
 
 /* x + 0 and x * 1. A copy that feeds a port is there because the engine needs it. */
-static struct ir_op *drop_neutral(struct ir_op *op, double neutral)
+static inline struct ir_op *drop_neutral(struct ir_op *op, double neutral)
 {
     for (int i = ir_opcode_is(op->opcode, IR_OP_COMMUTES) ? 0 : 1; i < 2; i++) {
         struct ir_op *other = ir_operand(op, 1 - i);

@@ -74,9 +74,23 @@ static void split(struct pass_context *cx, struct ir_region *kernel, struct tall
     cx->changed = true;
 }
 
+/* The ports of a lone program are those of the graph, which are quick to count. */
+static bool may_need_many_ports(const struct pass_context *cx)
+{
+    const struct ir_graph *graph = cx->graph;
+    if (graph->derived->next->next != graph->outputs || cx->options->weight_input_count)
+        return graph->op_id_limit > IR_MAX_PORTS;
+    int count = 0;
+    ir_for_each_op (op, graph->sources)
+        count += op->opcode == IR_INPUT;
+    ir_for_each_op (op, graph->outputs)
+        count++;
+    return count > IR_MAX_PORTS;
+}
+
 static void run(struct pass_context *cx)
 {
-    if (!pass_obeys(cx, IR_RULE_PORT_COUNT) || cx->graph->op_id_limit <= IR_MAX_PORTS)
+    if (!pass_obeys(cx, IR_RULE_PORT_COUNT) || !may_need_many_ports(cx))
         return;
     struct tally *tallies = pass_alloc(cx, cx->graph->op_id_limit, sizeof *tallies);
     ir_for_each_region (region, cx->graph)

@@ -10,4 +10,8 @@
 /* Zeroed memory, or NULL. The caller frees it with `free`. */
 void *ir_pages_alloc(size_t size_bytes);
 
+/* For a command that soon exits; call it before any thread starts. The heap then keeps what is
+ * freed, and while it grows fast a second thread fetches its next pages. */
+void ir_pages_hurry(void);
+
 #endif

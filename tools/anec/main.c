@@ -1,16 +1,12 @@
 /* anec: the compiler's command. */
 #include "ir/support/encoding.h"
+#include "ir/support/pages.h"
 #include "ir/target/target.h"
 #include "tools/anec/expect.h"
 #include "tools/anec/trace.h"
 
-#include <limits.h>
 #include <stdio.h>
 #include <sys/stat.h>
-
-#ifdef __GLIBC__
-#include <malloc.h>
-#endif
 
 #define PROGRAM "anec"
 #define PART_MARK "// -----"
@@ -242,19 +238,10 @@ static int run(struct session *s, struct ir_arena *arena)
     return exit_code == CLI_SUCCESS ? process_input(s) : exit_code;
 }
 
-/* Each stage frees much of what the next one needs, and glibc would hand it back to the system. */
-static void keep_freed_memory(void)
-{
-#ifdef __GLIBC__
-    mallopt(M_MMAP_THRESHOLD, 16 << 20);
-    mallopt(M_TRIM_THRESHOLD, INT_MAX);
-#endif
-}
-
 int main(int argc, char **argv)
 {
     cli_start();
-    keep_freed_memory();
+    ir_pages_hurry();
     struct session s = {.trace = {.options = &s.options}};
     struct cli_arguments arguments;
     if (options_parse(argc, argv, &s.options, &arguments))

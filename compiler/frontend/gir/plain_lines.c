@@ -37,24 +37,20 @@ static bool is_digit(char c)
     return c >= '0' && c <= '9';
 }
 
-static bool is_small_letter(char c)
-{
-    return c >= 'a' && c <= 'z';
-}
+enum { SMALL_LETTER = 1, OTHER_IN_NAME = 2 };
+static const unsigned char classes[256] = {['a' ... 'z'] = SMALL_LETTER, ['A' ... 'Z'] = OTHER_IN_NAME, ['0' ... '9'] = OTHER_IN_NAME, ['_'] = OTHER_IN_NAME};
 
 /* Keywords are small letters alone, so such a word must have passed the scanner as a name. */
-static struct gir_node *read_name(struct line *line, enum gir_node_kind kind)
+static inline struct gir_node *read_name(struct line *line, enum gir_node_kind kind)
 {
     const char *start = line->at, *end = start;
-    while (is_small_letter(*end))
-        end++;
-    const char *letters_end = end;
-    while (is_digit(*end) || is_small_letter((char)(*end | ' ')) || *end == '_')
-        end++;
+    unsigned seen = 0;
+    for (; classes[(unsigned char)*end]; end++)
+        seen |= classes[(unsigned char)*end];
     if (end == start || is_digit(*start))
         return NULL;
     struct gir_symbol *symbol = gir_intern(line->p->unit, start, (size_t)(end - start));
-    if (!symbol || (end == letters_end && !symbol->scanned))
+    if (!symbol || (seen == SMALL_LETTER && !symbol->scanned))
         return NULL;
     struct gir_node *node = gir_symbol_node(line->p, kind, offset_of(line), symbol, NULL);
     line->at = end;
@@ -67,7 +63,8 @@ static struct gir_node *read_type(struct line *line)
 {
     struct gir_parser *p = line->p;
     struct gir_known_type *last = &p->last_type;
-    if (!last->type || strncmp(line->at, last->text, last->length) != 0) {
+    if (!last->type || last->length > p->source->size_bytes - offset_of(line) ||
+        memcmp(line->at, last->text, last->length) != 0) {
         size_t length = strcspn(line->at, "]\n");
         length += line->at[length] == ']';
         *last = (struct gir_known_type){ir_map_find(&p->unit->types, line->at, length), line->at,

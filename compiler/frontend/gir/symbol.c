@@ -8,15 +8,12 @@ enum { FIRST_BUCKET_COUNT = 256, GROWTH = 4, MAX_SEARCHES = 1000 };
 static uint32_t hash_name(const char *name, size_t length)
 {
     uint32_t hash = 0, number = 0;
-    for (size_t i = 0; i < length; i++) {
-        if (name[i] >= '0' && name[i] <= '9') {
-            number = 10 * number + (uint32_t)(name[i] - '0');
-        } else {
-            hash = (hash + (number << 8) + (unsigned char)name[i]) * 0x9e3779b1U;
-            hash ^= hash >> 15;
-            number = 0;
-        }
-    }
+    for (uint32_t power = 1; length && name[length - 1] <= '9'; power *= 10)
+        number += power * (uint32_t)(name[--length] - '0');
+    for (size_t i = 0; i < length; i++)
+        hash = 33 * hash + (unsigned char)name[i];
+    hash *= 0x9e3779b1U;
+    hash ^= hash >> 15;
     return hash + number + (number >> 8) + (number >> 16); /* So no stride fills one bucket. */
 }
 

@@ -89,6 +89,8 @@ void mil_check_div(struct mil_checker *c)
 
 void mil_check_add(struct mil_checker *c)
 {
+    if (c->options->purpose != MIL_CHECK_REVIEW) /* The commonest op, and only a hazard. */
+        return;
     const struct mil_var *x = mil_operand(c->statement, "x"), *y = mil_operand(c->statement, "y");
     const struct mil_type *type = mil_operand_type(c->statement, "x", 2);
     if (mil_producer(x) == MIL_PAD && mil_producer(y) == MIL_PAD && type &&

@@ -240,8 +240,9 @@ static void check_results(struct mil_checker *c)
 
 static void check_mul(struct mil_checker *c)
 {
-    check_scaling(c, mil_operand(c->statement, "x"), mil_operand(c->statement, "y"));
-    check_scaling(c, mil_operand(c->statement, "y"), mil_operand(c->statement, "x"));
+    const struct mil_var *x = mil_operand(c->statement, "x"), *y = mil_operand(c->statement, "y");
+    check_scaling(c, x, y);
+    check_scaling(c, y, x);
 }
 
 static void check_sdpa(struct mil_checker *c)

@@ -17,7 +17,6 @@ struct printer {
     size_t last_type_start, last_type_length;
 };
 
-static const struct mil_type string_type = {.scalar = IR_STORE_STRING};
 static const struct mil_type offset_type = {.scalar = IR_STORE_U64};
 
 static void print_block(struct printer *p, const struct mil_block *block, int indent,
@@ -125,8 +124,10 @@ static void print_elements(struct printer *p, const struct mil_value *value)
 
 static void print_typed_string(struct printer *p, const char *string)
 {
-    print_type(p, &string_type);
-    put(p, "(");
+    if (p->bare_scalars)
+        put(p, "string(");
+    else
+        put(p, "tensor<string, []>(");
     print_string(p, string);
     put(p, ")");
 }
