@@ -267,9 +267,6 @@ static struct ir_op *narrow(struct pass_context *cx, struct ir_op *op)
 
 static void run(struct pass_context *cx)
 {
-    const bool *dtypes = cx->graph->census.dtypes;
-    if (!dtypes[IR_F32] && !dtypes[IR_I32] && !dtypes[IR_BOOL])
-        return;
     keep_meaning(cx);
     pass_rewrite(cx, narrow);
 }

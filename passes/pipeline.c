@@ -21,7 +21,7 @@ static const struct pass *const registry[] = {
 
 /* Come down to the engine's types, ops and sizes. */
 #define LEGALIZE \
-    &pass_narrow_types, &pass_decompose, &pass_fold_weights, \
+    &pass_narrow_types, &pass_narrow_tables, &pass_decompose, &pass_fold_weights, \
     /* Only plain ops are left, so these two see through attention and the norms. */ \
     &pass_layout, &pass_fold_scales, \
     &pass_safe_forms, &pass_legalize, &pass_tile, &pass_split_stalls, &pass_simplify, &pass_cse
@@ -127,7 +127,8 @@ bool pass_run(struct ir_graph *graph, struct pass_list list, const struct pass_o
         if (!options->optimize && !event.pass->required)
             continue;
         if ((options->before && !options->before(options->user, &event)) ||
-            !run_one(&event, options, &idle) || (options->after && !options->after(options->user, &event)))
+            !run_one(&event, options, &idle) ||
+            (options->after && !options->after(options->user, &event)))
             return false;
     }
     return true;

@@ -148,12 +148,10 @@ size_t ir_blob_put_record(void *image, uint64_t offset, enum ir_storage storage,
     return format_record((char *)image + offset, offset, storage, count);
 }
 
-bool ir_blob_writer_init(struct ir_blob_writer *writer, struct ir_writer *file, uint32_t blob_count,
-                         struct ir_error *err)
+bool ir_blob_writer_init(struct ir_blob_writer *writer, struct ir_writer *file,
+                         struct ir_digester *digester, uint32_t blob_count, struct ir_error *err)
 {
-    *writer = (struct ir_blob_writer){.spool.writer = file, .digester = ir_digester_create()};
-    if (!writer->digester)
-        return ir_fail_memory(err);
+    *writer = (struct ir_blob_writer){.spool.writer = file, .digester = digester};
     char header[IR_BLOB_HEADER_BYTES];
     ir_blob_put_header(header, blob_count);
     return ir_blob_append(writer, header, sizeof header, err);
@@ -184,7 +182,8 @@ bool ir_blob_append(struct ir_blob_writer *writer, const void *bytes, size_t siz
     struct ir_writer *file = writer->spool.writer;
     if (!bytes)
         return !file || (ir_blob_flush(writer, err) && ir_writer_skip(file, size_bytes, err));
-    ir_digester_add(writer->digester, bytes, size_bytes);
+    if (writer->digester)
+        ir_digester_add(writer->digester, bytes, size_bytes);
     return !file || ir_spool_write(&writer->spool, bytes, size_bytes, err);
 }
 
@@ -196,7 +195,5 @@ bool ir_blob_flush(struct ir_blob_writer *writer, struct ir_error *err)
 void ir_blob_writer_fini(struct ir_blob_writer *writer)
 {
     ir_spool_flush(&writer->spool, NULL);
-    if (writer->digester)
-        ir_digester_destroy(writer->digester);
     *writer = (struct ir_blob_writer){0};
 }

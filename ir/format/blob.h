@@ -46,15 +46,16 @@ size_t ir_blob_put_record(void *image, uint64_t offset, enum ir_storage storage,
 
 /* Writes a file front to back, and digests it on the way. Zeroed, it is safe to finalize. */
 struct ir_blob_writer {
-    struct ir_spool spool;  /* Onto a borrowed file. With none, the writer only digests. */
+    struct ir_spool spool;
     struct ir_text *memory; /* Set alone in a zeroed writer, it collects what is appended. */
     struct ir_digester *digester;
     uint64_t size_bytes;
     bool has_holes; /* Which the digest leaves out. */
 };
 
-bool ir_blob_writer_init(struct ir_blob_writer *writer, struct ir_writer *file, uint32_t blob_count,
-                         struct ir_error *err);
+/* Borrows the file and the digester, of which either may be NULL. */
+bool ir_blob_writer_init(struct ir_blob_writer *writer, struct ir_writer *file,
+                         struct ir_digester *digester, uint32_t blob_count, struct ir_error *err);
 
 /* Starts a blob, whose record lands at ir_blob_next_offset(writer->size_bytes). */
 bool ir_blob_begin(struct ir_blob_writer *writer, enum ir_storage storage, uint64_t count,

@@ -276,11 +276,21 @@ bool ir_writer_set_path(struct ir_writer *writer, const char *path, struct ir_er
     return true;
 }
 
+/* ext4 writes out a file that is renamed over another, which takes a tenth of a large compile. */
+static bool take_name(const struct ir_writer *writer)
+{
+    if (writer->is_remade && ir_path_kind(writer->path) == IR_PATH_FILE &&
+        ir_path_exchange(writer->temporary, writer->path)) {
+        unlink(writer->temporary);
+        return true;
+    }
+    return rename(writer->temporary, writer->path) == 0;
+}
+
 bool ir_writer_commit(struct ir_writer *writer, struct ir_error *err)
 {
     /* Network file systems report a full disk only when the file is closed. */
-    bool ok = close(writer->fd) == 0 &&
-              (!writer->temporary || rename(writer->temporary, writer->path) == 0);
+    bool ok = close(writer->fd) == 0 && (!writer->temporary || take_name(writer));
     if (!ok) {
         fail_system(err, writer->path, "write");
         if (writer->temporary)

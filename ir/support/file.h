@@ -36,7 +36,11 @@ struct ir_writer {
     char *path;      /* NULL in a writer that is zeroed, committed or discarded. */
     char *temporary; /* NULL when writing directly. */
     uint64_t size_bytes;
+    bool is_remade; /* After a power cut, so the commit need not send it to the disk. */
 };
+
+/* Two files or folders change places in one step. False, with errno, where they cannot. */
+bool ir_path_exchange(const char *a, const char *b);
 
 bool ir_writer_open(struct ir_writer *out, const char *path, struct ir_error *err);
 

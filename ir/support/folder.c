@@ -57,7 +57,7 @@ bool ir_folder_writer_open(struct ir_folder_writer *out, const char *path, struc
     return true;
 }
 
-static bool exchange(const char *a, const char *b)
+bool ir_path_exchange(const char *a, const char *b)
 {
 #ifdef __APPLE__
     return renamex_np(a, b, RENAME_SWAP) == 0;
@@ -101,7 +101,7 @@ bool ir_folder_writer_commit(struct ir_folder_writer *writer, struct ir_error *e
 {
     int lock = lock_current(writer->path, IR_LOCK_EXCLUSIVE);
     bool ok = rename(writer->temporary, writer->path) == 0 ||
-              exchange(writer->temporary, writer->path) || replace_in_steps(writer) ||
+              ir_path_exchange(writer->temporary, writer->path) || replace_in_steps(writer) ||
               fail_writing(writer, err);
     ir_unlock_folder(lock);
     return ok;

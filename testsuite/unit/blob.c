@@ -13,7 +13,7 @@ static void write_three(void)
     struct ir_writer file;
     struct ir_blob_writer writer;
     REQUIRE(ir_writer_open(&file, "w.bin", &err));
-    REQUIRE(ir_blob_writer_init(&writer, &file, 3, &err));
+    REQUIRE(ir_blob_writer_init(&writer, &file, NULL, 3, &err));
     for (size_t i = 0; i < IR_COUNT_OF(counts); i++) {
         char data[66];
         memset(data, (int)i + 1, sizeof data);

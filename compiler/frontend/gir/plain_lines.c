@@ -38,7 +38,10 @@ static bool is_digit(char c)
 }
 
 enum { SMALL_LETTER = 1, OTHER_IN_NAME = 2 };
-static const unsigned char classes[256] = {['a' ... 'z'] = SMALL_LETTER, ['A' ... 'Z'] = OTHER_IN_NAME, ['0' ... '9'] = OTHER_IN_NAME, ['_'] = OTHER_IN_NAME};
+static const unsigned char classes[256] = {['a' ... 'z'] = SMALL_LETTER,
+                                           ['A' ... 'Z'] = OTHER_IN_NAME,
+                                           ['0' ... '9'] = OTHER_IN_NAME,
+                                           ['_'] = OTHER_IN_NAME};
 
 /* Keywords are small letters alone, so such a word must have passed the scanner as a name. */
 static inline struct gir_node *read_name(struct line *line, enum gir_node_kind kind)

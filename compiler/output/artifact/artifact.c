@@ -190,6 +190,7 @@ static bool write_unit(struct artifact *a, struct artifact_unit *unit)
     struct mil_sink sink = {{.writer = &unit->mil_writer}, ir_digester_create(), &a->err, true};
     if (!sink.digester)
         return ir_fail_memory(&a->err);
+    unit->mil_writer.is_remade = true;
     struct ir_text text = {0};
     mil_print_in_pieces(&text, unit->mil, drain_mil, &sink);
     drain_mil(&sink, &text);

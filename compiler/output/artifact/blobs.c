@@ -54,7 +54,11 @@ bool artifact_write_blob(struct artifact *a, struct artifact_file *file)
 {
     struct stream stream = {0};
     struct ir_writer *writer = file->writer.path ? &file->writer : NULL;
-    bool ok = ir_blob_writer_init(&stream.writer, writer, (uint32_t)file->slots.count, &a->err);
+    struct ir_digester *digester = ir_digester_create();
+    if (!digester)
+        return ir_fail_memory(&a->err);
+    bool ok =
+        ir_blob_writer_init(&stream.writer, writer, digester, (uint32_t)file->slots.count, &a->err);
     uint64_t unpaged_bytes = 0;
     for (size_t i = 0; ok && i < file->slots.count; i++) {
         ok = write_slot(a, file->slots.items[i], &stream);
@@ -64,5 +68,6 @@ bool artifact_write_blob(struct artifact *a, struct artifact_file *file)
     if (ok)
         name_file(file, &stream.writer);
     ir_blob_writer_fini(&stream.writer);
+    ir_digester_destroy(digester);
     return ok;
 }

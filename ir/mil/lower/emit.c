@@ -27,7 +27,8 @@ void mil_lower_fail(struct mil_lowering *l, const char *format, ...)
 void *mil_lower_alloc(struct mil_lowering *l, size_t count, size_t item_bytes)
 {
     struct ir_arena *arena = &l->program->arena;
-    void *memory = count > 1 ? ir_arena_array(arena, count, item_bytes) : ir_arena_alloc(arena, item_bytes);
+    void *memory =
+        count > 1 ? ir_arena_array(arena, count, item_bytes) : ir_arena_alloc(arena, item_bytes);
     if (!memory)
         mil_lower_fail(l, "out of memory");
     return memory;

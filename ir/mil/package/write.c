@@ -49,7 +49,7 @@ static bool write_weights(const struct package_writer *w, const char *path, stru
     struct ir_writer file;
     struct ir_blob_writer blobs = {0};
     bool ok = ir_writer_open(&file, path, err) &&
-              ir_blob_writer_init(&blobs, &file, (uint32_t)w->blobs.count, err);
+              ir_blob_writer_init(&blobs, &file, NULL, (uint32_t)w->blobs.count, err);
     for (size_t i = 0; ok && i < w->blobs.count; i++) {
         const struct mil_value *value = w->blobs.items[i];
         ok = ir_blob_begin(&blobs, value->type->scalar, (uint64_t)mil_type_count(value->type),
