@@ -18,7 +18,7 @@ static void bad_devices(struct fixture *f)
     CHECK_INVALID(f, anert_device_open(&options, &device, &f->err), "only sim");
     options = (struct anert_device_options){.threads = -1};
     CHECK_INT(anert_device_open(&options, &device, NULL), ANERT_INVALID);
-    options = (struct anert_device_options){.reserved[7] = 1};
+    options = (struct anert_device_options){.reserved[6] = 1};
     CHECK_INVALID(f, anert_device_open(&options, &device, &f->err), "not zeroed");
     struct anert_model *model;
     struct anert_model_options later = {.reserved[0] = 1};

@@ -10,7 +10,13 @@
 #define SEPARATOR "\n%%%%\n"
 
 /* Of processor time, so that a busy machine or a stopped process is not taken for a hang. */
+/* Other builds have the full limits on work, and with sanitizers a graph near those takes longer.
+ */
+#ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
 enum { HANG_SECONDS = 10 };
+#else
+enum { HANG_SECONDS = 60 };
+#endif
 
 static void (*target)(struct fuzz_input input);
 static char folder[IR_PATH_BYTES];

@@ -137,8 +137,9 @@ static bool open_editor(struct input *input)
     el_set(editor, EL_PROMPT, prompt);
     el_set(editor, EL_EDITOR, "emacs");
     el_set(editor, EL_SIGNAL, 1);
-    el_set(editor, EL_ADDFN, "paste", "Insert a bracketed paste", take_bracketed_paste);
-    el_set(editor, EL_ADDFN, "line-end", "Send, unless a paste goes on", take_line_end);
+    /* el_set would copy these strings, and never free them. */
+    el_wset(editor, EL_ADDFN, L"paste", L"Insert a bracketed paste", take_bracketed_paste);
+    el_wset(editor, EL_ADDFN, L"line-end", L"Send, unless a paste goes on", take_line_end);
     el_set(editor, EL_BIND, PASTE_START, "paste", NULL);
     el_set(editor, EL_BIND, "\r", "line-end", NULL);
     el_set(editor, EL_BIND, "\n", "line-end", NULL);
