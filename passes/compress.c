@@ -4,6 +4,7 @@
  * It comes before any pass folds a gain or a scale into a weight. So a weight has the same values
  * in every graph that reads it, and its statistics are those of the model as it was written. */
 #include "ir/eval/moments.h"
+#include "ir/mil/lower.h"
 #include "ir/weights/derive.h"
 #include "passes/common/derive.h"
 #include "passes/common/ports.h"
@@ -123,6 +124,20 @@ static bool is_small_enough(const struct ir_op *origin, int bits)
     return by_channel && origin->attrs->compressed.bits <= bits;
 }
 
+/* Whether keep-compressed can follow the steps from a compressed weight to this value. */
+static bool only_moves_and_scales(const struct ir_op *value)
+{
+    for (int i = 0; i < MAX_MOVES && value; i++, value = compress_main_operand(value)) {
+        enum ir_opcode opcode = value->opcode;
+        if (ir_opcode_is(opcode, IR_OP_COMPRESSED))
+            return true;
+        if (!only_rearranges(value) && opcode != IR_SLICE && opcode != IR_JOIN &&
+            opcode != IR_MUL && opcode != IR_DIV && !mil_pruned_codes(value))
+            break;
+    }
+    return false;
+}
+
 struct job {
     struct pass_context *cx;
     struct ir_builder b; /* Among the derived weights. */
@@ -162,14 +177,16 @@ static struct ir_op *as_integers(struct job *j)
     return named(j, ir_binary(&j->b, IR_DEQUANTIZE, codes, scales));
 }
 
-/* The fewest rows that divide the matrix, and whose table is small beside their indices. */
+/* The fewest rows that divide the matrix, and whose table is small beside their indices. All rows
+ * share one table before ios18, and where `tile` would cut through the groups. */
 static int64_t rows_of_a_group(const struct job *j)
 {
     int64_t table_bits = 16 << j->form->bits, rows = j->form->group_rows;
     rows = ir_max(rows, ir_div_up(8 * table_bits, j->columns * j->form->bits));
     while (rows < j->rows && j->rows % rows)
         rows++;
-    return ir_opset_number(j->cx->target->opset) < 18 ? j->rows : ir_min(rows, j->rows);
+    bool is_cut = j->rows > ir_target_max_axis(j->cx->target) && rows % j->form->group_rows;
+    return is_cut || ir_opset_number(j->cx->target->opset) < 18 ? j->rows : ir_min(rows, j->rows);
 }
 
 static struct ir_op *find_moments(struct job *j)
@@ -222,7 +239,7 @@ static struct ir_op *compress(struct pass_context *cx, struct ir_op *value, int 
         return value;
     j.form = &ir_encodings[rule->form];
     j.columns = ir_type_count(value->type) / j.rows;
-    if (j.columns < 4 || is_small_enough(compress_origin(value), j.form->bits))
+    if (j.columns < 4 || (only_moves_and_scales(value) && is_small_enough(compress_origin(value), j.form->bits)))
         return value;
     if (!is_learned(cx, value, user)) {
         pass_remark(cx, value->loc, "'%s' is a mask or a computed table, and is left alone",

@@ -20,7 +20,7 @@ struct note {
     bool has_parts;
     struct compress_parts parts;
     /* Of the source: how its readers have fared. */
-    bool kept;
+    bool kept, leaves_engine;
     const char *obstacle;
 };
 
@@ -37,6 +37,7 @@ struct plan {
     struct ir_op *before, *after; /* Scales for the input and for the result, in f32. */
     struct ir_op *offset;         /* To be taken from each channel, in multiples of `unit`. */
     double unit;
+    bool leaves_engine;
     struct ir_op *whole; /* The weight with that offset and the later scale in it. */
 };
 
@@ -251,6 +252,14 @@ static const char *plan_integers(struct plan *p)
         return "it would need a scale for nearly every element";
     if (decode(p, IR_DEQUANTIZE, blocks, offset))
         return NULL;
+    bool by_channel = compress_varies_only_along(blocks, axis) &&
+                      (ir_type_count(blocks->type) == 1 || blocks->type->dims[axis] == p->type->dims[axis]);
+    /* A program with no ports becomes part of a package, where Core ML runs such a weight itself. */
+    p->leaves_engine = !by_channel && p->cx->target->route == IR_ROUTE_COREML &&
+                       !pass_has_ports(p->user->region) &&
+                       mil_stores_compressed(p->weight, p->cx->target, false);
+    if (p->leaves_engine)
+        return NULL;
     if (!compress_varies_only_along(blocks, axis))
         return "the engine has no scales for blocks; --compress converts them";
     return fits_result(p, scale) && move_scale_out(p, scale)
@@ -365,8 +374,15 @@ static struct ir_op *keep_operands(struct pass_context *cx, struct ir_op *op)
         const char *obstacle = is_ready(&p, value) ? NULL
                                : note->has_parts   ? make_plan(&p)
                                                    : "the graph computes with its values";
+        if (obstacle && note->has_parts && note->parts.mask) {
+            /* The target lacks the two forms together, and the mask alone still saves much. */
+            p.before = p.after = p.offset = NULL;
+            p.weight = marked_only(&p, value);
+            obstacle = NULL;
+        }
         struct note *source = note_of(cx, note->source);
         source->kept |= !obstacle;
+        source->leaves_engine |= p.leaves_engine;
         if (obstacle && ir_type_count(value->type) >= COMPRESS_MIN_ELEMENTS)
             source->obstacle = obstacle;
         if (obstacle || p.weight == value)
@@ -401,6 +417,22 @@ static void report_expanded(struct pass_context *cx, struct ir_op *const *source
                   "so are %zu more, which --remarks lists", lost - 1);
 }
 
+static void report_blocks(struct pass_context *cx, struct ir_op *const *sources, size_t count)
+{
+    const struct ir_op *first = NULL;
+    size_t found = 0;
+    for (size_t i = 0; i < count; i++)
+        if (note_of(cx, sources[i])->leaves_engine && found++ == 0)
+            first = sources[i];
+    if (first)
+        ir_report(cx->options->diags, IR_WARNING, first->loc,
+                  "weight '%s' has a scale for each block, so its reader would leave the engine; "
+                  "--compress converts it [doubtful-op]",
+                  compress_name_of(first));
+    if (found > 1)
+        ir_report(cx->options->diags, IR_NOTE, (struct ir_loc){0}, "so have %zu more", found - 1);
+}
+
 static void erase_unused(struct pass_context *cx, struct ir_region *region)
 {
     ir_for_each_op_reverse (op, region)
@@ -426,8 +458,10 @@ static void run(struct pass_context *cx)
     ir_for_each_region (region, graph)
         if (ir_region_is_program(region) && !graph->arena.failed)
             pass_rewrite_region(cx, region, keep_operands);
-    if (!graph->arena.failed)
+    if (!graph->arena.failed) {
         report_expanded(cx, sources, count);
+        report_blocks(cx, sources, count);
+    }
     erase_unused(cx, graph->derived);
     erase_unused(cx, graph->sources);
 }

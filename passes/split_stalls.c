@@ -3,6 +3,7 @@
 #include "passes/common/derive.h"
 #include "passes/common/pieces.h"
 #include "passes/common/ports.h"
+#include "passes/compress/reader.h"
 #include "passes/pass.h"
 
 enum { MAX_PARTS = 8 };
@@ -45,9 +46,10 @@ static int count_parts(int64_t outputs, int64_t inputs, int64_t taps)
 static struct ir_op *split_stall(struct pass_context *cx, struct ir_op *op)
 {
     struct product p;
-    /* The stall is known only for weights in a blob. */
+    /* The stall is known only for fp16 weights in a blob. */
     if (!match_product(op, &p) || !pass_in_kernel(op) || !pass_obeys(cx, IR_RULE_WEIGHT_STALL) ||
-        pass_is_weight_input(cx, ir_operand(op, p.weight)))
+        pass_is_weight_input(cx, ir_operand(op, p.weight)) ||
+        ir_opcode_is(compress_origin(ir_operand(op, p.weight))->opcode, IR_OP_COMPRESSED))
         return NULL;
     const struct ir_type *w = ir_operand(op, p.weight)->type;
     int64_t inputs = w->dims[p.axes[p.weight]];

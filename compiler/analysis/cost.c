@@ -3,7 +3,9 @@
  * ops. docs/debugging.md gives each constant's source. */
 #include "compiler/analysis/cost.h"
 
+#include "compiler/output/compressed.h"
 #include "ir/eval/flops.h"
+#include "ir/mil/lower.h"
 #include "ir/support/integers.h"
 
 #include <inttypes.h>
@@ -21,8 +23,9 @@ double cost_estimate_ms(const struct cost *cost, enum ir_chip chip)
 {
     chip = ir_chip_generation(chip);
     double arithmetic_ms = cost->flops / (chips[chip].tflops * 1e9);
+    double expanded_bytes = chip == IR_CHIP_M1 ? cost->int8_savings_bytes : 0;
     double weights_ms =
-        (cost->weight_bytes + cost->stalled_bytes) / (chips[chip].weight_gb_per_s * 1e6);
+        (cost->weight_bytes + cost->stalled_bytes + expanded_bytes) / (chips[chip].weight_gb_per_s * 1e6);
     double ports_ms = cost->port_bytes / (chips[chip].port_gb_per_s * 1e6);
     double activations_ms = cost->streamed_bytes[chip] / (chips[chip].weight_gb_per_s * 1e6) +
                             cost->spilled_bytes[chip] / (chips[chip].port_gb_per_s * 1e6);
@@ -32,6 +35,18 @@ double cost_estimate_ms(const struct cost *cost, enum ir_chip chip)
 static double bytes_of(const struct ir_op *value)
 {
     return (double)ir_type_bytes(value->type);
+}
+
+static bool is_compressed(const struct ir_op *value)
+{
+    return mil_stores_compressed(value, &(struct ir_target){0}, false);
+}
+
+static void add_weight(struct cost *cost, const struct ir_op *value)
+{
+    double bytes = is_compressed(value) ? (double)output_compressed_bytes(value) : bytes_of(value);
+    cost->weight_bytes += bytes;
+    cost->int8_savings_bytes += value->opcode == IR_DEQUANTIZE ? bytes_of(value) - bytes : 0;
 }
 
 /* Weights, and inputs that have no port. Each counts once, however many ops read it. */
@@ -44,8 +59,10 @@ static bool add_operands(struct cost *cost, const struct ir_op *op, struct ir_ma
         struct ir_map_entry *entry = ir_map_insert(seen, &value->id, sizeof value->id);
         if (!entry)
             return false;
-        if (!entry->value)
-            *(ir_is_static(value) ? &cost->weight_bytes : &cost->port_bytes) += bytes_of(value);
+        if (!entry->value && ir_is_static(value))
+            add_weight(cost, value);
+        else if (!entry->value)
+            cost->port_bytes += bytes_of(value);
         entry->value = value;
     }
     return true;
@@ -145,7 +162,7 @@ static void add_traffic(struct cost *cost, const struct ir_op *op)
     cost->transpose_count += op->opcode == IR_TRANSPOSE;
 
     const struct ir_op *w = op->opcode == IR_CONV ? ir_operand(op, 1) : NULL;
-    if (w && ir_is_static(w) && op->attrs->conv.groups == 1 &&
+    if (w && ir_is_static(w) && !is_compressed(w) && op->attrs->conv.groups == 1 &&
         ir_weight_stalls(w->type->dims[0], ir_type_span(w->type, 1, w->type->rank)))
         cost->stalled_bytes += bytes_of(w);
 }

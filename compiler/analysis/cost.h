@@ -14,6 +14,7 @@ struct cost {
     double flops;
     double weight_bytes, port_bytes;
     double stalled_bytes;    /* Weights that stream at half the rate. */
+    double int8_savings_bytes; /* M1 is reported to expand such weights, and so saves none. */
     double activation_bytes; /* Read and written between ops. */
     /* By generation: those of them that take time, and those whose op does not fit on the chip. */
     double streamed_bytes[IR_CHIP_M5 + 1], spilled_bytes[IR_CHIP_M5 + 1];

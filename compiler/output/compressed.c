@@ -50,9 +50,10 @@ static int code_bits(const struct ir_op *op)
     return op->opcode == IR_SPARSE ? 1 : (int)op->attrs->compressed.bits;
 }
 
-/* `pruned` may be NULL. */
-static uint64_t stored_bytes(const struct ir_op *op, const struct ir_op *pruned)
+uint64_t output_compressed_bytes(const struct ir_op *weight)
 {
+    const struct ir_op *pruned = mil_pruned_codes(weight);
+    const struct ir_op *op = pruned ? ir_operand(weight, 1) : weight;
     const struct ir_op *codes = pruned ? ir_operand(pruned, 1) : ir_operand(op, 0);
     int64_t count = ir_type_count(codes->type);
     if (ir_operand(op, 2))
@@ -103,7 +104,7 @@ bool output_list_compressed(const struct ir_graph *graph, const struct ir_target
             ok = item->form && ir_map_put(&items, item->name, item);
         }
         item->elements += (uint64_t)ir_type_count(op->type);
-        item->size_bytes += stored_bytes(own, pruned);
+        item->size_bytes += output_compressed_bytes(op);
     }
     ir_map_fini(&items);
     return ok;

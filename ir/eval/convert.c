@@ -98,11 +98,26 @@ static size_t bf16_to_f16(uint8_t *to, const uint8_t *from, size_t count)
     return done;
 }
 
+/* Stops at the first number that has to be held within range. */
+static size_t truncate_f32(uint8_t *to, const uint8_t *from, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        float number;
+        memcpy(&number, from + 4 * i, sizeof number);
+        if (!(number > -0x1p31F && number < 0x1p31F))
+            return i;
+        memcpy(to + 4 * i, &(int32_t){(int32_t)number}, sizeof(int32_t));
+    }
+    return count;
+}
+
 static size_t convert_vectors(enum ir_storage to_storage, void *to, enum ir_storage from_storage,
                               const void *from, size_t count)
 {
     if (from_storage == IR_STORE_BF16 && to_storage == IR_STORE_F32)
         return widen_bf16(to, from, count);
+    if (from_storage == IR_STORE_F32 && to_storage == IR_STORE_I32)
+        return truncate_f32(to, from, count);
     if (!ir_simd_is_wide())
         return 0;
     if (from_storage == IR_STORE_F16 && to_storage == IR_STORE_F32)

@@ -1,15 +1,16 @@
 /* A table for each group of rows, by k-means. The numbers are first counted into bins, so that a
  * round costs only as much as the table is long.
  *
- * The entries start evenly spread over the whole range. Started at quantiles they never reach the
- * few large weights, which matter most. */
+ * The entries start over the whole range, as densely as the cube root of the numbers' density, which
+ * is best for a long table (Panter and Dite, 1951). Started at quantiles they never reach the few
+ * large weights, and started evenly too many stay among them. */
 #include "ir/eval/family.h"
 #include "ir/eval/moments.h"
 
 #include <math.h>
 #include <stdlib.h>
 
-enum { BINS_PER_ENTRY = 64, MAX_ROUNDS = 64 };
+enum { BINS_PER_ENTRY = 64, MAX_ENTRIES = 256, MAX_ROUNDS = 64 };
 
 /* Sums over the bins before this one. */
 struct bin {
@@ -85,10 +86,28 @@ static void snap_to_bytes(float *table, int64_t entries)
         table[i] = ldexpf(rintf(ldexpf(table[i], -exponent)), exponent);
 }
 
+static void spread_entries(const struct histogram *h, float *table, int64_t entries)
+{
+    enum { CELLS_PER_ENTRY = 2, BINS_PER_CELL = BINS_PER_ENTRY / CELLS_PER_ENTRY };
+    double shares[CELLS_PER_ENTRY * MAX_ENTRIES + 1] = {0}; /* Of the cells before each. */
+    int64_t cells = CELLS_PER_ENTRY * entries, cell = 0;
+    for (int64_t i = 0; i < cells; i++) {
+        const struct bin *first = &h->bins[i * BINS_PER_CELL];
+        shares[i + 1] = shares[i] + cbrt(first[BINS_PER_CELL].mass - first->mass);
+    }
+    table[0] = (float)h->least;
+    for (int64_t i = 1; i < entries; i++) {
+        double wanted = shares[cells] * ((double)i / (double)(entries - 1));
+        while (shares[cell + 1] < wanted)
+            cell++;
+        double place = (double)cell + (wanted - shares[cell]) / (shares[cell + 1] - shares[cell]);
+        table[i] = (float)(h->least + (h->most - h->least) * place / (double)cells);
+    }
+}
+
 static void fit(const struct histogram *h, float *table, int64_t entries)
 {
-    for (int64_t i = 0; i < entries; i++)
-        table[i] = (float)(h->least + (h->most - h->least) * (double)i / (double)(entries - 1));
+    spread_entries(h, table, entries);
     for (int round = 0; round < MAX_ROUNDS && recentre(h, table, entries); round++)
         continue;
     if (entries <= INT8_MAX)

@@ -39,23 +39,29 @@ bool compress_reader_of(const struct ir_op *op, int operand, struct compress_rea
     return out->channel_axis != NONE;
 }
 
+const struct ir_op *compress_main_operand(const struct ir_op *op)
+{
+    const struct ir_op *largest = ir_operand(op, op->opcode == IR_SELECT);
+    for (int i = 1; i < op->operand_count && op->opcode != IR_NEAREST_ENTRY; i++)
+        if (ir_type_count(ir_operand(op, i)->type) > ir_type_count(largest->type))
+            largest = ir_operand(op, i);
+    return largest;
+}
+
 const struct ir_op *compress_origin(const struct ir_op *value)
 {
-    for (int depth = 0; depth < MAX_DEPTH && value->operand_count; depth++) {
-        if (ir_opcode_is(value->opcode, IR_OP_COMPRESSED))
-            break;
-        const struct ir_op *largest = ir_operand(value, value->opcode == IR_SELECT);
-        for (int i = 1; i < value->operand_count && value->opcode != IR_NEAREST_ENTRY; i++)
-            if (ir_type_count(ir_operand(value, i)->type) > ir_type_count(largest->type))
-                largest = ir_operand(value, i);
-        value = largest;
-    }
+    for (int depth = 0; depth < MAX_DEPTH && value->operand_count &&
+                        !ir_opcode_is(value->opcode, IR_OP_COMPRESSED);
+         depth++)
+        value = compress_main_operand(value);
     return value;
 }
 
 const char *compress_name_of(const struct ir_op *value)
 {
     const struct ir_op *origin = compress_origin(value);
+    if (!origin->name && ir_opcode_is(origin->opcode, IR_OP_COMPRESSED))
+        origin = compress_origin(ir_operand(origin, 0));
     if (origin->opcode == IR_WEIGHT)
         return origin->attrs->weight.name;
     return origin->name ? origin->name : value->name ? value->name : "constant";

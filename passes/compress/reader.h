@@ -20,6 +20,9 @@ struct compress_reader {
 /* How an op would read that operand as a weight. False if it would not, with no axis set. */
 bool compress_reader_of(const struct ir_op *op, int operand, struct compress_reader *out);
 
+/* The operand that most of an op's elements come from. NULL if it has none. */
+const struct ir_op *compress_main_operand(const struct ir_op *op);
+
 /* The source of most of a static value's elements: a weight, a constant or a compressed weight. */
 const struct ir_op *compress_origin(const struct ir_op *value);
 

@@ -104,4 +104,39 @@ class Format2(Workshop):
         self.check_results("out/m.mil")
 
 
+class Compressed(Workshop):
+    """Format 2, with packed entries in both of MIL's dialects, and the statistics of calibration.
+    The weights have five values, which each form holds to within 1 in 254."""
+
+    def setUp(self):
+        super().setUp()
+        shutil.copytree(STORED.with_name("format-2-compressed"), ".", dirs_exist_ok=True)
+
+    def check_results(self, model, *flags, scale=1):
+        x = Tensor("f16", [1, 64, 1, 1], [1, -2, 0.5] + [0] * 61)
+        rows = [[((3 * r + c) % 5 - 2) / 4 for c in range(3)] for r in range(32)]
+        expected = [scale * (a - 2 * b + c / 2) for a, b, c in rows]
+        for backend in "cpu", "sim":
+            found = self.run_model(*flags, model=model, backend=backend, x=x)
+            for name in "by_table", "by_scale":
+                assert_close(Tensor("f16", [32], found[name]), expected, atol=0.02 * scale)
+
+    def save_weights(self, scale):
+        values = [scale * ((3 * r + c) % 5 - 2) / 4 for r in range(32) for c in range(64)]
+        save_safetensors("w.safetensors", dict.fromkeys("ab", Tensor("f16", [32, 64], values)))
+
+    def test_the_artifacts_run_and_take_new_weights(self):
+        self.save_weights(2)
+        for model in "artifact/ios16.mil", "artifact/ios18.mil":
+            self.check_results(model)
+            self.check_results(model, "--weights=w.safetensors", scale=2)
+
+    def test_the_statistics_calibrate(self):
+        self.save_weights(1)
+        flags = ["--weights=w.safetensors", "--compress=lut4", "--calibrate=statistics.safetensors"]
+        self.call("anec", "model.gir", *flags, "-Werror", "-o", "out/m.mil")
+        self.assertIn("a.moments", [weight["name"] for weight in self.manifest()["weights"]])
+        self.check_results("out/m.mil")
+
+
 unittest.main()

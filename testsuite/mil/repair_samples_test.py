@@ -71,6 +71,14 @@ for variant, tolerance in {"silero-int8": 0.1, "silero-sparse-int8": 0.2}.items(
     print(f"{variant} against silero-v6: {error:.1e}")
     assert error < tolerance
 
+for variant in "silero-int8", "silero-lut4", "silero-sparse-int8":
+    given = WORK / variant / "weights" / "weight.bin"
+    foreign_mil.call("anec", WORK / variant / "model.mil", "-o", WORK / variant / "m.mlpackage")
+    for written in "fixed", "m.mlpackage":
+        size = sum(path.stat().st_size for path in (WORK / variant / written).rglob("*.bin"))
+        print(f"{variant} {written}: {size / given.stat().st_size:.3f} of its size")
+        assert size < 1.15 * given.stat().st_size
+
 check_repair(copy("token-duration"), {"sim": 1e-9})
 
 

@@ -1,5 +1,7 @@
 """Opens a package with coremltools, which checks the types, and evaluates it an op at a time."""
 
+import inspect
+
 import coremltools as ct
 import numpy as np
 import torch
@@ -26,7 +28,8 @@ def conv(x, weight, strides, pad_type, pad, dilations, groups, bias=None):
     return getattr(F, f"conv{x.dim() - 2}d")(x, weight, bias, strides, 0, dilations, groups)
 
 
-def conv_transpose(x, weight, strides, pad_type, pad, dilations, groups, bias=None):
+def conv_transpose(x, weight, strides, pad_type, pad, dilations, groups, bias=None, **implied):
+    assert implied.keys() <= {"output_shape"}
     run = getattr(F, f"conv_transpose{x.dim() - 2}d")
     y = run(x, weight, bias, strides, 0, 0, groups, dilations)
     assert pad_type in ("valid", "custom")
@@ -215,6 +218,12 @@ def to_torch(value):
 
 def evaluate(op, arguments):
     """Returns the values of an op's results."""
+    if op.op_type.startswith("constexpr_"):
+        if any(var.val is None for var in op.inputs.values()):  # It reads another such op.
+            names = inspect.signature(op.decompress).parameters
+            return [op.decompress(*(arguments.get(name) for name in names))]
+        found = op.materialized_val_inference()
+        return list(found) if isinstance(found, (list, tuple)) else [found]
     rules = FOR_ANY_TYPE | (FROM_TORCH if types.is_float(op.outputs[0].dtype) else {})
     if op.op_type in rules:
         found = rules[op.op_type](**{k: to_torch(v) for k, v in arguments.items()})
@@ -250,7 +259,8 @@ class Package:
         written = {op.outputs[0].name: set(op.inputs) for op in ops if op.outputs}
         for op in loaded.operations:
             if op.op_type not in ("const", "coreml_update_state"):
-                assert set(op.inputs) == written[op.outputs[0].name], op
+                attributes = op.op_type.startswith("constexpr_") and not written[op.outputs[0].name]
+                assert attributes or set(op.inputs) == written[op.outputs[0].name], op
 
     def run(self, function="main", **inputs):
         """Returns the outputs by name, and carries the states."""

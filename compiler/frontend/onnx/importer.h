@@ -329,4 +329,17 @@ struct ir_op *onnx_scale_sums(struct onnx_node *n, const struct ir_op *sums, str
 struct ir_op *onnx_convolve(struct onnx_node *n, struct ir_op *x, struct ir_op *weight,
                             struct ir_op *bias);
 
+/* compressed.c. The last two give a `dequantize` of f32, or NULL if that cannot stand for them. */
+
+/* Whether a value is a weight of small integers, and large enough to keep so. */
+bool onnx_holds_codes(const struct onnx_value *value);
+
+/* From operands that fit that op. `offset` may be NULL. */
+struct ir_op *onnx_compressed(struct onnx_node *n, struct ir_op *codes, enum ir_storage element,
+                              struct ir_op *scale, struct ir_op *offset);
+
+/* From a node's inputs. An index of -1 stands for a scale of 1, or a zero point of 0. */
+struct ir_op *onnx_keep_quantized(struct onnx_node *n, int index, int scale_index, int zero_index,
+                                  int64_t axis);
+
 #endif

@@ -275,8 +275,11 @@ static void check_state(struct mil_checker *c)
 static void check_blockwise(struct mil_checker *c)
 {
     const struct mil_type *scale = mil_operand_type(c->statement, "scale", 1);
-    if (c->options->target->route != IR_ROUTE_COREML ||
-        (scale && mil_type_count(scale) > scale->dims[0]))
+    if (scale && mil_type_count(scale) > scale->dims[0])
+        mil_breach(c, IR_RULE_DOUBTFUL_OP,
+                   "a weight has a scale for each block, so its reader would leave the engine; "
+                   "anec --compress converts it");
+    else if (c->options->target->route != IR_ROUTE_COREML)
         mil_breach(c, IR_RULE_DOUBTFUL_OP, "the program has a '%s'", c->statement->op_name);
 }
 

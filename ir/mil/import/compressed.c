@@ -211,6 +211,7 @@ static struct ir_op *look_up_by_blocks(struct mil_importer *im, struct ir_op *in
     x = ir_reshape(b, x, IR_INTS(before, -1, after));
     x = ir_build(b, IR_PALETTE, (struct ir_op *[]){x, table}, 2,
                  &(union ir_attrs){.compressed.vector_axis = 1});
+    mil_built(im, x)->name = ir_arena_strdup(&b->graph->arena, im->statement->results[0].name);
     shape.at[vector_axis] *= vector;
     inside *= vector;
     for (int axis = rank - 1; axis >= 0; axis--) {
@@ -262,10 +263,7 @@ static struct ir_op *build_palette(struct mil_importer *im)
 
 static struct ir_op *import_mask(struct mil_importer *im, const char *name)
 {
-    struct ir_op *mask = import_shaped_codes(im, name);
-    if (mask->opcode == IR_CAST && ir_operand(mask, 0)->type->dtype == IR_BOOL)
-        return ir_operand(mask, 0);
-    return mil_built(im, ir_cast(&im->b, mask, IR_BOOL));
+    return mil_built(im, ir_cast(&im->b, import_shaped_codes(im, name), IR_BOOL));
 }
 
 /* Where the mask can be read now, a wrong count is an error of this statement. */
@@ -290,16 +288,32 @@ static struct ir_op *spread(struct mil_importer *im, struct ir_op *mask, const c
                      ir_binary(&im->b, IR_SPARSE, mask, ir_reshape(&im->b, values, IR_INTS(-1))));
 }
 
+/* coremltools gives the op that spreads elements a mask of its own, equal to the one that chose them.
+ */
+static bool repeats_mask(struct mil_importer *im, const struct mil_statement *chooser)
+{
+    const struct mil_var *own = mil_required(im, "mask");
+    const struct mil_var *other =
+        mil_operand(chooser, chooser->opcode == MIL_SPARSE_BLOCKWISE ? "data_mask" : "indices_mask");
+    if (own->def == chooser || !other || !own->value || !other->value)
+        return own->def == chooser;
+    struct mil_elements a = mil_elements_of(im, own), b = mil_elements_of(im, other);
+    bool equal = !a.absent && !b.absent && mil_type_equal(a.type, b.type);
+    for (int64_t i = 0; equal && i < a.count; i++)
+        equal = mil_element(&a, i) == mil_element(&b, i);
+    return equal;
+}
+
 static struct ir_op *build_sparse(struct mil_importer *im)
 {
     if (mil_operand(im->statement, "shape"))
         need_declared_shape(im);
-    struct ir_op *mask = import_mask(im, "mask");
     const struct mil_var *var = mil_required(im, "nonzero_data");
     struct ir_op *kept = var->value ? NULL : ir_defined_by(mil_value_of(im, var), IR_NONZEROS);
-    if (kept && ir_operand(kept, 0) == mask)
-        return ir_select(&im->b, mask, ir_operand(kept, 1),
+    if (kept && var->def && repeats_mask(im, var->def))
+        return ir_select(&im->b, ir_operand(kept, 0), ir_operand(kept, 1),
                          ir_scalar(&im->b, kept->type->dtype, 0));
+    struct ir_op *mask = import_mask(im, "mask");
     if (mil_type_count(var->type) > 0)
         return spread(im, mask, "mask", "nonzero_data");
     struct ir_type type = mil_result_type(im, 0);

@@ -24,10 +24,10 @@ static bool is_affine(const struct ir_op *dequantize)
 
 static bool takes_integers(const struct ir_op *op, const struct ir_target *target, bool in_kernel)
 {
+    bool is_reported = target->route == IR_ROUTE_COREML && channel_axis(op) == 0;
     if (!is_affine(op))
         return ir_opset_number(target->opset) >= 18 &&
-               !(in_kernel && target->route != IR_ROUTE_COREML &&
-                 ir_target_obeys(target, IR_RULE_DOUBTFUL_OP));
+               (!in_kernel || is_reported || !ir_target_obeys(target, IR_RULE_DOUBTFUL_OP));
     return !in_kernel || !((ir_operand(op, 2) && ir_target_obeys(target, IR_RULE_INT8_WEIGHTS)) ||
                            (ir_type_count(ir_operand(op, 1)->type) > 1 &&
                             ir_target_obeys(target, IR_RULE_CHANNEL_SCALE)));

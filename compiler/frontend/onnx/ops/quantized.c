@@ -41,6 +41,9 @@ static struct ir_op *spread(struct onnx_node *n, int index, const struct ir_type
 
 static struct ir_op *centred(struct onnx_node *n, int index, int zero_index, int64_t axis)
 {
+    struct ir_op *kept = onnx_keep_quantized(n, index, -1, zero_index, axis);
+    if (kept)
+        return kept;
     struct ir_op *x = as_floats(n, index), *zero = spread(n, zero_index, onnx_type(n, index), axis);
     return zero ? ir_binary(n->b, IR_SUB, x, zero) : x;
 }
@@ -49,6 +52,9 @@ struct ir_op *onnx_dequantize(struct onnx_node *n, int index, int64_t axis)
 {
     if (onnx_count(onnx_input(n, index)) > 1)
         onnx_parameter(n, index); /* A bias of int32 is learned, and no list of indices. */
+    struct ir_op *kept = onnx_keep_quantized(n, index, index + 1, index + 2, axis);
+    if (kept)
+        return kept;
     struct ir_op *x = centred(n, index, index + 2, axis);
     struct ir_op *scale = spread(n, index + 1, onnx_type(n, index), axis);
     if (!scale)
@@ -217,6 +223,19 @@ static struct ir_op *unpacked(struct onnx_node *n, int index, int64_t rows, int6
                     count);
 }
 
+/* From [rows, blocks, block]. Codes about the middle of their range become signed ones. */
+static struct ir_op *keep_blocks(struct onnx_node *n, struct ir_op *codes, struct ir_op *scale,
+                                 struct ir_op *zero, int bits)
+{
+    struct ir_builder *b = n->b;
+    struct ir_ints matrix = IR_INTS(onnx_checked(n, codes)->type->dims[0], -1);
+    bool is_signed = !onnx_has(n, 3);
+    codes = ir_cast(b, is_signed ? ir_binary(b, IR_SUB, codes, zero) : codes, IR_I32);
+    return onnx_compressed(n, ir_reshape(b, codes, matrix), ir_storage_of_codes(bits, is_signed),
+                           ir_reshape(b, scale, matrix),
+                           is_signed ? NULL : ir_reshape(b, zero, matrix));
+}
+
 /* ONNX Runtime's product with a weight of [N, K], in blocks along K. */
 static void import_matmul_bits(struct onnx_node *n)
 {
@@ -235,8 +254,9 @@ static void import_matmul_bits(struct onnx_node *n)
                           per_block);
     struct ir_op *w = ir_reshape(b, unpacked(n, 1, rows, blocks * block, (int)bits),
                                  IR_INTS(rows, blocks, block));
-    w = ir_binary(b, IR_SUB, w, zero);
-    w = ir_binary(b, IR_MUL, w, ir_reshape(b, as_floats(n, 2), per_block));
+    struct ir_op *scale = ir_reshape(b, as_floats(n, 2), per_block);
+    struct ir_op *kept = bits == 2 ? NULL : keep_blocks(n, w, scale, zero, (int)bits);
+    w = kept ? kept : ir_binary(b, IR_MUL, ir_binary(b, IR_SUB, w, zero), scale);
     w = ir_slice(b, ir_reshape(b, w, IR_INTS(rows, -1)), 1, 0, columns);
     struct ir_op *x = onnx_operand(n, 0);
     w = ir_cast(b, w, x->type->dtype);
