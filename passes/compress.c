@@ -239,7 +239,8 @@ static struct ir_op *compress(struct pass_context *cx, struct ir_op *value, int 
         return value;
     j.form = &ir_encodings[rule->form];
     j.columns = ir_type_count(value->type) / j.rows;
-    if (j.columns < 4 || (only_moves_and_scales(value) && is_small_enough(compress_origin(value), j.form->bits)))
+    if (j.columns < 4 ||
+        (only_moves_and_scales(value) && is_small_enough(compress_origin(value), j.form->bits)))
         return value;
     if (!is_learned(cx, value, user)) {
         pass_remark(cx, value->loc, "'%s' is a mask or a computed table, and is left alone",

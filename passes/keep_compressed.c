@@ -20,6 +20,7 @@ struct note {
     bool has_parts;
     struct compress_parts parts;
     /* Of the source: how its readers have fared. */
+    const char *name;
     bool kept, leaves_engine;
     const char *obstacle;
 };
@@ -65,6 +66,7 @@ static void take_note(struct pass_context *cx, struct ir_op *op)
     }
     struct ir_builder b = {cx->graph, cx->b->diags, cx->graph->derived, .loc = op->loc};
     note->source = source;
+    note->name = source == op ? compress_name_of(op) : NULL;
     note->has_parts = compress_parts_of(&b, op, operands, &note->parts);
     pass_table_set(cx, &cx->notes, op, note);
 }
@@ -252,9 +254,11 @@ static const char *plan_integers(struct plan *p)
         return "it would need a scale for nearly every element";
     if (decode(p, IR_DEQUANTIZE, blocks, offset))
         return NULL;
-    bool by_channel = compress_varies_only_along(blocks, axis) &&
-                      (ir_type_count(blocks->type) == 1 || blocks->type->dims[axis] == p->type->dims[axis]);
-    /* A program with no ports becomes part of a package, where Core ML runs such a weight itself. */
+    bool by_channel =
+        compress_varies_only_along(blocks, axis) &&
+        (ir_type_count(blocks->type) == 1 || blocks->type->dims[axis] == p->type->dims[axis]);
+    /* A program with no ports becomes part of a package, where Core ML runs such a weight itself.
+     */
     p->leaves_engine = !by_channel && p->cx->target->route == IR_ROUTE_COREML &&
                        !pass_has_ports(p->user->region) &&
                        mil_stores_compressed(p->weight, p->cx->target, false);
@@ -389,7 +393,7 @@ static struct ir_op *keep_operands(struct pass_context *cx, struct ir_op *op)
             continue;
         if (p.weight != cx->graph->poison)
             (p.weight->opcode == IR_SELECT ? ir_operand(p.weight, 1) : p.weight)->name =
-                note->source->name;
+                source->name;
         if (p.before || p.after)
             return op->opcode == IR_GATHER ? rebuild_gather(&p, op) : rebuild_product(&p, op);
         ir_use_set(&op->operands[i], p.weight);
@@ -404,7 +408,7 @@ static void report_expanded(struct pass_context *cx, struct ir_op *const *source
     size_t lost = 0;
     for (size_t i = 0; i < count; i++) {
         const struct note *note = note_of(cx, sources[i]);
-        const char *name = compress_name_of(sources[i]);
+        const char *name = note->name;
         if (note->obstacle && !note->kept && lost++ == 0)
             ir_report(cx->options->diags, IR_WARNING, sources[i]->loc,
                       "compressed weight '%s' is stored expanded: %s", name, note->obstacle);
@@ -428,7 +432,7 @@ static void report_blocks(struct pass_context *cx, struct ir_op *const *sources,
         ir_report(cx->options->diags, IR_WARNING, first->loc,
                   "weight '%s' has a scale for each block, so its reader would leave the engine; "
                   "--compress converts it [doubtful-op]",
-                  compress_name_of(first));
+                  note_of(cx, first)->name);
     if (found > 1)
         ir_report(cx->options->diags, IR_NOTE, (struct ir_loc){0}, "so have %zu more", found - 1);
 }

@@ -3,7 +3,6 @@
  * ops. docs/debugging.md gives each constant's source. */
 #include "compiler/analysis/cost.h"
 
-#include "compiler/output/compressed.h"
 #include "ir/eval/flops.h"
 #include "ir/mil/lower.h"
 #include "ir/support/integers.h"
@@ -24,8 +23,8 @@ double cost_estimate_ms(const struct cost *cost, enum ir_chip chip)
     chip = ir_chip_generation(chip);
     double arithmetic_ms = cost->flops / (chips[chip].tflops * 1e9);
     double expanded_bytes = chip == IR_CHIP_M1 ? cost->int8_savings_bytes : 0;
-    double weights_ms =
-        (cost->weight_bytes + cost->stalled_bytes + expanded_bytes) / (chips[chip].weight_gb_per_s * 1e6);
+    double weights_ms = (cost->weight_bytes + cost->stalled_bytes + expanded_bytes) /
+                        (chips[chip].weight_gb_per_s * 1e6);
     double ports_ms = cost->port_bytes / (chips[chip].port_gb_per_s * 1e6);
     double activations_ms = cost->streamed_bytes[chip] / (chips[chip].weight_gb_per_s * 1e6) +
                             cost->spilled_bytes[chip] / (chips[chip].port_gb_per_s * 1e6);
@@ -44,7 +43,7 @@ static bool is_compressed(const struct ir_op *value)
 
 static void add_weight(struct cost *cost, const struct ir_op *value)
 {
-    double bytes = is_compressed(value) ? (double)output_compressed_bytes(value) : bytes_of(value);
+    double bytes = is_compressed(value) ? (double)mil_compressed_bytes(value) : bytes_of(value);
     cost->weight_bytes += bytes;
     cost->int8_savings_bytes += value->opcode == IR_DEQUANTIZE ? bytes_of(value) - bytes : 0;
 }

@@ -13,9 +13,9 @@ struct cost {
     int64_t op_count, transpose_count;
     double flops;
     double weight_bytes, port_bytes;
-    double stalled_bytes;    /* Weights that stream at half the rate. */
+    double stalled_bytes;      /* Weights that stream at half the rate. */
     double int8_savings_bytes; /* M1 is reported to expand such weights, and so saves none. */
-    double activation_bytes; /* Read and written between ops. */
+    double activation_bytes;   /* Read and written between ops. */
     /* By generation: those of them that take time, and those whose op does not fit on the chip. */
     double streamed_bytes[IR_CHIP_M5 + 1], spilled_bytes[IR_CHIP_M5 + 1];
     const struct ir_op *largest; /* Of the values that exist only at run time; may be NULL. */

@@ -41,6 +41,21 @@ static double deviation_of(const struct ir_op *op)
     return 1 / sqrt((double)ir_type_span(op->type, 1, op->type->rank));
 }
 
+/* Random numbers are the moments of no samples, and a sparse weight's mask has a count to keep. */
+static void suit_compression(const struct ir_op *weight, struct ir_tensor *tensor)
+{
+    ir_for_each_use (use, weight) {
+        const struct ir_op *user = use->user;
+        if (user->opcode == IR_ERROR_FEEDBACK)
+            memset(tensor->data, 0, ir_tensor_bytes(tensor));
+        if (user->opcode != IR_SPARSE || use != &user->operands[0])
+            continue;
+        int64_t count = ir_tensor_count(tensor), marked = ir_operand(user, 1)->type->dims[0];
+        for (int64_t i = 0, rest = 0; i < count; i++, rest %= count)
+            ir_tensor_set(tensor, i, (rest += marked) >= count);
+    }
+}
+
 struct ir_tensor *numerics_source(struct numerics *numerics, const struct ir_op *op,
                                   struct ir_error *err)
 {
@@ -66,6 +81,8 @@ struct ir_tensor *numerics_source(struct numerics *numerics, const struct ir_op 
         return NULL;
     struct ir_random random = ir_random_start(2 * numerics->seed + is_input, name);
     ir_random_fill(&random, tensor, deviation_of(op));
+    if (!is_input)
+        suit_compression(op, tensor);
     return tensor;
 }
 

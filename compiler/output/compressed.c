@@ -43,32 +43,13 @@ static bool is_stored(const struct ir_op *op, const struct ir_op *as_read,
     return false;
 }
 
-static int code_bits(const struct ir_op *op)
-{
-    if (op->opcode == IR_PALETTE)
-        return ir_index_bits(ir_operand(op, 1)->type->dims[1]);
-    return op->opcode == IR_SPARSE ? 1 : (int)op->attrs->compressed.bits;
-}
-
-uint64_t output_compressed_bytes(const struct ir_op *weight)
-{
-    const struct ir_op *pruned = mil_pruned_codes(weight);
-    const struct ir_op *op = pruned ? ir_operand(weight, 1) : weight;
-    const struct ir_op *codes = pruned ? ir_operand(pruned, 1) : ir_operand(op, 0);
-    int64_t count = ir_type_count(codes->type);
-    if (ir_operand(op, 2))
-        count += ir_type_count(ir_operand(op, 2)->type);
-    int64_t bits = count * code_bits(op) + (pruned ? ir_type_count(pruned->type) : 0);
-    return (uint64_t)(bits + 7) / 8 + ir_type_bytes(ir_operand(op, 1)->type);
-}
-
 static const char *form_name(struct ir_arena *arena, const struct ir_op *op, bool is_pruned)
 {
     const char *kind = op->opcode == IR_PALETTE          ? "lut"
                        : op->opcode == IR_SPARSE         ? NULL
                        : op->attrs->compressed.is_signed ? "int"
                                                          : "uint";
-    return kind ? ir_arena_printf(arena, "%s%s%d", is_pruned ? "sparse " : "", kind, code_bits(op))
+    return kind ? ir_arena_printf(arena, "%s%s%d", is_pruned ? "sparse " : "", kind, mil_code_bits(op))
                 : "sparse";
 }
 
@@ -104,7 +85,7 @@ bool output_list_compressed(const struct ir_graph *graph, const struct ir_target
             ok = item->form && ir_map_put(&items, item->name, item);
         }
         item->elements += (uint64_t)ir_type_count(op->type);
-        item->size_bytes += output_compressed_bytes(op);
+        item->size_bytes += mil_compressed_bytes(op);
     }
     ir_map_fini(&items);
     return ok;

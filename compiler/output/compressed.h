@@ -18,9 +18,6 @@ bool output_watch_loss(struct output_losses *losses, struct ir_deriver *deriver,
                        const struct ir_op *codes, struct ir_error *err);
 void output_losses_fini(struct output_losses *losses);
 
-/* Of the parts of a value that mil_stores_compressed. */
-uint64_t output_compressed_bytes(const struct ir_op *weight);
-
 /* The pieces of one weight make one item. The list is in the arena, and borrows from the graph. */
 bool output_list_compressed(const struct ir_graph *graph, const struct ir_target *target,
                             const struct output_losses *losses, struct ir_arena *arena,

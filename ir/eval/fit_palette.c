@@ -1,9 +1,9 @@
 /* A table for each group of rows, by k-means. The numbers are first counted into bins, so that a
  * round costs only as much as the table is long.
  *
- * The entries start over the whole range, as densely as the cube root of the numbers' density, which
- * is best for a long table (Panter and Dite, 1951). Started at quantiles they never reach the few
- * large weights, and started evenly too many stay among them. */
+ * The entries start over the whole range, as densely as the cube root of the numbers' density,
+ * which is best for a long table (Panter and Dite, 1951). Started at quantiles they never reach the
+ * few large weights, and started evenly too many stay among them. */
 #include "ir/eval/family.h"
 #include "ir/eval/moments.h"
 

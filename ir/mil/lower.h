@@ -30,6 +30,10 @@ struct mil_program *mil_lower(const struct ir_graph *graph,
  * value is stored whole, however it was derived. */
 bool mil_stores_compressed(const struct ir_op *op, const struct ir_target *target, bool in_kernel);
 
+/* Of the parts of a value that is stored so, and of each element of its first operand. */
+uint64_t mil_compressed_bytes(const struct ir_op *weight);
+int mil_code_bits(const struct ir_op *op);
+
 /* A weight that is both sparse and coded is select(mask, decode(sparse(mask, codes)), 0), where
  * decode is dequantize or palette. Gives that `sparse`, or NULL for any other op. */
 const struct ir_op *mil_pruned_codes(const struct ir_op *op);

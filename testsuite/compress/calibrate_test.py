@@ -73,6 +73,11 @@ class Calibrate(Workshop):
         for given in "x=samples.npy", "samples.safetensors":
             self.assertEqual(self.result("conv", *LUT4, f"--calibrate={given}"), expected)
 
+    def test_the_later_passes_can_be_verified(self):
+        self.compile(
+            graph("conv"), *LUT4, "--calibrate=samples.npy", "--verify-numerics", "-Werror"
+        )
+
     def test_samples_of_zeros_round_to_the_nearest(self):
         save_npy("zeros.npy", Tensor("f16", UNSEEN.shape, [0] * len(UNSEEN.values)))
         rounded = self.result("conv", *LUT4)

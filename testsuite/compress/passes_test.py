@@ -36,7 +36,10 @@ PLAIN = {
     "a batch of weights": ("x: f16[2, 8, 64]", 'y = matmul(x, w("w", f16[2, 64, 48]))'),
     "joined inputs": (IMAGE, 'y = conv(concat(x, relu(x), axis=1), w("w", f16[64, 128]))'),
     "groups": (IMAGE, 'y = conv(x, w("w", f16[64, 16, 1, 5]), groups=4)'),
-    "a transposed conv": (IMAGE, 'y = conv_transpose(x, w("w", f16[64, 48, 1, 2]), strides=[1, 2])'),
+    "a transposed conv": (
+        IMAGE,
+        'y = conv_transpose(x, w("w", f16[64, 48, 1, 2]), strides=[1, 2])',
+    ),
     "tiles that cut a group": ("x: f16[1, 32, 1, 1]", 'y = conv(x, w("w", f16[16390, 32]))'),
     "a tied table": (
         "ids: i32[3]",
@@ -118,7 +121,10 @@ class Passes(Workshop):
 
     def test_an_expansion_gets_a_warning(self):
         blocks = "dequantize(codes(f16[96, 64], -8, 7), scales(f16[96, 2]), bits=4)"
-        for weight, cause in {blocks: "--compress converts", f"tanh({PALETTE})": "computes"}.items():
+        for weight, cause in {
+            blocks: "--compress converts",
+            f"tanh({PALETTE})": "computes",
+        }.items():
             body = f"weights {{\nc = {weight}\n}}\nreturn y = conv(x, c)"
             source = f"{PRELUDE}graph main({IMAGE}) {{\n{body}\n}}"
             self.assertRegex(self.compile(source, "-Werror", status=1), f"stored expanded.*{cause}")

@@ -56,7 +56,9 @@ def converted(target):
 
 def step(function, config, **options):
     return lambda model, joint: function(
-        model, cto.OptimizationConfig(config(**options)), **({"joint_compression": True} if joint else {})
+        model,
+        cto.OptimizationConfig(config(**options)),
+        **({"joint_compression": True} if joint else {}),
     )
 
 
@@ -131,7 +133,9 @@ def test_tables_along_several_axes_are_expanded(toolchain):
     given = save(toolchain.folder, "iOS18", scaled)
     package = export(toolchain, given)
     assert blob_bytes(package) < blob_bytes(given)
-    assert largest_error(Package(package).run(ids=IDS)["y"], Package(given).run(ids=IDS)["y"]) < 4e-3
+    assert (
+        largest_error(Package(package).run(ids=IDS)["y"], Package(given).run(ids=IDS)["y"]) < 4e-3
+    )
 
 
 def test_blocks_get_a_finding_and_can_be_converted(toolchain):

@@ -21,7 +21,8 @@ static struct ir_tensor seeded(const char *name, int64_t rows, int64_t columns)
 {
     struct ir_tensor tensor;
     struct ir_random random = ir_random_start(0, name);
-    REQUIRE(ir_tensor_create(&tensor, &(struct ir_type){IR_F32, 2, {rows, columns}}, IR_STORE_F32, &err));
+    REQUIRE(ir_tensor_create(&tensor, &(struct ir_type){IR_F32, 2, {rows, columns}}, IR_STORE_F32,
+                             &err));
     ir_random_fill(&random, &tensor, 1);
     return tensor;
 }
@@ -46,7 +47,8 @@ static struct ir_op *weight(struct ir_builder *b, struct ir_checkpoint *values, 
                             const struct ir_tensor *tensor)
 {
     REQUIRE(ir_checkpoint_add_tensor(values, name, tensor, &err));
-    return ir_build(b, IR_WEIGHT, NULL, 0, &(union ir_attrs){.weight = {name, .type = tensor->type}});
+    return ir_build(b, IR_WEIGHT, NULL, 0,
+                    &(union ir_attrs){.weight = {name, .type = tensor->type}});
 }
 
 /* What the products lose when the weight is rounded by these operands of nearest_entry. */
@@ -81,7 +83,8 @@ static void test_rounding(void)
     REQUIRE(ir_tensor_create(&moments, &type, IR_STORE_F32, &err));
     memset(moments.data, 0, ir_tensor_bytes(&moments));
     ir_moments_add(moments.data, x.data, COLUMNS, SAMPLES, NULL);
-    CHECK_NEAR(ir_moments_weigh(moments.data, w.data, 5, COLUMNS) / squared_products(w.data, 5, x.data),
+    CHECK_NEAR(ir_moments_weigh(moments.data, w.data, 5, COLUMNS) /
+                   squared_products(w.data, 5, x.data),
                1, 1e-4);
 
     struct ir_checkpoint values = {0};

@@ -28,7 +28,8 @@ bool onnx_holds_codes(const struct onnx_value *value)
 {
     const struct ir_encoding *encoding = &ir_encodings[value->element];
     return value->is_static && value->type.dtype == IR_I32 && value->type.rank >= 2 &&
-           (encoding->bits == 4 || encoding->bits == 8) && onnx_count(value) >= COMPRESS_MIN_ELEMENTS;
+           (encoding->bits == 4 || encoding->bits == 8) &&
+           onnx_count(value) >= COMPRESS_MIN_ELEMENTS;
 }
 
 /* Zero points decide which form the engine can take, so they are constants where they can be. */
@@ -56,15 +57,16 @@ struct ir_op *onnx_compressed(struct onnx_node *n, struct ir_op *codes, enum ir_
             return NULL;
     for (int i = 0; i < count; i++)
         hoist(n->b->graph, operands[i]);
-    union ir_attrs attrs = {.compressed = {ir_encodings[element].bits,
-                                           .is_signed = ir_encodings[element].kind == IR_NUMBER_SIGNED}};
+    union ir_attrs attrs = {
+        .compressed = {ir_encodings[element].bits,
+                       .is_signed = ir_encodings[element].kind == IR_NUMBER_SIGNED}};
     return onnx_checked(n, ir_build(n->b, IR_DEQUANTIZE, operands, count, &attrs));
 }
 
 /* The shape that has one element for each block of `x` that a parameter serves. False if the blocks
  * are not equal. */
-static bool block_shape(struct onnx_node *n, const struct ir_type *x, const struct ir_type *parameter,
-                        int64_t given_axis, struct ir_ints *out)
+static bool block_shape(struct onnx_node *n, const struct ir_type *x,
+                        const struct ir_type *parameter, int64_t given_axis, struct ir_ints *out)
 {
     *out = (struct ir_ints){x->rank, {1, 1, 1, 1, 1, 1}};
     int64_t count = ir_type_count(parameter), block = onnx_int(n, "block_size", 0);
@@ -83,19 +85,23 @@ struct ir_op *onnx_keep_quantized(struct onnx_node *n, int index, int scale_inde
                                   int64_t axis)
 {
     struct onnx_value *codes = onnx_input(n, index);
-    struct onnx_value *scale = scale_index >= 0 && onnx_has(n, scale_index) ? onnx_input(n, scale_index) : NULL;
-    struct onnx_value *zero = zero_index >= 0 && onnx_has(n, zero_index) ? onnx_input(n, zero_index) : NULL;
+    struct onnx_value *scale =
+        scale_index >= 0 && onnx_has(n, scale_index) ? onnx_input(n, scale_index) : NULL;
+    struct onnx_value *zero =
+        zero_index >= 0 && onnx_has(n, zero_index) ? onnx_input(n, zero_index) : NULL;
     const struct onnx_value *parameter = scale ? scale : zero;
     struct ir_ints shape;
     if (!onnx_holds_codes(codes) || (scale_index >= 0 && !scale) ||
         (scale && zero && onnx_count(scale) != onnx_count(zero)) ||
         (zero && zero->element != codes->element) ||
-        !block_shape(n, &codes->type, parameter ? &parameter->type : &(struct ir_type){0}, axis, &shape))
+        !block_shape(n, &codes->type, parameter ? &parameter->type : &(struct ir_type){0}, axis,
+                     &shape))
         return NULL;
     struct ir_op *offset = zero ? offset_of(n, zero, shape) : NULL;
     if (!scale && !offset)
         shape = (struct ir_ints){shape.count, {1, 1, 1, 1, 1, 1}};
-    struct ir_op *scales = scale ? ir_reshape(n->b, ir_cast(n->b, onnx_op_of(n, scale), IR_F32), shape)
-                                 : ir_broadcast_to(n->b, ir_scalar(n->b, IR_F32, 1), shape);
+    struct ir_op *scales =
+        scale ? ir_reshape(n->b, ir_cast(n->b, onnx_op_of(n, scale), IR_F32), shape)
+              : ir_broadcast_to(n->b, ir_scalar(n->b, IR_F32, 1), shape);
     return onnx_compressed(n, onnx_op_of(n, codes), codes->element, scales, offset);
 }

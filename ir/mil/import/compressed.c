@@ -288,13 +288,14 @@ static struct ir_op *spread(struct mil_importer *im, struct ir_op *mask, const c
                      ir_binary(&im->b, IR_SPARSE, mask, ir_reshape(&im->b, values, IR_INTS(-1))));
 }
 
-/* coremltools gives the op that spreads elements a mask of its own, equal to the one that chose them.
+/* coremltools gives the op that spreads elements a mask of its own, equal to the one that chose
+ * them.
  */
 static bool repeats_mask(struct mil_importer *im, const struct mil_statement *chooser)
 {
     const struct mil_var *own = mil_required(im, "mask");
-    const struct mil_var *other =
-        mil_operand(chooser, chooser->opcode == MIL_SPARSE_BLOCKWISE ? "data_mask" : "indices_mask");
+    const struct mil_var *other = mil_operand(
+        chooser, chooser->opcode == MIL_SPARSE_BLOCKWISE ? "data_mask" : "indices_mask");
     if (own->def == chooser || !other || !own->value || !other->value)
         return own->def == chooser;
     struct mil_elements a = mil_elements_of(im, own), b = mil_elements_of(im, other);

@@ -65,6 +65,25 @@ bool mil_stores_compressed(const struct ir_op *op, const struct ir_target *targe
                       ir_storage_in_bytes(ir_index_bits(table->dims[1])) != IR_STORE_UNKNOWN);
 }
 
+int mil_code_bits(const struct ir_op *op)
+{
+    if (op->opcode == IR_PALETTE)
+        return ir_index_bits(ir_operand(op, 1)->type->dims[1]);
+    return op->opcode == IR_SPARSE ? 1 : (int)op->attrs->compressed.bits;
+}
+
+uint64_t mil_compressed_bytes(const struct ir_op *weight)
+{
+    const struct ir_op *pruned = mil_pruned_codes(weight);
+    const struct ir_op *op = pruned ? ir_operand(weight, 1) : weight;
+    const struct ir_op *codes = pruned ? ir_operand(pruned, 1) : ir_operand(op, 0);
+    int64_t count = ir_type_count(codes->type);
+    if (ir_operand(op, 2))
+        count += ir_type_count(ir_operand(op, 2)->type);
+    int64_t bits = count * mil_code_bits(op) + (pruned ? ir_type_count(pruned->type) : 0);
+    return (uint64_t)(bits + 7) / 8 + ir_type_bytes(ir_operand(op, 1)->type);
+}
+
 static const struct mil_type *type_of(struct mil_lowering *l, enum ir_storage scalar,
                                       struct ir_ints shape)
 {
@@ -176,10 +195,9 @@ static struct mil_var *finish_with_shape(struct mil_lowering *l, const struct re
 
 static enum ir_storage code_storage(const struct mil_lowering *l, const struct ir_op *op)
 {
+    int bits = mil_code_bits(op);
     if (op->opcode == IR_DEQUANTIZE)
-        return ir_storage_of_codes((int)op->attrs->compressed.bits,
-                                   op->attrs->compressed.is_signed);
-    int bits = op->opcode == IR_SPARSE ? 1 : ir_index_bits(ir_operand(op, 1)->type->dims[1]);
+        return ir_storage_of_codes(bits, op->attrs->compressed.is_signed);
     return mil_lower_opset(l) < 18 ? ir_storage_in_bytes(bits) : ir_storage_of_codes(bits, false);
 }
 

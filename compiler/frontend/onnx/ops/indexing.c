@@ -42,8 +42,10 @@ static void import_gather(struct onnx_node *n)
         onnx_return_value(n, 0, onnx_zeros(n, element, onnx_shape_of(&result)));
         return;
     }
-    struct ir_op *codes = onnx_keep_quantized(n, 0, -1, -1, 0); /* A table of i32 is four times as large. */
-    struct ir_op *table = codes ? codes : onnx_operand(n, 0), *ids = ids_from_front(n, x->dims[axis]);
+    struct ir_op *codes =
+        onnx_keep_quantized(n, 0, -1, -1, 0); /* A table of i32 is four times as large. */
+    struct ir_op *table = codes ? codes : onnx_operand(n, 0),
+                 *ids = ids_from_front(n, x->dims[axis]);
     onnx_return_value(n, 0, onnx_value_of(n, ir_take(n->b, table, ids, axis), element));
 }
 
