@@ -27,7 +27,7 @@ bool cpu_cblas_init(struct cpu_cblas *cblas, enum anert_cblas use, struct ir_err
         use = on ? ANERT_CBLAS_ON : ANERT_CBLAS_OFF;
     *cblas = (struct cpu_cblas){.use = use};
     return use != ANERT_CBLAS_ON || cpu_cblas_load(cblas, err) ||
-           ir_fail_in(err, "cblas is set to on, but none can be loaded");
+           ir_fail_in(err, "cblas is on, but the library cannot be loaded");
 }
 
 bool cpu_cblas_load(struct cpu_cblas *cblas, struct ir_error *err)

@@ -3,8 +3,10 @@
 
 import os
 import shutil
+import subprocess
 import unittest
 from pathlib import Path
+from unittest import mock
 
 import tensors
 import tiny_models
@@ -33,6 +35,22 @@ class Exact(TrainingRuns):
     def test_the_loss_scale_is_kept(self):
         self.check_halves("run", "--backend", "sim", "--loss-scale", 2**24)
         self.assertTrue(self.log()[0]["skipped"])
+
+    def test_the_choice_of_cblas_is_kept(self):
+        tiny_models.make("w", "llama", num_hidden_layers=1, hidden_size=192, intermediate_size=512, max_position_embeddings=256)
+        flags = ["--seq", 256, "--holdout", 0]
+        with mock.patch.dict(os.environ, ANERT_CBLAS="on"):
+            command = self.command("--steps", 1, *flags, model="w")
+            first = subprocess.run(command, capture_output=True, text=True, check=False)
+        if "cannot be loaded" in first.stderr:
+            self.skipTest("no CBLAS is installed")
+        with mock.patch.dict(os.environ, ANERT_CBLAS="off"):
+            self.resume("--steps", 2)
+            self.train("--steps", 2, *flags, "--cblas", "on", model="w", out="on")
+            self.train("--steps", 2, *flags, model="w", out="off")
+        self.assert_same_run("run", "on")
+        with self.assertRaises(AssertionError):
+            self.assert_same_run("run", "off")
 
     def test_the_horizon(self):
         self.assertNotIn("note:", self.check_halves("held", "--warmup", 0, "--decay-steps", 6))

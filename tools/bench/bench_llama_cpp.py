@@ -16,7 +16,7 @@ from huggingface_hub import snapshot_download
 from tokenizers import Tokenizer
 
 import llama_peer
-from harness import BIN, THREADS, Sample, interleave, report, report_limit, require, run
+from harness import BIN, ROOT, THREADS, Sample, interleave, report, report_limit, require, run
 
 MODELS = ["HuggingFaceTB/SmolLM2-135M", "HuggingFaceTB/SmolLM2-360M"]
 FILES = ["*.json", "*.txt", "model.safetensors"]
@@ -38,6 +38,11 @@ def options(form: str) -> list[str]:
     return ["--backend=cpu", f"--threads={THREADS}", *compress]
 
 
+def options_for_speed(form: str) -> list[str]:
+    """Calibration changes neither the bytes nor the kernels, so a short text saves its minutes."""
+    return options(form) + (["--calibrate", str(ROOT / "LICENSE")] if form == "lut4" else [])
+
+
 def held_out_text() -> str:
     """The start of Python's reference manual."""
     return "\n".join(topics[name] for name in sorted(topics))[:TEXT_CHARACTERS]
@@ -45,7 +50,7 @@ def held_out_text() -> str:
 
 def our_rates(folder: str, form: str) -> Sample:
     sizes = [f"--prompt-tokens={PROMPT_TOKENS}", f"--tokens={NEW_TOKENS}", f"--runs={REPEATS}"]
-    bench = run(BIN / "anelm", "bench", "inference", folder, *options(form), *sizes, "--json")
+    bench = run(BIN / "anelm", "bench", "inference", folder, *options_for_speed(form), *sizes, "--json")
     result = json.loads(bench.stdout)
     return {PREFILL: result["prefill_tokens_per_s"], DECODE: result["decode_tokens_per_s"]}
 
@@ -53,7 +58,7 @@ def our_rates(folder: str, form: str) -> Sample:
 def our_peak_mib(folder: str, form: str) -> float:
     """Of `generate` with a warm cache, since `bench` holds a buffer for its plain read."""
     prompt = "--prompt=" + " a" * (PROMPT_TOKENS - NEW_TOKENS)
-    command = [BIN / "anelm", "generate", folder, *options(form), prompt, "--ignore-eos"]
+    command = [BIN / "anelm", "generate", folder, *options_for_speed(form), prompt, "--ignore-eos"]
     return min(run(*command, f"--max-tokens={NEW_TOKENS}").peak_mib for _ in range(2))
 
 
@@ -91,7 +96,8 @@ def compare_perplexity(model: str, folder: str, work: Path) -> None:
         path = llama_peer.gguf(model, folder, form)
         results[form] = json.loads(run(*PEER, "perplexity", path, ids, CONTEXT).stdout)
     for ours, theirs in PEER_FORMS.items():
-        report(results, "perplexity", ours, theirs, target=1 if ours == "lut4" else None)
+        for quantity in "perplexity", "weight_bytes":
+            report(results, quantity, ours, theirs, target=1 if ours == "lut4" else None)
     for form, limit in MOST_PERPLEXITY_RISE.items():
         rise = results[form]["perplexity"] / results["fp16"]["perplexity"] - 1
         report_limit(f"percent more perplexity with {form}", 100 * rise, limit)

@@ -71,6 +71,9 @@ bool run_save(struct train_run *run, struct ir_error *err)
     settings.tokenizer = anchor(&arena, settings.tokenizer);
     settings.adapter = anchor(&arena, settings.adapter);
     settings.calibration = anchor(&arena, settings.calibration);
+    /* Another timing could choose otherwise, which would change the bits. */
+    if (run->device)
+        settings.cblas = (int)anert_device_get_info(run->device).cblas;
     bool ok = settings.model && !arena.failed ? write_checkpoint(run, &settings, err)
                                               : ir_fail_memory(err);
     if (ok && run->step)

@@ -99,6 +99,8 @@ static const struct cli_flag device_flags[] = {
     {"--weights-mode", "inputs|reload|recompile", CLI_CHOICE, FIELD(weights_mode),
      "How each step's weights reach the device (inputs)."},
     {"--threads", "N", CLI_COUNT, FIELD(threads), "Threads for the CPU; by default one a core."},
+    {"--cblas", "auto|on|off", CLI_CHOICE, FIELD(cblas),
+     "Whether large products on the CPU go to a CBLAS; auto times it, once for the run."},
     {0},
 };
 

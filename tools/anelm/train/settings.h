@@ -40,6 +40,7 @@ struct train_settings {
     int backend, route;
     int weights_mode; /* enum trainer_weights_mode */
     int64_t threads;
+    int cblas; /* enum anert_cblas */
 };
 
 extern const struct cli_group settings_groups[];

@@ -93,6 +93,7 @@ bool run_start(struct train_run *run, struct ir_error *err)
         .backend = cli_backend_name(run->settings.backend),
         .route = cli_route_name(run->settings.route),
         .threads = (int)run->settings.threads,
+        .cblas = (enum anert_cblas)run->settings.cblas,
         .warn = show_warning,
         .user = &run->display,
     };

@@ -107,6 +107,19 @@ static bool run_head(struct lm_session *s, struct anert_model *head, const struc
            (!anert_model_run(head, &why) || lm_fail_because(err, &why));
 }
 
+/* In runs of a fixed length, which compilers turn into vectors. */
+static bool are_finite(const float *numbers, int64_t count)
+{
+    enum { RUN = 64 };
+    int others = 0;
+    for (; count >= RUN; count -= RUN, numbers += RUN)
+        for (int i = 0; i < RUN; i++)
+            others |= !(fabsf(numbers[i]) < INFINITY);
+    while (count > 0)
+        others |= !isfinite(numbers[--count]);
+    return !others;
+}
+
 static bool read_logits(struct lm_session *s, struct anert_model *head, int64_t row,
                         struct ir_error *err)
 {
@@ -118,11 +131,9 @@ static bool read_logits(struct lm_session *s, struct anert_model *head, int64_t 
     anert_buffer_release(buffer);
     if (!ok)
         return lm_fail_because(err, &why);
-    for (int64_t id = 0; id < s->model->vocabulary; id++)
-        if (!isfinite(s->logits[id]))
-            return ir_fail(err, "the logits are not finite: a value has outgrown fp16; "
-                                "--backend sim names the op");
-    return true;
+    return are_finite(s->logits, s->model->vocabulary) ||
+           ir_fail(err, "the logits are not finite: a value has outgrown fp16; "
+                        "--backend sim names the op");
 }
 
 /* Puts the tokens after the position. They may lie there already, after a rewind. */

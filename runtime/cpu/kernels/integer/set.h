@@ -177,43 +177,41 @@ INLINE int64_t enter_group(enum form form, struct decoder *decoder, struct cpu_c
     return ir_min(row + codes->group_rows, codes->rows);
 }
 
-/* One row after another, since a processor fetches one long run of memory best. Four rows share the
- * work of adding up their lanes. `count` is a constant wherever it is used. */
-INLINE void stream_rows(enum form form, int count, float *c, const struct decoder *decoder,
-                        const uint8_t *from, const struct cpu_codes *codes, const struct rounded *x,
-                        int64_t steps, float factor)
+INLINE void add_totals(float *c, const vec totals[STREAM_ROWS], int64_t count, float factor)
 {
-    int64_t bytes = step_bytes(form, codes);
-    vec totals[STREAM_ROWS] = {0};
-    UNROLLED
-    for (int i = 0; i < count; i++, from += codes->row_bytes) {
-        uvec sums[SUMS] = {0};
-        for (int64_t step = 0; step < steps; step++) {
-            cpu_prefetch_line((const char *)from + step * bytes + STREAM_AHEAD_BYTES);
-            add_quads(sums, decode(form, decoder, from + step * bytes), x->parts[step]);
-        }
-        totals[i] = total_of(sums, x);
+    four_floats results = sum_lanes(totals) * factor, before;
+    if (count == STREAM_ROWS) {
+        memcpy(&before, c, sizeof before);
+        results += before;
+        memcpy(c, &results, sizeof results);
+        return;
     }
-    four_floats results = {0};
-    memcpy(&results, c, (size_t)count * sizeof *c);
-    results += sum_lanes(totals) * factor;
-    memcpy(c, &results, (size_t)count * sizeof *c);
+    for (int64_t i = 0; i < count; i++)
+        c[i] += results[i];
 }
 
+/* One row after another and by one instruction, since a processor fetches such a run of memory best.
+ * Four rows share the work of adding up their lanes. */
 INLINE void stream_as(enum form form, float *c, struct cpu_codes codes, const struct rounded *x,
                       int64_t depth, float factor)
 {
     struct decoder decoder = decoder_for(form, codes.bits);
-    int64_t steps = ir_div_up(depth, VECTOR_CODES);
+    int64_t steps = ir_div_up(depth, VECTOR_CODES), bytes = step_bytes(form, &codes);
+    vec totals[STREAM_ROWS] = {0};
     factor *= x->unit[0];
     for (int64_t row = 0; row < codes.rows;) {
-        int64_t end = enter_group(form, &decoder, &codes, row);
-        for (; row + STREAM_ROWS <= end; row += STREAM_ROWS)
-            stream_rows(form, STREAM_ROWS, c + row, &decoder, codes.data + row * codes.row_bytes,
-                        &codes, x, steps, factor);
-        for (; row < end; row++)
-            stream_rows(form, 1, c + row, &decoder, codes.data + row * codes.row_bytes, &codes, x,
-                        steps, factor);
+        for (int64_t end = enter_group(form, &decoder, &codes, row); row < end; row++) {
+            const uint8_t *from = codes.data + row * codes.row_bytes;
+            uvec sums[SUMS] = {0};
+            for (int64_t step = 0; step < steps; step++, from += bytes) {
+                cpu_prefetch_line((const char *)from + STREAM_AHEAD_BYTES);
+                add_quads(sums, decode(form, &decoder, from), x->parts[step]);
+            }
+            int64_t place = row & (STREAM_ROWS - 1);
+            totals[place] = total_of(sums, x);
+            if (place == STREAM_ROWS - 1 || row == codes.rows - 1)
+                add_totals(c + row - place, totals, place + 1, factor);
+        }
     }
 }
 
