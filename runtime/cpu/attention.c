@@ -2,7 +2,9 @@
 
 #include "runtime/cpu/gemm.h"
 
+#include <float.h>
 #include <math.h>
+#include <stdatomic.h>
 
 /* A key is hidden from a query where its mask lies this far below the query's largest. Its weight
  * is then exactly 0, unless the scores themselves differ by about as much. */
@@ -11,6 +13,9 @@
 enum {
     GRAIN = CPU_PANEL_COLS, /* Keys are skipped in groups of this many. */
     TASKS_PER_THREAD = 6,
+    /* With a few queries, a head's visible keys are cut into slices that threads can share. */
+    MOST_SLICES = 8,
+    LEAST_SLICE_KEYS = 128,
 };
 
 struct job {
@@ -20,6 +25,12 @@ struct job {
     int64_t heads_per_task;
     bool has_mask;
     bool mask_has_heads, mask_has_rows; /* Else they all share one. */
+    struct slicing *slicing;
+};
+
+struct slicing {
+    _Atomic int64_t next; /* Slices are numbered through all the heads. */
+    _Atomic int64_t per_head;
 };
 
 /* Some queries of one head. A task takes several heads in turn, which mostly share the mask. */
@@ -27,6 +38,7 @@ struct block {
     const struct job *job;
     int thread;
     int64_t head, row, rows;
+    int64_t first_key, end_key;
     struct cpu_tile scores; /* Of the visible keys alone, side by side. */
     struct cpu_tile mask, result;
     struct cpu_tile peaks; /* The largest mask of each key, and then of each group of keys. */
@@ -61,11 +73,30 @@ static int64_t key_count(const struct cpu_node *node)
     return count;
 }
 
+static int64_t most_slices(int64_t keys)
+{
+    return ir_min(ir_max(keys / LEAST_SLICE_KEYS, 1), MOST_SLICES);
+}
+
+/* What a slice leaves for each query: its largest score and the factor that its softmax lacks, both
+ * as splats, and then its sum of values. */
+enum { PARTIAL_TOP = 0, PARTIAL_SHARE = CPU_LANES, PARTIAL_VALUES = 2 * CPU_LANES };
+
+static int64_t partial_stride(const struct cpu_node *node)
+{
+    return PARTIAL_VALUES + ir_round_up(node->inputs[CPU_VALUES].dims.at[CPU_COLS], CPU_LANES);
+}
+
 bool cpu_attention_reserve(struct cpu_machine *machine, const struct cpu_node *node)
 {
     int64_t floats = (2 * CPU_BLOCK_ROWS + 1) * stride_for(key_count(node)) +
                      CPU_BLOCK_ROWS * stride_for(node->inputs[CPU_VALUES].dims.at[CPU_COLS]);
-    return cpu_block_reserve(machine) && cpu_reserve(machine, CPU_AREA_TILES, floats);
+    const struct cpu_shape *queries = &node->inputs[CPU_QUERIES].dims;
+    int64_t slices = queries->at[CPU_ROWS] <= CPU_FEW_ROWS
+                         ? cpu_shape_span(queries, 0, CPU_COLS) * most_slices(key_count(node))
+                         : 0;
+    return cpu_block_reserve(machine) && cpu_reserve(machine, CPU_AREA_TILES, floats) &&
+           cpu_reserve(machine, CPU_AREA_PACKED, slices * partial_stride(node));
 }
 
 static struct cpu_matrix input_at(const struct block *block, int input, int64_t row, int64_t col)
@@ -106,11 +137,16 @@ static void read_mask(struct block *block)
     kernels->fold_cols(CPU_MAXIMUM, groups, groups, ir_div_up(keys, GRAIN), GRAIN);
 }
 
+static bool is_visible(const struct block *block, int64_t key)
+{
+    return !block->skips || block->peaks.data[key - key % GRAIN] >= block->threshold;
+}
+
 /* The first key from `key` on that is not as `visible` says, or `end`. */
 static int64_t skip_while(const struct block *block, bool visible, int64_t key, int64_t end)
 {
     for (; key < end; key += GRAIN - key % GRAIN)
-        if ((!block->skips || block->peaks.data[key - key % GRAIN] >= block->threshold) != visible)
+        if (is_visible(block, key) != visible)
             return key;
     return end;
 }
@@ -118,15 +154,16 @@ static int64_t skip_while(const struct block *block, bool visible, int64_t key, 
 /* Moves on to the next run, from a zeroed one at first. False when there is none. */
 static bool next_run(const struct block *block, struct run *run)
 {
-    run->first = skip_while(block, false, run->first + run->count, block->job->keys);
-    if (run->first == block->job->keys)
+    int64_t from = ir_max(run->first + run->count, block->first_key);
+    run->first = skip_while(block, false, from, block->end_key);
+    if (run->first == block->end_key)
         return false;
     while (run->end <= run->first) {
         run->part += run->end ? CPU_INPUTS_PER_PART : 0;
         run->start = run->end;
         run->end += block->job->node->inputs[run->part + CPU_KEYS].dims.at[CPU_COLS];
     }
-    run->count = skip_while(block, true, run->first, run->end) - run->first;
+    run->count = skip_while(block, true, run->first, ir_min(run->end, block->end_key)) - run->first;
     return true;
 }
 
@@ -165,34 +202,155 @@ static void mix_values(const struct block *block)
                            done > 0);
 }
 
-static void attend(const void *argument, int64_t index, int thread)
+static struct block open_block(const struct job *job, int thread, int64_t row)
 {
-    const struct job *job = argument;
-    const struct cpu_machine *machine = job->frame->machine;
-    int64_t per_block = ir_div_up(job->heads, job->heads_per_task);
-    struct block block = {job, thread, .head = index % per_block * job->heads_per_task};
-    /* Under a causal mask the last queries cost most, so they go first. */
-    block.row = ((job->queries - 1) / CPU_BLOCK_ROWS - index / per_block) * CPU_BLOCK_ROWS;
-    block.rows = ir_min(CPU_BLOCK_ROWS, job->queries - block.row);
-    block.scores = cpu_tile_of(cpu_scratch(machine, CPU_AREA_TILES, thread), stride_for(job->keys));
+    struct block block = {job, thread, .row = row, .end_key = job->keys};
+    block.rows = ir_min(CPU_BLOCK_ROWS, job->queries - row);
+    block.scores = cpu_tile_of(cpu_scratch(job->frame->machine, CPU_AREA_TILES, thread),
+                               stride_for(job->keys));
     block.mask = cpu_tile_at(block.scores, CPU_BLOCK_ROWS, 0);
     block.peaks = cpu_tile_at(block.mask, CPU_BLOCK_ROWS, 0);
     block.result = cpu_tile_of(cpu_tile_at(block.peaks, 1, 0).data, stride_for(job->value_size));
+    return block;
+}
 
+static void store_result(const struct block *block)
+{
+    const struct job *job = block->job;
+    struct cpu_view result = cpu_attention_result(job->node);
+    job->frame->machine->kernels->store(
+        cpu_matrix_at(cpu_view_matrix(&result, job->frame, block->head), block->row, 0),
+        block->result, block->rows, job->value_size);
+}
+
+static void attend_head(const struct block *block)
+{
+    const struct cpu_kernels *kernels = block->job->frame->machine->kernels;
     float share_lanes[CPU_BLOCK_ROWS * CPU_LANES];
     struct cpu_tile shares = {share_lanes, CPU_LANES, true};
-    struct cpu_view result = cpu_attention_result(job->node);
+    kernels->softmax(block->scores, shares, block->rows, score(block));
+    mix_values(block);
+    cpu_map_pair(kernels, CPU_MUL, block->result, shares, block->rows, block->job->value_size);
+    store_result(block);
+}
+
+static void attend_heads(const void *argument, int64_t index, int thread)
+{
+    const struct job *job = argument;
+    int64_t per_block = ir_div_up(job->heads, job->heads_per_task);
+    /* Under a causal mask the last queries cost most, so they go first. */
+    int64_t row = ((job->queries - 1) / CPU_BLOCK_ROWS - index / per_block) * CPU_BLOCK_ROWS;
+    struct block block = open_block(job, thread, row);
+    block.head = index % per_block * job->heads_per_task;
     for (int64_t end = ir_min(block.head + job->heads_per_task, job->heads); block.head < end;
          block.head++) {
         if (job->mask_has_heads || block.head % job->heads_per_task == 0)
             read_mask(&block);
-        machine->kernels->softmax(block.scores, shares, block.rows, score(&block));
-        mix_values(&block);
-        cpu_map_pair(machine->kernels, CPU_MUL, block.result, shares, block.rows, job->value_size);
-        machine->kernels->store(
-            cpu_matrix_at(cpu_view_matrix(&result, job->frame, block.head), block.row, 0),
-            block.result, block.rows, job->value_size);
+        attend_head(&block);
     }
+}
+
+/* Cuts the visible keys evenly, at whole groups. The threads have no part in that, and so none in
+ * the order of the sums. Returns the number of slices. */
+static int64_t cut_slices(const struct block *block, int64_t bounds[MOST_SLICES + 1])
+{
+    int64_t keys = block->job->keys, groups = 0, seen = 0, slice = 0;
+    for (int64_t key = 0; key < keys; key += GRAIN)
+        groups += is_visible(block, key);
+    int64_t count = most_slices(ir_min(groups * GRAIN, keys));
+    for (int64_t key = 0; key < keys && slice < count; key += GRAIN)
+        if (is_visible(block, key) && seen++ == slice * groups / count)
+            bounds[slice++] = key;
+    bounds[slice] = keys;
+    return count;
+}
+
+static struct cpu_tile partial_at(const struct job *job, int64_t slice, int64_t offset)
+{
+    int64_t stride = partial_stride(job->node);
+    float *rows =
+        cpu_scratch(job->frame->machine, CPU_AREA_PACKED, 0) + slice * job->queries * stride;
+    return (struct cpu_tile){rows + offset, stride, offset != PARTIAL_VALUES};
+}
+
+static void attend_slice(struct block block, int64_t slice)
+{
+    const struct job *job = block.job;
+    const struct cpu_kernels *kernels = job->frame->machine->kernels;
+    int64_t keys = score(&block);
+    kernels->fold_cols(CPU_MAXIMUM, partial_at(job, slice, PARTIAL_TOP), block.scores, block.rows,
+                       keys);
+    kernels->softmax(block.scores, partial_at(job, slice, PARTIAL_SHARE), block.rows, keys);
+    mix_values(&block);
+    kernels->store(cpu_matrix_of(partial_at(job, slice, PARTIAL_VALUES)), block.result, block.rows,
+                   job->value_size);
+}
+
+/* For a few queries whose heads share the mask, which each thread then reads once. */
+static void attend_slices(const void *argument, int64_t index, int thread)
+{
+    const struct job *job = argument;
+    struct block block = open_block(job, thread, 0);
+    int64_t bounds[MOST_SLICES + 1];
+    read_mask(&block);
+    int64_t per_head = cut_slices(&block, bounds);
+    if (index == 0)
+        job->slicing->per_head = per_head;
+    for (int64_t slice; (slice = job->slicing->next++) < job->heads * per_head;) {
+        block.head = slice / per_head;
+        if (per_head == 1) {
+            attend_head(&block);
+            continue;
+        }
+        block.first_key = bounds[slice % per_head];
+        block.end_key = bounds[slice % per_head + 1];
+        attend_slice(block, slice);
+    }
+}
+
+/* One query's softmax over all its slices. As in the kernel, scores are held to finite numbers. */
+static void join_slices(const struct block *block, int64_t row)
+{
+    const struct job *job = block->job;
+    int64_t count = job->slicing->per_head, first = block->head * count;
+    float tops[MOST_SLICES], top = -FLT_MAX, total = 0;
+    for (int64_t i = 0; i < count; i++) {
+        tops[i] =
+            fmaxf(-FLT_MAX, *cpu_tile_at(partial_at(job, first + i, PARTIAL_TOP), row, 0).data);
+        top = fmaxf(top, tops[i]);
+    }
+    for (int64_t i = 0; i < count; i++) {
+        tops[i] = expf(tops[i] - top);
+        total += tops[i] / *cpu_tile_at(partial_at(job, first + i, PARTIAL_SHARE), row, 0).data;
+    }
+    struct cpu_tile result = cpu_tile_at(block->result, row, 0);
+    for (int64_t i = 0; i < count; i++) {
+        float weight[CPU_LANES];
+        for (int lane = 0; lane < CPU_LANES; lane++)
+            weight[lane] = tops[i] / total;
+        struct cpu_tile operands[] = {
+            cpu_tile_at(partial_at(job, first + i, PARTIAL_VALUES), row, 0),
+            {weight, 0, true},
+            result};
+        job->frame->machine->kernels->map(i ? CPU_MUL_ADD : CPU_MUL, result, operands, 1,
+                                          job->value_size);
+    }
+}
+
+static void run_in_slices(struct job *job)
+{
+    const struct cpu_machine *machine = job->frame->machine;
+    struct slicing slicing = {0};
+    job->slicing = &slicing;
+    ir_pool_run(machine->pool, attend_slices, job,
+                ir_min(machine->thread_count, job->heads * most_slices(job->keys)));
+    struct block block = open_block(job, 0, 0);
+    for (; slicing.per_head > 1 && block.head < job->heads; block.head++) {
+        for (int64_t row = 0; row < block.rows; row++)
+            join_slices(&block, row);
+        store_result(&block);
+    }
+    job->slicing = NULL;
 }
 
 void cpu_attention_run(struct cpu_node *node, const struct cpu_frame *frame)
@@ -213,11 +371,12 @@ void cpu_attention_run(struct cpu_node *node, const struct cpu_frame *frame)
             job.mask_has_heads |= strides[axis] != 0;
     }
     int64_t blocks = ir_div_up(job.queries, CPU_BLOCK_ROWS);
-    /* With a few queries, reading the mask is much of a task, and the heads all cost the same. */
-    int64_t threads = frame->machine->thread_count;
-    job.heads_per_task = job.queries <= CPU_FEW_ROWS
-                             ? ir_div_up(job.heads, threads)
-                             : ir_max(1, job.heads * blocks / (threads * TASKS_PER_THREAD));
-    ir_pool_run(frame->machine->pool, attend, &job,
+    if (job.queries <= CPU_FEW_ROWS && !job.mask_has_heads) {
+        run_in_slices(&job);
+        return;
+    }
+    int64_t tasks = (int64_t)frame->machine->thread_count * TASKS_PER_THREAD;
+    job.heads_per_task = ir_max(1, job.heads * blocks / tasks);
+    ir_pool_run(frame->machine->pool, attend_heads, &job,
                 blocks * ir_div_up(job.heads, job.heads_per_task));
 }

@@ -76,7 +76,7 @@ static bool can_stream(struct cpu_matrix b, struct cpu_sizes sizes)
 
 static void stream(const struct cpu_machine *machine, struct blocks *blocks, struct cpu_tile c,
                    struct cpu_matrix a, struct cpu_matrix b, struct cpu_sizes sizes, bool add,
-                   enum cpu_prefetch_strategy strategy)
+                   cpu_stream_kernel *kernel, enum cpu_prefetch_strategy strategy)
 {
     for (int64_t row = 0; row < sizes.rows && !add; row++)
         memset(cpu_tile_at(c, row, 0).data, 0,
@@ -90,8 +90,7 @@ static void stream(const struct cpu_machine *machine, struct blocks *blocks, str
         if (blocks->few_rows_source != source.data || depth < sizes.depth)
             machine->kernels->load(left, source, sizes.rows, depth);
         blocks->few_rows_source = source.data;
-        machine->kernels->stream(c, left, cpu_matrix_at(b, k, 0), sizes.rows, sizes.cols, depth,
-                                 strategy);
+        kernel(c, left, cpu_matrix_at(b, k, 0), sizes.rows, sizes.cols, depth, strategy);
     }
 }
 
@@ -109,7 +108,7 @@ void cpu_block_multiply(const struct cpu_machine *machine, int thread, struct cp
     struct blocks *blocks = blocks_of(machine, thread);
     if (can_stream(b, sizes)) {
         blocks->few_rows_source = NULL;
-        stream(machine, blocks, c, a, b, sizes, add, CPU_PREFETCH_PLAIN);
+        stream(machine, blocks, c, a, b, sizes, add, kernels->stream_short, CPU_PREFETCH_PLAIN);
         return;
     }
     for (int64_t k = 0; k < sizes.depth; k += CPU_BLOCK_DEPTH) {
@@ -162,7 +161,7 @@ static void stream_piece(const void *argument, const struct cpu_piece *piece, in
     stream(job->machine, blocks, cpu_tile_of(blocks->result + col_in_strip, RESULT_STRIDE),
            blocks->a, cpu_matrix_at(blocks->b, 0, piece->col),
            (struct cpu_sizes){piece->rows, piece->cols, job->product->sizes.depth}, false,
-           job->strategy);
+           job->machine->kernels->stream, job->strategy);
 }
 
 static void finish_strip(const void *argument, const struct cpu_piece *strip, int thread)

@@ -37,7 +37,14 @@ class Exact(TrainingRuns):
         self.assertTrue(self.log()[0]["skipped"])
 
     def test_the_choice_of_cblas_is_kept(self):
-        tiny_models.make("w", "llama", num_hidden_layers=1, hidden_size=192, intermediate_size=512, max_position_embeddings=256)
+        tiny_models.make(
+            "w",
+            "llama",
+            num_hidden_layers=1,
+            hidden_size=192,
+            intermediate_size=600,
+            max_position_embeddings=256,
+        )
         flags = ["--seq", 256, "--holdout", 0]
         with mock.patch.dict(os.environ, ANERT_CBLAS="on"):
             command = self.command("--steps", 1, *flags, model="w")

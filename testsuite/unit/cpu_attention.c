@@ -152,6 +152,53 @@ static void check(struct cpu_machine *machine, enum spelling spelling, enum patt
     trial_fini(&t);
 }
 
+/* A few queries over a long cache, whose keys are cut into slices. Some are hidden in the middle
+ * and at the end, and `hidden_row` has none to see. */
+static void check_long_cache(struct cpu_machine *machines, int64_t queries, int64_t size,
+                             int64_t hidden_row)
+{
+    enum { LONG = 700 };
+    struct trial t;
+    trial_init(&t, 1);
+    struct ir_op *operands[] = {trial_input(&t, IR_F16, IR_INTS(1, 2, queries, size)),
+                                trial_input(&t, IR_F16, IR_INTS(1, 2, LONG, size)),
+                                trial_input(&t, IR_F16, IR_INTS(1, 2, LONG, size)),
+                                trial_input(&t, IR_F16, IR_INTS(queries, LONG))};
+    for (int64_t i = 0; i < queries * LONG; i++) {
+        int64_t key = i % LONG;
+        if ((key > 100 && key < 250) || (key > 600 && key < LONG - 1) || i / LONG == hidden_row ||
+            (i / LONG == 1 && key < 400))
+            ir_tensor_set(trial_tensor(&t, operands[3]), i, -INFINITY);
+    }
+    struct ir_tensor *result =
+        trial_tensor(&t, trial_output(&t, ir_build(&t.b, IR_SDPA, operands, 4, NULL)));
+    struct ir_tensor first = {0};
+    for (int i = 0; i < 2; i++) {
+        trial_plan(&t, &machines[i]);
+        CHECK(trial_run(&t, &machines[i]));
+        if (i == 0)
+            REQUIRE(trial_matches(&t) && ir_tensor_copy(result, &first, &t.err));
+    }
+    CHECK(memcmp(result->data, first.data, ir_tensor_bytes(result)) == 0);
+    ir_tensor_release(&first);
+    trial_fini(&t);
+}
+
+static void test_long_caches(void)
+{
+    struct cpu_machine machines[2];
+    struct ir_error err;
+    REQUIRE(cpu_machine_init(&machines[0], 1, &err) && cpu_machine_init(&machines[1], 3, &err));
+    for (int set = 0; cpu_kernels_available(set); set++) {
+        machines[0].kernels = machines[1].kernels = cpu_kernels_available(set);
+        check_long_cache(machines, 1, 80, CPU_NONE);
+        check_long_cache(machines, 5, 64, CPU_NONE);
+        check_long_cache(machines, 4, 22, 2);
+    }
+    cpu_machine_fini(&machines[0]);
+    cpu_machine_fini(&machines[1]);
+}
+
 int main(void)
 {
     struct cpu_machine machine;
@@ -166,5 +213,6 @@ int main(void)
         }
     }
     cpu_machine_fini(&machine);
+    test_long_caches();
     return check_status();
 }

@@ -50,7 +50,9 @@ def held_out_text() -> str:
 
 def our_rates(folder: str, form: str) -> Sample:
     sizes = [f"--prompt-tokens={PROMPT_TOKENS}", f"--tokens={NEW_TOKENS}", f"--runs={REPEATS}"]
-    bench = run(BIN / "anelm", "bench", "inference", folder, *options_for_speed(form), *sizes, "--json")
+    bench = run(
+        BIN / "anelm", "bench", "inference", folder, *options_for_speed(form), *sizes, "--json"
+    )
     result = json.loads(bench.stdout)
     return {PREFILL: result["prefill_tokens_per_s"], DECODE: result["decode_tokens_per_s"]}
 

@@ -81,6 +81,10 @@ struct cpu_panels {
     int64_t stride, panel_stride;
 };
 
+typedef void cpu_stream_kernel(struct cpu_tile c, struct cpu_tile a, struct cpu_matrix b,
+                               int64_t rows, int64_t cols, int64_t depth,
+                               enum cpu_prefetch_strategy strategy);
+
 struct cpu_kernels {
     const char *name;
     int panel_cols;
@@ -110,8 +114,9 @@ struct cpu_kernels {
 
     /* c += a b for a few rows, reading `b` where it is and only once. `b` holds floats, and one
      * of its strides is 1. */
-    void (*stream)(struct cpu_tile c, struct cpu_tile a, struct cpu_matrix b, int64_t rows,
-                   int64_t cols, int64_t depth, enum cpu_prefetch_strategy strategy);
+    cpu_stream_kernel *stream;
+    /* The same, but faster for the keys or values of a head. Its sums take another order. */
+    cpu_stream_kernel *stream_short;
 
     /* As `load`, from the windows of an image. It may write a vector past the last column. */
     void (*load_windows)(struct cpu_tile to, struct cpu_matrix image,

@@ -5,6 +5,7 @@
 
 #include "runtime/cpu/kernels/elementwise.h"
 #include "runtime/cpu/kernels/products.h"
+#include "runtime/cpu/kernels/short_lines.h"
 #include "runtime/cpu/kernels/transfer.h"
 #include "runtime/cpu/kernels/windows.h"
 #include "runtime/cpu/kernels/winograd.h"
@@ -20,6 +21,7 @@ const struct cpu_kernels SET = {
     .softmax = softmax,
     .multiply = multiply,
     .stream = stream,
+    .stream_short = stream_short,
     .load_windows = load_windows,
     .slide = slide,
     .winograd_pixels = winograd_pixels,

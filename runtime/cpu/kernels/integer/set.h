@@ -190,8 +190,8 @@ INLINE void add_totals(float *c, const vec totals[STREAM_ROWS], int64_t count, f
         c[i] += results[i];
 }
 
-/* One row after another and by one instruction, since a processor fetches such a run of memory best.
- * Four rows share the work of adding up their lanes. */
+/* One row after another and by one instruction, since a processor fetches such a run of memory
+ * best. Four rows share the work of adding up their lanes. */
 INLINE void stream_as(enum form form, float *c, struct cpu_codes codes, const struct rounded *x,
                       int64_t depth, float factor)
 {
