@@ -239,6 +239,13 @@ struct ir_op *ir_op_create(struct ir_graph *graph, enum ir_opcode opcode,
     return op;
 }
 
+void ir_op_amend(struct ir_graph *graph, struct ir_op *op, const union ir_attrs *attrs)
+{
+    const union ir_attrs *interned = intern_attrs(graph, ir_op_table[op->opcode].attrs, attrs);
+    if (!graph->arena.failed)
+        op->attrs = interned;
+}
+
 static void unlink_op(struct ir_op *op)
 {
     if (!op->region)

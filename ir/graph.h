@@ -127,6 +127,9 @@ struct ir_op *ir_op_create(struct ir_graph *graph, enum ir_opcode opcode,
                            struct ir_op *const *operands, int operand_count,
                            const union ir_attrs *attrs, const struct ir_type *type);
 
+/* Gives an op other attributes, which must leave its type as it is. */
+void ir_op_amend(struct ir_graph *graph, struct ir_op *op, const union ir_attrs *attrs);
+
 /* Puts an op in `region` ahead of `before`, or last if that is NULL. */
 void ir_op_move(struct ir_op *op, struct ir_region *region, struct ir_op *before);
 

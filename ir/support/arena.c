@@ -95,8 +95,11 @@ char *ir_arena_printf(struct ir_arena *arena, const char *format, ...)
 {
     va_list args;
     va_start(args, format);
-    int length = vsnprintf(NULL, 0, format, args);
+    char start[128];
+    int length = vsnprintf(start, sizeof start, format, args);
     va_end(args);
+    if (length >= 0 && (size_t)length < sizeof start)
+        return ir_arena_strndup(arena, start, (size_t)length);
     char *text = length < 0 ? fail(arena) : ir_arena_alloc(arena, (size_t)length + 1);
     if (!text)
         return NULL;

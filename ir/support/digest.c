@@ -1,15 +1,14 @@
 #include "ir/support/digest.h"
 
-#include <inttypes.h>
-#include <stdio.h>
-
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
 static struct ir_digest spell(XXH128_hash_t hash)
 {
-    struct ir_digest digest;
-    snprintf(digest.hex, sizeof digest.hex, "%016" PRIx64 "%016" PRIx64, hash.high64, hash.low64);
+    struct ir_digest digest = {{0}};
+    for (int i = 0; i < 32; i++)
+        digest.hex[i] =
+            "0123456789abcdef"[(i < 16 ? hash.high64 : hash.low64) >> (60 - i % 16 * 4) & 15];
     return digest;
 }
 

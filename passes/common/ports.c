@@ -143,10 +143,7 @@ static bool reads_another_region(const struct ir_op *op)
 
 void pass_amend_port(struct pass_context *cx, struct ir_op *port, const union ir_attrs *attrs)
 {
-    ir_build_before(cx->b, port);
-    struct ir_op *operand = ir_operand(port, 0);
-    ir_replace(port, ir_build(cx->b, port->opcode, &operand, 1, attrs));
-    ir_op_erase(port);
+    ir_op_amend(cx->graph, port, attrs);
     cx->changed = true;
 }
 

@@ -15,7 +15,7 @@ void pass_order_ports(struct pass_context *cx);
 /* A port for `value` at the start of a program, to be named by pass_open_ports. */
 struct ir_op *pass_port_in(struct pass_context *cx, struct ir_region *program, struct ir_op *value);
 
-/* Replaces a port op with one that has other attributes but the same type. */
+/* Gives a port another name or size of surface. */
 void pass_amend_port(struct pass_context *cx, struct ir_op *port, const union ir_attrs *attrs);
 
 /* Whether --weight-inputs names a weight that this static value comes from. It is false of
