@@ -197,6 +197,11 @@ static bool add_noise(void *user, const struct ir_op *op, struct ir_tensor *valu
     if (op->opcode == IR_OUTPUT && ancestry.epsilon) /* No op is left for it to guard. */
         absolute = fmax(absolute, tiny);
     float exact_limit = largest_exact(op, ancestry);
+    if (op->opcode == IR_HARD_SIGMOID ||
+        op->opcode == IR_HARD_SWISH) { /* Its slope is rounded, and so is where it meets 0. */
+        absolute = noise / 4;
+        exact_limit = -1;
+    }
     uint64_t bits = ir_random_bits(&random);
     for (int64_t i = 0; i < count; i++) {
         if (trial->run < FIRST_COHERENT_RUN || trial->run > ROUNDED_RUN)

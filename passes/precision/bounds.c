@@ -150,7 +150,7 @@ static bool find_mask(const struct precision *precision, const struct ir_op *op,
         const struct precision_fact *other = precision_operand(precision, op, 1 - i);
         const struct ir_op *m = ir_operand(op, 1 - i);
         if (!precision_is_number(number) || !precision_is_huge(number->low) || other->fixed ||
-            precision_is_huge(precision_size(other)) || other->lost)
+            precision_is_huge(precision_size(other)) || precision_size(other) < 0.5 || other->lost)
             continue;
         bool less_one = m->opcode == IR_SUB && precision_operand(precision, m, 1)->low == 1;
         struct bounds unit = less_one || other->high <= 0 ? negated(fraction) : fraction;
@@ -196,6 +196,18 @@ static struct bounds at_most(struct bounds x, struct bounds y, bool of_data)
     return negated(at_least(negated(x), negated(y), of_data));
 }
 
+/* 50256 - ids, or scores with a mask, may be far smaller than their bounds. So a tiny scale is
+ * taken to make a value tiny unless all of that is out of range. */
+static bool is_scaled_from_ordinary(enum ir_opcode opcode, const struct precision_fact *x,
+                                    const struct precision_fact *scale)
+{
+    if ((opcode != IR_MUL && opcode != IR_DIV) || !precision_is_number(scale) || x->fixed)
+        return false;
+    double size = x->low < 0 && x->high > 0 ? fmin(-x->low, x->high) : precision_size(x);
+    return precision_size(x) > 1 && !precision_is_huge(size) &&
+           precision_is_faint(fabs(opcode == IR_DIV ? 1 / scale->low : scale->low), true);
+}
+
 static struct bounds of_binary(const struct precision *precision, const struct ir_op *op,
                                struct precision_fact *fact)
 {
@@ -203,11 +215,10 @@ static struct bounds of_binary(const struct precision *precision, const struct i
     const struct precision_fact *y = precision_operand(precision, op, 1);
     struct bounds a = bounds_of(x), b = bounds_of(y), mask;
     enum ir_opcode opcode = op->opcode;
-    /* 50256 - ids may be small after all, and then a tiny scale makes it tiny. */
-    if (x->from_integers && precision_size(x) > 1 && precision_is_number(y) &&
-        precision_is_faint(opcode == IR_DIV ? 1 / fabs(y->low) : fabs(y->low), true) &&
-        (opcode == IR_MUL || opcode == IR_DIV))
+    if (is_scaled_from_ordinary(opcode, x, y))
         a = scaled_like(x, 1);
+    else if (opcode == IR_MUL && is_scaled_from_ordinary(opcode, y, x))
+        b = scaled_like(y, 1);
     if (opcode == IR_ADD || opcode == IR_SUB)
         return sum(a, opcode == IR_ADD ? b : negated(b), fact->from_data);
     if (opcode == IR_MUL) {

@@ -367,7 +367,10 @@ static enum precision_need need_for_integers(struct precision *precision, const 
     if (opcode == IR_OUTPUT)
         return x->index && x->whole ? PRECISION_EXACT : PRECISION_ANY;
     if (opcode == IR_SOFTMAX || opcode == IR_LOG_SOFTMAX)
-        return x->index && x->high > PRECISION_COARSE_LIMIT ? PRECISION_EXACT : PRECISION_ANY;
+        return (x->index && x->high > PRECISION_COARSE_LIMIT) ||
+                       (x->index == PRECISION_PURE_INDEX && x->from_integers)
+                   ? PRECISION_EXACT
+                   : PRECISION_ANY;
     if (opcode == IR_LAYER_NORM || opcode == IR_INSTANCE_NORM || opcode == IR_GROUP_NORM)
         return x->index == PRECISION_PURE_INDEX ? PRECISION_EXACT : PRECISION_ANY;
     if (opcode == IR_ADD || opcode == IR_SUB || opcode == IR_MUL || opcode == IR_DIV)

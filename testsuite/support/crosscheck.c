@@ -239,7 +239,8 @@ static bool run_model(struct session *s, struct anert_model *model)
 
 static bool run_backend(struct session *s, const char *backend, const char *mil_path)
 {
-    struct anert_device_options options = {.backend = backend, .warn = log_warning, .user = s};
+    struct anert_device_options options = {
+        .backend = backend, .threads = s->check->ends_only, .warn = log_warning, .user = s};
     struct anert_error err;
     struct anert_device *device;
     struct anert_model *model;
