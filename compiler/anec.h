@@ -28,7 +28,7 @@ extern "C" {
 #endif
 
 /* The release that this header belongs to, and that of the library in use. */
-#define ANEC_VERSION "0.1.0"
+#define ANEC_VERSION "0.2.0"
 const char *anec_version(void);
 
 struct anec_compiler; /* Settings, good for any number of compiles. */

@@ -27,7 +27,7 @@ extern "C" {
 #endif
 
 /* The release that this header belongs to, and that of the library in use. */
-#define ANERT_VERSION "0.1.0"
+#define ANERT_VERSION "0.2.0"
 const char *anert_version(void);
 
 /* The newest dialect that this machine's engine takes, as anec's --opset names it. */
