@@ -90,7 +90,7 @@ bool statistics_save(const struct statistics *s, const char *path, struct ir_err
         items[i] = (struct ir_safetensors_item){
             tensor->name, ir_tensor_borrow(&type, IR_STORE_F32, tensor->array.data), IR_STORE_F32};
     }
-    bool ok = items ? ir_safetensors_write(path, items, count, err) : ir_fail_memory(err);
+    bool ok = items ? ir_safetensors_write_versioned(path, items, count, err) : ir_fail_memory(err);
     free(items);
     return ok;
 }

@@ -16,6 +16,8 @@
 #define LENGTH_BYTES 8
 #define DATA_ALIGNMENT 64
 #define METADATA_KEY "__metadata__"
+#define VERSION_KEY "anec_format"
+#define VERSION "1"
 #define WRITE_ELEMENTS (INT64_C(1) << 17)
 
 bool ir_checkpoint_add_tensor(struct ir_checkpoint *checkpoint, const char *name,
@@ -66,6 +68,15 @@ static bool fail_foreign(const struct ir_file *file, const char *path, struct ir
     return ir_fail(err, "not a safetensors file%s", file->size_bytes ? "" : ": it is empty");
 }
 
+static bool check_version(const json_t *header, struct ir_error *err)
+{
+    const json_t *metadata = json_object_get(header, METADATA_KEY);
+    const char *version = json_string_value(json_object_get(metadata, VERSION_KEY));
+    return !version || strcmp(version, VERSION) == 0 ||
+           ir_fail(err, "the file has format %s, and this release of anec reads format " VERSION,
+                   version);
+}
+
 static bool read_tensors(struct ir_checkpoint *checkpoint, const struct ir_file *file,
                          const char *path, struct ir_error *err)
 {
@@ -85,7 +96,7 @@ static bool read_tensors(struct ir_checkpoint *checkpoint, const struct ir_file 
         return ir_fail(err, "the header is not valid JSON: %s", error.text);
 
     size_t start = LENGTH_BYTES + header_bytes;
-    bool ok = true;
+    bool ok = check_version(header, err);
     for (void *at = json_object_iter(header); ok && at; at = json_object_iter_next(header, at)) {
         const char *name = json_object_iter_key(at);
         if (strcmp(name, METADATA_KEY) == 0)
@@ -213,9 +224,10 @@ bool ir_checkpoint_add_path(struct ir_checkpoint *checkpoint, const char *path,
 }
 
 /* transformers loads a file only if its metadata names a framework that it knows. */
-static json_t *make_header(const struct ir_safetensors_item *items, size_t count)
+static json_t *make_header(const struct ir_safetensors_item *items, size_t count,
+                           const char *version)
 {
-    json_t *header = json_pack("{s{ss}}", METADATA_KEY, "format", "pt");
+    json_t *header = json_pack("{s{ss ss*}}", METADATA_KEY, "format", "pt", VERSION_KEY, version);
     int64_t range[2] = {0, 0};
     for (size_t i = 0; header && i < count; i++) {
         const struct ir_type *type = &items[i].tensor.type;
@@ -229,10 +241,10 @@ static json_t *make_header(const struct ir_safetensors_item *items, size_t count
     return header;
 }
 
-bool ir_safetensors_begin(struct ir_writer *writer, const struct ir_safetensors_item *items,
-                          size_t count, struct ir_error *err)
+static bool write_header(struct ir_writer *writer, const struct ir_safetensors_item *items,
+                         size_t count, const char *version, struct ir_error *err)
 {
-    json_t *header = make_header(items, count);
+    json_t *header = make_header(items, count, version);
     bool distinct = !header || json_object_size(header) == count + 1;
     struct ir_text text = {0};
     ir_text_printf(&text, "%*s", LENGTH_BYTES, "");
@@ -245,6 +257,12 @@ bool ir_safetensors_begin(struct ir_writer *writer, const struct ir_safetensors_
     ok = ok && ir_writer_write(writer, text.bytes, text.length, err);
     ir_text_fini(&text);
     return ok;
+}
+
+bool ir_safetensors_begin(struct ir_writer *writer, const struct ir_safetensors_item *items,
+                          size_t count, struct ir_error *err)
+{
+    return write_header(writer, items, count, NULL, err);
 }
 
 bool ir_tensor_write(struct ir_writer *writer, const struct ir_tensor *tensor,
@@ -265,15 +283,27 @@ bool ir_tensor_write(struct ir_writer *writer, const struct ir_tensor *tensor,
     return ok;
 }
 
-bool ir_safetensors_write(const char *path, const struct ir_safetensors_item *items, size_t count,
-                          struct ir_error *err)
+static bool write_file(const char *path, const struct ir_safetensors_item *items, size_t count,
+                       const char *version, struct ir_error *err)
 {
     struct ir_writer writer;
     bool ok =
-        ir_writer_open(&writer, path, err) && ir_safetensors_begin(&writer, items, count, err);
+        ir_writer_open(&writer, path, err) && write_header(&writer, items, count, version, err);
     for (size_t i = 0; ok && i < count; i++)
         ok = ir_tensor_write(&writer, &items[i].tensor, items[i].storage, err);
     ok = ok && ir_writer_commit(&writer, err);
     ir_writer_discard(&writer);
     return ok;
+}
+
+bool ir_safetensors_write(const char *path, const struct ir_safetensors_item *items, size_t count,
+                          struct ir_error *err)
+{
+    return write_file(path, items, count, NULL, err);
+}
+
+bool ir_safetensors_write_versioned(const char *path, const struct ir_safetensors_item *items,
+                                    size_t count, struct ir_error *err)
+{
+    return write_file(path, items, count, VERSION, err);
 }

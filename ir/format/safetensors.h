@@ -74,4 +74,8 @@ bool ir_tensor_write(struct ir_writer *writer, const struct ir_tensor *tensor,
 bool ir_safetensors_write(const char *path, const struct ir_safetensors_item *items, size_t count,
                           struct ir_error *err);
 
+/* The same for tensors whose layout is anec's own. Readers refuse a version newer than theirs. */
+bool ir_safetensors_write_versioned(const char *path, const struct ir_safetensors_item *items,
+                                    size_t count, struct ir_error *err);
+
 #endif

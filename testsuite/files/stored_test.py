@@ -138,5 +138,14 @@ class Compressed(Workshop):
         self.assertIn("a.moments", [weight["name"] for weight in self.manifest()["weights"]])
         self.check_results("out/m.mil")
 
+    def test_newer_statistics_are_refused(self):
+        self.save_weights(1)
+        stored = Path("statistics.safetensors")
+        stored.write_bytes(stored.read_bytes().replace(b'_format": "1"', b'_format": "2"'))
+        flags = ["--weights=w.safetensors", "--compress=lut4", f"--calibrate={stored}"]
+        done = subprocess.run(["anec", "model.gir", *flags], capture_output=True, text=True)
+        self.assertEqual(done.returncode, 1)
+        self.assertIn("statistics.safetensors: the file has format 2", done.stderr)
+
 
 unittest.main()
