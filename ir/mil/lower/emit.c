@@ -24,6 +24,16 @@ void mil_lower_fail(struct mil_lowering *l, const char *format, ...)
     longjmp(l->escape, 1);
 }
 
+void mil_lower_begin(struct mil_lowering *l, const struct ir_graph *graph)
+{
+    l->program = calloc(1, sizeof *l->program);
+    l->vars = (struct mil_var **)calloc((size_t)graph->op_id_limit + 1, sizeof(void *));
+    if (!l->program || !l->vars)
+        mil_lower_fail(l, "out of memory");
+    l->program->version = mil_lower_opset(l) < 18 ? "1.0" : "1.3";
+    l->program->loc = graph->loc;
+}
+
 void *mil_lower_alloc(struct mil_lowering *l, size_t count, size_t item_bytes)
 {
     struct ir_arena *arena = &l->program->arena;

@@ -24,6 +24,9 @@ struct mil_lowering {
 };
 
 /* emit.c */
+/* Makes the empty program. Like all that follows it may fail, so `escape` must be set. */
+void mil_lower_begin(struct mil_lowering *l, const struct ir_graph *graph);
+
 _Noreturn void mil_lower_fail(struct mil_lowering *l, const char *format, ...) IR_PRINTF(2, 3);
 void *mil_lower_alloc(struct mil_lowering *l, size_t count, size_t item_bytes);
 struct ir_map_entry *mil_lower_entry(struct mil_lowering *l, struct ir_map *map, const void *key,

@@ -118,12 +118,7 @@ static bool try_lower(struct mil_lowering *l, const struct ir_graph *graph)
 {
     if (setjmp(l->escape))
         return false;
-    l->program = calloc(1, sizeof *l->program);
-    l->vars = (struct mil_var **)calloc((size_t)graph->op_id_limit + 1, sizeof(void *));
-    if (!l->program || !l->vars)
-        mil_lower_fail(l, "out of memory");
-    l->program->version = mil_lower_opset(l) < 18 ? "1.0" : "1.3";
-    l->program->loc = graph->loc;
+    mil_lower_begin(l, graph);
     add_build_info(l);
 
     const struct ir_region *chief = main_program(graph);

@@ -194,12 +194,7 @@ static bool try_lower(struct whole *w, const struct ir_graph *graph)
     struct mil_lowering *l = &w->l;
     if (setjmp(l->escape))
         return false;
-    l->program = calloc(1, sizeof *l->program);
-    l->vars = (struct mil_var **)calloc((size_t)graph->op_id_limit + 1, sizeof(void *));
-    if (!l->program || !l->vars)
-        mil_lower_fail(l, "out of memory");
-    l->program->version = mil_lower_opset(l) < 18 ? "1.0" : "1.3";
-    l->program->loc = graph->loc;
+    mil_lower_begin(l, graph);
     l->program->functions = l->function = mil_lower_alloc(l, 1, sizeof *l->function);
     *l->function = (struct mil_function){
         .name = "main",
