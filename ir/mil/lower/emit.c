@@ -5,6 +5,8 @@
  * none is unused (rule unused-const), and none is written in place (rule named-flags). */
 #include "ir/mil/lower/lowering.h"
 
+#include <stdlib.h>
+
 #define MAX_HINT_BYTES 48
 #define MAX_INLINE_ELEMENTS 9 /* Larger ones go to the blob file, as with coremltools. */
 

@@ -69,10 +69,11 @@ INLINE uvec decode(enum form form, const struct decoder *d, const uint8_t *from)
         found[i] = _mm256_shuffle_epi8(d->table[i], low);
     UNROLLED
     for (int bit = 0; bit < 4; bit++) {
+        int apart = 1 << bit, end = table_bytes(form) / 16 - apart;
         UNROLLED
-        for (int i = 0; i + (1 << bit) < table_bytes(form) / 16; i += 2 << bit)
-            found[i] = _mm256_blendv_epi8(found[i], found[i + (1 << bit)],
-                                          (__m256i)(indices << (3 - bit)));
+        for (int i = 0; i < end; i += 2 * apart)
+            found[i] =
+                _mm256_blendv_epi8(found[i], found[i + apart], (__m256i)(indices << (3 - bit)));
     }
     return (uvec)found[0];
 }
