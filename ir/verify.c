@@ -149,7 +149,9 @@ static void check_state(struct verifier *v, const struct ir_op *input)
 {
     const struct ir_op *output = ir_map_get(&v->outputs, input->attrs->input.name);
     if (!output || output->type != input->type)
-        ir_report(v->diags, IR_ERROR, input->loc, "state '%s' needs an output of that name and type, to give its next value", input->attrs->input.name);
+        ir_report(v->diags, IR_ERROR, input->loc,
+                  "state '%s' needs an output of that name and type, to give its next value",
+                  input->attrs->input.name);
 }
 
 bool ir_verify_placement(const struct ir_graph *graph, struct ir_diags *diags)

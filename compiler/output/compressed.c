@@ -49,7 +49,8 @@ static const char *form_name(struct ir_arena *arena, const struct ir_op *op, boo
                        : op->opcode == IR_SPARSE         ? NULL
                        : op->attrs->compressed.is_signed ? "int"
                                                          : "uint";
-    return kind ? ir_arena_printf(arena, "%s%s%d", is_pruned ? "sparse " : "", kind, mil_code_bits(op))
+    return kind ? ir_arena_printf(arena, "%s%s%d", is_pruned ? "sparse " : "", kind,
+                                  mil_code_bits(op))
                 : "sparse";
 }
 

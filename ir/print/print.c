@@ -41,7 +41,8 @@ static void print_sources(const struct ir_names *names, const struct ir_graph *g
     for (; first_in_body; first_in_body = first_in_body->next) {
         if (first_in_body->opcode != IR_INPUT)
             continue;
-        if (first_in_body->attrs->input.state || strcmp(names->by_id[first_in_body->id], first_in_body->attrs->input.name) != 0)
+        if (first_in_body->attrs->input.state ||
+            strcmp(names->by_id[first_in_body->id], first_in_body->attrs->input.name) != 0)
             break;
         ir_text_puts(out, separator);
         print_binding(names, first_in_body, out);

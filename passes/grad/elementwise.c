@@ -125,6 +125,7 @@ static struct ir_op *of_hard_swish(const struct grad_step *s)
 }
 
 /* The share before it is summed over the axes that broadcasting added. */
+// NOLINTNEXTLINE(readability-function-size): one switch, so that the compiler finds a missing op
 static struct ir_op *of_any(const struct grad_step *s)
 {
     struct ir_builder *b = s->b;

@@ -14,7 +14,8 @@ PRELUDE = """func w(name, type) {
   return weight(name, type, init=normal(0.1))
 }
 func codes(type, least, most) {
-  return cast(clip(round(w("codes", type) * (3 * (most - least)) + (least + most) / 2), min=least, max=most), dtype=i32)
+  spread = w("codes", type) * (3 * (most - least)) + (least + most) / 2
+  return cast(clip(round(spread), min=least, max=most), dtype=i32)
 }
 func scales(type) {
   return abs(w("scales", type)) * 0.02 + 0.001
@@ -69,7 +70,8 @@ ARRIVED = {
     ),
     "vectors": ('palette(codes(f16[48, 64], 0, 15), w("t", f16[1, 16, 2])) * 2', 2),
     "a mask": (
-        'transpose(sparse(less(reshape(mod(range(size=6144), 7), shape=[64, 96]), 1), w("v", f16[878])))',
+        "transpose(sparse(less(reshape(mod(range(size=6144), 7), shape=[64, 96]), 1), "
+        'w("v", f16[878])))',
         3.3,
     ),
 }

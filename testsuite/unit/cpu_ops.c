@@ -112,12 +112,14 @@ int main(void)
         for (size_t seed = 0; seed < 400; seed++) {
             struct trial t;
             trial_init(&t, seed);
-            struct ir_op *y = builders[seed % IR_COUNT_OF(builders)](&t, coin(&t) ? IR_F16 : IR_F32);
+            struct ir_op *y =
+                builders[seed % IR_COUNT_OF(builders)](&t, coin(&t) ? IR_F16 : IR_F32);
             REQUIRE(y != t.b.graph->poison);
             trial_output(&t, y);
             trial_plan(&t, &machine);
             if (!CHECK(trial_run(&t, &machine) && trial_matches(&t)))
-                printf("seed %zu, %s, %s\n", seed, ir_op_table[y->opcode].name, machine.kernels->name);
+                printf("seed %zu, %s, %s\n", seed, ir_op_table[y->opcode].name,
+                       machine.kernels->name);
             trial_fini(&t);
         }
         cpu_machine_fini(&machine);

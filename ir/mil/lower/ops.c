@@ -54,6 +54,7 @@ static enum mil_opcode lower_top_k(struct mil_lowering *l, const struct ir_op *o
 }
 
 /* Adds the arguments, and says which op takes them. */
+// NOLINTNEXTLINE(readability-function-size): one switch, so that the compiler finds a missing op
 static enum mil_opcode add_args(struct mil_lowering *l, const struct ir_op *op)
 {
     const union ir_attrs *attrs = op->attrs;
