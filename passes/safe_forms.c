@@ -75,9 +75,6 @@ static struct ir_op *safe_div(struct pass_context *cx, struct ir_op *op)
     struct ir_op *c = ir_operand(op, 0), *y = ir_operand(op, 1);
     if (!ir_is_static(c) || ir_is_static(y) || !pass_obeys(cx, IR_RULE_CONSTANT_DIVIDEND))
         return NULL;
-    double number;
-    if (ir_is_splat(c, &number) && isfinite(number) && y->type == op->type)
-        return ir_binary(b, IR_DIV, ir_clip(b, y, number, number), y);
     return ir_binary(b, IR_DIV, ir_binary(b, IR_MINIMUM, ir_binary(b, IR_MAXIMUM, y, c), c), y);
 }
 

@@ -27,8 +27,7 @@ class Literal:
 
 @dataclass
 class Statement:
-    type: Type
-    name: str
+    results: dict  # Their types, by name.
     op: str
     arguments: dict  # Each a name, a Literal or a tuple of names.
     attributes: dict
@@ -132,12 +131,15 @@ class Parser:
         return self.name(), declared
 
     def statement(self):
-        name, declared = self.declaration()
+        results = [self.declaration()]
+        while self.peek() == ",":
+            self.take()
+            results.append(self.declaration())
         self.expect("=")
         op, arguments = self.name(), self.named("(", ")")
         attributes = self.named("[", "]") if self.peek() == "[" else {}
         self.expect(";")
-        return Statement(declared, name, op, arguments, attributes)
+        return Statement(dict(results), op, arguments, attributes)
 
     def function(self):
         (opset,) = self.between("<", self.name, ">")

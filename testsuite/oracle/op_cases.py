@@ -170,6 +170,8 @@ CASES = [
     case("x + cast(range(size=37), dtype=f16)", lambda x: x + torch.arange(37), x=X),
     case('gelu(x * 3, mode="tanh")', lambda x: F.gelu(x * 3, approximate="tanh"), x=X),
     case("clip(x, min=-0.5, max=1)", lambda x: x.clamp(-0.5, 1), x=X),
+    case("clip(x, min=0.5, max=0.5) * x", lambda x: x / 2, x=X),
+    case("select(x > 0, 3, -2) * x", lambda x: torch.where(x > 0, 3, -2) * x, x=X),
     case("cast(x * x, dtype=f32)", lambda x: x * x, x=X),
     flat("cast(greater(x, 0), dtype=f16)", lambda x: x > 0, x=X),
     flat("cast(x, dtype=i32)", torch.trunc, host_only=True, x=X),

@@ -241,6 +241,29 @@ def evaluate(op, arguments):
     return values
 
 
+class Values:
+    """The arrays of a function's variables."""
+
+    def __init__(self):
+        self.arrays = {}
+
+    def store(self, var, value):
+        value = np.asarray(value)
+        assert value.shape == tuple(var.shape), var
+        self.arrays[var] = value.astype(types.nptype_from_builtin(var.dtype))[()]
+
+    def fetch(self, var):
+        if isinstance(var, (list, tuple)):
+            return [self.fetch(item) for item in var]
+        return self.arrays.get(var, var.val)
+
+    def compute(self, op):
+        if op.op_type != "const":
+            arguments = {key: self.fetch(var) for key, var in op.inputs.items()}
+            for var, value in zip(op.outputs, evaluate(op, arguments), strict=True):
+                self.store(var, value)
+
+
 class Package:
     def __init__(self, path):
         self.model = ct.models.MLModel(str(path), skip_model_load=True)
@@ -265,30 +288,17 @@ class Package:
     def run(self, function="main", **inputs):
         """Returns the outputs by name, and carries the states."""
         function = self.program.functions[function]
-        values = {}
-
-        def store(var, value):
-            value = np.asarray(value)
-            assert value.shape == tuple(var.shape), var
-            values[var] = value.astype(types.nptype_from_builtin(var.dtype))[()]
-
-        def fetch(var):
-            if isinstance(var, (list, tuple)):
-                return [fetch(item) for item in var]
-            return values.get(var, var.val)
-
+        values = Values()
         for name, var in function.inputs.items():
             if types.is_state(var.sym_type):
                 self.states.setdefault(name, np.zeros(var.shape, np.float16))
             else:
-                store(var, inputs[name])
+                values.store(var, inputs[name])
         for op in function.operations:
             if op.op_type == "read_state":
-                store(op.outputs[0], self.states[op.input.name])
+                values.store(op.outputs[0], self.states[op.input.name])
             elif op.op_type == "coreml_update_state":
-                self.states[op.state.name] = fetch(op.value)
-            elif op.op_type != "const":
-                arguments = {key: fetch(var) for key, var in op.inputs.items()}
-                for var, value in zip(op.outputs, evaluate(op, arguments), strict=True):
-                    store(var, value)
-        return {var.name: torch.from_numpy(np.array(fetch(var))) for var in function.outputs}
+                self.states[op.state.name] = values.fetch(op.value)
+            else:
+                values.compute(op)
+        return {var.name: torch.from_numpy(np.array(values.fetch(var))) for var in function.outputs}

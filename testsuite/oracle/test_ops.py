@@ -42,7 +42,10 @@ def test_on_weights(toolchain, case):
 
 
 def test_every_op_has_a_case():
+    """test_compression.py has the compressed forms, which no program computes."""
     rows = re.findall(r'^OP\(\w+, *"(\w+)"(.*)', (ROOT / "ir/ops.def").read_text(), re.MULTILINE)
     ops = {name for name, rest in rows if not re.search("IR_OP_(PORT|GLUE)", rest)}
     covered = {name for case in CASES for name in re.findall(r"(\w+)\(", case.expression)}
-    assert ops - covered == {"input", "weight", "output"}
+    compressed = {"dequantize", "palette", "sparse"}
+    compressing = {"nonzeros", "fit_palette", "error_feedback", "nearest_entry"}
+    assert ops - covered == {"input", "weight", "output"} | compressed | compressing

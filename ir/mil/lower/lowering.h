@@ -90,7 +90,7 @@ struct mil_var *mil_lower_op(struct mil_lowering *l, struct ir_op *op);
 typedef enum mil_opcode mil_lowerer(struct mil_lowering *l, const struct ir_op *op);
 
 /* elementwise.c */
-mil_lowerer mil_lower_equality, mil_lower_mod, mil_lower_prelu;
+mil_lowerer mil_lower_clip, mil_lower_select, mil_lower_equality, mil_lower_mod, mil_lower_prelu;
 
 /* layout.c */
 mil_lowerer mil_lower_reshape, mil_lower_slice, mil_lower_strided_slice, mil_lower_concat,

@@ -74,9 +74,7 @@ static enum mil_opcode add_args(struct mil_lowering *l, const struct ir_op *op)
                        attrs->gelu.mode == IR_GELU_TANH ? "TANH_APPROXIMATION" : "EXACT");
         return with_operands(l, op, MIL_GELU);
     case IR_CLIP:
-        mil_add_scalar(l, "alpha", dtype, attrs->clip.min);
-        mil_add_scalar(l, "beta", dtype, attrs->clip.max);
-        return with_operands(l, op, MIL_CLIP);
+        return mil_lower_clip(l, op);
     case IR_CAST:
         mil_add_string(l, "dtype", ir_encodings[ir_storage_of(dtype)].mil_name);
         return with_operands(l, op, MIL_CAST);
@@ -113,10 +111,7 @@ static enum mil_opcode add_args(struct mil_lowering *l, const struct ir_op *op)
         mil_add_scalar(l, "y", op->type->dtype, -1);
         return MIL_MUL;
     case IR_SELECT:
-        mil_add_operand(l, "a", ir_operand(op, 1));
-        mil_add_operand(l, "b", ir_operand(op, 2));
-        mil_add_operand(l, "cond", ir_operand(op, 0));
-        return MIL_SELECT;
+        return mil_lower_select(l, op);
     case IR_EQUAL:
     case IR_NOT_EQUAL:
         return mil_lower_equality(l, op);

@@ -138,31 +138,6 @@ static struct mil_var *lower_glue(struct mil_lowering *l, const struct ir_op *op
                     mil_lower_type(l, op->type), ir_op_table[op->opcode].name);
 }
 
-/* coremltools gives a select the shape of its two choices, whatever the condition's. Where the
- * condition is the larger, the first choice is tiled to make up the difference. */
-static struct mil_var *lower_select(struct mil_lowering *l, struct ir_op *op)
-{
-    struct ir_op *first = ir_operand(op, 1), *second = ir_operand(op, 2);
-    struct ir_type both, small = {op->type->dtype, op->type->rank, {0}}, tiled = small;
-    ir_broadcast(first->type, second->type, &both);
-    if (ir_shape_equal(&both, op->type))
-        return mil_lower_op(l, op);
-    struct ir_ints reps = {.count = small.rank};
-    for (int axis = 0; axis < small.rank; axis++) {
-        int own = axis - small.rank + first->type->rank, joint = axis - small.rank + both.rank;
-        small.dims[axis] = own < 0 ? 1 : first->type->dims[own];
-        reps.at[axis] = op->type->dims[axis] / (joint < 0 ? 1 : both.dims[joint]);
-        tiled.dims[axis] = small.dims[axis] * reps.at[axis];
-    }
-    mil_add_ints(l, "reps", &reps);
-    mil_add_operand_as(l, "x", first, &small);
-    mil_add_var(l, "a", mil_emit(l, MIL_TILE, l->args.count, mil_lower_type(l, &tiled), "tile"));
-    mil_add_operand(l, "b", second);
-    mil_add_operand(l, "cond", ir_operand(op, 0));
-    return mil_emit(l, MIL_SELECT, l->args.count, mil_lower_type(l, op->type),
-                    op->name ? op->name : "select");
-}
-
 /* A port may be called "relu_7". Every other name ends in a number, so an underscore sets it apart.
  */
 static void yield_to_ports(struct whole *w)
@@ -213,8 +188,6 @@ static bool try_lower(struct whole *w, const struct ir_graph *graph)
                 lower_output(w, op);
             else if (ir_opcode_is(op->opcode, IR_OP_GLUE))
                 l->vars[op->id] = lower_glue(l, op);
-            else if (op->opcode == IR_SELECT && !ir_is_static(op))
-                l->vars[op->id] = lower_select(l, op);
             else if (!ir_is_static(op))
                 l->vars[op->id] = mil_lower_op(l, op);
         }
