@@ -7,6 +7,7 @@ and its `main(work: Path)` gets an empty folder for its files.
 import argparse
 import importlib
 import multiprocessing
+import os
 import platform
 import re
 import subprocess
@@ -43,6 +44,7 @@ def main() -> int:
         parser.error(f"no benchmark is called '{name}'; there are: {', '.join(known)}")
 
     print(f"{processor()}, {THREADS} threads. Medians of interleaved runs.", flush=True)
+    os.environ["TQDM_DISABLE"] = "1"  # The peers' progress bars would bury the figures.
     failed = []
     for name in names:
         # A process each, so that no benchmark runs beside another's threads and memory.
