@@ -16,6 +16,7 @@ enum {
     /* With a few queries, a head's visible keys are cut into slices that threads can share. */
     MOST_SLICES = 8,
     LEAST_SLICE_KEYS = 128,
+    LEAST_QUERIES_TO_PACK = 6 * CPU_BLOCK_ROWS,
 };
 
 struct job {
@@ -25,6 +26,7 @@ struct job {
     int64_t heads_per_task;
     bool has_mask;
     bool mask_has_heads, mask_has_rows; /* Else they all share one. */
+    bool is_packed;                     /* The keys and values are, for all of the queries. */
     struct slicing *slicing;
 };
 
@@ -87,6 +89,21 @@ static int64_t partial_stride(const struct cpu_node *node)
     return PARTIAL_VALUES + ir_round_up(node->inputs[CPU_VALUES].dims.at[CPU_COLS], CPU_LANES);
 }
 
+/* A cache, which comes as a part of its own, is often mostly hidden. */
+static bool packing_pays(const struct cpu_node *node)
+{
+    const struct cpu_shape *queries = &node->inputs[CPU_QUERIES].dims;
+    return node->input_count == CPU_KEYS + CPU_INPUTS_PER_PART &&
+           queries->at[CPU_ROWS] >= LEAST_QUERIES_TO_PACK;
+}
+
+/* Of one head's keys or values. */
+static int64_t packed_floats(const struct cpu_node *node, int input)
+{
+    const int64_t *dims = node->inputs[input].dims.at;
+    return dims[CPU_ROWS] * ir_round_up(dims[CPU_COLS], CPU_PANEL_COLS);
+}
+
 bool cpu_attention_reserve(struct cpu_machine *machine, const struct cpu_node *node)
 {
     int64_t floats = (2 * CPU_BLOCK_ROWS + 1) * stride_for(key_count(node)) +
@@ -95,8 +112,31 @@ bool cpu_attention_reserve(struct cpu_machine *machine, const struct cpu_node *n
     int64_t slices = queries->at[CPU_ROWS] <= CPU_FEW_ROWS
                          ? cpu_shape_span(queries, 0, CPU_COLS) * most_slices(key_count(node))
                          : 0;
+    int64_t shared = slices * partial_stride(node);
+    if (packing_pays(node))
+        shared = cpu_shape_span(queries, 0, CPU_ROWS) *
+                 (packed_floats(node, CPU_KEYS) + packed_floats(node, CPU_VALUES));
     return cpu_block_reserve(machine) && cpu_reserve(machine, CPU_AREA_TILES, floats) &&
-           cpu_reserve(machine, CPU_AREA_PACKED, slices * partial_stride(node));
+           cpu_reserve(machine, CPU_AREA_PACKED, shared);
+}
+
+static float *packed_block(const struct job *job, int64_t head, int input)
+{
+    int64_t keys = packed_floats(job->node, CPU_KEYS);
+    int64_t both = keys + packed_floats(job->node, CPU_VALUES);
+    return cpu_scratch(job->frame->machine, CPU_AREA_PACKED, 0) + head * both +
+           (input == CPU_VALUES ? keys : 0);
+}
+
+static void pack_head(const void *argument, int64_t index, int thread)
+{
+    (void)thread;
+    const struct job *job = argument;
+    int input = index % 2 ? CPU_VALUES : CPU_KEYS;
+    const struct cpu_view *view = &job->node->inputs[input];
+    cpu_block_pack(job->frame->machine->kernels, packed_block(job, index / 2, input),
+                   cpu_view_matrix(view, job->frame, index / 2), view->dims.at[CPU_ROWS],
+                   view->dims.at[CPU_COLS]);
 }
 
 static struct cpu_matrix input_at(const struct block *block, int input, int64_t row, int64_t col)
@@ -167,6 +207,28 @@ static bool next_run(const struct block *block, struct run *run)
     return true;
 }
 
+/* c = a b, or with `add` c += a b, where b is a run's keys or its values. */
+static void multiply_run(const struct block *block, struct cpu_tile c, struct cpu_matrix a,
+                         int input, const struct run *run, bool add)
+{
+    const struct job *job = block->job;
+    const struct cpu_machine *machine = job->frame->machine;
+    bool keys = input == CPU_KEYS;
+    int64_t row = keys ? 0 : run->first - run->start, col = keys ? run->first - run->start : 0;
+    struct cpu_sizes sizes = {block->rows, keys ? run->count : job->value_size,
+                              keys ? job->size : run->count};
+    if (!job->is_packed) {
+        cpu_block_multiply(machine, block->thread, c, a,
+                           input_at(block, run->part + input, row, col), sizes, add);
+        return;
+    }
+    int64_t depth = keys ? job->size : job->keys;
+    const float *first =
+        packed_block(job, block->head, input) + col * depth + row * machine->kernels->panel_cols;
+    cpu_block_multiply_packed(machine, block->thread, c, a,
+                              cpu_packed(machine->kernels, first, depth), sizes, add);
+}
+
 /* Returns the number of visible keys. */
 static int64_t score(const struct block *block)
 {
@@ -179,10 +241,8 @@ static int64_t score(const struct block *block)
     int64_t done = 0;
     for (struct run run = {0}; next_run(block, &run); done += run.count) {
         struct cpu_tile scores = cpu_tile_at(block->scores, 0, done);
-        cpu_block_multiply(machine, block->thread, scores,
-                           input_at(block, CPU_QUERIES, block->row, 0),
-                           input_at(block, run.part + CPU_KEYS, 0, run.first - run.start),
-                           (struct cpu_sizes){block->rows, run.count, job->size}, false);
+        multiply_run(block, scores, input_at(block, CPU_QUERIES, block->row, 0), CPU_KEYS, &run,
+                     false);
         struct cpu_tile operands[] = {
             scores, {scale, 0, true}, cpu_tile_at(block->mask, 0, run.first)};
         if (job->has_mask || job->node->scale != 1)
@@ -195,11 +255,8 @@ static void mix_values(const struct block *block)
 {
     int64_t done = 0;
     for (struct run run = {0}; next_run(block, &run); done += run.count)
-        cpu_block_multiply(block->job->frame->machine, block->thread, block->result,
-                           cpu_matrix_of(cpu_tile_at(block->scores, 0, done)),
-                           input_at(block, run.part + CPU_VALUES, run.first - run.start, 0),
-                           (struct cpu_sizes){block->rows, block->job->value_size, run.count},
-                           done > 0);
+        multiply_run(block, block->result, cpu_matrix_of(cpu_tile_at(block->scores, 0, done)),
+                     CPU_VALUES, &run, done > 0);
 }
 
 static struct block open_block(const struct job *job, int thread, int64_t row)
@@ -375,6 +432,9 @@ void cpu_attention_run(struct cpu_node *node, const struct cpu_frame *frame)
         run_in_slices(&job);
         return;
     }
+    job.is_packed = packing_pays(node);
+    if (job.is_packed)
+        ir_pool_run(frame->machine->pool, pack_head, &job, 2 * job.heads);
     int64_t tasks = (int64_t)frame->machine->thread_count * TASKS_PER_THREAD;
     job.heads_per_task = ir_max(1, job.heads * blocks / tasks);
     ir_pool_run(frame->machine->pool, attend_heads, &job,

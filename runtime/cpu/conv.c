@@ -6,7 +6,7 @@
 
 enum {
     STRIDE = CPU_CONV_COLS + CPU_LANES,
-    TASK_PLACES = 5 * CPU_BLOCK_ROWS,
+    TASK_PLACES = 8 * CPU_BLOCK_ROWS,
     SMALL_ROW = 64,    /* With no more windows and results for a place, more places go at a time. */
     SLIDE_PLACES = 32, /* Handed over at a time. */
 

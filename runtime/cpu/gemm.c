@@ -130,6 +130,27 @@ void cpu_block_multiply(const struct cpu_machine *machine, int thread, struct cp
     }
 }
 
+void cpu_block_pack(const struct cpu_kernels *kernels, float *block, struct cpu_matrix b,
+                    int64_t depth, int64_t cols)
+{
+    pack(kernels, block, depth, b, 0, depth, cols);
+}
+
+void cpu_block_multiply_packed(const struct cpu_machine *machine, int thread, struct cpu_tile c,
+                               struct cpu_matrix a, struct cpu_panels b, struct cpu_sizes sizes,
+                               bool add)
+{
+    const struct cpu_kernels *kernels = machine->kernels;
+    for (int64_t k = 0; k < sizes.depth; k += CPU_BLOCK_DEPTH) {
+        int64_t depth = ir_min(CPU_BLOCK_DEPTH, sizes.depth - k);
+        struct cpu_tile left = cpu_left_operand(kernels, blocks_of(machine, thread)->left,
+                                                cpu_matrix_at(a, 0, k), sizes.rows, depth);
+        struct cpu_panels right = {b.data + k * b.stride, b.stride, b.panel_stride};
+        kernels->multiply(c, left, right, sizes.rows, sizes.cols, depth, add || k > 0,
+                          &(struct cpu_prefetch){0});
+    }
+}
+
 /* A strip, and the parts of the operands that it comes from. */
 static struct cpu_piece open_strip(const struct job *job, int64_t strip, struct cpu_matrix *out_a,
                                    struct cpu_matrix *out_b)

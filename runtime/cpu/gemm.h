@@ -48,4 +48,11 @@ bool cpu_block_reserve(struct cpu_machine *machine);
 void cpu_block_multiply(const struct cpu_machine *machine, int thread, struct cpu_tile c,
                         struct cpu_matrix a, struct cpu_matrix b, struct cpu_sizes sizes, bool add);
 
+/* The same in two steps, for a `b` that many blocks share. See cpu_packed. */
+void cpu_block_pack(const struct cpu_kernels *kernels, float *block, struct cpu_matrix b,
+                    int64_t depth, int64_t cols);
+void cpu_block_multiply_packed(const struct cpu_machine *machine, int thread, struct cpu_tile c,
+                               struct cpu_matrix a, struct cpu_panels b, struct cpu_sizes sizes,
+                               bool add);
+
 #endif

@@ -139,7 +139,8 @@ struct cpu_view cpu_lower(struct cpu_builder *b, const struct ir_op *op)
     struct cpu_view x = op->operand_count ? cpu_operand(b, op, 0) : (struct cpu_view){0};
     switch (op->opcode) {
     case IR_EVERY_ELEMENTWISE_OP:
-        return cpu_lower_elementwise(b, op);
+        x = cpu_match_activation(b, op);
+        return x.node ? x : cpu_lower_elementwise(b, op);
     case IR_CONST:
         if (ir_type_count(op->type) == 1 && ir_dtype_is_float(op->type->dtype))
             return cpu_number(b, ir_load_element(op->type->dtype, op->attrs->constant.data, 0));

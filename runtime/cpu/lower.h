@@ -26,6 +26,9 @@ struct cpu_view cpu_slide(struct cpu_builder *b, struct cpu_view x, struct cpu_v
 /* An op as the end of attention that is spelled out, or a view of no node if it is not that. */
 struct cpu_view cpu_match_attention(struct cpu_builder *b, const struct ir_op *op);
 
+/* Likewise for the end of an activation that takes several ops. */
+struct cpu_view cpu_match_activation(struct cpu_builder *b, const struct ir_op *op);
+
 /* The operand of matmul on `side`, turned as it is multiplied. */
 struct cpu_view cpu_factor(const struct ir_op *matmul, int side, struct cpu_view operand);
 

@@ -181,7 +181,7 @@ struct cpu_view cpu_lower_elementwise(struct cpu_builder *b, const struct ir_op 
         return choose(b, cpu_with_number(b, CPU_GREATER, x, 0), cpu_number(b, 1), y);
     case IR_HARD_SWISH:
         x = cpu_with_number(b, CPU_MAXIMUM, x, -3);
-        return cpu_binary(b, CPU_MUL, x, with_numbers(b, CPU_HARD_SIGMOID, x, 1.0 / 6, 0.5));
+        return with_numbers(b, CPU_HARD_SWISH, x, 1.0 / 6, 0.5);
 
     // clang-format off
     case IR_POW: case IR_FLOOR_DIV: case IR_TRUNC_DIV: case IR_MOD: case IR_FMOD: case IR_TAN:

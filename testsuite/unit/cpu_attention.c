@@ -194,6 +194,7 @@ static void test_long_caches(void)
         check_long_cache(machines, 1, 80, CPU_NONE);
         check_long_cache(machines, 5, 64, CPU_NONE);
         check_long_cache(machines, 4, 22, 2);
+        check_long_cache(machines, 290, 5, 2); /* So many that the keys are packed first. */
     }
     cpu_machine_fini(&machines[0]);
     cpu_machine_fini(&machines[1]);

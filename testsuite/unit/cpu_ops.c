@@ -100,16 +100,35 @@ static struct ir_op *build_simple(struct trial *t, enum ir_dtype dtype)
     return ir_binary(&t->b, opcode, x, ir_slice(&t->b, x, 0, 2, 1));
 }
 
+/* The chains that become one function, and near misses of each. */
+static struct ir_op *build_chain(struct trial *t, enum ir_dtype dtype)
+{
+    struct ir_builder *b = &t->b;
+    struct ir_op *x = operand(t, dtype, IR_INTS(7, 40));
+    struct ir_op *row = operand(t, dtype, IR_INTS(40)), *y;
+    int64_t kind = up_to(t, 3);
+    if (kind == 1) {
+        y = ir_binary(b, IR_ADD, coin(t) ? x : row, row);
+        y = coin(t) ? y : coin(t) ? ir_binary(b, IR_ADD, x, y) : ir_binary(b, IR_ADD, y, x);
+        return ir_unary(b, IR_RELU, y);
+    }
+    if (kind == 2)
+        return ir_binary(b, IR_MUL, ir_unary(b, IR_HARD_SIGMOID, x), coin(t) ? x : row);
+    y = ir_with_number(b, IR_MUL, ir_binary(b, IR_MUL, x, up_to(t, 4) > 1 ? x : row), 0.125);
+    y = ir_unary(b, IR_TANH, ir_binary(b, IR_MUL, x, ir_with_number(b, IR_ADD, y, 0.75)));
+    return ir_with_number(b, IR_ADD, ir_with_number(b, IR_MUL, y, 0.5), up_to(t, 4) > 1 ? 0.5 : 1);
+}
+
 int main(void)
 {
     struct ir_op *(*const builders[])(struct trial *, enum ir_dtype) = {
-        build_pool, build_pool, build_norm, build_recurrent, build_simple};
+        build_pool, build_pool, build_norm, build_recurrent, build_simple, build_chain};
     for (int set = 0; cpu_kernels_available(set); set++) {
         struct cpu_machine machine;
         struct ir_error err;
         REQUIRE(cpu_machine_init(&machine, 1 + set % 2, &err));
         machine.kernels = cpu_kernels_available(set);
-        for (size_t seed = 0; seed < 400; seed++) {
+        for (size_t seed = 0; seed < 480; seed++) {
             struct trial t;
             trial_init(&t, seed);
             struct ir_op *y =

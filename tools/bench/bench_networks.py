@@ -13,7 +13,7 @@ from harness import BIN, ROOT, THREADS, Sample, interleave, median_seconds, repo
 
 NETWORKS = ["resnet18", "resnet50", "mobilenetv3", "vit", "minilm", "whisper_encoder"]
 EXPORTS = Path(os.environ.get("ANEC_EXPORTS") or Path.home() / ".cache" / "anec-exports")
-ROUNDS = 7
+ROUNDS = 15
 ROUND_SECONDS = 0.25
 
 

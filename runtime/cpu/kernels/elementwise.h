@@ -45,8 +45,16 @@ INLINE vec apply(enum cpu_function function, vec x, vec y, vec z)
         return v_fma(x, y, z);
     case CPU_HARD_SIGMOID:
         return v_min(v_splat(1), v_max(v_splat(0), v_fma(x, y, z)));
+    case CPU_HARD_SWISH:
+        return x * v_min(v_splat(1), v_max(v_splat(0), v_fma(x, y, z)));
+    case CPU_TANH_GATE:
+        return v_sigmoid((x + x) * v_fma(x * x, y, z));
     case CPU_RELU:
         return v_max(v_splat(0), x);
+    case CPU_ADD_RELU:
+        return v_max(v_splat(0), x + y);
+    case CPU_ADD3_RELU:
+        return v_max(v_splat(0), x + y + z);
     case CPU_CLIP:
         return v_min(z, v_max(y, x));
     case CPU_ROUND_TO_F16:
@@ -116,7 +124,11 @@ static TARGET void map(enum cpu_function function, struct cpu_tile to,
         MAP_CASE(CPU_GELU_TANH);
         MAP_CASE(CPU_MUL_ADD);
         MAP_CASE(CPU_HARD_SIGMOID);
+        MAP_CASE(CPU_HARD_SWISH);
+        MAP_CASE(CPU_TANH_GATE);
         MAP_CASE(CPU_RELU);
+        MAP_CASE(CPU_ADD_RELU);
+        MAP_CASE(CPU_ADD3_RELU);
         MAP_CASE(CPU_CLIP);
         MAP_CASE(CPU_ROUND_TO_F16);
         MAP_CASE(CPU_ROUND);

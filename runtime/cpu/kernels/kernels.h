@@ -38,8 +38,12 @@ enum cpu_function {
     CPU_GELU_TANH,
     CPU_MUL_ADD,
     CPU_HARD_SIGMOID, /* CPU_MUL_ADD, held between 0 and 1. */
+    CPU_HARD_SWISH,   /* x times its CPU_HARD_SIGMOID. */
+    CPU_TANH_GATE,    /* (1 + tanh(x (y x^2 + z))) / 2, as in a gelu that is written out. */
     CPU_RELU,
-    CPU_CLIP, /* Between two bounds that are not NaN. */
+    CPU_ADD_RELU,  /* Of the sum of two operands, */
+    CPU_ADD3_RELU, /* or of three. */
+    CPU_CLIP,      /* Between two bounds that are not NaN. */
     CPU_ROUND_TO_F16,
     CPU_ROUND,
     CPU_FLOOR,

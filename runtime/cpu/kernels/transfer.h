@@ -15,10 +15,9 @@ INLINE void load_rows(bool half, struct cpu_tile to, struct cpu_matrix from, int
 }
 
 /* A square of at most LANES by LANES, from a matrix whose columns are dense. */
-static TARGET void load_square(struct cpu_tile to, struct cpu_matrix from, int64_t rows,
-                               int64_t cols)
+INLINE void load_square(bool half, struct cpu_tile to, struct cpu_matrix from, int64_t rows,
+                        int64_t cols)
 {
-    bool half = from.dtype == IR_F16;
     vec square[LANES];
     UNROLLED
     for (int col = 0; col < LANES; col++) {
@@ -39,10 +38,19 @@ static TARGET void load_square(struct cpu_tile to, struct cpu_matrix from, int64
 static TARGET void load_columns(struct cpu_tile to, struct cpu_matrix from, int64_t rows,
                                 int64_t cols)
 {
-    for (int64_t col = 0; col < cols; col += LANES)
-        for (int64_t row = 0; row < rows; row += LANES)
-            load_square(cpu_tile_at(to, row, col), cpu_matrix_at(from, row, col), rows - row,
-                        cols - col);
+    bool half = from.dtype == IR_F16;
+    for (int64_t col = 0; col < cols; col += LANES) {
+        for (int64_t row = 0; row < rows; row += LANES) {
+            struct cpu_tile square = cpu_tile_at(to, row, col);
+            struct cpu_matrix part = cpu_matrix_at(from, row, col);
+            if (row + LANES > rows || col + LANES > cols)
+                load_square(half, square, part, rows - row, cols - col);
+            else if (half)
+                load_square(true, square, part, LANES, LANES);
+            else
+                load_square(false, square, part, LANES, LANES);
+        }
+    }
 }
 
 static TARGET void load_splat(struct cpu_tile to, struct cpu_matrix from, int64_t rows,
@@ -101,6 +109,17 @@ static TARGET void store_dense(struct cpu_matrix to, struct cpu_tile from, int64
         store_rows(false, to, from, rows, cols);
 }
 
+/* Makes pixels of a colour image's three planes. */
+static TARGET void store_triples(float *to, struct cpu_tile from, int64_t cols)
+{
+    const float *red = from.data, *green = red + from.stride, *blue = green + from.stride;
+    for (int64_t col = 0; col < cols; col++, to += 3) {
+        to[0] = red[col];
+        to[1] = green[col];
+        to[2] = blue[col];
+    }
+}
+
 static TARGET void store_columns(struct cpu_matrix to, struct cpu_tile from, int64_t rows,
                                  int64_t cols)
 {
@@ -122,6 +141,9 @@ static TARGET void store(struct cpu_matrix to, struct cpu_tile from, int64_t row
     bool vectors = to.dtype != IR_BOOL;
     if (to.col_stride == 1 && vectors)
         store_dense(to, from, rows, cols);
+    else if (to.row_stride == 1 && to.col_stride == 3 && rows == 3 && to.dtype == IR_F32 &&
+             !from.splat)
+        store_triples(to.data, from, cols);
     else if (to.row_stride == 1 && vectors && rows > 2)
         store_columns(to, from, rows, cols);
     else

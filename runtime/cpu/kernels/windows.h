@@ -1,5 +1,8 @@
 /* Kernels that read windows from an image. Vectors run along its channels. */
 
+/* The most places and vectors of channels whose results are held in registers. */
+enum { SLIDE_PLACES = 3, SLIDE_VECTORS = 4 };
+
 INLINE int64_t first_seen(const struct cpu_window_axis *axis, int64_t place)
 {
     return axis->origin + place * axis->stride;
@@ -72,34 +75,55 @@ INLINE struct taps taps_inside(const struct cpu_window_axis *axis, int64_t place
 struct window {
     const float *pixels, *filters;
     int64_t height, width;
-    int64_t pixel_down, pixel_across, filter_down, filter_across;
+    int64_t pixel_down, pixel_across, place_across, filter_down, filter_across;
 };
 
-/* `vectors` of channels from `col` on; with `lanes`, only so many channels. */
-INLINE void combine_window(bool maximum, int vectors, int64_t lanes, float *to,
-                           const struct window *w, int64_t col)
+/* Of `places` neighbours in a row, `vectors` of channels from `col` on; with `lanes`, only so many
+ * channels. */
+INLINE void combine_windows(bool maximum, int places, int vectors, int64_t lanes,
+                            struct cpu_tile to, const struct window *w, int64_t col)
 {
-    vec results[4];
+    vec results[SLIDE_PLACES][SLIDE_VECTORS];
     UNROLLED
-    for (int i = 0; i < vectors; i++)
-        results[i] = v_splat(maximum ? -INFINITY : 0);
+    for (int i = 0; i < places * vectors; i++)
+        results[i / vectors][i % vectors] = v_splat(maximum ? -INFINITY : 0);
     for (int64_t y = 0; y < w->height; y++) {
         const float *pixel = w->pixels + y * w->pixel_down + col;
         const float *filter = w->filters + y * w->filter_down + col;
-        for (int64_t x = 0; x < w->width; x++) {
+        for (int64_t x = 0; x < w->width;
+             x++, pixel += w->pixel_across, filter += w->filter_across) {
             UNROLLED
             for (int64_t i = 0; i < vectors; i++) {
-                int64_t at = x * w->pixel_across + i * LANES;
-                vec seen = lanes ? v_read_some(false, pixel, at, lanes) : v_load(pixel + at);
-                results[i] = maximum ? v_maximum(results[i], seen)
-                                     : (vec)v_fma(v_load(filter + x * w->filter_across + i * LANES),
-                                                  seen, results[i]);
+                vec tap = maximum ? (vec){0} : v_load(filter + i * LANES);
+                UNROLLED
+                for (int64_t place = 0; place < places; place++) {
+                    int64_t at = place * w->place_across + i * LANES;
+                    vec seen = lanes ? v_read_some(false, pixel, at, lanes) : v_load(pixel + at);
+                    vec *result = &results[place][i];
+                    *result = maximum ? v_maximum(*result, seen) : (vec)v_fma(tap, seen, *result);
+                }
             }
         }
     }
     UNROLLED
-    for (int64_t i = 0; i < vectors; i++)
-        v_store(to + col + i * LANES, results[i]);
+    for (int64_t i = 0; i < (int64_t)places * vectors; i++)
+        v_store(cpu_tile_at(to, i / vectors, col + i % vectors * LANES).data,
+                results[i / vectors][i % vectors]);
+}
+
+INLINE void combine_channels(bool maximum, int places, struct cpu_tile to, const struct window *w,
+                             int64_t cols)
+{
+    int64_t col = 0;
+    UNROLLED
+    for (int vectors = SLIDE_VECTORS; vectors > 1; vectors /= 2)
+        for (; col + vectors * (int64_t)LANES <= cols; col += vectors * (int64_t)LANES)
+            combine_windows(maximum, places, vectors, 0, to, w, col);
+    if (cols < LANES)
+        combine_windows(maximum, places, 1, cols, to, w, 0);
+    else /* The last vector may overlap the one before. */
+        for (; col < cols; col += LANES)
+            combine_windows(maximum, places, 1, 0, to, w, ir_min(col, cols - LANES));
 }
 
 INLINE void slide_with(bool maximum, struct cpu_tile to, struct cpu_tile filters,
@@ -110,9 +134,10 @@ INLINE void slide_with(bool maximum, struct cpu_tile to, struct cpu_tile filters
     int64_t down = range.row / w->across.places, across = range.row % w->across.places;
     struct window window = {.pixel_down = w->down.dilation * line,
                             .pixel_across = w->across.dilation * image.row_stride,
+                            .place_across = w->across.stride * image.row_stride,
                             .filter_down = w->across.taps * filters.stride,
                             .filter_across = filters.stride};
-    for (int64_t row = 0; row < range.rows; row++) {
+    for (int64_t row = 0, places; row < range.rows; row += places) {
         struct taps y = taps_inside(&w->down, down), x = taps_inside(&w->across, across);
         if (!y.count || !x.count)
             x = y = (struct taps){0};
@@ -122,18 +147,15 @@ INLINE void slide_with(bool maximum, struct cpu_tile to, struct cpu_tile filters
             (const float *)image.data + y.pixel * line + x.pixel * image.row_stride + range.col;
         window.filters = filters.data + y.first * window.filter_down + x.first * filters.stride;
 
-        float *result = to.data + row * to.stride;
-        int64_t col = 0;
-        for (; col + 4 * (int64_t)LANES <= range.cols; col += 4 * (int64_t)LANES)
-            combine_window(maximum, 4, 0, result, &window, col);
-        for (; col + 2 * (int64_t)LANES <= range.cols; col += 2 * (int64_t)LANES)
-            combine_window(maximum, 2, 0, result, &window, col);
-        if (range.cols < LANES)
-            combine_window(maximum, 1, range.cols, result, &window, 0);
-        else /* The last vector may overlap the one before. */
-            for (; col < range.cols; col += LANES)
-                combine_window(maximum, 1, 0, result, &window, ir_min(col, range.cols - LANES));
-        if (++across == w->across.places)
+        bool together = x.count == w->across.taps && row + SLIDE_PLACES <= range.rows &&
+                        across + SLIDE_PLACES <= w->across.places &&
+                        taps_inside(&w->across, across + SLIDE_PLACES - 1).count == x.count;
+        places = together ? SLIDE_PLACES : 1;
+        if (together)
+            combine_channels(maximum, SLIDE_PLACES, cpu_tile_at(to, row, 0), &window, range.cols);
+        else
+            combine_channels(maximum, 1, cpu_tile_at(to, row, 0), &window, range.cols);
+        if ((across += places) == w->across.places)
             across = 0, down++;
     }
 }
