@@ -25,6 +25,15 @@ static bool hurries;
 static atomic_bool is_fetching;
 static _Thread_local size_t bytes_since_fetch;
 
+/* The latest unbroken stretch that has been fetched. It is a hint: a stale one costs page faults.
+ */
+static atomic_uintptr_t fetched_start, fetched_end;
+
+static bool is_fetched(uintptr_t start, size_t size_bytes)
+{
+    return start >= fetched_start && start + size_bytes <= fetched_end;
+}
+
 /* This changes no byte, so it is harmless whatever has become of the memory. */
 static void populate(uintptr_t start, size_t size_bytes)
 {
@@ -35,8 +44,10 @@ static void populate(uintptr_t start, size_t size_bytes)
 
 static void *fetch(void *start)
 {
-    for (size_t done = 0; done < AHEAD_BYTES; done += SLICE_BYTES)
-        populate((uintptr_t)start + done, SLICE_BYTES);
+    if (!is_fetched((uintptr_t)start, 0))
+        fetched_start = fetched_end = (uintptr_t)start;
+    for (; fetched_end + SLICE_BYTES <= (uintptr_t)start + AHEAD_BYTES; fetched_end += SLICE_BYTES)
+        populate(fetched_end, SLICE_BYTES);
     is_fetching = false;
     return NULL;
 }
@@ -67,7 +78,8 @@ void *ir_pages_alloc(size_t size_bytes)
         return calloc(1, size_bytes);
     if (hurries && (bytes_since_fetch += size_bytes) >= STEP_BYTES)
         fetch_ahead();
-    populate((uintptr_t)block, size_bytes);
+    if (!is_fetched((uintptr_t)block, size_bytes))
+        populate((uintptr_t)block, size_bytes);
     return memset(block, 0, size_bytes);
 }
 
