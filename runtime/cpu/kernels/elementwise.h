@@ -47,8 +47,8 @@ INLINE vec apply(enum cpu_function function, vec x, vec y, vec z)
         return v_min(v_splat(1), v_max(v_splat(0), v_fma(x, y, z)));
     case CPU_HARD_SWISH:
         return x * v_min(v_splat(1), v_max(v_splat(0), v_fma(x, y, z)));
-    case CPU_TANH_GATE:
-        return v_sigmoid((x + x) * v_fma(x * x, y, z));
+    case CPU_TANH_GATE: /* The formula reaches 0, and a huge x may be multiplied by it. */
+        return (v_sigmoid((x + x) * v_fma(x * x, y, z)) + 0.5F) - 0.5F;
     case CPU_RELU:
         return v_max(v_splat(0), x);
     case CPU_ADD_RELU:
