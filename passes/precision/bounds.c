@@ -298,6 +298,15 @@ bool precision_is_outer_product(const struct ir_op *op)
            ir_op_flops(op) <= 2 * (double)ir_type_count(op->type);
 }
 
+/* Terms cancel, and below its normal numbers fp16 has no digits to spare for that. Squares cannot.
+ */
+static bool may_cancel_into_noise(const struct ir_op *terms, const struct precision_fact *x)
+{
+    bool is_square = terms->opcode == IR_POW ||
+                     (terms->opcode == IR_MUL && ir_operand(terms, 0) == ir_operand(terms, 1));
+    return x->from_data && !is_square && precision_size(x) < PRECISION_NORMAL;
+}
+
 static struct bounds of_op(const struct precision *precision, const struct ir_op *op,
                            struct precision_fact *fact)
 {
@@ -306,6 +315,10 @@ static struct bounds of_op(const struct precision *precision, const struct ir_op
     bool elementwise = ir_opcode_is(op->opcode, IR_OP_ELEMENTWISE);
     if (elementwise && op->operand_count == 2)
         return of_binary(precision, op, fact);
+    if (op->opcode == IR_REDUCE_MEAN && may_cancel_into_noise(ir_operand(op, 0), x)) {
+        double left = sqrt((double)ir_type_count(op->type) / (double)ir_type_count(operand));
+        return product(bounds_of(x), (struct bounds){left, left});
+    }
     if (precision_carries(op))
         return hull(precision, op);
     if (elementwise)
@@ -322,6 +335,11 @@ static struct bounds of_op(const struct precision *precision, const struct ir_op
     if (op->opcode == IR_ARGMAX || op->opcode == IR_ARGMIN) {
         *fact = (struct precision_fact){.fixed = fact->fixed};
         return (struct bounds){0, (double)operand->dims[op->attrs->arg.axis] - 1};
+    }
+    if ((op->opcode == IR_SOFTMAX || op->opcode == IR_LOG_SOFTMAX) &&
+        operand->dims[op->attrs->softmax.axis] == 1) {
+        *fact = (struct precision_fact){0}; /* Whatever the data, it is 1 or 0. */
+        return op->opcode == IR_SOFTMAX ? (struct bounds){1, 1} : (struct bounds){0, 0};
     }
     fact->from_data = true;
     return op->opcode == IR_SOFTMAX ? fraction : ordinary;
