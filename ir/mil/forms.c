@@ -1,5 +1,7 @@
 #include "ir/mil/forms.h"
 
+#include "ir/target/takes.h"
+
 #include "ir/support/fp16.h"
 
 #include <math.h>
@@ -124,5 +126,16 @@ bool mil_has_form(const struct ir_op *op, const struct ir_target *target)
     if (opcode == IR_LSTM || opcode == IR_GRU || opcode == IR_RNN)
         return mil_has_cell(op, target) && !op->attrs->recurrent.reverse &&
                (opcode == IR_RNN || op->attrs->recurrent.swap_gates);
+    return true;
+}
+
+bool mil_resize_fits_kernel(const struct ir_op *resize, const struct ir_target *target)
+{
+    if (mil_has_form(resize, target) && ir_target_has(target, resize))
+        return true;
+    const int64_t *from = ir_operand(resize, 0)->type->dims, *to = resize->type->dims;
+    for (int axis = resize->type->rank - 2; axis < resize->type->rank; axis++)
+        if (from[axis] > MIL_MAX_RESIZE_MATRIX_ENTRIES / to[axis])
+            return false;
     return true;
 }

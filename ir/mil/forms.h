@@ -15,4 +15,10 @@ bool mil_has_cell(const struct ir_op *op, const struct ir_target *target);
 /* Whether each size that a resize gives is a multiple of the one that it takes. */
 bool mil_resize_is_whole(const struct ir_op *resize);
 
+/* A kernel does a resize that MIL or the engine lacks as a product with a matrix for each axis. */
+enum { MIL_MAX_RESIZE_MATRIX_ENTRIES = 1 << 26 };
+
+/* Whether a resize stays whole in a kernel, or its matrices are within that limit. */
+bool mil_resize_fits_kernel(const struct ir_op *resize, const struct ir_target *target);
+
 #endif

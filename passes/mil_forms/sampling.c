@@ -2,10 +2,10 @@
 #include "ir/compose/layout.h"
 #include "ir/compose/math.h"
 #include "ir/eval/resize.h"
+#include "ir/mil/forms.h"
 #include "passes/common/derive.h"
 #include "passes/mil_forms/forms.h"
 
-#define MAX_MATRIX_ENTRIES (INT64_C(1) << 26)
 #define GRID_CUBIC_A (-0.75)
 
 /* Resizes one axis of x, as its taps say. */
@@ -32,7 +32,7 @@ static struct ir_op *by_product(struct pass_context *cx, struct ir_op *x, int ax
                                 const struct ir_taps *taps)
 {
     struct ir_type type = {x->type->dtype, 2, {x->type->dims[axis], taps->count}};
-    if (type.dims[0] > MAX_MATRIX_ENTRIES / taps->count)
+    if (type.dims[0] > MIL_MAX_RESIZE_MATRIX_ENTRIES / taps->count)
         return ir_compose_refuse(cx->b,
                                  "in a kernel this 'resize' needs a matrix of %s, which is too "
                                  "large; move it to a 'host' block",

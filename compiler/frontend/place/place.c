@@ -4,6 +4,7 @@
 #include "compiler/frontend/place/place.h"
 
 #include "ir/build.h"
+#include "ir/mil/forms.h"
 #include "ir/target/takes.h"
 #include "ir/verify.h"
 #include "passes/precision/precision.h"
@@ -74,6 +75,12 @@ static bool wishes_as_outer_product(const struct placer *p, const struct ir_op *
     return precision_of(&p->precision, op)->need && precision_is_outer_product(op);
 }
 
+static bool suits_kernel(const struct placer *p, const struct ir_op *op)
+{
+    return ir_target_takes(p->target, op) &&
+           (op->opcode != IR_RESIZE || mil_resize_fits_kernel(op, p->target));
+}
+
 /* Returns whether the engine has more than cheap ops to do. */
 static bool place_what_must(struct placer *p, const struct ir_region *loose)
 {
@@ -81,7 +88,7 @@ static bool place_what_must(struct placer *p, const struct ir_region *loose)
     ir_for_each_op (op, loose) {
         struct seat *seat = &p->seats[op->id];
         seat->fixed = is_fixed(p, op);
-        if (!ir_target_takes(p->target, op))
+        if (!suits_kernel(p, op))
             seat->side = seat->fixed ? WEIGHTS : HOST;
         else if (precision_of(&p->precision, op)->need == PRECISION_EXACT)
             keep_exact(p, op);
@@ -173,7 +180,7 @@ static int settle(const struct placer *p, const struct ir_op *op, int last)
 static bool engine_takes_all(const struct placer *p, const struct ir_region *loose)
 {
     ir_for_each_op (op, loose)
-        if (p->precision.facts || !ir_target_takes(p->target, op))
+        if (p->precision.facts || !suits_kernel(p, op))
             return false;
     return loose->first != NULL;
 }
