@@ -216,6 +216,9 @@ static bool add_noise(void *user, const struct ir_op *op, struct ir_tensor *valu
         double step =
             (x[i] * noise + copysign(absolute, x[i])) * (0.5 + (double)(bits & 0xfe) / 254);
         x[i] += (float)((bits ^ (uint64_t)trial->run) & 1 ? step : -step);
+        /* Past its bound, a log may give NaN, which a comparison would hide from the tolerance. */
+        if (op->opcode == IR_CLIP)
+            x[i] = (float)fmin(fmax(x[i], op->attrs->clip.min), op->attrs->clip.max);
     }
     return true;
 }

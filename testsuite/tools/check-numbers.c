@@ -8,7 +8,7 @@
 
 struct options {
     struct cli_list passes, disabled, allowed, defines, backends;
-    const char *target, *graph;
+    const char *target, *route, *graph;
     int64_t seed;
     bool no_optimization, split, print;
 };
@@ -20,6 +20,7 @@ static const struct cli_flag flags[] = {
     {"--disable-pass", "A", CLI_NAMES, FIELD(disabled), "as for anec"},
     {"-O0", NULL, CLI_SWITCH, FIELD(no_optimization), "as for anec"},
     {"--target", "CHIP", CLI_STRING, FIELD(target), "as for anec"},
+    {"--route", "ROUTE", CLI_STRING, FIELD(route), "as for anec"},
     {"--allow", "RULE", CLI_NAMES, FIELD(allowed), "as for anec"},
     {"-D", "NAME=VALUE", CLI_LIST, FIELD(defines), "as for anec"},
     {"--graph", "NAME", CLI_STRING, FIELD(graph), "as for anec"},
@@ -79,7 +80,8 @@ static bool choose_target(const struct options *options, struct ir_target *out,
             return false;
         ir_target_allow(out, rule);
     }
-    return !options->target || ir_chip_from_name(options->target, &out->chip, err);
+    return (!options->target || ir_chip_from_name(options->target, &out->chip, err)) &&
+           (!options->route || ir_route_from_name(options->route, &out->route, err));
 }
 
 static bool choose_params(const struct options *options, struct ir_arena *arena,
