@@ -7,9 +7,10 @@ import subprocess
 import coremltools as ct
 import coremltools.optimize.coreml as cto
 import numpy as np
-import onnxruntime
+import onnx
 import pytest
 import torch
+from onnx.reference import ReferenceEvaluator
 from onnxruntime import quantization
 from torch import nn
 
@@ -202,9 +203,9 @@ def test_an_onnx_model_stays_quantized(toolchain, quantizer):
     names = {"input_names": ["ids"], "output_names": ["y"]}
     torch.onnx.export(network(), (IDS,), source, dynamo=False, **names)
     QUANTIZERS[quantizer](source, given)
-    plain = onnxruntime.SessionOptions()
-    plain.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    expected = onnxruntime.InferenceSession(given, plain).run(None, {"ids": IDS.numpy()})[0]
+    # Without VNNI, onnxruntime's own products of bytes saturate, and are 15% off.
+    reference = ReferenceEvaluator(onnx.version_converter.convert_version(onnx.load(given), 21))
+    expected = reference.run(None, {"ids": IDS.numpy()})[0]
     for model in toolchain.compile(given), export(toolchain, given):
         assert blob_bytes(model) < 1.05 * given.stat().st_size
         found = toolchain.run(model, "cpu", ids=IDS)["y"].numpy()

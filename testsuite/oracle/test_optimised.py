@@ -7,7 +7,6 @@ import coremltools as ct
 import pytest
 
 import exports
-from onnx_runs import call
 from toolchain import BIN
 
 ONE_KERNEL = ["resnet18", "mobilenetv3", "unet", "vit", "dinov2", "whisper_encoder"]
@@ -24,9 +23,9 @@ def exported(name, form):
     return path or pytest.skip(f"the exporter cannot convert {name}")
 
 
-def programs_of(path):
+def programs_of(toolchain, path):
     """Each program's kind, and its ops as (name, op, operands)."""
-    text = call(BIN / "anec", path, "--emit=gir")
+    text = toolchain.call(BIN / "anec", path, "--emit=gir")
     blocks = re.findall(r"^  (kernel|host) .*? \{\n(.*?)^  \}", text, re.M | re.S)
     return [(kind, re.findall(r"(\w+): .*? = (\w+)\((.*)\)", body)) for kind, body in blocks]
 
@@ -40,8 +39,8 @@ def package_ops(path):
 
 @pytest.mark.parametrize("form", exports.FORMS)
 @pytest.mark.parametrize("name", ONE_KERNEL + HOST_AND_KERNEL)
-def test_programs_and_layout(name, form):
-    programs = programs_of(exported(name, form))
+def test_programs_and_layout(toolchain, name, form):
+    programs = programs_of(toolchain, exported(name, form))
     assert [kind for kind, _ in programs] == ["host"] * (name in HOST_AND_KERNEL) + ["kernel"]
     if name not in LAYERS:
         return
@@ -54,17 +53,17 @@ def test_programs_and_layout(name, form):
 
 @pytest.mark.parametrize("form", exports.FORMS)
 @pytest.mark.parametrize("name", IMAGE_NETWORKS)
-def test_no_more_ops_than_coremltools(name, form, tmp_path):
-    call(BIN / "anec", exported(name, form), "-o", tmp_path / "out.mlpackage")
+def test_no_more_ops_than_coremltools(toolchain, name, form, tmp_path):
+    toolchain.call(BIN / "anec", exported(name, form), "-o", tmp_path / "out.mlpackage")
     ours, theirs = package_ops(tmp_path / "out.mlpackage"), package_ops(exported(name, "coreml"))
     print(f"{name} by {form}: {ours.total()} ops, and {theirs.total()} from coremltools")
     assert ours.total() <= theirs.total(), ours - theirs
 
 
 @pytest.mark.parametrize("form", exports.FORMS)
-def test_whisper_is_in_the_published_order(form):
+def test_whisper_is_in_the_published_order(toolchain, form):
     def estimate(*flags):
-        report = call(BIN / "anec", exported("whisper_encoder", form), "--report", *flags)
+        report = toolchain.call(BIN / "anec", exported("whisper_encoder", form), "--report", *flags)
         return float(re.search(r"estimated ms .* m5 ([\d.]+)", report)[1])
 
     exported_ms = estimate("--allow", "channels-first,query-tiles")
