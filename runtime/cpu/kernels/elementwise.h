@@ -83,6 +83,7 @@ INLINE void map_with(enum cpu_function function, struct cpu_tile to,
     /* As masks on the column, so that one loop serves every way of broadcasting. */
     const int64_t in_x = x.splat ? 0 : -1, in_y = y.splat ? 0 : -1, in_z = z.splat ? 0 : -1;
     for (int64_t row = 0; row < rows; row++) {
+        TWICE_UNROLLED
         for (int64_t col = 0; col < cols; col += LANES) {
             vec result = apply(function, v_load(x.data + row * x.stride + (col & in_x)),
                                v_load(y.data + row * y.stride + (col & in_y)),

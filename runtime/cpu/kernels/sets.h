@@ -13,6 +13,7 @@
  *   v_zip_low, v_zip_high       the lanes of the low or high halves of a and b, alternately
  *   v_load_f16, v_store_f16     between a vector and LANES fp16 numbers, which need no alignment
  *   HAS_MASKS                   if it has its own v_read_some and v_write_some; see vector.h
+ *   HAS_TRANSPOSE               if it has its own v_transpose
  *
  * All other arithmetic is spelled with the compilers' vector operators. */
 #ifndef RUNTIME_CPU_KERNELS_SETS_H
@@ -21,6 +22,7 @@
 #include "runtime/cpu/kernels/kernels.h"
 
 #define INLINE static inline __attribute__((always_inline)) TARGET
+#define TWICE_UNROLLED _Pragma("GCC unroll 2")
 
 /* For loops of a fixed count over arrays of vectors, which then stay in registers. */
 #ifdef __clang__

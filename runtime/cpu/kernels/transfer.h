@@ -7,6 +7,7 @@ INLINE void load_rows(bool half, struct cpu_tile to, struct cpu_matrix from, int
         float *line = to.data + row * to.stride;
         int64_t first = row * from.row_stride;
         int64_t col = 0;
+        TWICE_UNROLLED
         for (; col + LANES <= cols; col += LANES)
             v_store(line + col, v_read(half, from.data, first + col));
         if (col < cols)
@@ -93,6 +94,7 @@ INLINE void store_rows(bool half, struct cpu_matrix to, struct cpu_tile from, in
         const float *line = from.data + row * from.stride;
         int64_t first = row * to.row_stride;
         int64_t col = 0;
+        TWICE_UNROLLED
         for (; col + LANES <= cols; col += LANES)
             v_write(half, to.data, first + col, v_load(line + col * step));
         if (col < cols)

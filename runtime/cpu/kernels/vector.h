@@ -204,6 +204,7 @@ INLINE vec v_gelu_tanh(vec x)
     return v_max(v_splat(-FLT_MAX), x) / (1.0F + v_exp(-gate));
 }
 
+#ifndef HAS_TRANSPOSE
 INLINE void v_transpose(vec rows[LANES])
 {
     UNROLLED
@@ -219,3 +220,4 @@ INLINE void v_transpose(vec rows[LANES])
             rows[i] = zipped[i];
     }
 }
+#endif
