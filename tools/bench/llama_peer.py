@@ -12,6 +12,7 @@ import importlib
 import json
 import os
 import resource
+import shlex
 import subprocess
 import sys
 import tarfile
@@ -36,7 +37,9 @@ UNUSED_PARTS = ["COMMON", "TESTS", "TOOLS", "EXAMPLES", "SERVER", "APP"]
 def call(*command: object) -> None:
     environment = {**os.environ, "PYTHONPATH": str(IMPORTS)}
     words = [str(word) for word in command]
-    subprocess.run(words, env=environment, stdout=subprocess.DEVNULL, check=True)
+    result = subprocess.run(words, env=environment, capture_output=True, text=True, check=False)
+    if result.returncode != 0:
+        raise RuntimeError(f"{shlex.join(words)} failed:\n{result.stderr}")
 
 
 def build() -> None:
