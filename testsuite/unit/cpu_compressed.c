@@ -9,7 +9,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { ROWS = 48, GROUP_ROWS = 16 };
+/* A thread's piece must hold several groups for each part that is streamed side by side. */
+enum { ROWS = 144, GROUP_ROWS = 2 };
 
 struct setup {
     struct trial t;

@@ -10,6 +10,7 @@
 #define LANES 8
 #define BYTE_PARTS false
 #define BIAS 128
+#define STREAMS_PARTS true
 #define PATCH_ROWS 4
 #define PATCH_VECTORS 2
 

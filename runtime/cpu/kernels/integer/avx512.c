@@ -10,6 +10,7 @@
 #define LANES 16
 #define BYTE_PARTS true
 #define BIAS 128
+#define STREAMS_PARTS false
 #define PATCH_ROWS 6
 #define PATCH_VECTORS 2
 

@@ -16,6 +16,7 @@
 #define LANES 4
 #define BYTE_PARTS true
 #define BIAS 0
+#define STREAMS_PARTS false
 #define PATCH_ROWS 6
 #define PATCH_VECTORS 2
 

@@ -7,6 +7,7 @@
 #define LANES 4
 #define BYTE_PARTS false
 #define BIAS 0
+#define STREAMS_PARTS false
 #define PATCH_ROWS 4
 #define PATCH_VECTORS 2
 

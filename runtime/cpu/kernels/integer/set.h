@@ -6,6 +6,7 @@ enum {
     SUMS = BYTE_PARTS ? 2 : 1, /* For each result. */
     STREAM_ROWS = 4,
     STREAM_AHEAD_BYTES = 6144,
+    PART_AHEAD_BYTES = 768,
     TRICKLE_QUADS = 32, /* Steps of a blocked product between prefetches. */
 };
 
@@ -190,16 +191,72 @@ INLINE void add_totals(float *c, const vec totals[STREAM_ROWS], int64_t count, f
         c[i] += results[i];
 }
 
-/* One row after another and by one instruction, since a processor fetches such a run of memory
- * best. Four rows share the work of adding up their lanes. */
+/* A row from each of four parts, which are `part` rows apart. */
+INLINE void stream_across(enum form form, float *c, const struct cpu_codes *codes,
+                          const struct decoder *decoders, const struct rounded *x, int64_t steps,
+                          float factor, int64_t part, int64_t row)
+{
+    const uint8_t *from = codes->data + row * codes->row_bytes;
+    int64_t apart_bytes = part * codes->row_bytes;
+    uvec sums[STREAM_ROWS][SUMS] = {0};
+    for (int64_t step = 0; step < steps; step++, from += step_bytes(form, codes)) {
+        /* A step is less than a cache line, so the parts take turns at being fetched. */
+        int64_t turns = CPU_LINE_BYTES / step_bytes(form, codes);
+        const char *ahead =
+            (const char *)from + (step & (turns - 1)) * apart_bytes + PART_AHEAD_BYTES;
+        UNROLLED
+        for (int i = 0; i < STREAM_ROWS; i++) {
+            if (i % turns == 0)
+                cpu_prefetch_line(ahead + i * apart_bytes);
+            add_quads(sums[i], decode(form, &decoders[i], from + i * apart_bytes), x->parts[step]);
+        }
+    }
+    vec totals[STREAM_ROWS];
+    UNROLLED
+    for (int i = 0; i < STREAM_ROWS; i++)
+        totals[i] = total_of(sums[i], x);
+    four_floats results = sum_lanes(totals) * factor;
+    UNROLLED
+    for (int i = 0; i < STREAM_ROWS; i++)
+        c[row + i * part] += results[i];
+}
+
+/* Reads four equal parts of the rows side by side, and returns how many rows that came to. Each
+ * result is the same to the bit as from one run. */
+INLINE int64_t stream_parts(enum form form, float *c, const struct cpu_codes *codes,
+                            const struct rounded *x, int64_t steps, float factor)
+{
+    int64_t group_rows = form == NUMBERS ? 1 : codes->group_rows;
+    int64_t groups = codes->rows / group_rows / STREAM_ROWS, part = groups * group_rows;
+    struct decoder decoders[STREAM_ROWS];
+    for (int64_t group = 0; group < groups; group++) {
+        UNROLLED
+        for (int i = 0; i < STREAM_ROWS; i++) {
+            decoders[i] = decoder_for(form, codes->bits);
+            if (form != NUMBERS)
+                load_table(form, &decoders[i],
+                           codes->table + (i * groups + group) * codes->table_stride);
+        }
+        for (int64_t row = group * group_rows; row < (group + 1) * group_rows; row++)
+            stream_across(form, c, codes, decoders, x, steps, factor, part, row);
+    }
+    return STREAM_ROWS * part;
+}
+
+/* One row after another and by one instruction, which is how newer processors fetch memory best.
+ * Four rows share the work of adding up their lanes. */
 INLINE void stream_as(enum form form, float *c, struct cpu_codes codes, const struct rounded *x,
                       int64_t depth, float factor)
 {
     struct decoder decoder = decoder_for(form, codes.bits);
-    int64_t steps = ir_div_up(depth, VECTOR_CODES), bytes = step_bytes(form, &codes);
+    int64_t steps = ir_div_up(depth, VECTOR_CODES), bytes = step_bytes(form, &codes), row = 0;
     vec totals[STREAM_ROWS] = {0};
     factor *= x->unit[0];
-    for (int64_t row = 0; row < codes.rows;) {
+    if (STREAMS_PARTS && (form == NUMBERS || form == INDICES_OF_4))
+        row = stream_parts(form, c, &codes, x, steps, factor);
+    if (form != NUMBERS)
+        codes.table += row / codes.group_rows * codes.table_stride;
+    while (row < codes.rows) {
         for (int64_t end = enter_group(form, &decoder, &codes, row); row < end; row++) {
             const uint8_t *from = codes.data + row * codes.row_bytes;
             uvec sums[SUMS] = {0};

@@ -10,6 +10,7 @@
  *   vec, uvec                      vectors of float and of uint32_t
  *   BYTE_PARTS                     whether the parts are bytes
  *   BIAS                           128 where weights must be unsigned to be multiplied, or else 0
+ *   STREAMS_PARTS                  whether its processors read four runs of memory faster than one
  *   PATCH_ROWS, PATCH_VECTORS      the piece of a product that fits in registers
  *   struct decoder, decoder_for    what `decode` holds in registers for codes of some width
  *   load_table(form, decoder, t)   gives it a table
