@@ -8,8 +8,8 @@
 #include <string.h>
 
 /* As look_up in training.gir names its inputs. */
-#define BY_TOKEN "rows.tokens."
-#define BY_POSITION "rows.positions."
+#define BY_TOKEN "@tokens."
+#define BY_POSITION "@positions."
 
 bool trainer_note_lookup(struct trainer *trainer, const struct anec_source *source,
                          struct ir_error *err)
