@@ -19,6 +19,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:fan_in_fan_out", "ignore:Setting
 BOUNDS = {"cpu": 3e-3, "sim": 1e-2}
 TOKENS = [72, 101, 108, 108, 111, 258, 32, 99, 97, 116]
 PROJECTIONS = {
+    "phi3": ["qkv_proj", "o_proj", "gate_up_proj", "down_proj"],
     "gpt2": ["attn.c_attn", "attn.c_proj", "mlp.c_fc", "mlp.c_proj"],
     "rotary": ["q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj"],
 }
@@ -92,7 +93,8 @@ def variants(family):
     names = PROJECTIONS.get(family, PROJECTIONS["rotary"])
     first, second, last = names[0], names[1], names[-1]
     yield from ((name, {"target_modules": [name], "deviation": 0.3}) for name in names)
-    yield "default", {}
+    if family not in ("phi3", "smollm3"):  # peft has no default for these.
+        yield "default", {}
     yield "all-linear", ALL
     yield "alpha", {**ALL, "r": 3, "lora_alpha": 1.5}
     yield "rslora", {**ALL, "r": 8, "use_rslora": True}
