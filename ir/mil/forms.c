@@ -1,8 +1,7 @@
 #include "ir/mil/forms.h"
 
-#include "ir/target/takes.h"
-
 #include "ir/support/fp16.h"
+#include "ir/target/takes.h"
 
 #include <math.h>
 

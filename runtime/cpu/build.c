@@ -111,6 +111,12 @@ struct cpu_view cpu_with_number(struct cpu_builder *b, enum cpu_function functio
     return cpu_binary(b, function, x, cpu_number(b, number));
 }
 
+struct cpu_view cpu_with_numbers(struct cpu_builder *b, enum cpu_function function,
+                                 struct cpu_view x, double y, double z)
+{
+    return cpu_map(b, function, (struct cpu_view[]){x, cpu_number(b, y), cpu_number(b, z)}, 3);
+}
+
 struct cpu_view cpu_fold(struct cpu_builder *b, enum cpu_function function, struct cpu_view x,
                          int axis)
 {

@@ -29,6 +29,8 @@ struct cpu_view cpu_binary(struct cpu_builder *b, enum cpu_function function, st
                            struct cpu_view y);
 struct cpu_view cpu_with_number(struct cpu_builder *b, enum cpu_function function,
                                 struct cpu_view x, double number);
+struct cpu_view cpu_with_numbers(struct cpu_builder *b, enum cpu_function function,
+                                 struct cpu_view x, double y, double z);
 
 /* The axis stays, with size 1. */
 struct cpu_view cpu_fold(struct cpu_builder *b, enum cpu_function function, struct cpu_view x,

@@ -18,13 +18,6 @@ static const struct ir_op *with_number(const struct ir_op *value, enum ir_opcode
                : NULL;
 }
 
-static struct cpu_view with_numbers(struct cpu_builder *b, enum cpu_function function,
-                                    const struct ir_op *x, double y, double z)
-{
-    struct cpu_view inputs[] = {b->values[x->id], cpu_number(b, y), cpu_number(b, z)};
-    return cpu_map(b, function, inputs, 3);
-}
-
 /* tanh(x * (x * x * cubic + linear)) * 0.5 + 0.5 */
 static struct cpu_view match_tanh_gate(struct cpu_builder *b, const struct ir_op *op)
 {
@@ -40,7 +33,7 @@ static struct cpu_view match_tanh_gate(struct cpu_builder *b, const struct ir_op
     square = link_of(with_number(square, IR_MUL, &cubic), IR_MUL);
     if (!square || ir_operand(square, 0) != x || ir_operand(square, 1) != x)
         return (struct cpu_view){0};
-    return with_numbers(b, CPU_TANH_GATE, x, cubic, linear);
+    return cpu_with_numbers(b, CPU_TANH_GATE, b->values[x->id], cubic, linear);
 }
 
 /* x * hard_sigmoid(x) */
@@ -50,8 +43,8 @@ static struct cpu_view match_hard_swish(struct cpu_builder *b, const struct ir_o
         const struct ir_op *x = ir_operand(op, side);
         const struct ir_op *gate = link_of(ir_operand(op, !side), IR_HARD_SIGMOID);
         if (gate && ir_operand(gate, 0) == x)
-            return with_numbers(b, CPU_HARD_SWISH, x, gate->attrs->activation.alpha,
-                                gate->attrs->activation.beta);
+            return cpu_with_numbers(b, CPU_HARD_SWISH, b->values[x->id],
+                                    gate->attrs->activation.alpha, gate->attrs->activation.beta);
     }
     return (struct cpu_view){0};
 }

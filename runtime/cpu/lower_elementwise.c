@@ -63,12 +63,6 @@ static struct cpu_view at_least(struct cpu_builder *b, enum ir_dtype dtype, stru
     return cpu_binary(b, CPU_ADD, more, cpu_binary(b, cpu_function_for(IR_EQUAL, dtype), x, y));
 }
 
-static struct cpu_view with_numbers(struct cpu_builder *b, enum cpu_function function,
-                                    struct cpu_view x, double y, double z)
-{
-    return cpu_map(b, function, (struct cpu_view[]){x, cpu_number(b, y), cpu_number(b, z)}, 3);
-}
-
 /* Takes in a product that nothing else reads, which is then left unread. */
 static struct cpu_view lower_add(struct cpu_builder *b, const struct ir_op *op)
 {
@@ -142,7 +136,7 @@ struct cpu_view cpu_lower_elementwise(struct cpu_builder *b, const struct ir_op 
     case IR_GELU:
         return cpu_unary(b, op->attrs->gelu.mode == IR_GELU_TANH ? CPU_GELU_TANH : CPU_GELU, x);
     case IR_CLIP:
-        return with_numbers(b, CPU_CLIP, x, op->attrs->clip.min, op->attrs->clip.max);
+        return cpu_with_numbers(b, CPU_CLIP, x, op->attrs->clip.min, op->attrs->clip.max);
     case IR_CAST:
         return lower_cast(b, x, dtype, op->type->dtype);
     case IR_GREATER_EQUAL:
@@ -167,11 +161,11 @@ struct cpu_view cpu_lower_elementwise(struct cpu_builder *b, const struct ir_op 
         y = cpu_binary(b, CPU_GREATER, cpu_number(b, op->attrs->activation.alpha), x);
         return choose(b, y, cpu_number(b, 0), x);
     case IR_SOFTSIGN: /* Held to finite numbers, so that infinity gives 1. */
-        x = with_numbers(b, CPU_CLIP, x, -FLT_MAX, FLT_MAX);
+        x = cpu_with_numbers(b, CPU_CLIP, x, -FLT_MAX, FLT_MAX);
         return cpu_binary(b, CPU_DIV, x, cpu_with_number(b, CPU_ADD, cpu_unary(b, CPU_ABS, x), 1));
     case IR_HARD_SIGMOID:
-        return with_numbers(b, CPU_HARD_SIGMOID, x, op->attrs->activation.alpha,
-                            op->attrs->activation.beta);
+        return cpu_with_numbers(b, CPU_HARD_SIGMOID, x, op->attrs->activation.alpha,
+                                op->attrs->activation.beta);
     case IR_CEIL:
         return cpu_unary(b, CPU_NEG, cpu_unary(b, CPU_FLOOR, cpu_unary(b, CPU_NEG, x)));
     case IR_SIGN:
@@ -181,7 +175,7 @@ struct cpu_view cpu_lower_elementwise(struct cpu_builder *b, const struct ir_op 
         return choose(b, cpu_with_number(b, CPU_GREATER, x, 0), cpu_number(b, 1), y);
     case IR_HARD_SWISH:
         x = cpu_with_number(b, CPU_MAXIMUM, x, -3);
-        return with_numbers(b, CPU_HARD_SWISH, x, 1.0 / 6, 0.5);
+        return cpu_with_numbers(b, CPU_HARD_SWISH, x, 1.0 / 6, 0.5);
 
     // clang-format off
     case IR_POW: case IR_FLOOR_DIV: case IR_TRUNC_DIV: case IR_MOD: case IR_FMOD: case IR_TAN:
