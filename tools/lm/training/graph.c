@@ -17,8 +17,7 @@ static struct anec_compiler *create_compiler(const struct trainer *trainer, bool
 {
     const struct trainer_adapter *adapter = trainer->options.adapter;
     struct anec_compiler *compiler = lm_compiler_create(trainer->model, with_weights, err);
-    bool ok = compiler && lm_define_number(compiler, "TRAIN_TABLES", !adapter) &&
-              (!adapter || anec_define(compiler, "TRAINED", adapter->pattern));
+    bool ok = compiler && (!adapter || anec_define(compiler, "TRAINED", adapter->pattern));
     for (size_t i = 0; ok && adapter && i < adapter->param_count; i++)
         ok = anec_define(compiler, adapter->params[i].name, adapter->params[i].value);
     if (ok)
