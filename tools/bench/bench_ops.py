@@ -28,7 +28,7 @@ def ids(limit: int, *shape: int) -> np.ndarray:
 
 
 IMAGE, ROWS = floats(1, 64, 96, 96), floats(256, 4096)
-TWICE = [None, np.float32([1, 1, 2, 2])]
+TWICE = [None, np.array([1, 1, 2, 2], np.float32)]
 
 # An op, the operands that are inputs, those that are stored, and the attributes.
 CASES: dict[str, tuple[str, list[np.ndarray], list[Any], dict[str, Any]]] = {
@@ -39,8 +39,8 @@ CASES: dict[str, tuple[str, list[np.ndarray], list[Any], dict[str, Any]]] = {
     "bilinear": ("Resize", [IMAGE], TWICE, {"mode": "linear"}),
     "cubic": ("Resize", [IMAGE], TWICE, {"mode": "cubic"}),
     "grid sample": ("GridSample", [IMAGE, floats(1, 96, 96, 2)], [], {}),
-    "reflect pad": ("Pad", [IMAGE], [np.int64([0, 0, 1, 1] * 2)], {"mode": "reflect"}),
-    "edge pad": ("Pad", [IMAGE], [np.int64([0, 0, 1, 1] * 2)], {"mode": "edge"}),
+    "reflect pad": ("Pad", [IMAGE], [np.array([0, 0, 1, 1] * 2)], {"mode": "reflect"}),
+    "edge pad": ("Pad", [IMAGE], [np.array([0, 0, 1, 1] * 2)], {"mode": "edge"}),
     "instance norm": ("InstanceNormalization", [IMAGE], [floats(64), floats(64)], {}),
     "1-D conv": ("Conv", [floats(1, 128, 2000)], [floats(128, 128, 7)], {}),
     "3-D conv": ("Conv", [floats(1, 16, 16, 32, 32)], [floats(32, 16, 3, 3, 3)], {}),
@@ -57,10 +57,10 @@ CASES: dict[str, tuple[str, list[np.ndarray], list[Any], dict[str, Any]]] = {
     "floor": ("Floor", [ROWS], [], {}),
     "round": ("Round", [ROWS], [], {}),
     "hard swish": ("HardSwish", [ROWS], [], {}),
-    "product": ("ReduceProd", [ROWS + 1], [np.int64([1])], {}),
+    "product": ("ReduceProd", [ROWS + 1], [np.array([1])], {}),
     "argmax": ("ArgMax", [ROWS], [], {"axis": 1}),
     "argmax of channels": ("ArgMax", [IMAGE], [], {"axis": 1}),
-    "top-k": ("TopK", [ROWS], [np.int64([50])], {}),
+    "top-k": ("TopK", [ROWS], [np.array([50])], {}),
     "cumsum": ("CumSum", [ROWS], [np.int64(1)], {}),
     "gather of columns": ("Gather", [ROWS, ids(4096, 2048)], [], {"axis": 1}),
     "gather along an axis": ("GatherElements", [ROWS, ids(4096, 256, 2048)], [], {"axis": 1}),
