@@ -20,6 +20,19 @@ struct ratio {
     double to, from;
 };
 
+static struct ratio scale_of(const union ir_attrs *attrs, int axis, int64_t size)
+{
+    double given = axis ? attrs->resize.scale_w : attrs->resize.scale_h;
+    return given != 0 ? (struct ratio){given, 1}
+                      : (struct ratio){(double)attrs->resize.sizes.at[axis], (double)size};
+}
+
+/* Below 1 where the filter is widened against aliasing. */
+static double squeeze_of(const union ir_attrs *attrs, struct ratio scale)
+{
+    return attrs->resize.antialias ? fmin(1, scale.to / scale.from) : 1;
+}
+
 static double source_of(int coordinates, struct ratio scale, double in, double out, double i)
 {
     double centre = (i + 0.5) * scale.from / scale.to - 0.5;
@@ -38,6 +51,23 @@ static double source_of(int coordinates, struct ratio scale, double in, double o
     return centre;
 }
 
+/* Where in the operand result i is read. */
+static double place_of(const union ir_attrs *attrs, int axis, int64_t size, int64_t i)
+{
+    return source_of(attrs->resize.coordinates, scale_of(attrs, axis, size), (double)size,
+                     (double)attrs->resize.sizes.at[axis], (double)i) +
+           (axis ? attrs->resize.offset_w : attrs->resize.offset_h);
+}
+
+/* The places are evenly spaced, so the first and the last stand for all. */
+bool ir_resize_changes(const union ir_attrs *attrs, int axis, int64_t size)
+{
+    return attrs->resize.sizes.at[axis] != size ||
+           squeeze_of(attrs, scale_of(attrs, axis, size)) != 1 ||
+           place_of(attrs, axis, size, 0) != 0 ||
+           place_of(attrs, axis, size, size - 1) != (double)(size - 1);
+}
+
 static double round_place(int rounding, double place)
 {
     if (rounding == IR_ROUND_DOWN || rounding == IR_ROUND_HALF_UP)
@@ -50,7 +80,6 @@ static int32_t clamp_index(double index, int64_t size)
     return (int32_t)fmax(0, fmin(index, (double)(size - 1)));
 }
 
-/* `squeeze` is below 1 where the filter is widened against aliasing. */
 static void weigh(const union ir_attrs *attrs, double place, double squeeze, int64_t size,
                   const struct ir_taps *taps, int64_t i)
 {
@@ -74,25 +103,18 @@ bool ir_resize_taps(const union ir_attrs *attrs, int axis, int64_t size, struct 
                     struct ir_error *err)
 {
     int64_t count = attrs->resize.sizes.at[axis];
-    double given = axis ? attrs->resize.scale_w : attrs->resize.scale_h;
-    struct ratio scale =
-        given != 0 ? (struct ratio){given, 1} : (struct ratio){(double)count, (double)size};
-    double squeeze = attrs->resize.antialias ? fmin(1, scale.to / scale.from) : 1;
+    double squeeze = squeeze_of(attrs, scale_of(attrs, axis, size));
     int mode = attrs->resize.mode;
     int64_t width =
         mode == IR_NEAREST ? 1 : 2 * (int64_t)ceil((mode == IR_BICUBIC ? 2 : 1) / squeeze);
     *out = (struct ir_taps){count, width, calloc((size_t)count, (size_t)width * sizeof(int32_t)),
-                            calloc((size_t)count, (size_t)width * sizeof(float)),
-                            count == size && squeeze == 1};
+                            calloc((size_t)count, (size_t)width * sizeof(float))};
     if (!out->indices || !out->weights) {
         ir_taps_fini(out);
         return ir_fail_memory(err);
     }
     for (int64_t i = 0; i < count; i++) {
-        double place =
-            source_of(attrs->resize.coordinates, scale, (double)size, (double)count, (double)i) +
-            (axis ? attrs->resize.offset_w : attrs->resize.offset_h);
-        out->is_identity &= place == (double)i;
+        double place = place_of(attrs, axis, size, i);
         if (mode != IR_NEAREST) {
             weigh(attrs, place, squeeze, size, out, i);
             continue;
@@ -199,10 +221,12 @@ bool ir_eval_resize(const struct ir_eval_call *call)
     *call->out = ir_tensor_share(call->operands);
     for (int pass = 0; ok && pass < 2; pass++) {
         int axis = grows ? 1 - pass : pass;
+        int64_t size = call->out->type.dims[rows + axis];
+        if (!ir_resize_changes(call->op->attrs, axis, size))
+            continue;
         struct ir_taps taps;
-        ok = ir_resize_taps(call->op->attrs, axis, call->out->type.dims[rows + axis], &taps,
-                            call->err);
-        if (ok && !taps.is_identity)
+        ok = ir_resize_taps(call->op->attrs, axis, size, &taps, call->err);
+        if (ok)
             ok = taps.width == 1
                      ? ir_eval_take(call, call->out, rows + axis, taps.indices, taps.count)
                      : mix(call, rows + axis, &taps);

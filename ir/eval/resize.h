@@ -9,10 +9,10 @@ struct ir_taps {
     int64_t count, width;
     int32_t *indices; /* Always in range, and they may repeat. */
     float *weights;
-    bool is_identity;
 };
 
-/* For the height (0) or the width (1), of `size` before the resize. */
+/* Both are for the height (0) or the width (1), of `size` before the resize. */
+bool ir_resize_changes(const union ir_attrs *attrs, int axis, int64_t size);
 bool ir_resize_taps(const union ir_attrs *attrs, int axis, int64_t size, struct ir_taps *out,
                     struct ir_error *err);
 void ir_taps_fini(struct ir_taps *taps);

@@ -1,5 +1,6 @@
 #include "ir/mil/forms.h"
 
+#include "ir/eval/resize.h"
 #include "ir/support/fp16.h"
 #include "ir/target/takes.h"
 
@@ -132,9 +133,10 @@ bool mil_resize_fits_kernel(const struct ir_op *resize, const struct ir_target *
 {
     if (mil_has_form(resize, target) && ir_target_has(target, resize))
         return true;
-    const int64_t *from = ir_operand(resize, 0)->type->dims, *to = resize->type->dims;
-    for (int axis = resize->type->rank - 2; axis < resize->type->rank; axis++)
-        if (from[axis] > MIL_MAX_RESIZE_MATRIX_ENTRIES / to[axis])
+    const int64_t *from = ir_operand(resize, 0)->type->dims + resize->type->rank - 2;
+    for (int axis = 0; axis < 2; axis++)
+        if (ir_resize_changes(resize->attrs, axis, from[axis]) &&
+            from[axis] > MIL_MAX_RESIZE_MATRIX_ENTRIES / resize->attrs->resize.sizes.at[axis])
             return false;
     return true;
 }

@@ -75,22 +75,29 @@ static void set_mean_taps(const struct ir_window_axis *a, bool count_pad, struct
     }
 }
 
-/* What the op reads along one axis. False when memory runs out. */
+static bool changes_axis(const struct ir_op *op, int axis)
+{
+    const struct ir_type *x = ir_operand(op, 0)->type;
+    int side = axis - (x->rank - 2);
+    if (op->opcode == IR_RESIZE)
+        return side >= 0 && ir_resize_changes(op->attrs, side, x->dims[axis]);
+    if (op->opcode == IR_AVG_POOL)
+        return axis >= 2;
+    if (op->opcode == IR_STRIDED_SLICE)
+        return axis == op->attrs->strided_slice.axis;
+    return x->dims[axis] != op->type->dims[axis];
+}
+
+/* What the op reads along an axis that it changes. False when memory runs out. */
 static bool find_taps(const struct ir_op *op, int axis, struct ir_taps *taps)
 {
     const struct ir_type *x = ir_operand(op, 0)->type;
     const union ir_attrs *attrs = op->attrs;
     struct ir_error err;
-    *taps = (struct ir_taps){op->type->dims[axis], 1, .is_identity = true};
     if (op->opcode == IR_RESIZE)
-        return axis < x->rank - 2 ||
-               ir_resize_taps(attrs, axis - (x->rank - 2), x->dims[axis], taps, &err);
-    if (op->opcode == IR_AVG_POOL        ? axis < 2
-        : op->opcode == IR_STRIDED_SLICE ? axis != attrs->strided_slice.axis
-                                         : x->dims[axis] == taps->count)
-        return true;
+        return ir_resize_taps(attrs, axis - (x->rank - 2), x->dims[axis], taps, &err);
 
-    taps->is_identity = false;
+    taps->count = op->type->dims[axis];
     taps->width = op->opcode == IR_AVG_POOL ? attrs->pool.window.at[axis - 2] : 1;
     taps->indices = calloc((size_t)taps->count, (size_t)taps->width * sizeof *taps->indices);
     taps->weights = calloc((size_t)taps->count, (size_t)taps->width * sizeof *taps->weights);
@@ -117,10 +124,12 @@ struct ir_op *grad_expand_separable(struct pass_context *cx, const struct ir_op 
     struct ir_op *x = ir_operand(op, 0);
     const struct ir_type *before = x->type;
     for (int axis = 0; axis < before->rank && x != cx->graph->poison; axis++) {
+        if (!changes_axis(op, axis))
+            continue;
         struct ir_taps taps;
         if (!find_taps(op, axis, &taps))
             pass_out_of_memory(cx);
-        else if (!taps.is_identity)
+        else
             x = apply_taps(
                 cx,
                 ir_reshape(cx->b, x,

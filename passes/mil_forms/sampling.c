@@ -17,12 +17,13 @@ static struct ir_op *resize_each_axis(struct pass_context *cx, const struct ir_o
 {
     for (int side = 1; side >= 0 && x != cx->graph->poison; side--) {
         int axis = op->type->rank - 2 + side;
+        if (!ir_resize_changes(op->attrs, side, x->type->dims[axis]))
+            continue;
         struct ir_taps taps;
         struct ir_error err;
         if (!ir_resize_taps(op->attrs, side, x->type->dims[axis], &taps, &err))
             return ir_compose_refuse(cx->b, "%s", err.message);
-        if (!taps.is_identity)
-            x = resize(cx, x, axis, &taps);
+        x = resize(cx, x, axis, &taps);
         ir_taps_fini(&taps);
     }
     return x;
