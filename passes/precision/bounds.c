@@ -298,11 +298,10 @@ bool precision_is_outer_product(const struct ir_op *op)
            ir_op_flops(op) <= 2 * (double)ir_type_count(op->type);
 }
 
-/* Terms cancel, and below its normal numbers fp16 has no digits to spare for that. Squares cannot.
- */
+/* Terms of both signs cancel, and below its normal numbers fp16 has no digits to spare for that. */
 static bool may_cancel_into_noise(const struct ir_op *terms, const struct precision_fact *x)
 {
-    bool is_square = terms->opcode == IR_POW ||
+    bool is_square = (terms->opcode == IR_POW && x->low >= 0) ||
                      (terms->opcode == IR_MUL && ir_operand(terms, 0) == ir_operand(terms, 1));
     return x->from_data && !is_square && precision_size(x) < PRECISION_NORMAL;
 }
