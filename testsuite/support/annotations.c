@@ -106,10 +106,11 @@ bool annotation_check(const struct annotation *annotation, const struct ir_tenso
     if (!check_length(annotation, tensor, err))
         return false;
     bool is_float = ir_dtype_is_float(tensor->type.dtype);
+    double least_step = tensor->type.dtype == IR_F16 ? 0x1p-24 : 0;
     for (int64_t i = 0; i < ir_tensor_count(tensor); i++) {
         double expected = annotation->numbers.items[(size_t)i % annotation->numbers.count];
         double found = ir_tensor_get(tensor, i);
-        double tolerance = is_float && isfinite(expected) ? 0.004 * fabs(expected) + 0x1p-24 : 0;
+        double tolerance = is_float && isfinite(expected) ? 0.004 * fabs(expected) + least_step : 0;
         if (found != expected && !(fabs(found - expected) <= tolerance))
             return ir_fail(err, "%s%s is %g, where %g is expected", annotation->name,
                            ir_spell_index(&tensor->type, i).text, found, expected);
