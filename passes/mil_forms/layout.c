@@ -62,6 +62,8 @@ static struct ir_op *join(struct pass_context *cx, const struct ir_op *op, struc
 static struct ir_op *pad_axis(struct pass_context *cx, const struct ir_op *op, struct ir_op *x,
                               int axis, const int64_t *pair)
 {
+    if (x == cx->graph->poison)
+        return x;
     int mode = op->attrs->pad_border.mode;
     int64_t length = x->type->dims[axis], end = length + pair[1];
     int64_t most = length == 1 || mode == IR_BORDER_EDGE ? 3 : 2 * (pair[0] + pair[1]) / length + 5;
