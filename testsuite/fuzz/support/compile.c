@@ -1,5 +1,5 @@
 /* Beyond not crashing, the compiler must explain each failure, keep its graph valid after each
- * pass, and read back the GIR and the MIL that it prints. */
+ * pass, and read back the GIR, the MIL and the package that it writes. */
 #include "compiler/driver/driver.h"
 #include "compiler/output/artifact/artifact.h"
 #include "ir/diag/error.h"
@@ -17,17 +17,30 @@ static void keep_error(void *user, const struct anec_diagnostic *diagnostic)
         ir_error_set(user, "%s", diagnostic->text);
 }
 
+static bool writes_package(struct fuzz_input source)
+{
+    return fuzz_choose(source, "form", 3) == 0;
+}
+
 static struct anec_compiler *create_compiler(struct fuzz_input source, struct ir_error *err)
 {
+    static const char *const routes[] = {"private", "private", "e5rt", "coreml"};
+    static const char *const forms[] = {"int8", "lut4"};
     static const char *const targets[] = {"generic", "generic", "m1", "m4"};
     static const char *const rules[] = {"concat", "gelu"};
     struct anec_compiler *compiler = anec_create(keep_error, err);
     anec_set(compiler, ANEC_TARGET, targets[fuzz_choose(source, "target", IR_COUNT_OF(targets))]);
+    if (writes_package(source))
+        anec_set(compiler, ANEC_OUTPUT_SUFFIX, ".mlpackage");
+    else
+        anec_set(compiler, ANEC_ROUTE, routes[fuzz_choose(source, "route", IR_COUNT_OF(routes))]);
+    if (fuzz_choose(source, "compress", 8) == 0)
+        anec_set(compiler, ANEC_COMPRESS, forms[fuzz_choose(source, "bits", IR_COUNT_OF(forms))]);
     if (fuzz_choose(source, "opset", 8) == 0)
         anec_set(compiler, ANEC_OPSET, "ios16");
     if (fuzz_choose(source, "allow", 8) == 0)
         anec_set(compiler, ANEC_ALLOW, rules[fuzz_choose(source, "rule", IR_COUNT_OF(rules))]);
-    if (fuzz_choose(source, "weight inputs", 8) == 0)
+    if (!writes_package(source) && fuzz_choose(source, "weight inputs", 8) == 0)
         anec_set(compiler, ANEC_WEIGHT_INPUTS, "*");
     if (fuzz_choose(source, "optimization", 8) == 0)
         anec_enable(compiler, ANEC_NO_OPTIMIZATION);
@@ -70,10 +83,25 @@ static bool read_back(struct anec_model *model, enum anec_format format)
     return true;
 }
 
+static bool write_package(struct anec_model *model)
+{
+    const char *path = fuzz_path("written.mlpackage");
+    if (!anec_write(model, path))
+        return false;
+    struct ir_error err = {0};
+    struct anec_compiler *reader = anec_create(keep_error, &err);
+    FUZZ_REQUIRE(anec_check_file(reader, path, ANEC_SYNTAX), err.message);
+    anec_destroy(reader);
+    return true;
+}
+
 static bool emit(struct anec_model *model, struct fuzz_input source)
 {
     struct anec_compiler *compiler = model->compiler;
-    if (static_work(model->graph) > MAX_STATIC_WORK) {
+    bool is_quick = static_work(model->graph) <= MAX_STATIC_WORK;
+    if (writes_package(source))
+        return !is_quick || write_package(model);
+    if (!is_quick) {
         struct output_options options = {.target = &compiler->target, .diags = &compiler->diags};
         return artifact_print(&(struct output_model){.graph = model->graph}, 1, &options, NULL,
                               NULL);
@@ -82,6 +110,23 @@ static bool emit(struct anec_model *model, struct fuzz_input source)
     if (format == ANEC_MIL || format == ANEC_GIR)
         return read_back(model, ANEC_MIL) && read_back(model, ANEC_GIR);
     return anec_print(model, format) && anec_print(model, ANEC_MIL);
+}
+
+/* Takes the model, which may be NULL, and its compiler. */
+static void finish(struct anec_compiler *compiler, struct anec_model *model,
+                   struct fuzz_input source, const struct ir_error *err)
+{
+    bool ok = model && anec_run_passes(model, verify, NULL) && emit(model, source);
+    FUZZ_REQUIRE(ok == !err->message[0], err->message);
+    anec_unload(model);
+    anec_destroy(compiler);
+}
+
+void fuzz_compile_file(const char *path, struct fuzz_input input)
+{
+    struct ir_error err = {0};
+    struct anec_compiler *compiler = create_compiler(input, &err);
+    finish(compiler, anec_load_file(compiler, path), input, &err);
 }
 
 void fuzz_compile(const char *name, struct fuzz_input source)
@@ -95,8 +140,5 @@ void fuzz_compile(const char *name, struct fuzz_input source)
     err.message[0] = '\0';
     struct anec_model *model = anec_load_text(compiler, fuzz_path(name), text, source.size_bytes);
     free(text);
-    bool ok = model && anec_run_passes(model, verify, NULL) && emit(model, source);
-    FUZZ_REQUIRE(ok == !err.message[0], err.message);
-    anec_unload(model);
-    anec_destroy(compiler);
+    finish(compiler, model, source, &err);
 }

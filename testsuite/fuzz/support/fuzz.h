@@ -55,8 +55,9 @@ const char *fuzz_write(const char *name, struct fuzz_input contents);
 /* Reads every byte, for the sanitizer to see. */
 void fuzz_touch(const void *bytes, size_t size_bytes);
 
-/* compile.c: takes GIR or MIL to MIL text, with settings that the input chooses. */
+/* compile.c: takes a model to MIL text or to a package, with settings that the input chooses. */
 void fuzz_compile(const char *name, struct fuzz_input source);
+void fuzz_compile_file(const char *path, struct fuzz_input input);
 
 /* execute.c: loads the text as model.mil, on a back end that the whole input chooses; runs it,
  * replaces its weights and runs it again. Does nothing if the text declares so much that the run

@@ -1,4 +1,4 @@
-/* GIR, through every pass, to MIL text. A second part is the file "nn.gir", for it to import. */
+/* GIR, through every pass, to its output. A second part is the file "nn.gir", for it to import. */
 #include "testsuite/fuzz/support/fuzz.h"
 
 void fuzz_gir(struct fuzz_input input)

@@ -1,4 +1,4 @@
-/* A package, whose parts are its model and its blob file: read, checked, and loaded as a graph.
+/* A package, whose parts are its model and its blob file: read, checked, and compiled.
  * What is valid and fit to be written must be written, and read back as the same program. */
 #include "ir/mil/package.h"
 
@@ -62,8 +62,5 @@ void fuzz_package(struct fuzz_input input)
     ir_text_fini(&text);
     write_back(&package);
     mil_package_fini(&package);
-
-    struct anec_compiler *compiler = anec_create(NULL, NULL);
-    anec_unload(anec_load_file(compiler, fuzz_path("in.mlpackage")));
-    anec_destroy(compiler);
+    fuzz_compile_file(fuzz_path("in.mlpackage"), input);
 }
