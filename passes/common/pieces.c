@@ -12,10 +12,14 @@ struct ir_op *pass_cut(struct pass_context *cx, struct ir_op *x, int axis, int64
     return pass_derive(cx, ir_slice(cx->b, x, axis, start, size));
 }
 
+static bool enters_kernel(const struct pass_context *cx, const struct ir_op *x)
+{
+    return cx->b->region->kind == IR_REGION_KERNEL && x->region != cx->b->region;
+}
+
 bool pass_enters_by_cast(const struct pass_context *cx, const struct ir_op *x)
 {
-    return cx->b->region->kind == IR_REGION_KERNEL && x->region != cx->b->region &&
-           !ir_dtype_is_float(x->type->dtype);
+    return enters_kernel(cx, x) && !ir_dtype_is_float(x->type->dtype);
 }
 
 /* Where each piece starts, and then the end. Kept, as a concat of n is often sliced n times. */
@@ -65,8 +69,7 @@ static struct ir_op *slice_sources(struct pass_context *cx, struct ir_op *x, int
     }
     int count = last - first + 1;
     /* Joining the pieces again would be a kernel's work, and that computes only in f16. */
-    if (count > 1 &&
-        (pass_enters_by_cast(cx, x) || (x->opcode == IR_JOIN && x->type->dtype != IR_F16)))
+    if (count > 1 && x->type->dtype != IR_F16 && (x->opcode == IR_JOIN || enters_kernel(cx, x)))
         return cut(cx, x, axis, start, size);
     struct ir_op **pieces = pass_alloc_ops(cx, (size_t)count);
     if (!pieces)
