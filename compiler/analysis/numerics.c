@@ -146,6 +146,7 @@ static bool may_underflow(const struct ir_op *op, struct ancestry ancestry, cons
 static float largest_exact(const struct ir_op *op, struct ancestry ancestry)
 {
     if (op->opcode == IR_RESIZE || ancestry.epsilon || op->opcode == IR_AVG_POOL ||
+        op->opcode == IR_SDPA ||
         (ancestry.data && (op->opcode == IR_DIV || op->opcode == IR_REDUCE_MEAN)))
         return 0;
     return op->type->dtype == IR_F32 && !ancestry.data ? 0x1p24F : 2048;
