@@ -306,6 +306,21 @@ static bool may_cancel_into_noise(const struct ir_op *terms, const struct precis
     return x->from_data && !is_square && precision_size(x) < PRECISION_NORMAL;
 }
 
+/* With no bias to follow. */
+static bool normalizes_one_element(const struct ir_op *op)
+{
+    const struct ir_type *x = op->type;
+    if (op->opcode == IR_SOFTMAX || op->opcode == IR_LOG_SOFTMAX)
+        return x->dims[op->attrs->softmax.axis] == 1;
+    if (op->operand_count > 2)
+        return false;
+    if (op->opcode == IR_LAYER_NORM)
+        return x->dims[op->attrs->norm.axis] == 1;
+    if (op->opcode == IR_GROUP_NORM)
+        return ir_type_span(x, 1, x->rank) == op->attrs->norm.groups;
+    return op->opcode == IR_INSTANCE_NORM && ir_type_span(x, 2, x->rank) == 1;
+}
+
 static struct bounds of_op(const struct precision *precision, const struct ir_op *op,
                            struct precision_fact *fact)
 {
@@ -335,8 +350,7 @@ static struct bounds of_op(const struct precision *precision, const struct ir_op
         *fact = (struct precision_fact){.fixed = fact->fixed};
         return (struct bounds){0, (double)operand->dims[op->attrs->arg.axis] - 1};
     }
-    if ((op->opcode == IR_SOFTMAX || op->opcode == IR_LOG_SOFTMAX) &&
-        operand->dims[op->attrs->softmax.axis] == 1) {
+    if (normalizes_one_element(op)) {
         *fact = (struct precision_fact){0}; /* Whatever the data, it is 1 or 0. */
         return op->opcode == IR_SOFTMAX ? (struct bounds){1, 1} : (struct bounds){0, 0};
     }

@@ -57,6 +57,13 @@ static inline bool precision_shows(double number)
     return number != 0 && !precision_is_tiny(number) && !precision_is_huge(number);
 }
 
+/* Whether a root or a scale may bring one of an operand's two guards into fp16's range. */
+static inline bool precision_lifts_a_guard(const struct precision_fact *fact,
+                                           const struct precision_fact *operand)
+{
+    return operand->has_two_guards && fabs(fact->guard) > fabs(operand->guard);
+}
+
 /* Whether fp16 changes the gap from a number to 1 or -1 by more than 3%. */
 bool precision_loses_gap(double number);
 

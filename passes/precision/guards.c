@@ -104,6 +104,8 @@ static void through_product(const struct precision *precision, const struct ir_o
     double b = precision_is_number(y) ? y->low : y->guard;
     int count = factors_in(x) && factors_in(y) ? factors_in(x) + factors_in(y) : 0;
     bool divides = op->opcode == IR_DIV;
+    if (x->lost && y->lost && (x->has_two_guards || y->has_two_guards))
+        count = 0; /* No one order of the factors suits each pair of guards that may cancel. */
     for (int i = 0; i < 2; i++) { /* Such a number is no factor that fp16 can hold. */
         const struct precision_fact *number = i ? y : x;
         if (precision_is_number(number) &&
@@ -127,6 +129,7 @@ static void through_product(const struct precision *precision, const struct ir_o
         fact->rewrite = PRECISION_FACTOR_GUARD;
     if (x->lost && y->lost && fact->factor_count) /* As it is, it may be 0 / 0. */
         fact->rewrite = PRECISION_FACTOR_GUARD;
+    fact->has_two_guards = fact->lost && x->lost && y->lost && x != y;
 }
 
 static void through_power(const struct precision_fact *x, double exponent,
@@ -210,8 +213,12 @@ void precision_find_guard(struct precision *precision, const struct ir_op *op)
         through_mixture(precision, op, fact);
     }
     for (int i = 0; i < op->operand_count && fact->lost; i++) {
-        int depth = precision_operand(precision, op, i)->guard_depth + 1;
-        fact->guard_depth = depth > fact->guard_depth ? depth : fact->guard_depth;
+        const struct precision_fact *from = precision_operand(precision, op, i);
+        fact->guard_depth =
+            from->guard_depth < fact->guard_depth ? fact->guard_depth : from->guard_depth + 1;
+        fact->has_two_guards |= from->has_two_guards;
+        if (fact->factor_count && precision_lifts_a_guard(fact, from))
+            fact->rewrite = PRECISION_FACTOR_GUARD;
     }
     if (fact->guard_depth > MAX_DEPTH)
         fact->factor_count = 0;

@@ -173,7 +173,8 @@ static bool needs_guard(const struct precision *precision, const struct ir_op *o
         return false;
     if (fact->lost)
         return (multiplies && precision_operand(precision, op, 1 - index)->lost) ||
-               (precision_shows(fact->guard) && !precision_shows(x->guard));
+               (precision_shows(fact->guard) && !precision_shows(x->guard)) ||
+               precision_lifts_a_guard(fact, x);
     if (fact->guard != 0 && (multiplies || opcode == IR_SQRT))
         return true; /* It is back in range, with no rewrite to take it there. */
     if (fabs(x->guard) > 1)

@@ -70,6 +70,7 @@ struct precision_fact {
      * that fp16 can hold, or of none that we can find. */
     double guard;
     bool lost;
+    bool has_two_guards; /* A product of lost guards, which is larger where only one x is 0. */
     int factor_count;
     int guard_depth; /* How many ops lie between the guard and this one. */
 
