@@ -68,6 +68,20 @@ static struct ir_op *sum_of_convs(struct pass_context *cx, struct ir_op *conv, s
     return sum;
 }
 
+static struct ir_op *slice_of_sources(struct pass_context *cx, struct ir_op *slice,
+                                      struct ir_op *concat)
+{
+    struct ir_op *sliced =
+        pass_slice_sources(cx, concat, (int)slice->attrs->slice.axis, slice->attrs->slice.start,
+                           slice->attrs->slice.size, pass_cut);
+    if (sliced->opcode == IR_SLICE && ir_operand(sliced, 0) == concat) {
+        ir_op_erase(sliced); /* The pieces may not be joined here. */
+        return NULL;
+    }
+    pass_remark(cx, slice->loc, "the slice of a concat reads its source [concat]");
+    return sliced;
+}
+
 static struct ir_op *read_pieces(struct pass_context *cx, struct ir_op *op)
 {
     if (op->opcode == IR_CONCAT && pass_reads_only_statics(op) && !pass_feeds_port(op)) {
@@ -82,11 +96,8 @@ static struct ir_op *read_pieces(struct pass_context *cx, struct ir_op *op)
         return flatten(cx, op, MAX_COPIED_PIECES);
 
     struct ir_op *concat = ir_defined_by(ir_operand(op, 0), IR_CONCAT);
-    if (concat && op->opcode == IR_SLICE) {
-        pass_remark(cx, op->loc, "the slice of a concat reads its source [concat]");
-        return pass_slice_sources(cx, concat, (int)op->attrs->slice.axis, op->attrs->slice.start,
-                                  op->attrs->slice.size, pass_cut);
-    }
+    if (concat && op->opcode == IR_SLICE)
+        return slice_of_sources(cx, op, concat);
     if (concat && op->opcode == IR_CONV && concat->attrs->concat.axis == 1 &&
         op->attrs->conv.groups == 1)
         return sum_of_convs(cx, op, concat);
