@@ -133,18 +133,3 @@ bool pass_run(struct ir_graph *graph, struct pass_list list, const struct pass_o
     }
     return true;
 }
-
-static const struct pass *const last[] = {&pass_dce, &pass_assign_ports};
-
-bool pass_list_prepares(struct pass_list list)
-{
-    size_t count = IR_COUNT_OF(last);
-    return list.count >= count && memcmp(list.passes + list.count - count, last, sizeof last) == 0;
-}
-
-bool pass_prepare_for_emission(struct ir_graph *graph, const struct pass_options *options)
-{
-    struct pass_options unobserved = *options;
-    unobserved.before = unobserved.after = NULL;
-    return pass_run(graph, (struct pass_list){last, IR_COUNT_OF(last)}, &unobserved);
-}

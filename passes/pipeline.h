@@ -22,12 +22,4 @@ const struct pass *pass_find(const char *name);
 /* False after an error has been reported; the graph is then good only for destroying. */
 bool pass_run(struct ir_graph *graph, struct pass_list list, const struct pass_options *options);
 
-/* What the emitter needs whichever passes ran, and the standard pipeline leaves true already:
- * no dead op or empty program, and a port on every value that crosses a program's edge, static
- * operands aside. Inputs and outputs are named i000.. and o000.. in the order of their ops. */
-bool pass_prepare_for_emission(struct ir_graph *graph, const struct pass_options *options);
-
-/* Whether a list ends with the passes that do that. */
-bool pass_list_prepares(struct pass_list list);
-
 #endif

@@ -162,14 +162,15 @@ static bool recompile(struct session *s, struct ir_text *dump, bool is_final)
 {
     struct pass_options options = options_of(s);
     struct output_options emission = {.target = &s->check->target, .diags = &s->diags};
+    const struct output_form *form = s->check->form;
     struct ir_graph *copy = load_dump(s, dump);
     if (!copy)
         return false;
     bool ok = pass_run(copy, s->check->passes, &options) &&
-              (!is_final || prints_as(s, copy, dump)) &&
-              pass_prepare_for_emission(copy, &options) &&
+              (!is_final || prints_as(s, copy, dump)) && pass_run(copy, *form->finish, &options) &&
               numerics_check_graph(&s->numerics, copy, s->err) &&
-              artifact_print(&(struct output_model){.graph = copy}, 1, &emission, NULL, NULL);
+              (form != &output_artifact ||
+               artifact_print(&(struct output_model){.graph = copy}, 1, &emission, NULL, NULL));
     ir_graph_destroy(copy);
     return ok;
 }
@@ -179,7 +180,7 @@ static bool run_pipeline_again(struct session *s)
     struct ir_text dump = {0};
     ir_print(s->graph, &dump);
     s->stage = "second run of the pipeline";
-    bool ok = recompile(s, &dump, true);
+    bool ok = recompile(s, &dump, s->check->form == &output_artifact);
     ir_text_fini(&dump);
     if (!ok || !s->halfway.length)
         return ok;
@@ -201,12 +202,33 @@ static bool succeeded(struct session *s, enum anert_status status, const struct 
     return status == ANERT_OK || ir_fail(s->err, "%s", err->message);
 }
 
+/* A package has int32 in place of bool. */
+static enum ir_dtype callers_dtype(const struct session *s, enum ir_dtype dtype)
+{
+    return dtype == IR_BOOL && s->check->form != &output_artifact ? IR_I32 : dtype;
+}
+
+static bool write_input(struct session *s, struct anert_model *model, const char *name)
+{
+    const struct ir_tensor *given = ir_map_get(&s->numerics.inputs, name);
+    enum ir_dtype dtype = callers_dtype(s, given->type.dtype);
+    struct anert_error err;
+    struct ir_tensor x;
+    if (!ir_tensor_convert(given, ir_storage_of(dtype), &x, s->err))
+        return false;
+    enum anert_status status =
+        anert_model_write(model, name, (enum anert_dtype)dtype, x.data, ir_tensor_bytes(&x), &err);
+    ir_tensor_release(&x);
+    return succeeded(s, status, &err);
+}
+
 static bool read_output(struct session *s, struct anert_model *model,
                         const struct numerics_output *output)
 {
     struct anert_error err;
     struct ir_tensor value;
-    enum ir_dtype dtype = output->value.type.dtype == IR_F16 ? IR_F32 : output->value.type.dtype;
+    enum ir_dtype dtype =
+        output->value.type.dtype == IR_F16 ? IR_F32 : callers_dtype(s, output->value.type.dtype);
     if (!ir_tensor_create(&value, &output->value.type, ir_storage_of(dtype), s->err))
         return false;
     enum anert_status status = anert_model_read(model, output->name, (enum anert_dtype)dtype,
@@ -219,14 +241,9 @@ static bool read_output(struct session *s, struct anert_model *model,
 static bool run_model(struct session *s, struct anert_model *model)
 {
     struct anert_error err;
-    for (size_t i = 0; i < s->input_names.count; i++) {
-        const char *name = s->input_names.items[i];
-        const struct ir_tensor *x = ir_map_get(&s->numerics.inputs, name);
-        enum anert_dtype dtype = (enum anert_dtype)x->type.dtype;
-        if (!succeeded(s, anert_model_write(model, name, dtype, x->data, ir_tensor_bytes(x), &err),
-                       &err))
+    for (size_t i = 0; i < s->input_names.count; i++)
+        if (!write_input(s, model, s->input_names.items[i]))
             return false;
-    }
     /* A second run shows whether the first left anything behind. */
     for (int run = 0; run < (strcmp(s->stage, "sim") == 0 ? 1 : 2); run++)
         if (!succeeded(s, anert_model_run(model, &err), &err))
@@ -237,7 +254,7 @@ static bool run_model(struct session *s, struct anert_model *model)
     return true;
 }
 
-static bool run_backend(struct session *s, const char *backend, const char *mil_path)
+static bool run_backend(struct session *s, const char *backend, const char *path)
 {
     struct anert_device_options options = {
         .backend = backend, .threads = s->check->ends_only, .warn = log_warning, .user = s};
@@ -247,7 +264,7 @@ static bool run_backend(struct session *s, const char *backend, const char *mil_
     s->stage = backend;
     if (!succeeded(s, anert_device_open(&options, &device, &err), &err))
         return false;
-    bool ok = succeeded(s, anert_model_load(device, mil_path, NULL, &model, &err), &err);
+    bool ok = succeeded(s, anert_model_load(device, path, NULL, &model, &err), &err);
     if (ok) {
         ok = run_model(s, model);
         anert_model_destroy(model);
@@ -274,13 +291,14 @@ static bool emit_and_run(struct session *s)
     if (!folder || !mkdtemp(folder))
         return ir_fail(s->err, "cannot make a temporary folder");
     struct pass_options options = options_of(s);
-    struct output_model model = {.graph = s->graph,
-                                 .path = ir_path_join(&s->arena, folder, "model.mil")};
+    const struct output_form *form = s->check->form;
+    struct output_model model = {
+        .graph = s->graph, .path = ir_arena_printf(&s->arena, "%s/model%s", folder, form->suffix)};
     struct output_options emission = {
         .target = &s->check->target, .weights = &s->weights, .diags = &s->diags};
-    bool ok = pass_prepare_for_emission(s->graph, &options) &&
+    bool ok = pass_run(s->graph, *form->finish, &options) &&
               (s->check->ends_only || numerics_check_graph(&s->numerics, s->graph, s->err)) &&
-              output_artifact.write(&model, 1, &emission);
+              form->write(&model, 1, &emission);
     for (size_t i = 0; ok && i < s->check->backend_count; i++)
         ok = run_backend(s, s->check->backends[i], model.path);
     remove_tree(&s->arena, folder);

@@ -5,15 +5,16 @@
 #define TESTSUITE_SUPPORT_CROSSCHECK_H
 
 #include "compiler/frontend/gir/gir.h"
-#include "passes/pipeline.h"
+#include "compiler/output/form.h"
 
 struct crosscheck {
     struct gir_options gir;
     struct ir_target target;
+    const struct output_form *form;
     struct pass_list passes;
     bool no_optimization;
-    /* The passes are a whole pipeline: running it again changes nothing, and it also compiles a
-     * dump from halfway. */
+    /* The passes are a whole pipeline: it also compiles a dump from halfway, or from its end.
+     * That changes nothing in an artifact's graph, whose ports mark it as laid out. */
     bool whole_pipeline;
     bool ends_only; /* Checks what the back ends give, and no stage before. */
     const char *const *backends;

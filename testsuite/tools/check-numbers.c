@@ -1,5 +1,6 @@
 /* Runs a GIR test for its numbers. crosscheck.h says what is compared, and annotations.h how a test
  * gives values of its own. */
+#include "compiler/output/package/package.h"
 #include "ir/support/file.h"
 #include "testsuite/support/crosscheck.h"
 #include "tools/cli/cli.h"
@@ -10,7 +11,7 @@ struct options {
     struct cli_list passes, disabled, allowed, defines, backends;
     const char *target, *route, *graph;
     int64_t seed;
-    bool no_optimization, split, print;
+    bool no_optimization, package, split, print;
 };
 
 #define FIELD(name) offsetof(struct options, name)
@@ -25,6 +26,7 @@ static const struct cli_flag flags[] = {
     {"-D", "NAME=VALUE", CLI_LIST, FIELD(defines), "as for anec"},
     {"--graph", "NAME", CLI_STRING, FIELD(graph), "as for anec"},
     {"--split-input-file", NULL, CLI_SWITCH, FIELD(split), "as for anec"},
+    {"--package", NULL, CLI_SWITCH, FIELD(package), "write a package, and not an artifact"},
     {"--backends", "A,B", CLI_NAMES, FIELD(backends), "where to run (default: sim,cpu), or none"},
     {"--seed", "N", CLI_COUNT, FIELD(seed), "for the values that the file does not give"},
     {"--print", NULL, CLI_SWITCH, FIELD(print), "print the start of each output"},
@@ -48,21 +50,21 @@ static bool is_listed(const struct cli_list *list, const char *name)
     return false;
 }
 
-static bool choose_passes(const struct options *options, struct ir_arena *arena,
-                          struct pass_list *out, struct ir_error *err)
+static bool choose_passes(const struct options *options, const struct pass_list *standard,
+                          struct ir_arena *arena, struct pass_list *out, struct ir_error *err)
 {
     for (size_t i = 0; i < options->disabled.count; i++)
         if (!pass_find(options->disabled.items[i]))
             return ir_fail(err, "unknown pass '%s'", options->disabled.items[i]);
     bool chosen = options->passes.items != NULL;
-    size_t count = chosen ? options->passes.count : pass_standard_pipeline.count;
+    size_t count = chosen ? options->passes.count : standard->count;
     const struct pass **passes = ir_arena_array(arena, count + 1, sizeof(const struct pass *));
     if (!passes)
         return ir_fail_memory(err);
     *out = (struct pass_list){passes, 0};
     for (size_t i = 0; i < count; i++) {
         const struct pass *pass =
-            chosen ? pass_find(options->passes.items[i]) : pass_standard_pipeline.passes[i];
+            chosen ? pass_find(options->passes.items[i]) : standard->passes[i];
         if (!pass)
             return ir_fail(err, "unknown pass '%s'", options->passes.items[i]);
         if (!is_listed(&options->disabled, pass->name))
@@ -105,6 +107,8 @@ static bool choose_params(const struct options *options, struct ir_arena *arena,
 static bool configure(const struct options *options, struct ir_arena *arena,
                       struct crosscheck *check, struct ir_error *err)
 {
+    check->form = options->package ? &output_package : &output_artifact;
+    check->target.route = check->form->route;
     check->no_optimization = options->no_optimization;
     check->whole_pipeline = !options->passes.items;
     check->seed = (uint64_t)options->seed;
@@ -115,7 +119,7 @@ static bool configure(const struct options *options, struct ir_arena *arena,
     } else if (!options->backends.items && check->whole_pipeline) {
         crosscheck_use_usual_backends(check);
     }
-    return choose_passes(options, arena, &check->passes, err) &&
+    return choose_passes(options, check->form->pipeline, arena, &check->passes, err) &&
            choose_target(options, &check->target, err) &&
            choose_params(options, arena, &check->gir, err);
 }

@@ -1,4 +1,5 @@
 /* The property test: crosschecks seeded random graphs, and cuts down any that fails. */
+#include "compiler/output/package/package.h"
 #include "ir/print/print.h"
 #include "ir/verify.h"
 #include "testsuite/support/crosscheck.h"
@@ -42,7 +43,11 @@ static void configure(struct crosscheck *check, uint64_t seed)
     check->extra_runs = 0;
     check->no_optimization = seed % 5 == 4;
     check->target = (struct ir_target){.chip = seed % 2 ? (enum ir_chip)(seed / 2 % 6) : 0};
-    check->target.route = seed % 11 == 10 ? IR_ROUTE_COREML : IR_ROUTE_PRIVATE;
+    check->form = seed % 11 < 3 ? &output_package : &output_artifact;
+    check->passes = *check->form->pipeline;
+    check->target.route = seed % 11 == 10  ? IR_ROUTE_COREML
+                          : seed % 11 == 9 ? IR_ROUTE_E5RT
+                                           : check->form->route;
     if (seed % 7 == 6) {
         ir_target_allow(&check->target, IR_RULE_CONCAT);
         ir_target_allow(&check->target, IR_RULE_GELU);
@@ -51,9 +56,9 @@ static void configure(struct crosscheck *check, uint64_t seed)
 
 static void print_case(const struct crosscheck *check, struct ir_text *text)
 {
-    printf("// check-numbers --seed=%" PRIu64 " --target=%s --route=%s%s%s\n%s\n", check->seed,
+    printf("// check-numbers --seed=%" PRIu64 " --target=%s --route=%s%s%s%s\n%s\n", check->seed,
            ir_chip_name(check->target.chip), ir_route_name(check->target.route),
-           check->no_optimization ? " -O0" : "",
+           check->form == &output_package ? " --package" : "", check->no_optimization ? " -O0" : "",
            ir_target_allows(&check->target, IR_RULE_CONCAT) ? " --allow=concat,gelu" : "",
            ir_text_string(text));
     fflush(stdout);
@@ -147,6 +152,13 @@ static bool is_excused(const struct crosscheck *check, const struct ir_error *er
            (strstr(err->message, "' differ; ") || strstr(err->message, "which overflows fp16"));
 }
 
+/* A package cannot hold every graph, and the writer says what Core ML would not load. */
+static bool is_unfit_for_package(const struct ir_error *err)
+{
+    return ir_has_prefix(err->message, "emission: ") &&
+           (strstr(err->message, " 5 axes") || strstr(err->message, "Core ML needs a constant"));
+}
+
 /* Keeps each cut after which the same stage still fails. */
 static void shrink(struct crosscheck check, struct ir_text *text, struct ir_error *err)
 {
@@ -156,7 +168,7 @@ static void shrink(struct crosscheck check, struct ir_text *text, struct ir_erro
         more = print_smaller(text, number, &smaller);
         if (smaller.length &&
             !crosscheck_run(&check, "random.gir", ir_text_string(&smaller), &other) &&
-            !is_excused(&check, &other) &&
+            !is_excused(&check, &other) && !is_unfit_for_package(&other) &&
             strncmp(other.message, err->message, strcspn(err->message, ":") + 1) == 0) {
             ir_text_fini(text);
             *text = smaller;
@@ -169,7 +181,7 @@ static void shrink(struct crosscheck check, struct ir_text *text, struct ir_erro
 }
 
 struct tally {
-    int failures, compiler_warnings, backend_warnings, excused, excused_by_sim, second_looks;
+    int failures, compiler_warnings, backend_warnings, excused, excused_by_sim, second_looks, unfit;
     bool *seen; /* By opcode. */
 };
 
@@ -192,7 +204,8 @@ static void check_seed(const struct options *options, struct crosscheck *check, 
     tally->backend_warnings += check->backend_warned && !check->compiler_warned;
     tally->excused += !ok && is_excused(check, &err);
     tally->excused_by_sim += !ok && is_excused(check, &err) && !check->compiler_warned;
-    ok = ok || is_excused(check, &err);
+    tally->unfit += !ok && is_unfit_for_package(&err);
+    ok = ok || is_excused(check, &err) || is_unfit_for_package(&err);
     tally->failures += !ok;
     if (!ok && !options->no_shrinking)
         shrink(*check, &text, &err);
@@ -208,7 +221,6 @@ static int check_seeds(const struct options *options)
 {
     static const char *const backends[] = {"sim", "cpu"};
     struct crosscheck check = {
-        .passes = pass_standard_pipeline,
         .whole_pipeline = true,
         .ends_only = options->ends_only,
         .backends = backends,
@@ -227,6 +239,7 @@ static int check_seeds(const struct options *options)
            tally.excused - tally.excused_by_sim);
     printf("%d more got one from sim, of which %d are wrong\n", tally.backend_warnings,
            tally.excused_by_sim);
+    printf("%d were refused as packages\n", tally.unfit);
     printf("%d needed more runs with noise to explain\n", tally.second_looks);
     printf("%.0f%% of output elements were checked\n",
            100.0 * (double)check.checked_count / (double)check.element_count);

@@ -27,7 +27,7 @@ static struct ir_graph *prepare(const char *name)
                                            &(struct gir_options){.graph = name}, &diags);
     struct pass_options options = {.target = &target, .diags = &diags};
     REQUIRE(graph && pass_run(graph, pass_standard_pipeline, &options) &&
-            pass_prepare_for_emission(graph, &options));
+            pass_run(graph, *output_artifact.finish, &options));
     return graph;
 }
 

@@ -4,7 +4,7 @@
 #include "compiler/analysis/cost.h"
 
 #include "compiler/frontend/gir/gir.h"
-#include "passes/pipeline.h"
+#include "compiler/output/form.h"
 #include "testsuite/support/check.h"
 
 #include <math.h>
@@ -83,7 +83,8 @@ static double estimate_ms(const struct timing *timing)
     struct ir_target target = {.chip = timing->chip};
     struct ir_graph *graph = gir_load_text("timing.gir", text, strlen(text), NULL, &diags);
     REQUIRE(graph);
-    REQUIRE(pass_prepare_for_emission(graph, &(struct pass_options){&target, .diags = &diags}));
+    REQUIRE(
+        pass_run(graph, *output_artifact.finish, &(struct pass_options){&target, .diags = &diags}));
     struct cost cost;
     REQUIRE(cost_of_program(graph->derived->next, &cost));
     ir_graph_destroy(graph);

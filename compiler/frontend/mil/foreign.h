@@ -20,7 +20,7 @@ bool foreign_parse(const struct foreign_input *input, struct ir_diags *diags);
 bool foreign_check(const struct foreign_input *input, const struct ir_target *target,
                    bool name_chips, struct ir_diags *diags);
 
-/* The same review of what a graph lowers to, after pass_prepare_for_emission. */
+/* The same review of what a graph lowers to, once it has its ports. */
 bool foreign_check_graph(const struct ir_graph *graph, const struct ir_target *target,
                          bool name_chips, struct ir_diags *diags);
 

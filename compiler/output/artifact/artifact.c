@@ -253,6 +253,9 @@ static bool write_models(const struct output_model *models, size_t count,
     return ok;
 }
 
+/* These leave no dead op or empty program, and a port on every value that crosses a program's edge,
+ * static operands aside. Inputs and outputs are named i000.. and o000.. in the order of their ops.
+ */
 static const struct pass *const last_passes[] = {&pass_dce, &pass_assign_ports};
 
 const struct output_form output_artifact = {
