@@ -1,6 +1,6 @@
 # RUN: %python %s
 # UNSUPPORTED: backend-ane
-"""Generation on `ane` against both stand-ins, and what a token costs the engine."""
+"""Generation on `ane` against the stand-ins, and what a token costs the engine."""
 
 import os
 import unittest
