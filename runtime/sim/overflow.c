@@ -7,10 +7,12 @@
 #include <math.h>
 
 #define FLUSHED_SHARE 0.05 /* Of the sum of an operand's magnitudes. */
+#define NOT_FINITE "NaN or a number beyond 65504 [fp16-range]"
 
-static bool holds_positive_infinity(const struct ir_tensor *tensor, int64_t first)
+static bool holds_positive_infinity(const struct ir_tensor *tensor)
 {
-    for (int64_t i = first, count = ir_tensor_count(tensor); i < count; i++)
+    int64_t first = ir_tensor_find_nonfinite(tensor);
+    for (int64_t i = first, count = ir_tensor_count(tensor); first >= 0 && i < count; i++)
         if (!(ir_tensor_get(tensor, i) < INFINITY))
             return true;
     return false;
@@ -45,29 +47,44 @@ static const char *cause_of(enum ir_opcode opcode)
     return "the result is beyond 65504 [fp16-range]";
 }
 
+/* In a package, what the CPU has worked out reaches the engine by a cast. */
+static bool comes_from_cpu(const struct ir_op *value)
+{
+    return value->opcode == IR_CAST && ir_operand(value, 0)->type->dtype == IR_F32;
+}
+
+static bool find_in_arrivals(const struct ir_op *op, const struct ir_tensor *operands,
+                             const struct ir_tensor *value, struct ir_error *out_warning)
+{
+    if (op->opcode == IR_SLICE && !holds_positive_infinity(value))
+        return false; /* It may have cut off a port's padding. */
+    for (int i = 0; i < op->operand_count; i++) {
+        const struct ir_op *x = ir_operand(op, i);
+        if ((x->opcode != IR_INPUT && !comes_from_cpu(x)) || !holds_positive_infinity(&operands[i]))
+            continue;
+        if (x->opcode == IR_INPUT)
+            ir_error_set(out_warning, "port '%s' holds " NOT_FINITE, x->attrs->input.name);
+        else
+            ir_error_set(out_warning, "a value from the CPU holds " NOT_FINITE);
+        ir_error_prefix(out_warning, "overflow ahead of '%s'", ir_op_table[op->opcode].name);
+        return true;
+    }
+    return false;
+}
+
 bool sim_find_overflow(const struct ir_op *op, const struct ir_tensor *operands,
                        const struct ir_tensor *value, struct ir_error *out_warning)
 {
-    int64_t first = ir_tensor_find_nonfinite(value);
-    if (first < 0)
+    if (find_in_arrivals(op, operands, value, out_warning))
+        return true;
+    if (ir_tensor_find_nonfinite(value) < 0)
         return false;
     /* -inf is how masks are written, so it is suspect only where arithmetic makes it. */
     bool may_be_mask = feeds_only_softmax(op) || op->opcode == IR_PAD;
     bool inherited = false;
-    for (int i = 0; i < op->operand_count; i++) {
-        if (ir_tensor_find_nonfinite(&operands[i]) < 0)
-            continue;
-        inherited = true;
-        if (ir_operand(op, i)->opcode == IR_INPUT && holds_positive_infinity(value, first) &&
-            holds_positive_infinity(&operands[i], 0)) {
-            ir_error_set(out_warning,
-                         "overflow ahead of '%s': port '%s' holds NaN or a number beyond 65504 "
-                         "[fp16-range]",
-                         ir_op_table[op->opcode].name, ir_operand(op, i)->attrs->input.name);
-            return true;
-        }
-    }
-    if (inherited || (may_be_mask && !holds_positive_infinity(value, first)))
+    for (int i = 0; i < op->operand_count; i++)
+        inherited |= ir_tensor_find_nonfinite(&operands[i]) >= 0;
+    if (inherited || (may_be_mask && !holds_positive_infinity(value)))
         return false;
     ir_error_set(out_warning, "overflow in '%s', on operands up to %g: %s",
                  ir_op_table[op->opcode].name, largest_magnitude(operands, op->operand_count),
