@@ -254,8 +254,7 @@ static bool write_models(const struct output_model *models, size_t count,
 }
 
 /* These leave no dead op or empty program, and a port on every value that crosses a program's edge,
- * static operands aside. Inputs and outputs are named i000.. and o000.. in the order of their ops.
- */
+ * static operands aside. Ports are named i000.. and o000.. in the order of their ops. */
 static const struct pass *const last_passes[] = {&pass_dce, &pass_assign_ports};
 
 const struct output_form output_artifact = {
