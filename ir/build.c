@@ -90,6 +90,13 @@ struct ir_op *ir_with_number(struct ir_builder *b, enum ir_opcode opcode, struct
     return ir_binary(b, opcode, x, ir_scalar(b, x->type->dtype, number));
 }
 
+struct ir_op *ir_admit_bool(struct ir_builder *b, struct ir_op *x)
+{
+    if (b->region->kind != IR_REGION_KERNEL || x->region == b->region || ir_is_static(x))
+        return x;
+    return ir_with_number(b, IR_GREATER, ir_cast(b, x, IR_F16), 0.5);
+}
+
 struct ir_op *ir_select(struct ir_builder *b, struct ir_op *cond, struct ir_op *if_true,
                         struct ir_op *if_false)
 {

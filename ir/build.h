@@ -49,6 +49,10 @@ struct ir_op *ir_binary(struct ir_builder *b, enum ir_opcode opcode, struct ir_o
 struct ir_op *ir_with_number(struct ir_builder *b, enum ir_opcode opcode, struct ir_op *x,
                              double number);
 
+/* A bool as the program at the cursor may read it. No port holds a bool, so one from outside a
+ * kernel enters as 0 or 1, and is compared there. */
+struct ir_op *ir_admit_bool(struct ir_builder *b, struct ir_op *x);
+
 struct ir_op *ir_select(struct ir_builder *b, struct ir_op *cond, struct ir_op *if_true,
                         struct ir_op *if_false);
 struct ir_op *ir_clip(struct ir_builder *b, struct ir_op *x, double min, double max);

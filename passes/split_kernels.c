@@ -45,6 +45,14 @@ static bool has_too_many_ports(struct pass_context *cx, struct ir_region *kernel
     return inputs > IR_MAX_PORTS || outputs > IR_MAX_PORTS;
 }
 
+static void admit_bools(struct pass_context *cx, struct ir_op *op)
+{
+    ir_build_before(cx->b, op);
+    for (int i = 0; i < op->operand_count && op->opcode != IR_CAST; i++)
+        if (ir_operand(op, i)->type->dtype == IR_BOOL)
+            ir_use_set(&op->operands[i], ir_admit_bool(cx->b, ir_operand(op, i)));
+}
+
 /* Empties the kernel into new ones ahead of it. */
 static void split(struct pass_context *cx, struct ir_region *kernel, struct tally *tallies)
 {
@@ -67,6 +75,7 @@ static void split(struct pass_context *cx, struct ir_region *kernel, struct tall
             live -= value->region == part && --tallies[value->id].readers_left == 0;
         }
         ir_op_move(op, part, NULL);
+        admit_bools(cx, op);
         live += op->uses != NULL;
     }
     pass_remark(cx, kernel->loc, "the kernel has too many ports, and is cut in %d [port-count]",

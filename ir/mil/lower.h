@@ -20,9 +20,9 @@ struct mil_lower_options {
     void *user;
 };
 
-/* Takes a graph that has its ports, and gives one function for each kernel and host
- * block, in their order. Ports keep their names and the order of their ops. The tree borrows from
- * the graph. NULL after reporting an error. */
+/* Takes a graph that has its ports, and gives one function for each kernel and host block, in their
+ * order. Ports keep their names and the order of their ops. The tree borrows from the graph. NULL
+ * after reporting an error. */
 struct mil_program *mil_lower(const struct ir_graph *graph,
                               const struct mil_lower_options *options);
 

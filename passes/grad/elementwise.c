@@ -28,14 +28,6 @@ static struct ir_op *kept_where(struct ir_builder *b, struct ir_op *cond, bool w
     return wanted ? ir_select(b, cond, g, zero) : ir_select(b, cond, zero, g);
 }
 
-/* A bool that another program computed comes in through a cast. */
-static struct ir_op *condition(struct ir_builder *b, struct ir_op *cond)
-{
-    if (cond->region == b->region || ir_is_static(cond) || b->region->kind != IR_REGION_KERNEL)
-        return cond;
-    return ir_with_number(b, IR_GREATER, ir_cast(b, cond, IR_F16), 0);
-}
-
 static struct ir_op *of_extreme(const struct grad_step *s)
 {
     struct ir_builder *b = s->b;
@@ -148,7 +140,7 @@ static struct ir_op *of_any(const struct grad_step *s)
     case IR_MINIMUM:
         return of_extreme(s);
     case IR_SELECT:
-        return kept_where(b, condition(b, ir_operand(s->op, 0)), s->index == 1, g);
+        return kept_where(b, ir_admit_bool(b, ir_operand(s->op, 0)), s->index == 1, g);
     case IR_CAST:
         return s->wide ? g : ir_cast(b, g, grad_wanted(s)->dtype);
     case IR_EXP:

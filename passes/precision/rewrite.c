@@ -33,9 +33,8 @@ static struct ir_op *guard_like(struct ir_builder *b, const struct ir_op *guard,
             b, guard->opcode == IR_SUB || guard->opcode == IR_ADD ? IR_ADD : IR_MAXIMUM, x,
             epsilon);
     bool first = ir_operand(guard, 1) == guarded;
-    struct ir_op *number = number_like(b, x, epsilon), *condition = ir_operand(guard, 0);
-    if (condition->region != b->region && !ir_is_static(condition)) /* It enters as a number. */
-        condition = ir_with_number(b, IR_GREATER, ir_cast(b, condition, IR_F16), 0.5);
+    struct ir_op *number = number_like(b, x, epsilon);
+    struct ir_op *condition = ir_admit_bool(b, ir_operand(guard, 0));
     return ir_select(b, condition, first ? x : number, first ? number : x);
 }
 

@@ -222,7 +222,6 @@ static void divide(struct placer *p, struct ir_region *loose)
     free(stages);
 }
 
-/* No port holds a bool, so one enters a kernel as 0 or 1, and is compared there. */
 static void admit_bools(struct placer *p, struct ir_builder *b, struct ir_region *kernel)
 {
     ir_for_each_op (op, kernel) {
@@ -235,7 +234,7 @@ static void admit_bools(struct placer *p, struct ir_builder *b, struct ir_region
             struct seat *seat = &p->seats[value->id];
             if (!seat->inside || seat->inside->region != kernel) {
                 ir_build_before(b, op);
-                seat->inside = ir_with_number(b, IR_GREATER, ir_cast(b, value, IR_F16), 0.5);
+                seat->inside = ir_admit_bool(b, value);
             }
             ir_use_set(&op->operands[i], seat->inside);
         }
