@@ -117,6 +117,8 @@ static bool set_aside_classify(struct package_reader *r, const Coreml__Operation
     r->classify = package_unpack(&r->codec, &r->model, &coreml__operation__descriptor, bytes);
     const Coreml__Immediate *list = labels->value->immediate;
     r->label_count = list && list->list ? list->list->n_values : 0;
+    if (!r->label_count)
+        package_fail(&r->codec, "the classifier has no labels");
 
     statement->opcode = MIL_IDENTITY;
     statement->op_name = mil_op_table[MIL_IDENTITY].name;
