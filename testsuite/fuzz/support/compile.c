@@ -68,6 +68,12 @@ static double static_work(const struct ir_graph *graph)
     return work;
 }
 
+/* A graph that the passes have grown may be too large to be a source. */
+static bool is_past_a_limit(const struct ir_error *err)
+{
+    return strstr(err->message, "more than") != NULL;
+}
+
 static bool read_back(struct anec_model *model, enum anec_format format)
 {
     const char *text = anec_print(model, format);
@@ -77,8 +83,7 @@ static bool read_back(struct anec_model *model, enum anec_format format)
     struct anec_compiler *reader = anec_create(keep_error, &err);
     const char *name = fuzz_path(format == ANEC_MIL ? "printed.mil" : "printed.gir");
     bool ok = anec_check_text(reader, name, text, strlen(text), ANEC_SYNTAX);
-    /* A graph that the passes have grown may be too large to be a source. */
-    FUZZ_REQUIRE(ok || strstr(err.message, "more than"), err.message);
+    FUZZ_REQUIRE(ok || is_past_a_limit(&err), err.message);
     anec_destroy(reader);
     return true;
 }
@@ -90,7 +95,7 @@ static bool write_package(struct anec_model *model)
         return false;
     struct ir_error err = {0};
     struct anec_compiler *reader = anec_create(keep_error, &err);
-    FUZZ_REQUIRE(anec_check_file(reader, path, ANEC_SYNTAX), err.message);
+    FUZZ_REQUIRE(anec_check_file(reader, path, ANEC_SYNTAX) || is_past_a_limit(&err), err.message);
     anec_destroy(reader);
     return true;
 }
