@@ -175,12 +175,35 @@ static struct bounds after_product(const struct precision *precision, const stru
     return (struct bounds){-size, size};
 }
 
+/* The sign that a select's condition gives to one of its branches, or 0: `select(x > 0.5, x, y)`
+ * never picks a negative x. */
+static int sign_when_chosen(const struct precision *precision, const struct ir_op *op, int index)
+{
+    const struct ir_op *test = ir_operand(op, 0), *branch = ir_operand(op, index);
+    if (!precision_compares(test->opcode) || ir_opcode_is(test->opcode, IR_OP_COMMUTES))
+        return 0;
+    bool is_left = ir_operand(test, 0) == branch;
+    const struct precision_fact *limit = precision_operand(precision, test, is_left);
+    if ((!is_left && ir_operand(test, 1) != branch) || !precision_is_known(limit))
+        return 0;
+    bool left_is_greater =
+        (test->opcode == IR_GREATER || test->opcode == IR_GREATER_EQUAL) == (index == 1);
+    return left_is_greater == is_left ? limit->low >= 0 : -(limit->high <= 0);
+}
+
 static struct bounds hull(const struct precision *precision, const struct ir_op *op)
 {
     struct bounds all = {INFINITY, -INFINITY};
-    for (int i = 0; i < op->operand_count; i++)
-        if (gives_elements(op, i))
-            all = sum(all, bounds_of(precision_operand(precision, op, i)), true);
+    for (int i = 0; i < op->operand_count; i++) {
+        if (!gives_elements(op, i))
+            continue;
+        struct bounds x = bounds_of(precision_operand(precision, op, i));
+        if (op->opcode == IR_SELECT && x.low < 0 && x.high > 0) {
+            int sign = sign_when_chosen(precision, op, i);
+            x = (struct bounds){sign > 0 ? 0 : x.low, sign < 0 ? 0 : x.high};
+        }
+        all = sum(all, x, true);
+    }
     return all;
 }
 
