@@ -95,6 +95,17 @@ static bool is_peak(const struct precision_fact *fact)
     return fact->lost && fabs(fact->guard) > 1;
 }
 
+/* Two guards may cancel where both apply, as in (p + 1e-10) / (q + 1e-10), and yet leave a tiny
+ * value where one does. `a` and `b` are what each multiplies the result by. */
+static void keep_lesser_guard(struct precision_fact *fact, double a, double b)
+{
+    double lesser = fabs(a) < fabs(b) ? a : b;
+    if (fact->lost || !precision_is_tiny(lesser))
+        return;
+    set_guard(fact, lesser, true, 0);
+    fact->guards_cancel = true;
+}
+
 static void through_product(const struct precision *precision, const struct ir_op *op,
                             struct precision_fact *fact)
 {
@@ -130,6 +141,8 @@ static void through_product(const struct precision *precision, const struct ir_o
     if (x->lost && y->lost && fact->factor_count) /* As it is, it may be 0 / 0. */
         fact->rewrite = PRECISION_FACTOR_GUARD;
     fact->has_two_guards = fact->lost && x->lost && y->lost && x != y;
+    if (x->guard != 0 && y->guard != 0 && x != y)
+        keep_lesser_guard(fact, a, divides ? 1 / b : b);
 }
 
 static void through_power(const struct precision_fact *x, double exponent,

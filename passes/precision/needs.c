@@ -23,8 +23,7 @@ static unsigned excess(const struct ir_op *value, const struct precision_fact *f
         return 0;
     return (fact->low <= -PRECISION_HUGE_LIMIT ? LOW : 0) |
            (fact->high >= PRECISION_HUGE_LIMIT ? HIGH : 0) |
-           (precision_is_faint(precision_size(fact),
-                               (fact->from_data || !fact->fixed) && !fact->long_sum)
+           (precision_is_faint(precision_size(fact), !precision_is_number(fact) && !fact->long_sum)
                 ? TINY
                 : 0);
 }
@@ -172,7 +171,8 @@ static bool needs_guard(const struct precision *precision, const struct ir_op *o
     if (!x->lost || fact->rewrite == PRECISION_FACTOR_GUARD)
         return false;
     if (fact->lost)
-        return (multiplies && precision_operand(precision, op, 1 - index)->lost) ||
+        return fact->guards_cancel ||
+               (multiplies && precision_operand(precision, op, 1 - index)->lost) ||
                (precision_shows(fact->guard) && !precision_shows(x->guard)) ||
                precision_lifts_a_guard(fact, x);
     if (fact->guard != 0 && (multiplies || opcode == IR_SQRT))
@@ -192,7 +192,8 @@ static void check_guards(struct precision *precision, const struct ir_op *op)
         struct precision_fact *x = precision_operand(precision, op, i);
         /* A rewrite reads what is behind the guard, but the op as it is reads the guard. */
         bool kept = fact->need == PRECISION_EXACT && fact->cause == PRECISION_GUARD;
-        if (op->opcode == IR_OUTPUT && x->lost) /* The caller may well divide by it. */
+        /* The caller may well divide by a guard. */
+        if (op->opcode == IR_OUTPUT && x->lost && !x->guards_cancel)
             require(fact, PRECISION_WISH, PRECISION_GUARD, x->guard);
         if (needs_guard(precision, op, i))
             require(fact, PRECISION_EXACT, PRECISION_GUARD, x->guard);

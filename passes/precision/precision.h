@@ -71,6 +71,7 @@ struct precision_fact {
     double guard;
     bool lost;
     bool has_two_guards; /* A product of lost guards, which is larger where only one x is 0. */
+    bool guards_cancel;  /* One that is in range where both are 0; `guard` is for one alone. */
     int factor_count;
     int guard_depth; /* How many ops lie between the guard and this one. */
 
