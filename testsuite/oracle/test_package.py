@@ -14,6 +14,7 @@ from coremltools.converters.mil import Builder
 from onnx.backend.test.case.node import collect_testcases
 from safetensors.torch import save_file
 
+import architectures
 import exports
 import onnx_runs
 from op_cases import CASES
@@ -23,9 +24,6 @@ from test_onnx_nodes import USUAL, as_array, element_types, known_inputs, listed
 from toolchain import BIN, EXAMPLES, largest_error
 
 OPSETS = ["ios16", "ios18"]
-
-# The small networks that the tests of the importers have exported, if they have run.
-TINY = sorted({path.parent for path in exports.FOLDER.glob("tiny/[!.]*/model.[om]*")})
 
 # ONNX's node tests whose inputs, such as 10001 and -0.99999994, do not survive rounding to fp16.
 BEYOND_FP16 = ("softmax_large_number", "log1p_near_negative_one_float32")
@@ -100,15 +98,15 @@ def test_real_model(toolchain, name, form, opset):
 
 
 @pytest.mark.parametrize("opset", OPSETS)
-@pytest.mark.parametrize("folder", TINY, ids=lambda folder: folder.name)
-def test_architecture(toolchain, folder, opset):
+@pytest.mark.parametrize("form", architectures.FORMS)
+@pytest.mark.parametrize("name", architectures.NETWORKS)
+def test_architecture(toolchain, name, form, opset):
+    source = architectures.export(name, form)
+    if not source:
+        pytest.skip(f"{name} cannot be exported as {form}")
+    folder = source.parent
     inputs = exports.load_tensors(folder / "inputs")
-    source = next(p for p in folder.iterdir() if p.suffix in (".onnx", ".mlpackage"))
     shapes = [f"--shape={key}={'x'.join(map(str, x.shape))}" for key, x in inputs.items()]
-    try:
-        onnx_runs.call(BIN / "anec", source, "--syntax-only", *shapes)
-    except onnx_runs.Refused as refusal:
-        pytest.skip(f"it is not imported: {str(refusal)[:200]}")
     path = export(toolchain, source, "--opset", opset, *shapes)
     inputs = {re.sub(r"\W", "_", key): at_edge(tensor) for key, tensor in inputs.items()}
     for found in Package(path).run(**inputs), toolchain.run(path, "cpu", **inputs):
