@@ -213,8 +213,16 @@ def test_ids_and_text(name, tmp_path):
 
 
 def spaced_by_marks():
-    """Without "Ġ", by which AutoTokenizer would take the file for a byte-level one."""
-    return Tokenizer.from_str(llama2().to_str().replace("Ġ", "ʘ"))
+    """With no ByteLevel step and no "Ġ", so that AutoTokenizer takes it for SentencePiece's."""
+
+    def drop_byte_level(source):
+        source["post_processor"] = source["post_processor"]["processors"][1]
+
+    return Tokenizer.from_str(edited(llama2(), drop_byte_level).to_str().replace("Ġ", "ʘ"))
+
+
+def llama3_with_byte_fallback():
+    return edited(llama3(), lambda source: source["model"].update(byte_fallback=True))
 
 
 LLAMA = {"tokenizer_class": "LlamaTokenizer", "bos_token": "<s>", "eos_token": "</s>"}
@@ -235,6 +243,8 @@ SETTINGS = {
     "mistral": (spaced_by_marks, "mistral", {**LLAMA, "legacy": False}),
     "phi3": (spaced_by_marks, "phi3", {**LLAMA, "legacy": False, "added_tokens_decoder": LISTED}),
     "byte-level-llama": (llama3, "llama", {**LLAMA, "eos_token": "<s>", "unk_token": None}),
+    "byte-level-fallback": (llama3_with_byte_fallback, "llama", {**LLAMA, "eos_token": "<s>"}),
+    "byte-level-post-processor": (llama2, "llama", {**LLAMA, "legacy": False}),
     "named": (
         qwen,
         "llama",

@@ -116,6 +116,15 @@ class Tokenize(Workshop):
             self.configure(tokenizer_class="LlamaTokenizer", **settings)
             self.assertEqual(self.ids("ab</s>ab"), ids)
 
+    def test_llamas_class_leaves_a_byte_level_file_alone(self):
+        tokenizer = tiny_models.make_tokenizer()
+        step = tokenizer["pre_tokenizer"]
+        self.configure(tokenizer_class="LlamaTokenizerFast")
+        for steps in step, {"type": "Sequence", "pretokenizers": [step]}:
+            self.use(tokenizer, {"byte_fallback": True}, pre_tokenizer=steps)
+            self.assertEqual(self.ids("the the"), [THE, SPACE_THE])
+            self.assertEqual(self.text([THE, SPACE_THE]), "the the")
+
     def test_cls_and_sep(self):
         for kind in "RobertaProcessing", "BertProcessing":
             frame = {"type": kind, "sep": ["</s>", END], "cls": ["<s>", START]}

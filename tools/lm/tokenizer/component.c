@@ -22,6 +22,15 @@ bool component_read(const json_t *json, const char *list_key, const struct compo
     return ir_fail(err, "the type '%s' is not implemented", name);
 }
 
+bool component_includes(const json_t *json, const char *list_key, const char *type)
+{
+    const json_t *list = json_object_get(json, list_key);
+    bool found = strcmp(ir_json_text(json, "type"), type) == 0;
+    for (size_t i = 0; !found && i < json_array_size(list); i++)
+        found = component_includes(json_array_get(list, i), list_key, type);
+    return found;
+}
+
 bool component_flag(const json_t *json, const char *key, bool otherwise)
 {
     const json_t *value = json_object_get(json, key);

@@ -14,6 +14,9 @@ struct component_type {
 bool component_read(const json_t *json, const char *list_key, const struct component_type *types,
                     void *user, struct ir_error *err);
 
+/* Whether the component is of this type, or is a Sequence that holds one. */
+bool component_includes(const json_t *json, const char *list_key, const char *type);
+
 /* A member that is true or false, or else takes the default. */
 bool component_flag(const json_t *json, const char *key, bool otherwise);
 

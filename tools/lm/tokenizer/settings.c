@@ -6,6 +6,7 @@
 #include "ir/support/file.h"
 #include "ir/support/map.h"
 #include "ir/support/vec.h"
+#include "tools/lm/tokenizer/component.h"
 
 #include <stdlib.h>
 
@@ -183,6 +184,22 @@ static bool overrules_class(const char *folder)
     return found;
 }
 
+/* Some byte-level files name Llama's class too, and even set byte_fallback. */
+static bool is_sentencepiece(const json_t *tokenizer)
+{
+    static const struct {
+        const char *key, *list_key;
+    } parts[] = {{"pre_tokenizer", "pretokenizers"},
+                 {"post_processor", "processors"},
+                 {"decoder", "decoders"}};
+    for (size_t i = 0; i < IR_COUNT_OF(parts); i++) {
+        const json_t *part = json_object_get(tokenizer, parts[i].key);
+        if (component_includes(part, parts[i].list_key, "ByteLevel"))
+            return false;
+    }
+    return json_is_true(json_object_get(json_object_get(tokenizer, "model"), "byte_fallback"));
+}
+
 /* With `legacy`, the text after each special token starts with a space too. */
 static bool space_as_llama(json_t *tokenizer, const json_t *settings)
 {
@@ -202,11 +219,10 @@ static bool space_as_llama(json_t *tokenizer, const json_t *settings)
 static bool set_spacing(json_t *tokenizer, json_t *settings, const char *folder)
 {
     const char *class = ir_json_text(settings, "tokenizer_class");
-    const json_t *model = json_object_get(tokenizer, "model");
     json_t *splitter = json_object_get(tokenizer, "pre_tokenizer");
     json_t *prefixes = json_object_get(settings, "add_prefix_space");
-    if (ir_has_prefix(class, "LlamaTokenizer") &&
-        json_is_true(json_object_get(model, "byte_fallback")) && !overrules_class(folder))
+    if (ir_has_prefix(class, "LlamaTokenizer") && is_sentencepiece(tokenizer) &&
+        !overrules_class(folder))
         return space_as_llama(tokenizer, settings);
     if (ir_has_prefix(class, "GPT2Tokenizer") && json_is_boolean(prefixes) &&
         strcmp(ir_json_text(splitter, "type"), "ByteLevel") == 0 && !overrules_class(folder))
