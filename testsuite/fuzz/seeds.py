@@ -166,13 +166,26 @@ def tokenizer() -> Iterator[bytes]:
         ),
         ([step("NFKD"), step("Lowercase"), strip], [step("Punctuation"), space], [space]),
     ]
+    configs: list[dict[str, object]] = [
+        {},
+        {"tokenizer_class": "LlamaTokenizer", "legacy": True, "bos_token": {"content": "<s>"}},
+        {
+            "tokenizer_class": "GPT2Tokenizer",
+            "add_prefix_space": False,
+            "added_tokens_decoder": {"21": {"content": "<x>", "special": True}},
+            "additional_special_tokens": ["café"],
+            "split_special_tokens": True,
+        },
+    ]
     for normalizers, splitters, decoders in pipelines:
         file = {"added_tokens": added, "model": model, "post_processor": template}
         file["normalizer"] = step("Sequence", normalizers=normalizers)
         file["pre_tokenizer"] = step("Sequence", pretokenizers=splitters)
         file["decoder"] = step("Sequence", decoders=decoders)
         text = " ab a  <s>Ba 11, café's e\u0301 İΣ ﬁ 🙂\n"
-        yield json.dumps(file, ensure_ascii=False).encode() + SEPARATOR + text.encode()
+        for config in configs:
+            files = [json.dumps(part, ensure_ascii=False).encode() for part in (file, config)]
+            yield SEPARATOR.join([*files, text.encode()])
 
 
 def checkpoint() -> Iterator[bytes]:

@@ -1,4 +1,4 @@
-/* A tokenizer.json, and then a text to encode and decode with it. */
+/* A tokenizer.json, its tokenizer_config.json, and then a text to encode and decode. */
 #include "tools/lm/tokenizer/tokenizer.h"
 #include "testsuite/fuzz/support/fuzz.h"
 #include "tools/lm/tokenizer/utf8.h"
@@ -18,10 +18,13 @@ static void decode(const struct tokenizer *tokenizer, const struct token_list *i
 void fuzz_tokenizer(struct fuzz_input input)
 {
     fuzz_write("tokenizer.json", fuzz_take_part(&input));
+    fuzz_write("tokenizer_config.json", fuzz_take_part(&input));
     struct ir_error err = {0};
     struct tokenizer *tokenizer = tokenizer_open(fuzz_path(""), &err);
     if (!tokenizer) {
-        FUZZ_REQUIRE(strstr(err.message, "tokenizer.json"), err.message);
+        FUZZ_REQUIRE(strstr(err.message, "tokenizer.json") ||
+                         strstr(err.message, "tokenizer_config.json"),
+                     err.message);
         return;
     }
     struct token_list ids = {0};
