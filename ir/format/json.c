@@ -245,16 +245,35 @@ json_t *ir_json_with_item(json_t *list, json_t *item)
     return NULL;
 }
 
-static int append_bytes(const char *bytes, size_t size_bytes, void *out)
+/* JSON lets a string hold U+0080 to U+009F, U+2028 and U+2029 as they are. But Python ends a line
+ * at three of them, and a terminal obeys others. jansson passes whole characters. */
+static int append_escaped(const char *bytes, size_t size_bytes, void *out)
 {
-    ir_text_append(out, bytes, size_bytes);
+    const unsigned char *utf8 = (const unsigned char *)bytes;
+    size_t done = 0;
+    for (size_t i = 1; i < size_bytes; i++) {
+        bool is_control = utf8[i - 1] == 0xC2 && utf8[i] < 0xA0;
+        bool is_separator = i > 1 && utf8[i - 2] == 0xE2 && utf8[i - 1] == 0x80 &&
+                            (utf8[i] == 0xA8 || utf8[i] == 0xA9);
+        if (!is_control && !is_separator)
+            continue;
+        ir_text_append(out, bytes + done, i - (is_control ? 1 : 2) - done);
+        ir_text_printf(out, "\\u%04X", is_control ? utf8[i] : 0x2000 | (utf8[i] & 0x3F));
+        done = i + 1;
+    }
+    ir_text_append(out, bytes + done, size_bytes - done);
     return 0;
+}
+
+void ir_json_append_borrowed(struct ir_text *out, const json_t *value, size_t flags)
+{
+    if (!value || json_dump_callback(value, append_escaped, out, flags | JSON_ENCODE_ANY) != 0)
+        out->failed = true;
 }
 
 void ir_json_append(struct ir_text *out, json_t *value)
 {
-    if (!value || json_dump_callback(value, append_bytes, out, JSON_ENCODE_ANY) != 0)
-        out->failed = true;
+    ir_json_append_borrowed(out, value, 0);
     json_decref(value);
 }
 

@@ -47,13 +47,16 @@ json_t *ir_json_with(json_t *object, const char *key, json_t *value);
 json_t *ir_json_with_type(json_t *object, const struct ir_type *type);
 json_t *ir_json_with_item(json_t *list, json_t *item);
 
-/* Appends a value on one line. NULL marks the text as failed. */
+/* Appends a value on one line, by any reader's idea of a line. NULL marks the text as failed. */
 void ir_json_append(struct ir_text *out, json_t *value);
+
+/* The same for a value that the caller keeps, with jansson's flags. */
+void ir_json_append_borrowed(struct ir_text *out, const json_t *value, size_t flags);
 
 /* Appends the item at `index` of a list that has one to a line. */
 void ir_json_append_line(struct ir_text *out, size_t index, int indent, json_t *value);
 
-/* Whether the text that those two wrote is complete. */
+/* Whether the text that these wrote is complete. */
 bool ir_json_check_written(const struct ir_text *text, struct ir_error *err);
 
 /* A member that is a string, or else "". */

@@ -56,4 +56,5 @@ def read(connection):
         return response.status, json.loads(text)
     *events, done, rest = text.split("\n\n")
     assert (done, rest) == ("data: [DONE]", ""), text
+    assert all(len(event.splitlines()) == 1 for event in events), text
     return response.status, [json.loads(event.removeprefix("data: ")) for event in events]

@@ -25,12 +25,12 @@ SUCCESSORS = dict(zip(CHAIN, CHAIN[1:]))
 DIM, LOGIT = 24, 8
 
 
-def make_model(folder, context=128):
+def make_model(folder, context=128, successors=SUCCESSORS):
     """The layers add nothing, and the head gives each token's successor the logit LOGIT."""
     config = tiny_models.make_config("llama", num_hidden_layers=1, max_position_embeddings=context)
     weights = tiny_models.make_weights(config)
     table, head = ([0.0] * (tiny_models.VOCABULARY * DIM) for _ in range(2))
-    for axis, (token, successor) in enumerate(SUCCESSORS.items()):
+    for axis, (token, successor) in enumerate(successors.items()):
         table[token * DIM + axis] = 1
         head[successor * DIM + axis] = LOGIT / math.sqrt(DIM)
     chosen = {"model.embed_tokens.weight": table, "lm_head.weight": head}
@@ -76,6 +76,16 @@ class Generate(Command):
         self.assertEqual(reply["tokens"], CHAIN[1 : CHAIN.index(END) + 1])
         self.assertEqual((reply["text"], reply["backend"]), (TEXT + "!", "cpu"))
         self.assertGreater(min(reply["prefill_tokens_per_s"], reply["decode_tokens_per_s"]), 0)
+
+    def test_no_character_ends_a_line_of_json(self):
+        for character in "\x85\x9b\u2028\u2029\xa0\u2027":
+            text = f"ü{character}日"
+            chain = [ord("a"), *text.encode(), END]
+            make_model("m", successors=dict(zip(chain, chain[1:])))
+            (line,) = self.anelm("generate", "-p", "a", "--json").splitlines()
+            self.assertEqual(json.loads(line)["text"], text)
+            self.assertIn("日", line)
+            self.assertEqual(character in line, character in "\xa0\u2027")
 
     def test_encodings(self):
         text = "é\r\n😀"

@@ -92,13 +92,14 @@ class Scratch(TrainingRuns):
 class Reports(TrainingRuns):
     def test_looking_changes_nothing(self):
         self.train("--steps", 5, "--eval-every", 0, out="quiet")
-        prompt = 'a "cat"\x1b that is longer than a window'
+        prompt = 'a "cat"\x1b\x85\x9b\u2028\u2029 that is longer than a window'
         flags = ["--eval-every", 2, "--sample-every", 4, "--sample-prompt", prompt]
         message = self.train("--steps", 5, *flags)
         self.assert_same_run("quiet", "run", ignore=["eval_loss", "sample"])
         self.assertEqual([line["step"] for line in self.log() if "eval_loss" in line], [2, 4, 5])
         self.assertEqual([line["step"] for line in self.log() if "sample" in line], [4, 5])
         self.assertTrue(self.log()[-1]["sample"].startswith(prompt))
+        self.assertIn(r'sample "a \"cat\"\u001B\u0085\u009B\u2028\u2029 that', message)
         self.assertIn("step 0: held-out loss", message)
         self.assertRegex(message, r"step 5/5 +loss \S+ +norm \S+ +scale \d+ +\d+ tokens/s +0:00:00")
         self.assertNotIn("\x1b", message)

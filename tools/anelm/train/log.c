@@ -83,13 +83,12 @@ void log_close(struct train_log *log)
 /* One write for each line, so that `tail -f` never shows part of one. */
 bool log_append(struct train_log *log, const json_t *record, struct ir_error *err)
 {
-    char *line = json_dumps(record, JSON_REAL_PRECISION(DIGITS));
-    if (!line)
-        return ir_fail_memory(err);
-    size_t length = strlen(line);
-    line[length++] = '\n';
+    struct ir_text line = {0};
+    ir_json_append_borrowed(&line, record, JSON_REAL_PRECISION(DIGITS));
+    ir_text_putc(&line, '\n');
     struct ir_writer direct = {.fd = log->fd, .path = (char *)log->path};
-    bool ok = ir_writer_write(&direct, line, length, err);
-    free(line);
+    bool ok =
+        line.failed ? ir_fail_memory(err) : ir_writer_write(&direct, line.bytes, line.length, err);
+    ir_text_fini(&line);
     return ok;
 }

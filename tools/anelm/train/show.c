@@ -129,10 +129,11 @@ static void show_events(struct train_run *run, const json_t *record)
                   trainer_state(run->trainee.trainer)->skipped);
     if (json_object_get(record, "eval_loss"))
         show_evaluation(&run->display, run->step, log_real(record, "eval_loss"));
-    char *sample = json_dumps(json_object_get(record, "sample"), JSON_ENCODE_ANY);
-    if (sample)
-        show_line(&run->display, "step %" PRId64 ": sample %s", run->step, sample);
-    free(sample);
+    struct ir_text sample = {0};
+    ir_json_append_borrowed(&sample, json_object_get(record, "sample"), 0);
+    if (!sample.failed)
+        show_line(&run->display, "step %" PRId64 ": sample %s", run->step, ir_text_string(&sample));
+    ir_text_fini(&sample);
 }
 
 void show_step(struct train_run *run, const json_t *record)
