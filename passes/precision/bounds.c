@@ -482,6 +482,48 @@ static enum precision_index index_of(const struct precision *precision, const st
                : PRECISION_NO_INDEX;
 }
 
+/* For an op that has an operand with a share. */
+static double next_share(const struct precision *precision, const struct ir_op *op)
+{
+    enum ir_opcode opcode = op->opcode;
+    const struct precision_fact *x = precision_operand(precision, op, 0);
+    const struct precision_fact *y = precision_operand(precision, op, op->operand_count > 1);
+    struct precision_fact even = {0, precision_low_size(x), .from_data = true};
+    if (opcode == IR_MUL)
+        return even.high * precision_low_size(y);
+    if (opcode == IR_MINIMUM)
+        return x->share ? x->share : y->share;
+    if (opcode == IR_DIV && precision_is_number(y))
+        return even.high / fabs(y->low);
+    if (opcode == IR_POW)
+        return power(&even, y).high;
+    if (precision_carries(op) || opcode == IR_ADD || opcode == IR_SUB || opcode == IR_SCATTER ||
+        opcode == IR_SCATTER_ALONG_AXIS || opcode == IR_SCATTER_ND) {
+        double largest = 0;
+        for (int i = 0; i < op->operand_count; i++)
+            if (gives_elements(op, i))
+                largest = fmax(largest, precision_low_size(precision_operand(precision, op, i)));
+        return largest;
+    }
+    if (!ir_opcode_is(opcode, IR_OP_ELEMENTWISE) || op->operand_count > 1)
+        return 0;
+    struct bounds result = of_unary(op, &even);
+    return fmax(fabs(result.low), fabs(result.high));
+}
+
+static double share_of(const struct precision *precision, const struct ir_op *op)
+{
+    if (op->opcode == IR_SOFTMAX)
+        return 1 / (double)op->type->dims[op->attrs->softmax.axis];
+    for (int i = 0; i < op->operand_count; i++) {
+        if (precision_operand(precision, op, i)->share) {
+            double share = next_share(precision, op);
+            return share < 1 ? share : 0;
+        }
+    }
+    return 0;
+}
+
 static void find_source(const struct ir_op *op, struct precision_fact *fact)
 {
     if (op->opcode == IR_CONST)
@@ -507,6 +549,7 @@ void precision_find_bounds(struct precision *precision, const struct ir_op *op)
         fact->high = isnan(bounds.high) ? 1 : fmax(fmin(bounds.high, 0x1p200), -0x1p200);
         if (op->opcode == IR_PAD)
             include(fact, op->attrs->pad.value);
+        fact->share = dtype == IR_F32 ? share_of(precision, op) : 0;
     }
 
     if (dtype == IR_BOOL || (dtype == IR_I32 && fact->from_data))

@@ -24,6 +24,12 @@ static inline double precision_size(const struct precision_fact *fact)
     return fmax(fabs(fact->low), fabs(fact->high));
 }
 
+/* The size that a value may have throughout, however large its bounds. */
+static inline double precision_low_size(const struct precision_fact *fact)
+{
+    return fact->share ? fmin(fact->share, precision_size(fact)) : precision_size(fact);
+}
+
 static inline bool precision_is_known(const struct precision_fact *fact)
 {
     return !fact->from_data && !fact->from_integers;

@@ -21,11 +21,10 @@ static unsigned excess(const struct ir_op *value, const struct precision_fact *f
 {
     if (value->type->dtype != IR_F32)
         return 0;
+    bool of_data = !precision_is_number(fact) && !fact->long_sum;
+    bool tiny = precision_is_faint(precision_size(fact), of_data) || precision_is_tiny(fact->share);
     return (fact->low <= -PRECISION_HUGE_LIMIT ? LOW : 0) |
-           (fact->high >= PRECISION_HUGE_LIMIT ? HIGH : 0) |
-           (precision_is_faint(precision_size(fact), !precision_is_number(fact) && !fact->long_sum)
-                ? TINY
-                : 0);
+           (fact->high >= PRECISION_HUGE_LIMIT ? HIGH : 0) | (tiny ? TINY : 0);
 }
 
 /* An ordinary term or alternative hides a tiny one, and inf - inf is no number. */
@@ -34,7 +33,7 @@ static unsigned slack_in_pair(const struct precision *precision, const struct ir
     const struct precision_fact *other = precision_operand(precision, op, 1 - index);
     unsigned slack = precision->facts[op->id].slack;
     unsigned others = excess(ir_operand(op, 1 - index), other);
-    if (precision_size(other) >= PRECISION_NORMAL * 16)
+    if (precision_low_size(other) >= PRECISION_NORMAL * 16)
         slack |= TINY;
     if (op->opcode == IR_MAXIMUM || op->opcode == IR_MINIMUM)
         return slack | ((op->opcode == IR_MAXIMUM ? LOW : HIGH) & ~others);
@@ -115,7 +114,7 @@ static void require_range(struct precision_fact *fact, enum precision_need need,
     if (lacking & (LOW | HIGH))
         require(fact, need, PRECISION_HUGE, lacking & HIGH ? of->high : of->low);
     else if (lacking)
-        require(fact, need, PRECISION_TINY, precision_size(of));
+        require(fact, need, PRECISION_TINY, precision_low_size(of));
 }
 
 /* The rewrite that does without an operand which is one number beyond fp16, if there is one. */

@@ -62,6 +62,9 @@ struct precision_fact {
     bool long_sum; /* One of very many terms, which may be far larger than its bounds say. */
     bool is_mask;  /* A huge constant times what is taken to be 0 or 1. */
     bool near_one; /* It has a bound so near 1 or -1 that fp16 loses the gap. */
+    /* Of a softmax and what stays as small: an element's size if the softmax is even. It may be
+     * peaked instead, so the bounds stay as they are. 0 for any other value. */
+    double share;
     enum precision_index index;
     bool weighs_index; /* A product of an index and data, such as a position times a frequency. */
 
