@@ -155,7 +155,7 @@ static bool find_mask(const struct precision *precision, const struct ir_op *op,
         bool less_one = m->opcode == IR_SUB && precision_operand(precision, m, 1)->low == 1;
         struct bounds unit = less_one || other->high <= 0 ? negated(fraction) : fraction;
         *out = product(other->from_data ? unit : bounds_of(other), bounds_of(number));
-        return out->low == 0 || out->high == 0;
+        return (out->low == 0 || out->high == 0) && precision_is_huge(out->low + out->high);
     }
     return false;
 }
