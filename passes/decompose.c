@@ -6,6 +6,7 @@
 #include "passes/common/expand.h"
 #include "passes/common/stable.h"
 #include "passes/pass.h"
+#include "passes/precision/precision.h"
 
 #include <inttypes.h>
 
@@ -237,16 +238,26 @@ static void warn_of_flush(struct pass_context *cx, const struct ir_op *op)
                   ir_op_table[op->opcode].name, keys, ir_chip_name(cx->target->chip));
 }
 
+/* A small probability would underflow before the log saw it. */
+static struct ir_op *log_of_probability(struct pass_context *cx, const struct ir_op *op)
+{
+    struct ir_builder *b = cx->b;
+    struct ir_op *p = precision_fused_with_log(op);
+    if (!p)
+        return NULL;
+    if (p->opcode == IR_SOFTMAX)
+        return ir_cast(b, pass_lower_log_softmax(cx, p), op->type->dtype);
+    struct ir_op *x = ir_cast(b, ir_operand(p, 0), op->type->dtype);
+    return ir_unary(b, IR_NEG, ir_unary(b, IR_SOFTPLUS, ir_unary(b, IR_NEG, x)));
+}
+
 static struct ir_op *decompose(struct pass_context *cx, struct ir_op *op)
 {
     if (!ir_region_is_program(op->region))
         return NULL;
     bool convolves = op->opcode == IR_CONV || op->opcode == IR_CONV_TRANSPOSE;
-    if (op->opcode == IR_LOG) {
-        struct ir_op *softmax = ir_defined_by(ir_operand(op, 0), IR_SOFTMAX);
-        bool reachable = softmax && (softmax->region == op->region || pass_in_kernel(softmax));
-        return reachable ? pass_lower_log_softmax(cx, softmax) : NULL;
-    }
+    if (op->opcode == IR_LOG)
+        return log_of_probability(cx, op);
     if (pass_in_kernel(op))
         warn_of_flush(cx, op);
     struct ir_op *expanded = expand(cx, op), *bias = convolves ? ir_operand(op, 2) : NULL;

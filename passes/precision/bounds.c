@@ -524,6 +524,23 @@ static double share_of(const struct precision *precision, const struct ir_op *op
     return 0;
 }
 
+static bool decays(const struct precision *precision, const struct ir_op *op)
+{
+    enum ir_opcode opcode = op->opcode;
+    const struct precision_fact *x = precision_operand(precision, op, 0);
+    if (opcode == IR_SOFTMAX || opcode == IR_SIGMOID || opcode == IR_EXP || opcode == IR_SOFTPLUS)
+        return x->from_data;
+    if (opcode == IR_SUB) /* The complement of a probability. */
+        return precision_is_number(x) && x->low == 1 && precision_operand(precision, op, 1)->decays;
+    if (opcode == IR_DIV || opcode == IR_POW || opcode == IR_SQRT || opcode == IR_CAST)
+        return x->decays;
+    bool takes_largest = opcode == IR_MAXIMUM || opcode == IR_REDUCE_MAX || opcode == IR_MAX_POOL;
+    for (int i = 0; i < op->operand_count; i++)
+        if (precision_operand(precision, op, i)->decays)
+            return opcode == IR_MUL || (picks(op) && !takes_largest);
+    return false;
+}
+
 static void find_source(const struct ir_op *op, struct precision_fact *fact)
 {
     if (op->opcode == IR_CONST)
@@ -549,6 +566,7 @@ void precision_find_bounds(struct precision *precision, const struct ir_op *op)
         fact->high = isnan(bounds.high) ? 1 : fmax(fmin(bounds.high, 0x1p200), -0x1p200);
         if (op->opcode == IR_PAD)
             include(fact, op->attrs->pad.value);
+        fact->decays = dtype == IR_F32 && decays(precision, op);
         fact->share = dtype == IR_F32 ? share_of(precision, op) : 0;
     }
 

@@ -351,6 +351,31 @@ static void check_digits(struct precision *precision, const struct ir_op *op)
         require(fact, PRECISION_EXACT, PRECISION_DIGITS, x->low);
 }
 
+struct ir_op *precision_fused_with_log(const struct ir_op *op)
+{
+    struct ir_op *x = ir_operand(op, 0);
+    while (x->opcode == IR_CAST && ir_dtype_is_float(ir_operand(x, 0)->type->dtype))
+        x = ir_operand(x, 0);
+    /* A softmax may be on the host for the sake of its scores. */
+    bool reachable = x->region == op->region || x->region->kind == IR_REGION_KERNEL;
+    return x->opcode == IR_SIGMOID || (x->opcode == IR_SOFTMAX && reachable) ? x : NULL;
+}
+
+/* e^-18 is 0 in fp16, and its log is an ordinary number. */
+static void check_underflow(struct precision *precision, const struct ir_op *op)
+{
+    struct precision_fact *fact = &precision->facts[op->id];
+    const struct precision_fact *first = precision_operand(precision, op, 0);
+    if (!fact->feeds_log &&
+        (op->opcode != IR_LOG || !first->decays || precision_fused_with_log(op)))
+        return;
+    require(fact, PRECISION_EXACT, PRECISION_UNDERFLOW, 0);
+    for (int i = 0; i < op->operand_count; i++) {
+        struct precision_fact *x = precision_operand(precision, op, i);
+        x->feeds_log |= x->decays;
+    }
+}
+
 static enum precision_need need_for_integers(struct precision *precision, const struct ir_op *op)
 {
     const struct precision_fact *x = precision_operand(precision, op, 0);
@@ -425,6 +450,7 @@ void precision_find_need(struct precision *precision, const struct ir_op *op)
     if (op->type->dtype == IR_F32)
         check_digits(precision, op);
     check_guards(precision, op);
+    check_underflow(precision, op);
     if (fact->need)
         pass_on(precision, op);
 }

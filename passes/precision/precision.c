@@ -70,5 +70,8 @@ struct ir_spelling precision_explain(const struct precision_fact *fact)
     else if (fact->cause == PRECISION_NOT_FINITE)
         snprintf(why.text, sizeof why.text,
                  "it leads to a test for NaN or infinity, which fp16 and the engine would change");
+    else if (fact->cause == PRECISION_UNDERFLOW)
+        snprintf(why.text, sizeof why.text,
+                 "it leads to the log of a probability, which fp16 may round to 0");
     return why;
 }

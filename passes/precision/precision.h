@@ -22,6 +22,7 @@ enum precision_cause {
     PRECISION_DIGITS,
     PRECISION_STEPS,
     PRECISION_NOT_FINITE,
+    PRECISION_UNDERFLOW,
 };
 
 /* A form of the op that is right in fp16. */
@@ -55,13 +56,15 @@ struct precision_fact {
      * they show the scale, taking float data as 1 in size and an integer as 0 or 1. */
     double low, high;
     bool from_data, from_integers;
-    bool fixed;    /* It depends on weights and constants alone. */
-    bool whole;    /* Every element is a whole number. */
-    bool fits;     /* fp16 holds every element exactly. */
-    bool counted;  /* It has been through a reduction. */
-    bool long_sum; /* One of very many terms, which may be far larger than its bounds say. */
-    bool is_mask;  /* A huge constant times what is taken to be 0 or 1. */
-    bool near_one; /* It has a bound so near 1 or -1 that fp16 loses the gap. */
+    bool fixed;     /* It depends on weights and constants alone. */
+    bool whole;     /* Every element is a whole number. */
+    bool fits;      /* fp16 holds every element exactly. */
+    bool counted;   /* It has been through a reduction. */
+    bool long_sum;  /* One of very many terms, which may be far larger than its bounds say. */
+    bool is_mask;   /* A huge constant times what is taken to be 0 or 1. */
+    bool near_one;  /* It has a bound so near 1 or -1 that fp16 loses the gap. */
+    bool decays;    /* It falls exponentially with data, as a probability does. */
+    bool feeds_log; /* It decays, and a log reads its smallest values. */
     /* Of a softmax and what stays as small: an element's size if the softmax is even. It may be
      * peaked instead, so the bounds stay as they are. 0 for any other value. */
     double share;
@@ -100,6 +103,9 @@ const struct precision_fact *precision_of(const struct precision *precision,
 
 /* Whether an op is a matmul whose sums have one term, and so no more work than a `mul`. */
 bool precision_is_outer_product(const struct ir_op *op);
+
+/* The softmax or sigmoid that a log reads, if `decompose` writes the two as one. Otherwise NULL. */
+struct ir_op *precision_fused_with_log(const struct ir_op *op);
 
 /* Why an op has a need, as a clause: "it works on integers that ...". */
 struct ir_spelling precision_explain(const struct precision_fact *fact);
