@@ -247,8 +247,7 @@ static struct ir_op *log_of_probability(struct pass_context *cx, const struct ir
         return NULL;
     if (p->opcode == IR_SOFTMAX)
         return ir_cast(b, pass_lower_log_softmax(cx, p), op->type->dtype);
-    struct ir_op *x = ir_cast(b, ir_operand(p, 0), op->type->dtype);
-    return ir_unary(b, IR_NEG, ir_unary(b, IR_SOFTPLUS, ir_unary(b, IR_NEG, x)));
+    return pass_log_sigmoid(b, ir_cast(b, ir_operand(p, 0), op->type->dtype));
 }
 
 static struct ir_op *decompose(struct pass_context *cx, struct ir_op *op)

@@ -1,5 +1,6 @@
 /* x times a gate of x: GELU by erf or by tanh, SiLU and hard swish. And the forms of softplus. */
 #include "passes/common/gelu.h"
+#include "passes/common/stable.h"
 #include "passes/recognize_patterns.h"
 
 enum { TERMS = 4, MAX_DEPTH = 7 };
@@ -110,8 +111,7 @@ struct ir_op *pass_recognize_softplus(struct pass_context *cx, struct ir_op *op)
     struct ir_builder *b = cx->b;
     struct ir_op *inner = ir_operand(op, 0);
     if (inner->opcode == IR_SIGMOID)
-        return ir_unary(b, IR_NEG,
-                        ir_unary(b, IR_SOFTPLUS, ir_unary(b, IR_NEG, ir_operand(inner, 0))));
+        return pass_log_sigmoid(b, ir_operand(inner, 0));
     double one;
     struct ir_op *power = pass_beside_number(inner, IR_ADD, &one);
     return power && one == 1 && power->opcode == IR_EXP

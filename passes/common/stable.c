@@ -144,3 +144,8 @@ struct ir_op *pass_lower_log_softmax(struct pass_context *cx, const struct ir_op
         log_sum = ir_with_number(cx->b, IR_SUB, log_sum, log(terms.shrink));
     return ir_binary(cx->b, IR_SUB, terms.shifted, log_sum);
 }
+
+struct ir_op *pass_log_sigmoid(struct ir_builder *b, struct ir_op *x)
+{
+    return ir_unary(b, IR_NEG, ir_unary(b, IR_SOFTPLUS, ir_unary(b, IR_NEG, x)));
+}

@@ -1,4 +1,4 @@
-/* Forms of the norms and of softmax whose every step stays within fp16. */
+/* Forms of the norms, softmax and sigmoid whose every step stays within fp16. */
 #ifndef PASSES_COMMON_STABLE_H
 #define PASSES_COMMON_STABLE_H
 
@@ -24,5 +24,8 @@ struct ir_op *pass_lower_softmax(struct pass_context *cx, const struct ir_op *so
 
 /* The logarithm of a softmax, whose small results would underflow before the log saw them. */
 struct ir_op *pass_lower_log_softmax(struct pass_context *cx, const struct ir_op *softmax);
+
+/* log(sigmoid(x)), for the same reason. */
+struct ir_op *pass_log_sigmoid(struct ir_builder *b, struct ir_op *x);
 
 #endif
